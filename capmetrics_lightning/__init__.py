@@ -1,0 +1,1 @@
+"""Caption metrics for torchmetrics and Lightning."""

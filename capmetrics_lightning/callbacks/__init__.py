@@ -1,0 +1,1 @@
+"""Lightning callbacks: they collect and log, and leave scoring to the metrics."""

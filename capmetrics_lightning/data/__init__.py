@@ -1,0 +1,1 @@
+"""References, input checks, files and caches."""

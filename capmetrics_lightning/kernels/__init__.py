@@ -1,0 +1,1 @@
+"""Batched numeric algorithms that know nothing of text or metrics."""

@@ -1,0 +1,1 @@
+"""Metrics that compare the words of a caption with those of its references."""

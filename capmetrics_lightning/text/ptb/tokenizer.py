@@ -1,17 +1,83 @@
-"""Captions in, space-joined tokens out."""
+"""Captions in, space-joined tokens out: each chunk between spaces is lexed once, wherever that is exact."""
 
 import re
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Iterable, Mapping
 
-_TOKEN = re.compile(
-    r"can(?=not\b)|(?:gon|wan)(?=na\b)|got(?=ta\b)|<[^\s<>]+>|[a-z]+(?=n't\b)|n't\b|'(?:s|m|d|re|ve|ll)\b"
-    r"|(?:[a-z]\.){2,}|(?:mr|mrs|dr|st|etc)\.|\d*(?:[.,:]\d+)+|\w+(?:[-/]\w+|[.!?][a-z]\w*)*|[?!]{2,}|[^\s.?!,:;'`\"-]"
+from capmetrics_lightning.text.ptb.lexer import lex
+from capmetrics_lightning.text.ptb.word_lists import ABBREVIATION_BEFORE_LIMITED, ABBREVIATION_BEFORE_NUMBER
+
+_MAX_CACHED_CHUNKS = 100_000
+_MAX_CACHED_LENGTH = 40
+# No token holds a line break, so one can mark a chunk whose tokens depend on its neighbours.
+_NEEDS_CONTEXT = "\n"
+_REACHES_ACROSS_SPACE = re.compile(
+    "|".join(
+        (
+            r"\s",  # other white space, which rules also look across
+            r"\d\)?$",  # "3 1/2", "(12) 345 678"
+            r"^\..",  # ". . .5"
+            r"<[!?]|</?[A-Za-z][\w.:-]*$",  # "<a b>"
+            rf"(?:{ABBREVIATION_BEFORE_NUMBER}|{ABBREVIATION_BEFORE_LIMITED})\.$",  # "no. 5", "PTY. Ltd"
+        )
+    )
 )
-_BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+# "the letter A. The" loses the period that "the letter A." keeps.
+_ENDS_IN_INITIAL = re.compile(r"(?:^| )[a-z]\.$")
+
+
+class _ChunkCache(dict[str, str]):
+    """Tokens by chunk. It is emptied when full, since tracking use would cost more than the look-up itself."""
+
+    def __missing__(self, chunk: str) -> str:
+        tokens = _NEEDS_CONTEXT if _REACHES_ACROSS_SPACE.search(chunk) else lex(chunk)
+        if _ENDS_IN_INITIAL.search(tokens):
+            tokens = _NEEDS_CONTEXT
+        if len(chunk) <= _MAX_CACHED_LENGTH:
+            if len(self) >= _MAX_CACHED_CHUNKS:
+                self.clear()
+            self[chunk] = tokens
+        return tokens
+
+
+_CHUNKS = _ChunkCache()
 
 
 def ptb_tokenize(captions: Iterable[str]) -> list[str]:
-    """Return each caption's lower-case tokens, joined by spaces and without punctuation."""
-    if isinstance(captions, str):
-        raise TypeError("captions is a single string; pass a list of captions, such as [caption].")
-    return [" ".join(_BRACKETS.get(token, token) for token in _TOKEN.findall(text.lower())) for text in captions]
+    """Tokenize captions as pycocoevalcap 1.2's ``PTBTokenizer`` does, without Java.
+
+    Unlike there, a caption's result never depends on the next caption, and every line separator reads as a space.
+
+    Args:
+        captions: The captions, one string each.
+
+    Returns:
+        For each caption, its lower-case tokens joined by spaces, without most punctuation. A token such as ``3 1/2``
+        holds a no-break space.
+
+    Raises:
+        TypeError: If ``captions`` is a single string or a mapping, or holds anything but strings.
+
+    Example:
+        >>> ptb_tokenize(["A man's dog isn't here.", "Two (red) cars, 3.5mm apart!"])
+        ["a man 's dog is n't here", 'two -lrb- red -rrb- cars 3.5 mm apart']
+    """
+    if isinstance(captions, Mapping):
+        raise TypeError("captions is a mapping, whose keys would be tokenized. Pass list(captions.values()).")
+    if isinstance(captions, str | bytes) or not isinstance(captions, Iterable):
+        raise TypeError(
+            f"captions must be a list of strings, not the {type(captions).__name__} {reprlib.repr(captions)}. "
+            "For one caption, pass [caption]."
+        )
+    tokens_of = _CHUNKS.__getitem__
+    tokenized: list[str] = []
+    for caption in captions:
+        if not isinstance(caption, str):
+            raise TypeError(
+                f"captions[{len(tokenized)}] must be a string, not the {type(caption).__name__} "
+                f"{reprlib.repr(caption)}. Pass one string a caption: decode token ids and bytes, flatten nested "
+                'lists, and give "" for a missing caption.'
+            )
+        tokens = " ".join(filter(None, map(tokens_of, caption.split(" "))))
+        tokenized.append(lex(caption) if _NEEDS_CONTEXT in tokens else tokens)
+    return tokenized

@@ -1,1 +1,51 @@
-"""Caption metrics for torchmetrics and Lightning."""
+"""Caption metrics for torchmetrics and Lightning.
+
+Names are imported on first use, since torch and Lightning take seconds to load.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from capmetrics_lightning._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
+    from capmetrics_lightning.data.collate import collate_captions as collate_captions
+    from capmetrics_lightning.data.references import References as References
+    from capmetrics_lightning.metrics.base import CaptionMetric as CaptionMetric
+    from capmetrics_lightning.metrics.evaluation import evaluate as evaluate
+    from capmetrics_lightning.metrics.lexical.bleu import BLEU as BLEU
+    from capmetrics_lightning.metrics.lexical.cider import CIDErD as CIDErD
+    from capmetrics_lightning.metrics.lexical.cider import CIDErPlain as CIDErPlain
+    from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies as DocumentFrequencies
+    from capmetrics_lightning.metrics.lexical.rouge_l import RougeL as RougeL
+    from capmetrics_lightning.metrics.report import Report as Report
+    from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
+
+_HOMES = {
+    "BLEU": "metrics.lexical.bleu",
+    "CIDErD": "metrics.lexical.cider",
+    "CIDErPlain": "metrics.lexical.cider",
+    "CaptionEvaluator": "callbacks.evaluator",
+    "CaptionMetric": "metrics.base",
+    "DocumentFrequencies": "metrics.lexical.frequencies",
+    "References": "data.references",
+    "Report": "metrics.report",
+    "RougeL": "metrics.lexical.rouge_l",
+    "collate_captions": "data.collate",
+    "evaluate": "metrics.evaluation",
+    "ptb_tokenize": "text.ptb",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests.support.ranks import Ranks
 from tests.support.requirements import require_data, require_java
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
@@ -25,3 +26,17 @@ def data():
 @pytest.fixture(scope="session")
 def java():
     require_java()
+
+
+@pytest.fixture(scope="session")
+def two_ranks():
+    ranks = Ranks(2)
+    yield ranks
+    ranks.stop()
+
+
+@pytest.fixture(scope="session")
+def three_ranks():
+    ranks = Ranks(3)
+    yield ranks
+    ranks.stop()

@@ -1,0 +1,137 @@
+"""The inputs of a metric, checked and in one form."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from capmetrics_lightning.data.ids import clip_id, look_up, some
+from capmetrics_lightning.data.references import ClipReferences, References, clip_references
+
+Target = Sequence[Sequence[str]] | Mapping[Any, Sequence[str]]
+
+TRANSPOSED_REMEDY = (
+    "PyTorch's default collation groups references by position instead of by sample. Look them up by id in a "
+    "References, or give the DataLoader collate_fn=collate_captions."
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples in input order.
+
+    Attributes:
+        captions: One candidate a sample.
+        ids: None where the caller gave none.
+        references: Empty unless the metric needs references.
+    """
+
+    captions: list[str]
+    ids: list[str] | None
+    references: list[ClipReferences]
+
+
+def sample_name(position: int, ids: Sequence[str] | None) -> str:
+    """Name a sample in a message."""
+    return f"sample {position}" if ids is None else f"sample {position} (id {ids[position]!r})"
+
+
+def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_references: bool) -> Batch:
+    """Return the batch, or raise an error that names the first bad sample. What is not needed is not looked at."""
+    captions = as_list(preds, "preds", "caption")
+    names = None if ids is None else check_ids(ids)
+    if names is not None:
+        check_length(len(names), "ids", captions, None)
+    for position, caption in enumerate(captions):
+        if not isinstance(caption, str):
+            raise TypeError(
+                f"The caption of {sample_name(position, names)} must be one string, not {caption!r:.80}. "
+                "Decode token ids to text first, and pass one caption a sample."
+            )
+    if not needs_references:
+        return Batch(captions, names, [])
+    if target is None:
+        first = f"; {sample_name(0, names)} has none" if captions else ""
+        raise ValueError(f"{metric} needs references{first}. Pass a list of references a sample, or a References.")
+    references = _looked_up(target, names) if isinstance(target, Mapping) else _listed(target, captions, names)
+    blank = [position for position, clip in enumerate(references) if not any(map(str.strip, clip))]
+    if blank:
+        warnings.warn(
+            f"All references of {sample_name(blank[0], names)} are blank ({len(blank)} such in this batch), so its "
+            "scores mean nothing. Leave out clips that have no annotations.",
+            stacklevel=2,
+        )
+    return Batch(captions, names, references)
+
+
+def check_ids(ids: Any) -> list[str]:
+    """Return a batch's ids as strings."""
+    names = as_list(ids, "ids", "id")
+    for position, value in enumerate(names):
+        try:
+            names[position] = clip_id(value)
+        except TypeError as error:
+            raise TypeError(f"Bad id for sample {position}. {error}") from None
+    return names
+
+
+def as_list(values: Any, argument: str, item: str) -> list[Any]:
+    """Return a list of the items of a sequence, array or tensor."""
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    if isinstance(values, str | bytes):
+        raise TypeError(
+            f"{argument} is the bare string {values!r:.80}, but must be a list with one {item} a sample. "
+            "For a single sample, wrap it in a list."
+        )
+    if not isinstance(values, Sequence):
+        raise TypeError(f"{argument} must be a list with one {item} a sample, not {type(values).__name__}.")
+    return list(values)
+
+
+def check_length(length: int, argument: str, captions: list[Any], ids: list[str] | None, hint: str = "") -> None:
+    """Raise unless ``argument`` has one entry a caption."""
+    if length == len(captions):
+        return
+    lacking = (
+        f"{sample_name(length, ids)} has none" if length < len(captions) else f"sample {len(captions)} has no caption"
+    )
+    raise ValueError(
+        f"There are {len(captions)} captions but {length} entries in {argument}: {lacking}. "
+        f"Pass one entry a caption. {hint}".rstrip()
+    )
+
+
+def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipReferences]:
+    if ids is None:
+        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
+    found: list[Any] = (
+        list(map(target.get, ids)) if isinstance(target, References) else [look_up(target, name) for name in ids]
+    )
+    missing = [position for position, clip in enumerate(found) if clip is None]
+    if missing:
+        raise ValueError(
+            f"There are no references for {sample_name(missing[0], ids)}; {len(missing)} of {len(ids)} samples lack "
+            f"them. The references have {len(target)} ids, such as {some(list(target), 3)}. Check that the ids are "
+            "spelled alike and belong to the same split."
+        )
+    if isinstance(target, References):
+        return found
+    return [clip_references(clip, sample_name(position, ids)) for position, clip in enumerate(found)]
+
+
+def _listed(target: Any, captions: list[str], ids: list[str] | None) -> list[ClipReferences]:
+    rows = as_list(target, "target", "list of references")
+    could_be_transposed = len(captions) > 0 and all(
+        isinstance(row, list | tuple) and not isinstance(row, ClipReferences) and len(row) == len(captions)
+        for row in rows
+    )
+    hint = f"The references look transposed. {TRANSPOSED_REMEDY}" if rows and could_be_transposed else ""
+    check_length(len(rows), "target", captions, ids, hint)
+    # A square batch has the right lengths either way, and only the tuples give default collation away.
+    if could_be_transposed and len(rows) > 1 and all(isinstance(row, tuple) for row in rows):
+        raise ValueError(
+            f"The references look transposed: those of {sample_name(0, ids)} would be {rows[0]!r:.160}. "
+            f"{TRANSPOSED_REMEDY} If they are right, pass lists instead of tuples."
+        )
+    return [clip_references(row, sample_name(position, ids)) for position, row in enumerate(rows)]

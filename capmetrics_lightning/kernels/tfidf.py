@@ -1,0 +1,92 @@
+"""Cosine similarity of tf-idf weighted n-grams: the arithmetic of CIDEr."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ragged import Ragged, find, sum_by
+
+
+@dataclass(frozen=True)
+class FrequencyTable:
+    """In how many of ``documents`` each n-gram occurs; ``keys`` ascend."""
+
+    keys: Tensor
+    counts: Tensor
+    documents: int
+
+    @classmethod
+    def of(cls, index: NgramIndex) -> "FrequencyTable":
+        return cls(index.keys, index.clip_counts, len(index.layout.counts))
+
+    def idf(self, size: int, known: Tensor, places: Tensor) -> Tensor:
+        """Return ``size`` weights. Those at ``known`` come from the table's ``places``; the rest count as seen once."""
+        counts = torch.ones(size, dtype=torch.float64, device=known.device)
+        counts[known] = self.counts.index_select(0, places).double()
+        # An n-gram of every document must weigh exactly 0, or normalising would blow the rounding error up.
+        # `number / tensor` multiplies by a reciprocal, and a difference of logarithms may round unevenly too.
+        return torch.full_like(counts, self.documents).div_(counts).log_()
+
+
+@dataclass(frozen=True)
+class WeightedIndex:
+    """An index with the weights that one table gives its references.
+
+    Attributes:
+        inverse_norms: One over the norm of each reference's weights of each order, or 0 for a norm of 0; flat.
+    """
+
+    index: NgramIndex
+    table: FrequencyTable
+    inverse_norms: Tensor
+
+    @classmethod
+    def build(cls, index: NgramIndex, table: FrequencyTable | None) -> "WeightedIndex":
+        """Weigh the references by ``table``, or by their own frequencies if there is none."""
+        table = table or FrequencyTable.of(index)
+        grams = index.posting_grams()
+        weights = table.idf(len(index.keys), *find(table.keys, index.keys)).index_select(0, grams)
+        cells = index.posting_references.long().mul_(index.max_order).add_(index.orders.index_select(0, grams))
+        size = len(index.layout.lengths) * index.max_order
+        return cls(index, table, _inverse_norms(cells, weights.mul_(index.posting_counts), size))
+
+    def similarity(self, candidates: Ragged, clips: Tensor, *, clipped: bool, sigma: float | None) -> Tensor:
+        """Return each candidate's cosine with the references of its clip, averaged over orders and references.
+
+        Args:
+            candidates: Word hashes.
+            clips: The clip of each candidate.
+            clipped: Whether an n-gram of the candidate counts at most as often as the reference has it.
+            sigma: The width of a Gaussian penalty on the difference in length, if there is one.
+        """
+        index, orders = self.index, self.index.max_order
+        ngrams = count_ngrams(candidates, orders)
+        matches = index.match(ngrams, clips)
+        in_table = (
+            (matches.known, matches.grams) if self.table.keys is index.keys else find(self.table.keys, ngrams.keys)
+        )
+        idf = self.table.idf(len(ngrams.keys), *in_table)
+        cells = ngrams.sentences * orders + ngrams.orders
+        inverse_norms = _inverse_norms(cells, idf * ngrams.counts, len(candidates) * orders)
+        factors = idf.square_().mul_(inverse_norms.index_select(0, cells))
+
+        owners, references, reference_counts = index.postings(matches.entries)
+        rows = matches.shared.index_select(0, owners)
+        sentences = ngrams.sentences.index_select(0, rows)
+        counts = ngrams.counts.index_select(0, rows)
+        terms = factors.index_select(0, rows)
+        terms *= (counts.minimum(reference_counts) if clipped else counts).mul_(reference_counts)
+        terms *= self.inverse_norms.index_select(0, references * orders + ngrams.orders.index_select(0, rows))
+        if sigma is not None:
+            # The reference scorer measures length in bigrams, which differs from words for an empty sentence.
+            # An empty sentence shares no n-gram, so words will do.
+            gaps = candidates.lengths.index_select(0, sentences) - index.layout.lengths.index_select(0, references)
+            terms *= gaps.square_().double().div_(-2 * sigma**2).exp_()
+        return sum_by(sentences, terms, len(candidates)) / (orders * index.layout.counts.index_select(0, clips))
+
+
+def _inverse_norms(cells: Tensor, weights: Tensor, size: int) -> Tensor:
+    squares = sum_by(cells, weights.square_(), size)
+    return squares.sqrt().reciprocal_().masked_fill_(squares == 0, 0)

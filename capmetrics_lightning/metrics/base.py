@@ -1,0 +1,292 @@
+"""The base class: a metric is per-sample statistics plus a reduction, and all else is written here once."""
+
+import hashlib
+import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from capmetrics_lightning._version import __version__
+from capmetrics_lightning.data.batch import Batch, Target, check_batch
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
+from capmetrics_lightning.metrics.report import Report, Statistics
+
+Ids = Sequence[Any] | Tensor
+Result = Tensor | dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What a metric found in a batch.
+
+    Attributes:
+        values: Statistics of shape ``[samples, columns]``. A metric whose statistics need the whole corpus gives
+            rows of int64 instead, and turns them into statistics in ``_statistics``.
+        empty: Whether each caption is empty to this metric; by default, whether it is blank.
+        truncated: Whether each caption was cut short.
+        skipped: Whether each sample could not be scored. Its values are then ignored.
+        details: An explanation of each score.
+    """
+
+    values: Tensor | Ragged
+    empty: Sequence[bool] | None = None
+    truncated: Sequence[bool] = ()
+    skipped: Sequence[bool] = ()
+    details: Sequence[str] | None = None
+
+
+class CaptionMetric(Metric):
+    """A ``torchmetrics.Metric`` whose result does not depend on batch size, sample order or number of ranks.
+
+    ``update``, ``forward`` and ``score`` take the same arguments, and a metric ignores those it does not need:
+
+    - ``preds``: one caption a sample.
+    - ``target``: one list of references a sample, or a ``References`` in which ids are looked up.
+    - ``ids``: one string or integer a sample. They let ``compute`` drop the copies that a distributed sampler adds.
+    - ``videos``: for metrics that look at the video.
+
+    Args:
+        name: Replaces the registry name in result keys, so that two settings of a metric can stand side by side.
+        settings: Every option that changes the scores, as strings and numbers. They make up the signature.
+        identity: Tells apart instances whose settings look equal and are not, such as those given two lambdas.
+        kwargs: Passed on to ``torchmetrics.Metric``.
+    """
+
+    is_differentiable: bool = False
+    higher_is_better: bool = True
+    full_state_update: bool = False
+
+    registry_name: ClassVar[str]
+    needs_references: ClassVar[bool] = True
+
+    def __init__(
+        self, *, name: str | None = None, settings: Mapping[str, Any] | None = None, identity: str = "", **kwargs: Any
+    ) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise ValueError(f"name must be a string that is not empty, not {name!r}.")
+        # A rank that answers from its cache skips the collective that the others wait in.
+        for option in ("compute_with_cache", "dist_sync_on_step"):
+            if kwargs.pop(option, False):
+                raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
+        super().__init__(compute_with_cache=False, **kwargs)
+        self.name = name or self.registry_name
+        self.settings = {"metric": self.registry_name, **(settings or {})}
+        self._warned_of_batch_value = False
+        # A MetricCollection makes metrics share their state if it has the same names and starts out alike.
+        tag = hashlib.blake2b(repr((self.name, self.settings, identity)).encode(), digest_size=8).hexdigest()
+        self._state_types = {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
+        for state in self._state_types:
+            self.add_state(state, default=[], dist_reduce_fx="cat")
+
+    # What a metric supplies.
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        """The names of the scores, in the order of ``reduce``."""
+        return (self.name,)
+
+    @property
+    def depends_on_corpus(self) -> bool:
+        """Whether a sample's score changes with the samples that are scored with it."""
+        return False
+
+    @abstractmethod
+    def _measure(self, batch: Batch) -> Measured:
+        """Work on a batch of one or more samples, without a collective."""
+
+    def _statistics(self, values: Ragged) -> Tensor:
+        """Turn the values of a whole corpus of one or more samples into float64 ``[samples, columns]``."""
+        return values.to_matrix().view(torch.float64)
+
+    @staticmethod
+    def reduce(totals: Tensor, count: int) -> Tensor:
+        """Turn statistics ``[..., columns]``, summed over ``count`` samples, into scores ``[..., keys]``."""
+        return totals / count
+
+    # What users call.
+
+    def update(
+        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> None:
+        """Add a batch. Bad input raises before the state changes."""
+        records = self._records(preds, target, ids, videos)
+        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
+            getattr(self, state).append(chunk)
+
+    def forward(
+        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> Result:
+        """Add a batch and return the value of that batch alone, without a collective."""
+        for state in self._state_types:
+            # A MetricCollection shares the lists of identical metrics, yet calls forward on each of them.
+            setattr(self, state, list(getattr(self, state)))
+        self.update(preds, target, ids=ids, videos=videos)
+        if self.depends_on_corpus and not self._warned_of_batch_value:
+            self._warned_of_batch_value = True
+            warnings.warn(
+                f"Calling {type(self).__name__} on a batch weighs words by that batch alone, so neither the value "
+                "nor a mean of such values is the epoch's score. Use update() and compute().",
+                stacklevel=2,
+            )
+        newest = (getattr(self, state)[-1].to(self.work_device) for state in self._state_types)
+        self._forward_cache = result = self._result(settle(Records.unpack(*newest))[0])  # type: ignore[assignment]
+        return result
+
+    def compute(self) -> Result:
+        """Return the score of all ranks' samples: a float64 scalar, or a dict of them. Every rank must call it."""
+        return self._result(self._settled(self._state())[0])
+
+    def report(self) -> Report:
+        """Return a ``Report`` of all ranks' samples. Every rank must call it."""
+        with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
+            return self._report(self._state())
+
+    def score(
+        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> dict[str, Tensor]:
+        """Return each sample's scores in input order. No state is used, nothing is dropped, and no rank is waited for.
+
+        A sample that the metric was told to skip scores NaN.
+        """
+        records = self._records(preds, target, ids, videos)
+        scores = self._not_a_number(len(records), len(self.result_keys))
+        scored = sorted(set(range(len(records))).difference(records.marked(Mark.SKIPPED)))
+        if scored:
+            rows = torch.tensor(scored, dtype=torch.int64, device=scores.device)
+            scores[rows] = self.reduce(self._statistics(records.values.select(rows)), 1)
+        return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
+
+    def evaluate(
+        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> Report:
+        """Return a ``Report`` of these samples alone. No state is used, and no rank is waited for."""
+        return self._report(self._records(preds, target, ids, videos))
+
+    @property
+    def work_device(self) -> torch.device:
+        """Where scores are worked out: the metric's device, unless that has no float64."""
+        return torch.device("cpu") if self.device.type == "mps" else self.device
+
+    # Where torchmetrics needs help.
+
+    def sync(self, *args: Any, **kwargs: Any) -> None:
+        """Gather the state of all ranks."""
+        # torchmetrics would send a float tensor for an empty list, which aborts the process or garbles the data.
+        for state, dtype in self._state_types.items():
+            if isinstance(getattr(self, state), list) and not getattr(self, state):
+                setattr(self, state, [torch.empty(0, dtype=dtype, device=self.device)])
+        super().sync(*args, **kwargs)
+
+    @contextmanager
+    def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+        """Hold the state of all ranks within the block, and this rank's own again after an error."""
+        was_synced = self._is_synced
+        try:
+            with super().sync_context(*args, **kwargs):
+                yield
+        except BaseException:
+            self.unsync(should_unsync=self._is_synced and not was_synced)
+            raise
+
+    def set_dtype(self, dst_type: str | torch.dtype) -> "CaptionMetric":
+        """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""
+        return self
+
+    # From inputs to records to results.
+
+    def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
+        batch = check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
+        size = len(batch.captions)
+        with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
+            measured = self._measure(batch) if size else Measured(self._not_a_number(0, 1))
+        values = measured.values
+        if isinstance(values, Tensor):
+            # Bit patterns are immune to the casts of Lightning's true-half modes.
+            values = Ragged.from_matrix(values.to(self.work_device).double().contiguous().view(torch.int64))
+        empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
+        marks = np.full(size, Mark.NO_ID if batch.ids is None else 0)
+        for mark, flags in (
+            (Mark.EMPTY, empty),
+            (Mark.TRUNCATED, measured.truncated),
+            (Mark.SKIPPED, measured.skipped),
+        ):
+            if any(flags):
+                marks[np.flatnonzero(flags)] |= mark
+        return Records(
+            ids=batch.ids or [""] * size,
+            captions=batch.captions,
+            details=list(measured.details or [""] * size),
+            reference_digests=[clip.digest for clip in batch.references] or [0] * size,
+            marks=marks.tolist(),
+            values=values,
+        )
+
+    def _state(self) -> Records:
+        parts = []
+        for state, dtype in self._state_types.items():
+            held = getattr(self, state)
+            chunks = [held] if isinstance(held, Tensor) else held or [torch.empty(0, dtype=dtype, device=self.device)]
+            parts.append(torch.cat([chunk.to(self.work_device) for chunk in chunks]))
+        records = Records.unpack(*parts)
+        if self._is_synced and records.marked(Mark.NO_ID) and _has_several_ranks():
+            warnings.warn(
+                f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "
+                "count twice and the score may change with the number of ranks. Pass ids=.",
+                stacklevel=2,
+            )
+        return records
+
+    def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
+        scored, counts = settle(records)
+        if not len(scored):
+            reason = f"all {counts['skipped']} clips were skipped" if counts["skipped"] else "it was given no samples"
+            raise ValueError(f"{type(self).__name__} has nothing to score: {reason}.")
+        return scored, counts
+
+    def _result(self, records: Records) -> Result:
+        if len(records):
+            scores = self.reduce(self._statistics(records.values).sum(0), len(records))
+        else:
+            scores = self._not_a_number(len(self.result_keys))
+        return scores[0] if self.result_keys == (self.name,) else dict(zip(self.result_keys, scores, strict=True))
+
+    def _report(self, records: Records) -> Report:
+        records, counts = self._settled(records)
+        statistics = self._statistics(records.values)
+        keys, ids = self.result_keys, records.ids
+        signature: dict[str, Any] = {"version": __version__, "clips": len(ids)}
+        if self.needs_references:
+            digests = np.sort(np.array(records.reference_digests, dtype="<i8"))
+            signature["references"] = hashlib.blake2b(digests.tobytes(), digest_size=8).hexdigest()
+        signature["metrics"] = {self.name: dict(self.settings)}
+        rows = dict(zip(ids, statistics.tolist(), strict=True))
+        columns = zip(keys, self.reduce(statistics, 1).T.tolist(), strict=True)
+        return Report(
+            corpus=dict(zip(keys, self.reduce(statistics.sum(0), len(ids)).tolist(), strict=True)),
+            samples={key: dict(zip(ids, column, strict=True)) for key, column in columns},
+            captions=dict(zip(ids, records.captions, strict=True)),
+            details={name: {self.name: text} for name, text in zip(ids, records.details, strict=True) if text},
+            counts=counts,
+            signature=signature,
+            statistics={self.name: Statistics(self.registry_name, list(keys), rows)},
+        )
+
+    def _not_a_number(self, *shape: int) -> Tensor:
+        return torch.full(shape, math.nan, dtype=torch.float64, device=self.work_device)
+
+
+def _has_several_ranks() -> bool:
+    return (
+        torch.distributed.is_available()
+        and torch.distributed.is_initialized()
+        and torch.distributed.get_world_size() > 1
+    )

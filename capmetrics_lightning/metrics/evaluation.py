@@ -1,0 +1,84 @@
+"""Scoring a set of predictions in one call."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from capmetrics_lightning.data.batch import Target
+from capmetrics_lightning.data.ids import by_clip_id, some
+from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.report import Report, merge_reports
+
+
+def evaluate(
+    predictions: Mapping[Any, str | Sequence[str]] | Sequence[str],
+    references: Target | None = None,
+    metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
+    *,
+    videos: Any = None,
+    intersect: bool = False,
+) -> Report:
+    """Score predictions with several metrics.
+
+    It touches no metric's state and waits for no other rank, so one rank of a distributed job can call it alone.
+
+    Args:
+        predictions: A caption for each id; a list that holds one caption counts as that caption. Or a plain list of
+            captions, with a list of references for each.
+        references: The references of each id.
+        metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
+        videos: For metrics that look at the video.
+        intersect: Score just the ids that have both a prediction and references. Without it, a prediction that has
+            no references is an error, and references that have no prediction get a warning.
+
+    Example:
+        >>> references = {"a": ["a dog runs on the grass"], "b": ["two cats sleep on a sofa"]}
+        >>> report = evaluate({"a": "A dog runs on the grass.", "b": "A bird sings."}, references, ["cider_d"])
+        >>> round(report.corpus["cider_d"], 3), round(report.samples["cider_d"]["a"], 3)
+        (5.0, 10.0)
+    """
+    chosen = make_metrics(metrics)
+    ids = None
+    captions: Any = predictions
+    if isinstance(predictions, Mapping):
+        by_id = by_clip_id(predictions, "predictions")
+        ids = list(by_id)
+        if references is not None:
+            if not isinstance(references, Mapping):
+                raise TypeError("Predictions by id need references by id: a mapping from id to a list of captions.")
+            references = as_references(references)
+            ids = _shared_ids(by_id, references, intersect)
+        captions = [_one_caption(name, by_id[name]) for name in ids]
+    return merge_reports([metric.evaluate(captions, references, ids=ids, videos=videos) for metric in chosen])
+
+
+def _shared_ids(predictions: Mapping[str, Any], references: References, intersect: bool) -> list[str]:
+    shared = [name for name in predictions if name in references]
+    if len(shared) < len(predictions) and not (intersect and shared):
+        extra = [name for name in predictions if name not in references]
+        remedy = "Pass intersect=True to score the rest." if shared else "Check that the ids are spelled alike."
+        raise ValueError(
+            f"{len(extra)} of {len(predictions)} predictions have no references: {some(extra)}. "
+            f"The references have ids such as {some(list(references), 3)}. {remedy}"
+        )
+    if shared and len(shared) < len(references) and not intersect:
+        unpredicted = [name for name in references if name not in predictions]
+        warnings.warn(
+            f"{len(unpredicted)} of {len(references)} clips with references have no prediction and are left out: "
+            f"{some(unpredicted)}. The scores are not those of the whole set. Pass intersect=True if you mean that.",
+            stacklevel=3,
+        )
+    return shared
+
+
+def _one_caption(name: str, prediction: Any) -> Any:
+    if not isinstance(prediction, list | tuple):
+        return prediction
+    if len(prediction) != 1:
+        raise ValueError(
+            f"Clip {name!r} has {len(prediction)} predictions and must have one. Are predictions and references "
+            "swapped? To score several captions of one clip, use metric.score()."
+        )
+    return prediction[0]

@@ -1,0 +1,65 @@
+"""BLEU as the COCO caption evaluation computes it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.kernels.overlap import clipped_matches, closest_lengths
+from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER, Corpus, CountingMetric
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+
+# The reference scorer adds these to every ratio. They are its only smoothing, and decide the per-sample score
+# whenever some order has no match.
+_NUMERATOR_OFFSET = 1e-15
+_DENOMINATOR_OFFSET = 1e-9
+
+
+class BLEU(CountingMetric):
+    """BLEU-1 to BLEU-4 (Papineni et al., 2002), from 0 to 1, equal to pycocoevalcap's ``Bleu``.
+
+    BLEU-k is the geometric mean of the clipped precisions of 1-grams to k-grams, times a penalty for being shorter
+    than the reference of closest length. The corpus score pools the counts and is not the mean of the samples'.
+
+    Args:
+        max_order: The highest order, from 1 to 4.
+        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        name: Replaces ``bleu`` in the keys ``bleu_1`` to ``bleu_4``.
+
+    Example:
+        >>> bleu = BLEU()
+        >>> bleu.update(["A man is slicing bread."], [["a man is slicing bread", "someone cuts a loaf"]])
+        >>> round(bleu.compute()["bleu_4"].item(), 6)
+        1.0
+    """
+
+    registry_name = "bleu"
+
+    def __init__(
+        self, *, max_order: int = 4, tokenizer: TokenizerChoice = "ptb", name: str | None = None, **kwargs: Any
+    ) -> None:
+        whole_number("max_order", max_order, 1, USUAL_ORDER)
+        super().__init__(tokenizer=tokenizer, name=name, settings={"max_order": max_order}, **kwargs)
+        self.max_order = max_order
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}_{order}" for order in range(1, self.max_order + 1))
+
+    def _count(self, corpus: Corpus) -> Tensor:
+        """The columns are the matches of each order, the n-grams of each order, and the reference length."""
+        index, lengths = corpus.ngram_index(), corpus.candidates.lengths
+        matches = clipped_matches(corpus.candidates, corpus.clips, index, self.max_order)
+        ngrams = (lengths[:, None] - torch.arange(self.max_order, device=lengths.device)).clamp(min=0)
+        return torch.cat([matches, ngrams, closest_lengths(lengths, corpus.clips, index.layout)[:, None]], dim=1)
+
+    @staticmethod
+    def reduce(totals: Tensor, count: int) -> Tensor:
+        max_order = totals.shape[-1] // 2
+        matches, ngrams, reference_length = totals.split([max_order, max_order, 1], dim=-1)
+        precisions = (matches + _NUMERATOR_OFFSET) / (ngrams + _DENOMINATOR_OFFSET)
+        length_ratio = (ngrams[..., :1] + _NUMERATOR_OFFSET) / (reference_length + _DENOMINATOR_OFFSET)
+        brevity_penalty = (1 - 1 / length_ratio).clamp(max=0).exp()
+        orders = torch.arange(1, max_order + 1, dtype=totals.dtype, device=totals.device)
+        return brevity_penalty * precisions.cumprod(-1).pow(1 / orders)

@@ -1,0 +1,138 @@
+"""Fixed document frequencies for CIDEr."""
+
+import functools
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from capmetrics_lightning.data.array_file import Arrays, checksum, load_arrays, save_arrays
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.coco_distribution import coco_captions
+from capmetrics_lightning.data.disk_cache import cached_arrays
+from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.reference_set import split_references
+from capmetrics_lightning.kernels.tfidf import FrequencyTable
+from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
+from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.word_hashes import END_OF_SENTENCE, hash_clip
+
+_KIND = "document frequencies"
+_FORMAT_VERSION = 1
+# Raise it when the tokenizer changes its output on a COCO caption.
+_COCO_VAL_VERSION = 1
+
+
+class DocumentFrequencies:
+    """In how many clips of a fixed corpus each n-gram of one to four words occurs.
+
+    With such a table, the CIDEr of a caption does not depend on the captions scored with it. Make one with ``build``,
+    ``load`` or ``coco_val``.
+
+    Attributes:
+        documents: The number of clips that were counted.
+        tokenizer: The name of the tokenizer that split their references.
+        fingerprint: Stands for the contents in a signature.
+
+    Example:
+        >>> table = DocumentFrequencies.build({"a": ["A dog runs."], "b": ["A cat.", "A cat sleeps."]})
+        >>> table.documents, len(table)
+        (2, 11)
+    """
+
+    def __init__(self, arrays: Arrays, tokenizer: str) -> None:
+        self._arrays = arrays
+        self._tables: dict[torch.device, FrequencyTable] = {}
+        self.documents = int(arrays["documents"][0])
+        self.tokenizer = tokenizer
+        self.fingerprint = f"{self.documents}-{checksum(arrays, {})}"
+
+    @classmethod
+    def build(
+        cls, references: Mapping[Any, Sequence[str]], *, tokenizer: TokenizerChoice = "ptb"
+    ) -> "DocumentFrequencies":
+        """Count the references, usually those of the training split. Each clip is one document."""
+        shared = shared_tokenizer(tokenizer)
+        clips = [hash_clip(shared.uncached(list(clip))) for clip in as_references(references).values()]
+        if len(set(clips)) < 2:
+            raise ValueError(
+                "Document frequencies need at least two clips with different references, or every n-gram weighs 0. "
+                "Count a whole split, or use frequencies='coco-val'."
+            )
+        sentences, layout = split_references(Ragged.from_bytes(clips, torch.device("cpu")).drop(1), END_OF_SENTENCE)
+        index = NgramIndex.build(count_ngrams(sentences, USUAL_ORDER), layout, USUAL_ORDER)
+        arrays = {"keys": index.keys, "counts": index.clip_counts, "documents": index.keys.new_tensor([len(clips)])}
+        return cls({name: tensor.numpy() for name, tensor in arrays.items()}, shared.name)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "DocumentFrequencies":
+        """Read a file that ``save`` wrote. Nothing is unpickled."""
+        arrays, settings = load_arrays(path, kind=_KIND, version=_FORMAT_VERSION)
+        return cls(arrays, settings["tokenizer"])
+
+    @staticmethod
+    @functools.cache
+    def coco_val() -> "DocumentFrequencies":
+        """Return the table of the 40,504 COCO 2014 validation images, which is built once and cached on disk."""
+
+        def build() -> Arrays:
+            return DocumentFrequencies.build(coco_captions("val"))._arrays
+
+        return DocumentFrequencies(cached_arrays("coco-val-frequencies", _COCO_VAL_VERSION, build), "ptb")
+
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file, atomically."""
+        save_arrays(path, self._arrays, kind=_KIND, version=_FORMAT_VERSION, settings={"tokenizer": self.tokenizer})
+
+    def __len__(self) -> int:
+        return len(self._arrays["keys"])
+
+    def __repr__(self) -> str:
+        return f"DocumentFrequencies({len(self)} n-grams in {self.documents} documents, tokenizer={self.tokenizer!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DocumentFrequencies, (self._arrays, self.tokenizer)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "DocumentFrequencies":
+        return self
+
+    def _on(self, device: torch.device) -> FrequencyTable:
+        if device not in self._tables:
+            keys, counts = (torch.from_numpy(self._arrays[name]).to(device) for name in ("keys", "counts"))
+            self._tables[device] = FrequencyTable(keys, counts, self.documents)
+        return self._tables[device]
+
+
+FrequenciesChoice = str | os.PathLike[str] | DocumentFrequencies
+
+
+def choose_frequencies(choice: FrequenciesChoice, tokenizer: str) -> tuple[DocumentFrequencies | None, str]:
+    """Return the table that a ``frequencies=`` option names, if any, and what the signature calls it."""
+    if choice == "corpus":
+        return None, "corpus"
+    if choice == "coco-val":
+        table, label = DocumentFrequencies.coco_val(), "coco-val"
+    else:
+        if not isinstance(choice, DocumentFrequencies | str | os.PathLike):
+            raise TypeError(
+                f"frequencies cannot be a {type(choice).__name__}. Count it with DocumentFrequencies.build."
+            )
+        try:
+            table = choice if isinstance(choice, DocumentFrequencies) else DocumentFrequencies.load(choice)
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"frequencies={str(choice)!r} is not 'corpus', 'coco-val' or a saved DocumentFrequencies file."
+            ) from None
+        label = f"table-{table.fingerprint}"
+    # Text that is tokenized already may have been tokenized in any way.
+    if table.tokenizer != tokenizer and "none" not in (table.tokenizer, tokenizer):
+        warnings.warn(
+            f"The document frequencies were counted with the tokenizer {table.tokenizer}, but the metric uses "
+            f"{tokenizer}. Words that they split differently get too much weight; use one tokenizer for both.",
+            stacklevel=2,
+        )
+    return table, label

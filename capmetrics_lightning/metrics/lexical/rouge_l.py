@@ -1,0 +1,48 @@
+"""ROUGE-L as the COCO caption evaluation computes it."""
+
+from typing import Any
+
+from torch import Tensor
+
+from capmetrics_lightning.kernels.lcs import LcsReferences
+from capmetrics_lightning.kernels.overlap import f_measure
+from capmetrics_lightning.kernels.ragged import max_by
+from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
+from capmetrics_lightning.metrics.options import positive_number
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+
+
+class RougeL(CountingMetric):
+    """ROUGE-L (Lin, 2004), from 0 to 1, equal to pycocoevalcap's ``Rouge``.
+
+    It is the F-measure of the longest common subsequence. The best precision and the best recall are each taken
+    over all references, and may come from different ones. The corpus score is the mean.
+
+    Args:
+        beta: How many times more recall counts than precision.
+        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        name: Replaces the key ``rouge_l``.
+
+    Example:
+        >>> RougeL().score(["a b c d"], [["a b", "a b c d e f g h"]])
+        {'rouge_l': tensor([1.], dtype=torch.float64)}
+    """
+
+    registry_name = "rouge_l"
+    # The reference scorer splits at each single space, so to it an empty caption is one empty word.
+    word_separator = " "
+
+    def __init__(
+        self, *, beta: float = 1.2, tokenizer: TokenizerChoice = "ptb", name: str | None = None, **kwargs: Any
+    ) -> None:
+        beta = positive_number("beta", beta)
+        super().__init__(tokenizer=tokenizer, name=name, settings={"beta": beta}, **kwargs)
+        self.beta = beta
+
+    def _count(self, corpus: Corpus) -> Tensor:
+        references = corpus.prepared("lcs", lambda: LcsReferences.build(*corpus.references()))
+        layout, samples = references.layout, len(corpus.candidates)
+        common = references.lcs_lengths(corpus.candidates).double()
+        precision = max_by(layout.clips, common, samples) / corpus.candidates.lengths
+        recall = max_by(layout.clips, common / layout.lengths, samples)
+        return f_measure(precision, recall, self.beta)[:, None]

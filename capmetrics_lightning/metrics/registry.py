@@ -1,0 +1,52 @@
+"""Metrics by name. A metric's module is imported only when the metric is asked for."""
+
+import difflib
+import importlib
+from collections import Counter
+from collections.abc import Sequence
+
+from capmetrics_lightning.metrics.base import CaptionMetric
+
+METRICS = {
+    "bleu": "lexical.bleu.BLEU",
+    "rouge_l": "lexical.rouge_l.RougeL",
+    "cider_d": "lexical.cider.CIDErD",
+    "cider_plain": "lexical.cider.CIDErPlain",
+}
+DEFAULT_METRICS = ("bleu", "rouge_l", "cider_d")
+
+
+def metric_class(name: str) -> type[CaptionMetric]:
+    """Return the class with this registry name."""
+    if name.lower() == "cider":
+        raise ValueError(
+            f"The name {name!r} is ambiguous. Use 'cider_d' for what papers and pycocoevalcap call CIDEr, or "
+            "'cider_plain' for the variant without clipping and length penalty."
+        )
+    if name not in METRICS:
+        close = difflib.get_close_matches(name.lower(), METRICS, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise ValueError(f"Unknown metric {name!r}.{hint} The metrics are: {', '.join(METRICS)}.")
+    module, _, attribute = METRICS[name].rpartition(".")
+    found: type[CaptionMetric] = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+    return found
+
+
+def make_metrics(choices: Sequence[str | CaptionMetric] | str | CaptionMetric | None) -> list[CaptionMetric]:
+    """Turn names into metrics with default settings, and check that no two of them share a name or a key."""
+    if choices is None:
+        choices = DEFAULT_METRICS
+    metrics = []
+    for choice in choices if isinstance(choices, Sequence) and not isinstance(choices, str) else [choices]:
+        if not isinstance(choice, str | CaptionMetric):
+            raise TypeError(
+                f"metrics takes a list of names such as 'cider_d' and instances such as CIDErD(), not {choice!r:.80}."
+            )
+        metrics.append(metric_class(choice)() if isinstance(choice, str) else choice)
+    if not metrics:
+        raise ValueError("metrics is empty. Name at least one, or leave it out to get the default ones.")
+    names = Counter(name for metric in metrics for name in {metric.name, *metric.result_keys})
+    for name, count in names.items():
+        if count > 1:
+            raise ValueError(f"Two metrics report under {name!r}. Give one of them another name=.")
+    return metrics

@@ -1,0 +1,102 @@
+"""The result of an evaluation, and its file."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from capmetrics_lightning.data.atomic import PathLike, write_text
+
+_FORMAT = "capmetrics-report"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The numbers behind one metric's scores, from which it can score any resample of the clips.
+
+    Attributes:
+        metric: The registry name of the class whose ``reduce`` turns sums of rows into scores.
+        keys: The names of those scores.
+        rows: The statistics of each clip, by id.
+    """
+
+    metric: str
+    keys: list[str]
+    rows: dict[str, list[float]]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Scores, and all that is needed to check, compare and explain them.
+
+    Attributes:
+        corpus: The score of the whole set, by key.
+        samples: The score of each clip, by key and id.
+        captions: What was scored, by id.
+        details: Explanations, by id and metric name, from the metrics that give them.
+        counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
+            many captions were ``empty`` or ``truncated``; how many clips were ``skipped``. Where metrics differ, the
+            highest count.
+        signature: What must be equal for two scores to be comparable: the library's ``version``, the number of
+            ``clips``, a fingerprint of the ``references``, and the settings of each of the ``metrics``.
+        statistics: What each metric measured, by metric name.
+    """
+
+    corpus: dict[str, float]
+    samples: dict[str, dict[str, float]]
+    captions: dict[str, str]
+    details: dict[str, dict[str, str]]
+    counts: dict[str, int]
+    signature: dict[str, Any]
+    statistics: dict[str, Statistics]
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{key}={value:.6f}" for key, value in self.corpus.items())
+        return f"Report({self.counts['scored']} clips: {scores})"
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole report as JSON, atomically."""
+        content = {"format": _FORMAT, "version": _VERSION, **vars(self)}
+        write_text(path, json.dumps(content, default=vars, separators=(",", ":")) + "\n")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Report":
+        """Read a file that ``save`` wrote."""
+        try:
+            content = json.loads(Path(path).read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path} is damaged or is not a saved Report: {error}") from error
+        if not isinstance(content, dict) or content.get("format") != _FORMAT:
+            raise ValueError(f"{path} is not a saved Report. Load a file that Report.save wrote.")
+        if content.get("version") != _VERSION:
+            raise ValueError(
+                f"{path} has report format version {content.get('version')!r} and this release reads version "
+                f"{_VERSION}. Upgrade capmetrics_lightning."
+            )
+        try:
+            parts = {field.name: dict(content[field.name]) for field in fields(cls)}
+            parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is a damaged Report: {error!r}") from error
+        return cls(**parts)
+
+
+def merge_reports(reports: Sequence[Report]) -> Report:
+    """Join the reports that different metrics gave for the same samples."""
+
+    def joined(field: str) -> dict[str, Any]:
+        return {key: value for report in reports for key, value in getattr(report, field).items()}
+
+    details: dict[str, dict[str, str]] = {}
+    for report in reports:
+        for name, explanations in report.details.items():
+            details.setdefault(name, {}).update(explanations)
+    captions = joined("captions")
+    counts = {name: max(report.counts[name] for report in reports) for name in reports[0].counts}
+    # A metric that skipped clips has seen fewer references, so the one that scored most has the last word.
+    by_size = sorted(reports, key=lambda report: report.counts["scored"])
+    signature = {key: value for report in by_size for key, value in report.signature.items()}
+    signature["metrics"] = {name: part for report in reports for name, part in report.signature["metrics"].items()}
+    return Report(joined("corpus"), joined("samples"), captions, details, counts, signature, joined("statistics"))

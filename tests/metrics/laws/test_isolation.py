@@ -1,0 +1,75 @@
+"""Laws 3 to 5: no collective outside compute, no trace in the user's model, and no work done twice."""
+
+import inspect
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from capmetrics_lightning.metrics.registry import metric_class
+from tests.metrics.laws.table import TABLE, as_floats, close, every_metric, make
+from tests.support.samples import arguments, feed, make_samples
+
+SAMPLES = make_samples()
+
+
+def work_on_one_rank_alone(rank, name):
+    metric = make(name)
+    if rank == 0:
+        metric.update(**arguments(SAMPLES[:4]))
+        metric(**arguments(SAMPLES[4:]))
+        metric.score(**arguments(SAMPLES))
+        metric.evaluate(**arguments(SAMPLES))
+    return as_floats(metric, metric.compute())
+
+
+@every_metric
+def test_only_compute_and_report_are_collectives(name, three_ranks):
+    expected = make(name).evaluate(**arguments(SAMPLES)).corpus
+    assert three_ranks.run(work_on_one_rank_alone, name) == [close(name, expected)] * 3
+
+
+@every_metric
+def test_nothing_joins_the_parent_module(name):
+    parent = torch.nn.ModuleList([make(name)]).train()
+    feed(parent[0], SAMPLES).compute()
+    assert (parent.state_dict(), list(parent.parameters()), list(parent[0].children())) == ({}, [], [])
+
+
+@every_metric
+def test_global_random_state_is_untouched(name):
+    def random_state():
+        return torch.get_rng_state().tolist(), random.getstate(), repr(np.random.get_state())
+
+    before = random_state()
+    feed(make(name), make_samples(seed=4)).report()
+    assert random_state() == before
+
+
+def test_a_text_is_tokenized_once_for_all_metrics_and_epochs():
+    calls = Counter()
+
+    def tokenizer(caption):
+        calls[caption] += 1
+        return caption.lower()
+
+    names = [name for name in TABLE if "tokenizer" in inspect.signature(metric_class(name)).parameters]
+    metrics = [make(name, tokenizer=tokenizer) for name in names]
+    for batch_size in (4, 3):
+        for metric in metrics:
+            feed(metric.clone(), SAMPLES, batch_size).compute()
+    texts = {text for sample in SAMPLES for text in [sample["captions"], *sample["references"]]}
+    assert {text: calls[text] for text in texts} == dict.fromkeys(texts, 1)
+
+
+@every_metric
+@pytest.mark.parametrize("field", ["captions", "references"])
+def test_caches_go_by_content_and_not_by_id(name, field):
+    metric = make(name)
+    metric.score(**arguments(SAMPLES))
+    changed = [{**sample, field: other[field]} for sample, other in zip(SAMPLES, SAMPLES[::-1], strict=True)]
+    renamed = [{**sample, "ids": f"new {sample['ids']}"} for sample in changed]
+    for key, scores in metric.score(**arguments(changed)).items():
+        assert scores.tolist() == close(name, metric.score(**arguments(renamed))[key].tolist())

@@ -1,0 +1,74 @@
+"""Real processes in a gloo group, kept for the whole test run because starting them takes seconds."""
+
+import multiprocessing
+import os
+import tempfile
+import traceback
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+
+PATIENCE_SECONDS = 120
+
+
+def serve(rank, size, rendezvous, connection):
+    os.environ.update(LOCAL_RANK=str(rank), RANK=str(rank), WORLD_SIZE=str(size))
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group(
+        "gloo", init_method=rendezvous, rank=rank, world_size=size, timeout=timedelta(seconds=PATIENCE_SECONDS)
+    )
+    while True:
+        try:
+            function, arguments = connection.recv()
+        except EOFError:
+            return
+        try:
+            connection.send((True, function(rank, *arguments)))
+        except BaseException:
+            connection.send((False, traceback.format_exc()))
+
+
+class Ranks:
+    def __init__(self, size):
+        self.size = size
+        self.workers = []
+
+    def start(self):
+        context = multiprocessing.get_context("spawn")
+        self.folder = tempfile.TemporaryDirectory()
+        rendezvous = Path(self.folder.name, "rendezvous").as_uri()
+        for rank in range(self.size):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=serve, args=(rank, self.size, rendezvous, theirs))
+            process.start()
+            theirs.close()
+            self.workers.append((process, ours))
+
+    def stop(self):
+        for process, connection in self.workers:
+            connection.close()
+            process.join(5)
+            process.kill()
+        if self.workers:
+            self.folder.cleanup()
+        self.workers = []
+
+    def run(self, function, *arguments):
+        """Return what ``function(rank, *arguments)`` gives on each rank. Results must not hold tensors."""
+        if not self.workers:
+            self.start()
+        for _, connection in self.workers:
+            connection.send((function, arguments))
+        results = []
+        try:
+            for rank, (_, connection) in enumerate(self.workers):
+                assert connection.poll(PATIENCE_SECONDS), f"rank {rank} is left waiting"
+                succeeded, result = connection.recv()
+                assert succeeded, f"rank {rank} failed:\n{result}"
+                results.append(result)
+        except BaseException:
+            # The ranks may be out of step now, so the next test gets new ones.
+            self.stop()
+            raise
+        return results

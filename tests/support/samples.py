@@ -1,0 +1,43 @@
+"""Seeded captions that overlap enough to give every metric something to find."""
+
+import random
+
+SUBJECTS = ["a man", "A woman", "the dog", "two cats", "a child's robot", "someone at the café", "people"]
+ACTIONS = ["is running", "runs", "is slicing bread", "cuts a loaf", "plays the guitar", "isn't talking", "rides a bike"]
+PLACES = ["", "", "in a kitchen", "on the grass", "on a black-and-white stage", "(outdoors)", "with 3 1/2 friends"]
+
+
+def sentence(generator, subject):
+    words = [subject, generator.choice(ACTIONS), generator.choice(PLACES)]
+    return " ".join(filter(None, words)) + generator.choice(["", ".", "!"])
+
+
+def make_samples(count=11, seed=0):
+    """Return dicts with ``ids``, ``captions`` and one to five ``references``. The third caption is empty."""
+    generator = random.Random(seed)
+    samples = []
+    for number in range(count):
+        subjects = generator.sample(SUBJECTS, 2)
+        references = [sentence(generator, generator.choice(subjects)) for _ in range(generator.randint(1, 5))]
+        caption = "" if number == 2 else sentence(generator, subjects[0])
+        samples.append({"ids": f"clip-{number}-é", "captions": caption, "references": references})
+    return samples
+
+
+def arguments(samples):
+    """Return the keyword arguments of ``update`` for these samples."""
+    fields = {"preds": "captions", "target": "references", "ids": "ids"}
+    return {argument: [sample[field] for sample in samples] for argument, field in fields.items()}
+
+
+def feed(metric, samples, batch_size=4):
+    for start in range(0, len(samples), batch_size):
+        metric.update(**arguments(samples[start : start + batch_size]))
+    return metric
+
+
+def predictions_and_references(samples):
+    return (
+        {sample["ids"]: sample["captions"] for sample in samples},
+        {sample["ids"]: sample["references"] for sample in samples},
+    )

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from capmetrics_lightning.metrics.lexical.cider import CIDErD as CIDErD
     from capmetrics_lightning.metrics.lexical.cider import CIDErPlain as CIDErPlain
     from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies as DocumentFrequencies
+    from capmetrics_lightning.metrics.lexical.meteor import METEOR as METEOR
+    from capmetrics_lightning.metrics.lexical.meteor_2005 import METEOR2005 as METEOR2005
     from capmetrics_lightning.metrics.lexical.rouge_l import RougeL as RougeL
     from capmetrics_lightning.metrics.report import Report as Report
     from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
@@ -29,6 +31,8 @@ _HOMES = {
     "CaptionEvaluator": "callbacks.evaluator",
     "CaptionMetric": "metrics.base",
     "DocumentFrequencies": "metrics.lexical.frequencies",
+    "METEOR": "metrics.lexical.meteor",
+    "METEOR2005": "metrics.lexical.meteor_2005",
     "References": "data.references",
     "Report": "metrics.report",
     "RougeL": "metrics.lexical.rouge_l",

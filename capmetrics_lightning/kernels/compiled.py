@@ -48,7 +48,7 @@ class CompiledFunction(Generic[Arguments, Result]):
         if stored not in self._dispatchers:
             import numba
 
-            dispatcher = numba.njit(nogil=True)(self.python)
+            dispatcher: Any = numba.njit(nogil=True)(self.python)
             # With NUMBA_DISABLE_JIT the plain function comes back.
             if stored and dispatcher is not self.python:
                 dispatcher._cache = _CodeCache(self.python.__name__, b"\n".join(self._ingredients(set())))
@@ -119,8 +119,10 @@ class _CodeCache:
     def _path(self, signature: Any, codegen: Any) -> Path:
         import numba
 
-        versions = (sys.version_info[:3], numba.__version__, np.__version__, numba.config.BOUNDSCHECK)
-        setting = repr((versions, codegen.magic_tuple(), str(signature))).encode()
+        versions = (sys.version_info[:3], numba.__version__, np.__version__, os.environ.get("NUMBA_BOUNDSCHECK"))
+        # The name of a named tuple's type leaves out its fields.
+        arguments = [(str(argument), getattr(argument, "fields", ())) for argument in signature]
+        setting = repr((versions, codegen.magic_tuple(), arguments)).encode()
         digest = hashlib.sha256(setting + self._ingredients).hexdigest()[:24]
         return Path(self.cache_path, f"{self._name}.{digest}.safetensors")
 

@@ -9,11 +9,13 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 
 METRICS = {
     "bleu": "lexical.bleu.BLEU",
+    "meteor": "lexical.meteor.METEOR",
+    "meteor_2005": "lexical.meteor_2005.METEOR2005",
     "rouge_l": "lexical.rouge_l.RougeL",
     "cider_d": "lexical.cider.CIDErD",
     "cider_plain": "lexical.cider.CIDErPlain",
 }
-DEFAULT_METRICS = ("bleu", "rouge_l", "cider_d")
+DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 
 
 def metric_class(name: str) -> type[CaptionMetric]:

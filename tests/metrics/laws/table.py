@@ -18,6 +18,8 @@ class Row:
 
 TABLE = {
     "bleu": Row(other={"tokenizer": "none"}),
+    "meteor": Row(other={"tokenizer": "none"}),
+    "meteor_2005": Row(other={"tokenizer": "none"}),
     "rouge_l": Row(other={"beta": 1.0}),
     "cider_d": Row(other={"sigma": 2.0}),
     "cider_plain": Row(other={"tokenizer": str.split}),

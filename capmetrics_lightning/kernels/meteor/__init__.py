@@ -1,0 +1,1 @@
+"""The aligners of METEOR 1.5 and of the 2005 METEOR."""

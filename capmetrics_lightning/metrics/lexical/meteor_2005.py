@@ -1,0 +1,123 @@
+"""The first METEOR, of 2005."""
+
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.kernels.meteor import sentences
+from capmetrics_lightning.kernels.meteor.stages import (
+    CANDIDATE_WORDS,
+    CHUNKS,
+    COLUMNS,
+    CUT_SHORT,
+    MATCHES,
+    REFERENCE_WORDS,
+    fill_staged_statistics,
+)
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
+from capmetrics_lightning.text.meteor import files
+from capmetrics_lightning.text.stems import porter_stems
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.text.word_hashes import content_hash
+from capmetrics_lightning.text.wordnet import read_wordnet
+
+_CUT_SHORT_DETAIL = "The search was cut short, so an alignment with fewer crossings may exist."
+
+
+class METEOR2005(TokenizedMetric):
+    """METEOR as first defined (Banerjee and Lavie, 2005), from 0 to 1. Captioning papers report ``METEOR`` instead.
+
+    The score is 10PR / (R + 9P) * (1 - 0.5 * (chunks / matches)^3) against the best reference, the first on a tie.
+    Words are matched in three stages, each on the words left over: exact, Porter stem and WordNet synonym. A stage
+    takes the largest set of matches, and of several the one that leaves the fewest crossings. The corpus score pools
+    the statistics and is not the mean of the samples'.
+
+    Where it departs from the paper, or the paper is silent:
+
+    - The search keeps 256 partial alignments, which paragraphs with many repeated words can exceed. A stage then still
+      takes a largest set, but perhaps not the least crossed. A warning and the report's details say so.
+    - Equal crossings are decided by the fewest chunks, then by the earliest matches.
+    - Synonyms come from WordNet 3.0, which is later than the paper, and are also looked up for a word's base form.
+
+    Args:
+        data_dir: A folder with ``meteor-1.5.jar``, which holds WordNet. By default the installed pycocoevalcap's.
+        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized and lower-cased already, or a function of one
+            caption.
+        name: Replaces the key ``meteor_2005``.
+
+    Example:
+        >>> scores = METEOR2005().score(["the president spoke"], [["the president then spoke"]])
+        >>> round(scores["meteor_2005"].item(), 6)  # 10/13 * (1 - 0.5 * (2/3)^3)
+        0.655271
+    """
+
+    registry_name = "meteor_2005"
+
+    def __init__(
+        self,
+        *,
+        data_dir: PathLike | None = None,
+        tokenizer: TokenizerChoice = "ptb",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        data = files.find(files.SYNSETS, data_dir), files.find(files.IRREGULAR_FORMS, data_dir)
+        super().__init__(tokenizer=tokenizer, name=name, settings={"data": files.describe(*data)}, **kwargs)
+        self._data = data
+
+    def _measure(self, batch: Batch) -> Measured:
+        statistics = _shared_aligner(*self._data).statistics(batch.captions, batch.references, self.tokenizer)
+        if statistics[:, CUT_SHORT].any():
+            warnings.warn(
+                "Some captions repeat too many words for METEOR2005 to try every alignment, so their fragmentation "
+                "penalty is approximate. The details of a report name them.",
+                stacklevel=2,
+            )
+        return Measured(
+            torch.as_tensor(statistics[:, :CUT_SHORT], device=self.work_device),
+            empty=(statistics[:, CANDIDATE_WORDS] == 0).tolist(),
+            details=[_CUT_SHORT_DETAIL if cut_short else "" for cut_short in statistics[:, CUT_SHORT]],
+        )
+
+    @staticmethod
+    def reduce(totals: Tensor, count: int) -> Tensor:
+        matches = totals[..., MATCHES]
+        precision, recall = matches / totals[..., CANDIDATE_WORDS], matches / totals[..., REFERENCE_WORDS]
+        f_mean = 10 * precision * recall / (recall + 9 * precision)
+        penalty = 0.5 * (totals[..., CHUNKS] / matches) ** 3
+        return torch.where(matches > 0, f_mean * (1 - penalty), 0.0)[..., None]
+
+
+class _StagedAligner(BatchAligner):
+    def __init__(self, synsets: files.DataFile, irregular_forms: files.DataFile) -> None:
+        super().__init__(columns=COLUMNS, word_columns=sentences.BASE_ENTRY + 1)
+        self._wordnet = read_wordnet(synsets, irregular_forms)
+        self._synsets = sentences.Synsets(self._wordnet.offsets, self._wordnet.numbers)
+
+    def _split_candidate(self, candidate: str) -> list[str]:
+        return candidate.split()
+
+    def _split_references(self, references: Sequence[str]) -> list[list[str]]:
+        return [reference.split() for reference in references]
+
+    def _describe(self, words: list[str]) -> Iterator[Sequence[int]]:
+        for word, stem in zip(words, porter_stems(words), strict=True):
+            yield _number(word), _number(stem), *self._wordnet.entries(word)
+
+    def _align(self, batch: sentences.Batch, statistics: sentences.Integers, first: int, step: int) -> None:
+        fill_staged_statistics(batch, self._synsets, statistics, first, step)
+
+
+_shared_aligner = functools.lru_cache(maxsize=2)(_StagedAligner)
+
+
+def _number(word: str) -> int:
+    return int.from_bytes(content_hash(word.encode("utf-8", "surrogatepass")), "little")

@@ -1,0 +1,122 @@
+"""Turning captions into the arrays that both METEOR aligners read, each word and reference only once."""
+
+import functools
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+
+import numpy as np
+
+from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.kernels.compiled import share_among_threads
+from capmetrics_lightning.kernels.meteor.sentences import Batch, Integers
+from capmetrics_lightning.text.tokenizer import Tokenizer
+
+_WORD_CACHE_BYTES = 32 << 20
+_REFERENCE_CACHE_BYTES = 256 << 20
+_ENTRY_OVERHEAD_BYTES = 300
+# Bounds the working memory, however large a batch is.
+_SAMPLES_AT_ONCE = 512
+# Below this, starting a thread costs more than it saves.
+_REFERENCE_WORDS_A_THREAD = 2500
+
+# The identity of a tokenizer, and the references of a sample.
+_Key = tuple[str, tuple[str, ...]]
+# The rows of a sample's references, end to end, and the length of each reference.
+_Prepared = tuple[Integers, list[int]]
+
+
+class BatchAligner(ABC):
+    """Prepares batches and shares them among threads. Subclasses describe words and align.
+
+    Args:
+        columns: How many statistics a sample has.
+        word_columns: How many integers describe a word.
+    """
+
+    def __init__(self, *, columns: int, word_columns: int) -> None:
+        self._columns = columns
+        self._word_columns = word_columns
+        self._words: MemoryCache[str, bytes] = MemoryCache(_WORD_CACHE_BYTES, _word_bytes)
+        self._references: MemoryCache[_Key, _Prepared] = MemoryCache(_REFERENCE_CACHE_BYTES, _reference_bytes)
+
+    def statistics(
+        self, candidates: Sequence[str], references: Sequence[Sequence[str]], tokenizer: Tokenizer
+    ) -> Integers:
+        """Return a row of int64 statistics for each candidate, against the best of its references."""
+        if len(candidates) != len(references) or not all(references):
+            raise ValueError("Each candidate needs its own list of one or more references.")
+        statistics = np.zeros((len(candidates), self._columns), np.int64)
+        for start in range(0, len(candidates), _SAMPLES_AT_ONCE):
+            part = slice(start, start + _SAMPLES_AT_ONCE)
+            batch = self._batch(candidates[part], references[part], tokenizer)
+            share_among_threads(
+                functools.partial(self._align, batch, statistics[part]),
+                at_most=min(len(batch.references) // _REFERENCE_WORDS_A_THREAD, len(statistics[part])),
+            )
+        return statistics
+
+    @abstractmethod
+    def _split_candidate(self, candidate: str) -> list[str]:
+        """Return the words of a candidate."""
+
+    @abstractmethod
+    def _split_references(self, references: Sequence[str]) -> list[list[str]]:
+        """Return the words of each of a sample's references."""
+
+    @abstractmethod
+    def _describe(self, words: list[str]) -> Iterator[Sequence[int]]:
+        """Yield ``word_columns`` integers from 0 to 2^64 - 1 for each word."""
+
+    @abstractmethod
+    def _align(self, batch: Batch, statistics: Integers, first: int, step: int) -> None:
+        """Fill every ``step``-th row of ``statistics`` from ``first`` on."""
+
+    def _in_context(self, described: Integers, offsets: Integers) -> Integers:
+        """Return the aligner's rows, given the descriptions of the words of sentences that start at ``offsets``."""
+        return described
+
+    def _batch(self, candidates: Sequence[str], references: Sequence[Sequence[str]], tokenizer: Tokenizer) -> Batch:
+        keys = [(tokenizer.identity, tuple(sample)) for sample in references]
+        prepared = self._references.get_many(keys, functools.partial(self._prepare, tokenizer))
+        rows, lengths = zip(*prepared, strict=True)
+        return Batch(
+            *self._encode(list(map(self._split_candidate, tokenizer(candidates)))),
+            np.concatenate(rows),
+            _offsets(chain.from_iterable(lengths)),
+            _offsets(map(len, lengths)),
+        )
+
+    def _prepare(self, tokenizer: Tokenizer, keys: list[_Key]) -> Iterator[_Prepared]:
+        tokenized = iter(tokenizer([reference for _, sample in keys for reference in sample]))
+        split = [self._split_references(list(islice(tokenized, len(sample)))) for _, sample in keys]
+        rows, offsets = self._encode(list(chain.from_iterable(split)))
+        bounds = offsets[_offsets(map(len, split))].tolist()
+        for references, (start, stop) in zip(split, pairwise(bounds), strict=True):
+            # A view would keep the whole batch alive, beyond the cache's limit.
+            yield rows[start:stop].copy(), list(map(len, references))
+
+    def _encode(self, sentences: list[list[str]]) -> tuple[Integers, Integers]:
+        words = list(chain.from_iterable(sentences))
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+        packed = b"".join(self._words.get_many(list(numbers), self._pack))
+        described = np.frombuffer(packed, np.int64).reshape(len(numbers), self._word_columns)
+        offsets = _offsets(map(len, sentences))
+        positions = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
+        return self._in_context(described.take(positions, axis=0), offsets), offsets
+
+    def _pack(self, words: list[str]) -> Iterator[bytes]:
+        return map(np.ndarray.tobytes, np.array(list(self._describe(words)), np.uint64))
+
+
+def _offsets(lengths: Iterable[int]) -> Integers:
+    return np.fromiter(chain([0], lengths), np.int64).cumsum()
+
+
+def _word_bytes(word: str, _: bytes) -> int:
+    return len(word) + _ENTRY_OVERHEAD_BYTES
+
+
+def _reference_bytes(key: _Key, prepared: _Prepared) -> int:
+    return sum(map(sys.getsizeof, key[1])) + prepared[0].nbytes + _ENTRY_OVERHEAD_BYTES

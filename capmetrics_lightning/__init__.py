@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from capmetrics_lightning.callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
     from capmetrics_lightning.data.collate import collate_captions as collate_captions
     from capmetrics_lightning.data.references import References as References
+    from capmetrics_lightning.data.video import VideoError as VideoError
+    from capmetrics_lightning.data.video import VideoSegment as VideoSegment
+    from capmetrics_lightning.data.video import read_frames as read_frames
     from capmetrics_lightning.metrics.base import CaptionMetric as CaptionMetric
     from capmetrics_lightning.metrics.evaluation import evaluate as evaluate
     from capmetrics_lightning.metrics.lexical.bleu import BLEU as BLEU
@@ -36,9 +39,12 @@ _HOMES = {
     "References": "data.references",
     "Report": "metrics.report",
     "RougeL": "metrics.lexical.rouge_l",
+    "VideoError": "data.video",
+    "VideoSegment": "data.video",
     "collate_captions": "data.collate",
     "evaluate": "metrics.evaluation",
     "ptb_tokenize": "text.ptb",
+    "read_frames": "data.video",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -60,6 +60,6 @@ class BLEU(CountingMetric):
         matches, ngrams, reference_length = totals.split([max_order, max_order, 1], dim=-1)
         precisions = (matches + _NUMERATOR_OFFSET) / (ngrams + _DENOMINATOR_OFFSET)
         length_ratio = (ngrams[..., :1] + _NUMERATOR_OFFSET) / (reference_length + _DENOMINATOR_OFFSET)
-        brevity_penalty = (1 - 1 / length_ratio).clamp(max=0).exp()
         orders = torch.arange(1, max_order + 1, dtype=totals.dtype, device=totals.device)
-        return brevity_penalty * precisions.cumprod(-1).pow(1 / orders)
+        brevity_penalty = torch.exp((1 - 1 / length_ratio).clamp(max=0))
+        return brevity_penalty * torch.pow(precisions.cumprod(-1), 1 / orders)

@@ -1,0 +1,205 @@
+"""The callback that scores generated captions in validation and test."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import lightning.pytorch
+import pytorch_lightning
+
+from capmetrics_lightning.callbacks.history import History
+from capmetrics_lightning.callbacks.loaders import named_loaders
+from capmetrics_lightning.callbacks.publisher import Publisher
+from capmetrics_lightning.callbacks.ranks import Ranks
+from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
+from capmetrics_lightning.callbacks.step_output import read_step
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.report import Report
+
+OneSet = References | Mapping[Any, Sequence[str]]
+ReferencesChoice = OneSet | Sequence[OneSet | None] | None
+
+
+# The two namespaces define unrelated Callback classes, and each Trainer accepts only its own.
+class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
+    """Scores the captions of each validation and test pass, and logs the same scores on every rank.
+
+    The step returns ``{"ids": ..., "captions": ...}``, and optionally ``"references"`` and ``"videos"``. Scores are
+    logged as ``val/cider_d``, ``test/bleu_4`` and so on; with several dataloaders, as ``val/<name or index>/cider_d``.
+
+    Args:
+        references: References by id, or a list with one such mapping (or None) for each dataloader. Without them,
+            they come from the step's return value or the batch.
+        metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
+        test_references: Takes the place of ``references`` in ``Trainer.test``.
+        videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
+        generate: A function of the module and the batch, or the name of a method that takes the batch. It returns
+            the captions, or a dict like the step's.
+        every_n_epochs: While fitting, score only every n-th epoch. A mapping sets this for metrics by name.
+        dataloaders: The indices of the dataloaders to score; by default all.
+        headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``.
+        prefix: Goes into every key after the stage, so that two evaluators can stand side by side.
+        separator: Joins the parts of a key.
+        output_dir: Where predictions and reports go; by default ``captions`` beside the run's ``checkpoints``.
+        save: Whether to write those files.
+        table_rows: How many clips each W&B table shows; 0 for no tables.
+
+    Attributes:
+        last_reports: The reports of the latest scored pass, by the start of their keys, such as ``val``.
+    """
+
+    def __init__(
+        self,
+        references: ReferencesChoice = None,
+        metrics: Sequence[str | CaptionMetric] | None = None,
+        *,
+        test_references: ReferencesChoice = None,
+        videos: Any = None,
+        generate: str | Callable[[Any, Any], Any] | None = None,
+        every_n_epochs: int | Mapping[str, int] = 1,
+        dataloaders: Sequence[int] | None = None,
+        headline: str | None = None,
+        prefix: str = "",
+        separator: str = "/",
+        output_dir: PathLike | None = None,
+        save: bool = True,
+        table_rows: int = 8,
+    ) -> None:
+        self._metrics = make_metrics(metrics)
+        self._keys = [key for metric in self._metrics for key in metric.result_keys]
+        headline = headline or ("cider_d" if "cider_d" in self._keys else self._keys[0])
+        if headline not in self._keys:
+            raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {self._keys}.")
+        self._periods = _periods(every_n_epochs, [metric.name for metric in self._metrics])
+        self._references = {"val": _checked(references)}
+        self._references["test"] = self._references["val"] if test_references is None else _checked(test_references)
+        self._videos = videos
+        self._generate = generate
+        self._dataloaders = dataloaders
+        self._prefix = prefix
+        self._publisher = Publisher(headline, separator, output_dir, save, whole_number("table_rows", table_rows, 0))
+        self._passes: dict[int, ScoringPass] = {}
+        self.last_reports: dict[str, Report] = {}
+
+    @property
+    def last_report(self) -> Report | None:
+        """The report of the latest scored pass; with several dataloaders, that of the first."""
+        return next(iter(self.last_reports.values()), None)
+
+    @property
+    def state_key(self) -> str:
+        return f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': sorted(self._periods)} }"
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._publisher.history.state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._publisher.history = History.from_state_dict(state_dict)
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
+            raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")
+        for other in trainer.callbacks:
+            if other is not self and isinstance(other, CaptionEvaluator) and other._prefix == self._prefix:
+                shared = sorted(set(self._keys) & set(other._keys))
+                if shared:
+                    raise ValueError(f"Two CaptionEvaluators would both log {shared}. Give one of them a prefix=.")
+
+    def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        self._start(trainer, pl_module, "val", trainer.val_dataloaders)
+
+    def on_test_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        self._start(trainer, pl_module, "test", trainer.test_dataloaders)
+
+    def on_validation_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        self._collect(trainer, pl_module, outputs, batch, dataloader_idx, "validation_step")
+
+    def on_test_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        self._collect(trainer, pl_module, outputs, batch, dataloader_idx, "test_step")
+
+    def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._finish(trainer, pl_module)
+
+    def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._finish(trainer, pl_module)
+
+    def _start(self, trainer: Any, module: Any, stage: str, collection: Any) -> None:
+        self._passes = {}
+        self._ranks = Ranks(trainer.world_size, module.device)
+        loaders = named_loaders(collection)
+        references = self._references[stage]
+        if not isinstance(references, list):
+            references = [references] * len(loaders)
+        if len(references) != len(loaders):
+            raise ValueError(f"There are {len(loaders)} {stage} dataloaders but {len(references)} sets of references.")
+        chosen = range(len(loaders)) if self._dataloaders is None else self._dataloaders
+        if not any(0 <= index < len(loaders) for index in chosen):
+            raise ValueError(f"dataloaders={list(chosen)} names none of the {len(loaders)} {stage} dataloaders.")
+        always = trainer.state.fn != "fit" or trainer.sanity_checking
+        due = [
+            metric
+            for metric in self._metrics
+            if always or (trainer.current_epoch + 1) % self._periods[metric.name] == 0
+        ]
+        for index, (name, loader) in enumerate(loaders):
+            label = self._publisher.key(stage, self._prefix, name)
+            # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
+            for key in self._keys:
+                trainer.callback_metrics.pop(self._publisher.key(label, key), None)
+            if due and index in chosen:
+                with self._ranks.holding_errors():
+                    self._passes[index] = ScoringPass(
+                        label, loader, due, references[index], self._videos, self._ranks, module.device
+                    )
+
+    def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
+        if index not in self._passes:
+            return
+        with self._ranks.holding_errors():
+            generated = None
+            if self._generate is not None:
+                # Callback hooks run outside the autocast and default dtype that the Trainer's precision sets up.
+                with trainer.precision_plugin.forward_context():
+                    generate = self._generate
+                    generated = (
+                        getattr(module, generate)(batch) if isinstance(generate, str) else generate(module, batch)
+                    )
+                generated = generated if isinstance(generated, Mapping) else {"captions": generated}
+            step = read_step(outputs, generated, batch, step_name if generated is None else "the generate function")
+            self._passes[index].add(step, batch)
+
+    def _finish(self, trainer: Any, module: Any) -> None:
+        passes, self._passes = list(self._passes.values()), {}
+        self._ranks.raise_held_error()
+        if trainer.sanity_checking or not passes:
+            return
+        batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
+        self.last_reports = {}
+        for scoring, by_rank in zip(passes, batches, strict=True):
+            if not any(by_rank):
+                warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
+                continue
+            report = self.last_reports[scoring.label] = scoring.report()
+            self._publisher.publish(trainer, module, scoring, report)
+
+
+def _checked(choice: ReferencesChoice) -> References | list[References | None] | None:
+    if isinstance(choice, list | tuple):
+        return [None if one is None else as_references(one) for one in choice]
+    return None if choice is None else as_references(choice)  # type: ignore[arg-type]
+
+
+def _periods(every_n_epochs: int | Mapping[str, int], names: list[str]) -> dict[str, int]:
+    given = every_n_epochs if isinstance(every_n_epochs, Mapping) else dict.fromkeys(names, every_n_epochs)
+    unknown = sorted(set(given) - set(names))
+    if unknown:
+        raise ValueError(f"every_n_epochs names {unknown}, but the metrics are {names}.")
+    return {name: whole_number("every_n_epochs", given.get(name, 1), 1) for name in names}

@@ -1,0 +1,101 @@
+"""Where the report of a pass goes: logged scalars, files and W&B."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from capmetrics_lightning.callbacks import wandb_log
+from capmetrics_lightning.callbacks.history import History
+from capmetrics_lightning.callbacks.pass_files import default_folder, save_pass
+from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.metrics.report import Report
+
+# The other counts depend on the number of ranks, or belong to a warning.
+_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped")
+
+
+@contextmanager
+def _warn_on_failure(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(f"CaptionEvaluator could not {action}, and carries on: {error!r}", stacklevel=3)
+
+
+@dataclass
+class Publisher:
+    """The options are those of ``CaptionEvaluator``."""
+
+    headline: str
+    separator: str
+    output_dir: PathLike | None
+    save: bool
+    table_rows: int
+    history: History = field(default_factory=History)
+
+    def key(self, *parts: str) -> str:
+        return self.separator.join(filter(None, parts))
+
+    def publish(self, trainer: Any, module: Any, scoring: ScoringPass, report: Report) -> None:
+        """Every rank must call it."""
+        scalars = report.corpus | {self.key("clips", name): float(report.counts[name]) for name in _LOGGED_COUNTS}
+        for name, value in scalars.items():
+            # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
+            module.log(
+                self.key(scoring.label, name),
+                value,
+                prog_bar=name == self.headline,
+                sync_dist=True,
+                reduce_fx="max",
+                add_dataloader_idx=False,
+            )
+        directions = {key: metric.higher_is_better for metric in scoring.metrics for key in metric.result_keys}
+        if not trainer.testing:
+            self._offer_best(trainer, scoring.label, report, directions)
+        if self.save and trainer.is_global_zero:
+            with _warn_on_failure("save the predictions and the report"):
+                folder = default_folder(trainer) if self.output_dir is None else self.output_dir
+                save_pass(folder, scoring.label, trainer.current_epoch, trainer.global_step, report)
+        loggers = wandb_log.wandb_loggers(trainer)
+        tables = self._tables(trainer, scoring, report, directions) if loggers and self.table_rows else {}
+        for logger in loggers if trainer.is_global_zero else ():
+            self._log_to_wandb(logger, scoring.label, report, tables, trainer.global_step)
+
+    def _offer_best(self, trainer: Any, label: str, report: Report, directions: dict[str, bool]) -> None:
+        for name, value in report.corpus.items():
+            key = self.key(label, name)
+            # A `validate` call after training may well be on other data.
+            if trainer.state.fn == "fit" or key not in self.history.best:
+                self.history.offer(key, value, trainer.current_epoch, higher_is_better=directions[name])
+
+    def _tables(
+        self, trainer: Any, scoring: ScoringPass, report: Report, directions: dict[str, bool]
+    ) -> dict[str, list[dict[str, Any]]]:
+        ranking = self.headline if self.headline in report.samples else next(iter(report.samples))
+        worst = wandb_log.worst_clips(report.samples[ranking], self.table_rows, higher_is_better=directions[ranking])
+        followed = self.history.follow(scoring.label, list(report.captions), self.table_rows)
+        rows = {
+            name: wandb_log.table_row(report, name, trainer.current_epoch, trainer.global_step, references)
+            for name, references in scoring.references_of(followed + worst).items()
+        }
+        return {
+            "followed_clips": self.history.add_rows(scoring.label, [rows[name] for name in followed]),
+            "worst_clips": [rows[name] for name in worst],
+        }
+
+    def _log_to_wandb(
+        self, logger: Any, label: str, report: Report, tables: dict[str, list[dict[str, Any]]], step: int
+    ) -> None:
+        with _warn_on_failure("log the signature and the best scores to W&B"):
+            keys = (self.key(label, name) for name in report.corpus)
+            best = {key: self.history.best[key] for key in keys if key in self.history.best}
+            wandb_log.log_summary(logger, self.key(label, "signature"), report, best, self.separator)
+        with _warn_on_failure("log histograms to W&B"):
+            scores = {self.key(label, "histogram", name): by_id for name, by_id in report.samples.items()}
+            wandb_log.log_histograms(logger, scores, step)
+        for name, rows in tables.items():
+            with _warn_on_failure(f"log the table {name} to W&B"):
+                wandb_log.log_table(logger, self.key(label, name), rows, step)

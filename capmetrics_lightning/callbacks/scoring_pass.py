@@ -1,0 +1,88 @@
+"""One pass over one dataloader."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from capmetrics_lightning.callbacks.ranks import Ranks
+from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation
+from capmetrics_lightning.data.ids import look_up
+from capmetrics_lightning.data.references import References
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.report import Report, merge_reports
+
+
+class ScoringPass:
+    """Feeds fresh copies of the metrics, so that nothing is left over from an interrupted pass.
+
+    Attributes:
+        label: The start of every key that the pass logs, such as ``val``.
+        batches: How many batches this rank has seen.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        loader: Any,
+        metrics: Sequence[CaptionMetric],
+        references: References | None,
+        videos: Any,
+        ranks: Ranks,
+        device: torch.device,
+    ) -> None:
+        self.label = label
+        self.batches = 0
+        self.metrics = [_fresh_copy(metric, device, ranks) for metric in metrics]
+        self._loader = loader
+        self._references = references
+        self._videos = videos
+        self._ranks = ranks
+        self._batch_references: dict[str, Sequence[str] | None] = {}
+
+    def add(self, step: StepOutput, batch: Any) -> None:
+        """Update every metric."""
+        self.batches += 1
+        from_batch = self._references is None and any(metric.needs_references for metric in self.metrics)
+        if from_batch and step.references is None:
+            raise ValueError(
+                f"CaptionEvaluator has no references for the clips {step.ids[:3]} of {self.label!r}. Give it "
+                "references=, or put 'references' in the batch or in what the step returns."
+            )
+        if from_batch:
+            refuse_default_collation(step, batch, self._loader)
+        references = step.references if from_batch else self._references
+        videos = step.videos if self._videos is None else self._videos
+        for metric in self.metrics:
+            metric.update(step.captions, references, ids=step.ids, videos=videos)
+        if from_batch:
+            rows = (
+                [look_up(references, name) for name in step.ids] if isinstance(references, Mapping) else step.references
+            )
+            self._batch_references.update(zip(step.ids, rows, strict=True))
+
+    def report(self) -> Report:
+        """Return the report of all ranks. Every rank must call it."""
+        reports = []
+        for metric in self.metrics:
+            with self._ranks.holding_errors():
+                reports.append(metric.report())
+        self._ranks.raise_held_error()
+        return merge_reports(reports)
+
+    def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
+        """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""
+        if self._references is not None:
+            return {name: self._references.get(name, ()) for name in ids}
+        seen = {name: list(map(str, found)) for name in ids if (found := self._batch_references.get(name)) is not None}
+        gathered = {name: found for part in self._ranks.gather(seen) for name, found in part.items()}
+        return {name: gathered.get(name, ()) for name in ids}
+
+
+def _fresh_copy(metric: CaptionMetric, device: torch.device, ranks: Ranks) -> CaptionMetric:
+    copy = metric.clone()
+    assert isinstance(copy, CaptionMetric)
+    copy.reset()
+    # A one-device Trainer may run on a single rank of a job whose process group is still alive.
+    copy.sync_on_compute = ranks.several
+    return copy.to(device)

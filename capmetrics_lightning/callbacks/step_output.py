@@ -1,0 +1,72 @@
+"""Finding captions, ids and references in what a step returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import default_collate
+
+from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids, sample_name
+
+
+@dataclass(frozen=True)
+class StepOutput:
+    """The arguments of a metric's ``update``, as far as the step and its batch give them."""
+
+    captions: list[Any]
+    ids: list[str]
+    references: Any
+    videos: Any
+
+
+def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutput:
+    """Collect the fields, from ``generated`` first, then the step's ``outputs``, then the batch.
+
+    Captions and videos never come from the batch, where they would be the ground truth and the model's own features.
+
+    Args:
+        outputs: What the step returned.
+        generated: What the ``generate`` function returned, as a mapping, or None if there is no such function.
+        batch: The step's input.
+        source: Names the origin of the captions in errors.
+    """
+    returned = {**_fields(outputs), **_fields(generated)}
+    given = outputs if generated is None else generated
+    if _fields(given).get("captions") is None:
+        found = f"a dict with the keys {list(given)}" if isinstance(given, Mapping) else type(given).__name__
+        raise ValueError(
+            f"CaptionEvaluator found no captions: {source} returned {found}. Return "
+            "{'ids': ids, 'captions': captions} from the step, or give the callback a generate function."
+        )
+    ids = _first_given(returned.get("ids"), _fields(batch).get("ids"), _fields(batch).get("id"))
+    if ids is None:
+        raise ValueError(
+            f"CaptionEvaluator found no 'ids' in what {source} returned or in the batch. Return "
+            "{'ids': ids, 'captions': captions}: ids find the references and tell which clips a sampler has repeated."
+        )
+    references = _first_given(returned.get("references"), _fields(batch).get("references"))
+    return StepOutput(
+        as_list(returned["captions"], "'captions'", "caption"), check_ids(ids), references, returned.get("videos")
+    )
+
+
+def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:
+    """Catch transposed references in a square batch whose telltale tuples ``pin_memory`` has turned into lists."""
+    rows, size = step.references, len(step.ids)
+    if getattr(loader, "collate_fn", None) is not default_collate or not isinstance(rows, list) or size < 2:
+        return
+    fields = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, Sequence) else ()
+    is_square = len(rows) == size and all(isinstance(row, list) and len(row) == size for row in rows)
+    if is_square and any(field is rows for field in fields):
+        raise ValueError(
+            f"The references look transposed: those of {sample_name(0, step.ids)} would be {rows[0]!r:.160}. "
+            f"{TRANSPOSED_REMEDY}"
+        )
+
+
+def _fields(value: Any) -> Mapping[Any, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _first_given(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)

@@ -1,0 +1,161 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import wandb
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import WandbLogger
+from torch.utils.data import DataLoader, IterableDataset
+
+from capmetrics_lightning import CaptionEvaluator, Report, RougeL, collate_captions
+from tests.callbacks.scripted import (
+    METRICS,
+    PERFECT,
+    REFERENCES,
+    SAMPLES,
+    Scripted,
+    expected_report,
+    loader,
+    make_ddp_trainer,
+    make_trainer,
+)
+from tests.support.datasets import msrvtt_test, read_json
+from tests.support.wandb_run import OfflineRun
+
+
+class Shard(IterableDataset):
+    def __init__(self, samples):
+        self.samples = samples
+
+    def __iter__(self):
+        return iter(self.samples)
+
+
+def fit(rank, folder, precision):
+    evaluator = CaptionEvaluator(metrics=METRICS)
+    checkpoint = ModelCheckpoint(monitor="val/cider_d", mode="max")
+    trainer = make_ddp_trainer(folder, checkpoint, evaluator, max_epochs=2, precision=precision)
+    trainer.fit(Scripted([0]), loader(), loader(batch_size=2))
+    scores = {key: value.item() for key, value in trainer.callback_metrics.items()}
+    return evaluator.last_report, scores, checkpoint.best_model_score.item()
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-true"])
+def test_every_rank_logs_the_scores_of_one_process(three_ranks, tmp_path, precision):
+    (alone,) = make_trainer(tmp_path / "alone", CaptionEvaluator(metrics=METRICS)).validate(
+        Scripted(), loader(), verbose=False
+    )
+    for report, scores, best in three_ranks.run(fit, tmp_path, precision):
+        assert scores == alone
+        assert report.samples == expected_report().samples
+        assert (report.counts["scored"], report.counts["repeated"]) == (11, 1)
+        assert best == pytest.approx(expected_report(PERFECT).corpus["cider_d"], rel=1e-7)
+    assert len(list(tmp_path.glob("captions/*"))) == 4
+
+
+def validate_with_an_empty_rank(rank, folder):
+    evaluator = CaptionEvaluator(REFERENCES, METRICS)
+    shard = DataLoader(Shard([[], SAMPLES[:1], SAMPLES[1:]][rank]), batch_size=2, collate_fn=collate_captions)
+    make_ddp_trainer(folder, evaluator).validate(Scripted(), shard, verbose=False)
+    return evaluator.last_report
+
+
+def test_uneven_and_empty_ranks(three_ranks, tmp_path):
+    assert three_ranks.run(validate_with_an_empty_rank, tmp_path) == [expected_report()] * 3
+
+
+class FailsAfterGathering(RougeL):
+    def _count(self, corpus):
+        raise MemoryError("no room")
+
+
+def validate_with_a_fault(rank, folder, fault):
+    references = {"other": ["a"]} if (rank, fault) == (1, "update") else REFERENCES
+    first = FailsAfterGathering() if (rank, fault) == (1, "compute") else RougeL()
+    try:
+        make_ddp_trainer(folder, CaptionEvaluator(references, [first, "bleu"])).validate(Scripted(), loader())
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return "no error"
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("update", "ValueError: There are no references for sample 0 (id 'clip-1-é')"), ("compute", "MemoryError")],
+)
+def test_an_error_on_one_rank_is_raised_on_all(three_ranks, tmp_path, fault, message):
+    errors = three_ranks.run(validate_with_a_fault, tmp_path, fault)
+    assert errors[1].startswith(message)
+    assert errors[0] == errors[2] == f"RuntimeError: Caption evaluation failed on rank 1. {errors[1]}"
+
+
+def validate_on_rank_zero_alone(rank, folder):
+    evaluator = CaptionEvaluator(REFERENCES, METRICS)
+    if rank == 0:
+        make_trainer(folder, evaluator).validate(Scripted(), loader(), verbose=False)
+    return evaluator.last_report
+
+
+def test_a_one_device_trainer_waits_for_no_other_rank(three_ranks, tmp_path):
+    assert three_ranks.run(validate_on_rank_zero_alone, tmp_path) == [expected_report(), None, None]
+
+
+def validate_to_wandb(rank, folder, samples, metrics):
+    make = make_trainer if rank is None else make_ddp_trainer
+    trainer = make(folder, CaptionEvaluator(metrics=metrics), logger=WandbLogger(save_dir=folder, offline=True))
+    trainer.validate(Scripted(), loader(samples, batch_size=64), verbose=False)
+    wandb.finish()
+
+
+def assert_two_processes_log_like_one(two_ranks, folder, samples, metrics):
+    (folder / "one").mkdir()
+    (folder / "two").mkdir()
+    validate_to_wandb(None, folder / "one", samples, metrics)
+    two_ranks.run(validate_to_wandb, folder / "two", samples, metrics)
+    one, two = OfflineRun(folder / "one"), OfflineRun(folder / "two")
+    assert two.scores() == one.scores()
+    assert two.scores()["val/clips/scored"] == len(samples)
+    assert two.config["val/signature"] == one.config["val/signature"]
+    for table in ("val/followed_clips", "val/worst_clips"):
+        assert two.tables(table) == one.tables(table)
+        assert all(row["references"] for row in two.tables(table)[0])
+    return two.scores()
+
+
+def test_wandb_gets_the_same_from_two_processes(two_ranks, tmp_path):
+    assert_two_processes_log_like_one(two_ranks, tmp_path, SAMPLES, METRICS)
+
+
+@pytest.mark.parametrize("clips", [2990, pytest.param(2989, marks=pytest.mark.slow)])
+def test_msrvtt_on_two_processes(two_ranks, tmp_path, data, clips):
+    predictions, references = msrvtt_test(data)
+    samples = [{"ids": name, "captions": predictions[name], "references": references[name]} for name in predictions]
+    scores = assert_two_processes_log_like_one(two_ranks, tmp_path, samples[:clips], None)
+    if clips == len(samples):
+        published = read_json(data / "msrvtt/vidil_metric.json")
+        expected = [published["Bleu"][3], published["METEOR"], published["Rouge"], published["CIDEr"]]
+        logged = [scores[f"val/{key}"] for key in ("bleu_4", "meteor", "rouge_l", "cider_d")]
+        assert logged == pytest.approx(expected, abs=1e-7)
+
+
+LAUNCHER = """
+import sys
+from capmetrics_lightning import CaptionEvaluator
+from tests.callbacks.scripted import METRICS, REFERENCES, Scripted, loader, make_trainer
+
+if __name__ == "__main__":
+    evaluator = CaptionEvaluator(REFERENCES, METRICS)
+    make_trainer(".", evaluator, strategy=sys.argv[1], devices=2).fit(Scripted(), loader(), loader())
+"""
+
+
+@pytest.mark.parametrize("strategy", ["ddp_spawn", pytest.param("ddp", marks=pytest.mark.slow)])
+def test_processes_that_lightning_starts(tmp_path, strategy, pytestconfig, monkeypatch):
+    (tmp_path / "train.py").write_text(LAUNCHER)
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+    subprocess.run([sys.executable, "train.py", strategy], cwd=tmp_path, check=True, timeout=300)
+    (report,) = tmp_path.glob("captions/*.report.json")
+    (predictions,) = tmp_path.glob("captions/*.predictions.json")
+    assert Report.load(report).samples == expected_report().samples
+    assert len(json.loads(predictions.read_text())) == len(SAMPLES)

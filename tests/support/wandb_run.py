@@ -1,0 +1,65 @@
+"""Reads back what an offline W&B run wrote to disk."""
+
+import json
+import struct
+from pathlib import Path
+
+from wandb.proto.wandb_internal_pb2 import Record
+
+FILE_HEADER, BLOCK, CHUNK_HEADER = 7, 32768, 7
+WHOLE, LAST = 1, 4
+
+
+def read_records(path):
+    content, position, message = path.read_bytes(), FILE_HEADER, b""
+    while position + CHUNK_HEADER <= len(content):
+        left_in_block = BLOCK - position % BLOCK
+        if left_in_block < CHUNK_HEADER:
+            position += left_in_block
+            continue
+        _, length, kind = struct.unpack_from("<IHB", content, position)
+        position += CHUNK_HEADER + length
+        message += content[position - length : position]
+        if kind in (WHOLE, LAST):
+            yield Record.FromString(message)
+            message = b""
+
+
+def merge(into, items):
+    for item in items:
+        *parents, last = item.nested_key or [item.key]
+        node = into
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[last] = json.loads(item.value_json)
+    return into
+
+
+class OfflineRun:
+    """The one finished run below ``folder``."""
+
+    def __init__(self, folder):
+        (path,) = {path.resolve() for path in Path(folder).rglob("run-*.wandb")}
+        self.files = path.parent / "files"
+        self.history, self.config, self.summary = [], {}, {}
+        for record in read_records(path):
+            if record.HasField("history"):
+                self.history.append(merge({}, record.history.item))
+            merge(self.config, record.config.update)
+            merge(self.summary, record.summary.update)
+
+    def values(self, key):
+        return [row[key] for row in self.history if key in row]
+
+    def scores(self):
+        """Return the last value of every number logged for validation."""
+        return {
+            key: value
+            for row in self.history
+            for key, value in row.items()
+            if key.startswith("val") and isinstance(value, int | float)
+        }
+
+    def tables(self, key):
+        contents = [json.loads((self.files / entry["path"]).read_text()) for entry in self.values(key)]
+        return [[dict(zip(table["columns"], row, strict=True)) for row in table["data"]] for table in contents]

@@ -31,6 +31,8 @@ QUOTES = {
 }
 RESPELLED_SYMBOLS = {
     **dict.fromkeys("\x80¤₠€", "$"),
+    **dict.fromkeys("–—―\x96\x97", "--"),
+    **dict.fromkeys("…\x85", "..."),
     **{"£": "#", "¢": "cents", "¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"},
     **{"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"},
 }
@@ -39,7 +41,7 @@ ASCII_CASE_VARIANTS = "İıſ\u212a"
 
 _NAMED_BY_RULES = (
     *(SOFT_HYPHEN + SPACES + HYPHENS + ARABIC_SEPARATORS + SUPERSCRIPTS + SUBSCRIPTS + RAISED_AND_LOWERED_SIGNS),
-    *(ASCII_CASE_VARIANTS + "\x85⁄、"),
+    *(ASCII_CASE_VARIANTS + "⁄、"),
     *QUOTES,
     *RESPELLED_SYMBOLS,
 )

@@ -62,15 +62,15 @@ _UNCLOSED_DECLARATION = "<[!?][A-Za-z-][^>\n]*"
 
 _QUOTE_SPELLINGS = str.maketrans(characters.QUOTES)
 _SPACE_AND_PARENTHESIS_SPELLINGS = str.maketrans({" ": "\xa0", "(": "-lrb-", ")": "-rrb-"})
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&nbsp;": "", "&md;": "", "&mdash;": "", "&ndash;": ""}
+_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&nbsp;": "", "&md;": "--", "&mdash;": "--", "&ndash;": "--"}
 
 
-def _drop(_: str) -> str:
-    return ""
+def _always(token: str) -> Callable[[str], str]:
+    return lambda _: token
 
 
 def _remove_soft_hyphens(text: str) -> str:
-    return text.replace(SOFT_HYPHEN, "")
+    return text.replace(SOFT_HYPHEN, "") or "-"
 
 
 def _protect_spaces(text: str) -> str:
@@ -93,7 +93,7 @@ def _markup() -> list[Rule]:
     return [
         _rule(_TAG, respell=_protect_spaces),
         _rule(f"{_UNCLOSED_DECLARATION}>", respell=_protect_spaces, dead_end=_UNCLOSED_DECLARATION),
-        *(_rule(f"(?i:{entity})", respell=lambda _, text=text: text) for entity, text in _ENTITIES.items()),
+        *(_rule(f"(?i:{entity})", respell=_always(text)) for entity, text in _ENTITIES.items()),
         _rule("&(?:(?i:ht|tl|ur|lr|qc|ql|qr|odq|cdq)|#[0-9]+);"),
     ]
 
@@ -127,6 +127,7 @@ def _addresses() -> list[Rule]:
     double_width = "[\U00010000-\U0010ffff]"
     path = f"/(?:[^{never}]+{last}|{double_width})"
     www_label = f"[^{never}{{}}.!?,]"
+    # The range from "," to "_" rules out digits and capitals.
     bare_label = "[^ \t\n!\"$'(),-_`{|}]"
     mailbox = f"(?:<|(?i:&lt;))?[A-Za-z0-9][^{never}{{}}\xa0]*"
     mail_label = f"[^{never}{{}}\xa0.]+"
@@ -149,6 +150,7 @@ def _numbers() -> list[Rule]:
     separator = f"[.,:{SOFT_HYPHEN}{characters.ARABIC_SEPARATORS}]"
     gap = "[- \xa0]"
     area_code = rf"\([0-9]{{2,3}}\)[ \xa0]?|\+{{0,2}}(?:[0-9]{{2,4}}{gap})?[0-9]{{2,4}}{gap}"
+    # A date, a number, raised or lowered digits, a fraction, and three forms of a telephone number.
     return [
         _rule(f"{_DIGIT}{{1,2}}[-/]{_DIGIT}{{1,2}}[-/]{_DIGIT}{{2,4}}"),
         _rule(f"[-+]?{separator}?{_DIGIT}+(?:{separator}{_DIGIT}+)*", respell=_remove_soft_hyphens),
@@ -161,9 +163,14 @@ def _numbers() -> list[Rule]:
 
 
 def _abbreviations() -> list[Rule]:
+    full_stop = rf"\.{_SPACE}+"
     return [
+        # A single letter gives up its period where a sentence seems to end.
+        _rule("[A-Za-z]", before=f"{full_stop}(?:{word_lists.SENTENCE_OPENER}|{_TAG}){_SPACE}"),
         _rule(
-            "[A-Za-z]", before=rf"\.{_SPACE}+(?:{word_lists.SENTENCE_OPENER}|{_TAG}|{_UNCLOSED_DECLARATION}>){_SPACE}"
+            "[A-Za-z]",
+            before=f"{full_stop}{_UNCLOSED_DECLARATION}>{_SPACE}",
+            dead_end=f"[A-Za-z]{full_stop}{_UNCLOSED_DECLARATION}",
         ),
         _rule(rf"{word_lists.CLOSING_ABBREVIATION}\.", before=".."),
         _rule(rf"{word_lists.ABBREVIATION}\."),
@@ -195,21 +202,25 @@ def _compounds() -> list[Rule]:
 def _punctuation() -> list[Rule]:
     eye = "[-'<=>^x~]"
     return [
-        _rule("'", before="[A-Za-z][^ \t\n\xa0]", respell=_drop),
+        # An opening quote outweighs a clitic that letters follow: "it'sa" is "it" and "sa".
+        _rule("'", before="[A-Za-z][^ \t\n\xa0]"),
         _rule(f"{_CLITIC}|{_NEGATION}", respell=_plain_quotes),
         _rule(f"""''?|(?i:&apos;|&quot;)|[{"".join(characters.QUOTES)}]{{1,2}}""", respell=_plain_quotes),
+        # Emoticons, sideways and then upright.
         _rule(r"[<>]?[:;=][-'*o]?[()@DOP\[\\\]dp{|]", before="[^A-Za-z0-9]", respell=_protect_spaces_and_parentheses),
         _rule(
             rf"{eye}_{eye}|\((?:{eye}[._]?{eye}|['<=>^x~]-['<=>^x~`])\)",
             respell=_protect_spaces_and_parentheses,
         ),
-        _rule(r'"|\.{3,5}|\.(?:[ \xa0]\.){2,4}|-{1,4}(?!-)', respell=_drop),
+        _rule('"', respell=_always("''")),
+        _rule(r"\.{3,5}|\.(?:[ \xa0]\.){2,4}", respell=_always("...")),
+        _rule("-{2,4}", respell=_always("--")),
         _rule(r"[?!]+|\*+|(?:\\\*){1,3}|_+|#+|@+|-+|<<|>>"),
         _rule(
             f"[{re.escape(''.join(characters.RESPELLED_SYMBOLS))}]", respell=characters.RESPELLED_SYMBOLS.__getitem__
         ),
         _rule(f"[!-~⁄、{characters.SYMBOL}{characters.RAISED_AND_LOWERED_SIGNS}]"),
-        _rule(f"[{characters.SPACES}]+|.", respell=_drop),
+        _rule(f"[{characters.SPACES}]+|.", respell=_always("")),
     ]
 
 

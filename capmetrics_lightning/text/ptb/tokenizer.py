@@ -1,4 +1,4 @@
-"""Captions in, space-joined tokens out: each chunk between spaces is lexed once, wherever that is exact."""
+"""Captions in, space-joined tokens out: plain words skip the lexer, and other chunks between spaces meet it once."""
 
 import re
 import reprlib
@@ -15,7 +15,6 @@ _REACHES_ACROSS_SPACE = re.compile(
     "|".join(
         (
             r"\s",  # other white space, which rules also look across
-            r"\d\)?$",  # "3 1/2", "(12) 345 678"
             r"^\..",  # ". . .5"
             r"<[!?]|</?[A-Za-z][\w.:-]*$",  # "<a b>"
             rf"(?:{ABBREVIATION_BEFORE_NUMBER}|{ABBREVIATION_BEFORE_LIMITED})\.$",  # "no. 5", "PTY. Ltd"
@@ -24,6 +23,9 @@ _REACHES_ACROSS_SPACE = re.compile(
 )
 # "the letter A. The" loses the period that "the letter A." keeps.
 _ENDS_IN_INITIAL = re.compile(r"(?:^| )[a-z]\.$")
+# "3 1/2" and "(12) 345 678" are one token each.
+_SPACE_IN_NUMBER = re.compile(r" (?=\d)(?:(?<=\d )|(?<=\d\) ))")
+_LETTERS_AND_SPACES = re.compile("[A-Za-z][A-Za-z ]*")
 
 
 class _ChunkCache(dict[str, str]):
@@ -69,7 +71,6 @@ def ptb_tokenize(captions: Iterable[str]) -> list[str]:
             f"captions must be a list of strings, not the {type(captions).__name__} {reprlib.repr(captions)}. "
             "For one caption, pass [caption]."
         )
-    tokens_of = _CHUNKS.__getitem__
     tokenized: list[str] = []
     for caption in captions:
         if not isinstance(caption, str):
@@ -78,6 +79,27 @@ def ptb_tokenize(captions: Iterable[str]) -> list[str]:
                 f"{reprlib.repr(caption)}. Pass one string a caption: decode token ids and bytes, flatten nested "
                 'lists, and give "" for a missing caption.'
             )
-        tokens = " ".join(filter(None, map(tokens_of, caption.split(" "))))
-        tokenized.append(lex(caption) if _NEEDS_CONTEXT in tokens else tokens)
+        tokenized.append(_tokenize_plain(caption) or _tokenize_by_chunk(caption))
     return tokenized
+
+
+def _tokenize_plain(caption: str) -> str | None:
+    """Tokenize a caption that is ASCII words and commas up to its last chunk; give None for any other."""
+    text = caption.rstrip(" \n").replace(", ", " ")
+    words, _, last_chunk = text.rpartition(" ")
+    if "  " in text or not _LETTERS_AND_SPACES.fullmatch(words):
+        return None
+    words = words.lower()
+    # Each fused word (cannot, gonna, gotta, lemme...) holds one of these, and this is faster than a pattern.
+    if "nnot" in words or "nna" in words or "tta" in words or "mme" in words:
+        return None
+    last_tokens = _CHUNKS[last_chunk]
+    if last_tokens == _NEEDS_CONTEXT:
+        return None
+    return f"{words} {last_tokens}" if last_tokens else words
+
+
+def _tokenize_by_chunk(caption: str) -> str:
+    caption = caption.replace("\n", " ")
+    tokens = " ".join(filter(None, map(_CHUNKS.__getitem__, caption.split(" "))))
+    return lex(caption) if _NEEDS_CONTEXT in tokens or _SPACE_IN_NUMBER.search(caption) else tokens

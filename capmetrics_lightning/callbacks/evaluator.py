@@ -100,6 +100,13 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._publisher.history = History.from_state_dict(state_dict)
 
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        # Resuming inside a validation pass, Lightning starts the data anew but runs only as many batches as were
+        # left, and a score of that part would pass for the whole. With no progress on record, it runs them all.
+        progress = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_loop.val_loop.batch_progress")
+        if progress and progress["current"]["completed"] < progress["current"]["ready"]:
+            progress["current"] = dict.fromkeys(progress["current"], 0)
+
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
             raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")

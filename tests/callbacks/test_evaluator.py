@@ -4,7 +4,7 @@ import lightning.pytorch
 import pytest
 import pytorch_lightning
 import torch
-from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from capmetrics_lightning import CaptionEvaluator, CIDErD, Report
@@ -238,17 +238,21 @@ def test_resuming_keeps_the_best_scores(tmp_path):
     assert evaluator.state_dict()["best"]["val/cider_d"] == best
 
 
-def test_resuming_from_the_middle_of_a_pass_scores_every_clip(tmp_path):
-    def save(trainer, module, outputs, batch, batch_idx):
-        if batch_idx == 1:
-            trainer.save_checkpoint(tmp_path / "middle.ckpt")
+@pytest.mark.parametrize("interval", [1, 2, 3])
+def test_a_pass_that_was_killed_is_scored_whole_after_resuming(tmp_path, interval):
+    class Killed(Scripted):
+        def validation_step(self, batch, batch_idx):
+            if batch_idx == 3:
+                raise RuntimeError("killed")
+            return super().validation_step(batch, batch_idx)
 
-    saver = LambdaCallback(on_validation_batch_end=save)
-    make_trainer(tmp_path, saver, num_sanity_val_steps=0).fit(Scripted(), loader(), loader())
-    seen = []
-    trainer = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS), watcher(seen), max_epochs=2)
-    trainer.fit(Scripted(), loader(), loader(), ckpt_path=tmp_path / "middle.ckpt")
-    assert {scores.get("val/clips/scored") for scores in seen} == {11}
+    seen, options = [], {"val_check_interval": interval, "num_sanity_val_steps": 0, "max_epochs": 2}
+    callbacks = CaptionEvaluator(REFERENCES, METRICS), watcher(seen), OnExceptionCheckpoint(tmp_path, "killed")
+    with pytest.raises(RuntimeError, match="killed"):
+        make_trainer(tmp_path, *callbacks, **options).fit(Killed(), loader(), loader(batch_size=2))
+    trainer = make_trainer(tmp_path, *callbacks, **options)
+    trainer.fit(Scripted(), loader(), loader(batch_size=2), ckpt_path=tmp_path / "killed.ckpt")
+    assert [scores["val/clips/scored"] for scores in seen] == [11] * (2 * (3 // interval))
 
 
 def test_state_of_version_1_loads_and_a_later_one_is_refused():

@@ -18,8 +18,8 @@ PLAIN_WORDS = "a A dog The no Mr etc x cannot Gonna wanna gotta lemme gimme summ
 MODEL_OUTPUT = """<unk> <UNK> <pad> <s> </s> <eos> <|endoftext|> <|im_end|> <extra_id_0> <image> <br/> [CLS] [SEP] [PAD]
 [UNK] [unused1] ##ing ##s @@ ▁a Ġthe UNK -lrb- -RRB- ** ### ``` \\n &amp; &quot; &#39; :) ;-) :D 😀 ❤️ \ufffd"""
 PUNCTUATION = """. . . , , , ! ? ; : ... .. !! ?! - -- ' " ( ) [ ] / & % $ # * _ “ ” ‘ ’ — – … ° £ ½"""
-FRAGMENTS = """&apos; &APOS; &nbsp; &lt; &gt; &eacute; &mdash; <a <! <? b="c" b='c' /> http:// www. .com .net .c .jpg n't
-'s 're ^_^ (^ \\/ \\* ., .; (12) ++ -U.S"""
+FRAGMENTS = """&apos; &APOS; &nbsp; &lt; &gt; &eacute; &mdash; <a <! <? b="c" b='c' /> http:// www. .com .net .c .jpg
+n't 's 're ^_^ (^ \\/ \\* ., .; (12) ++ -U.S"""
 NON_ASCII = (
     "éÉßñøΣΣΩЖж中あ한कि\u0301\u02c2٣५\u066b²³₂⁺⁄⅛¼¢€¥§★、。，‚„‟‛‹›«»‘’“”–—…\u2010\u058aİıſ\u212a😀𠀀"
     "\0\t\n\r\x1c\x7f\x80\x85\x91\x92\x96\xa0\xad\u2003\u200b\u2028\u202f\u3000\ufeff"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from capmetrics_lightning.data.video import VideoError as VideoError
     from capmetrics_lightning.data.video import VideoSegment as VideoSegment
     from capmetrics_lightning.data.video import read_frames as read_frames
+    from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder as CLIPEncoder
     from capmetrics_lightning.metrics.base import CaptionMetric as CaptionMetric
     from capmetrics_lightning.metrics.evaluation import evaluate as evaluate
     from capmetrics_lightning.metrics.lexical.bleu import BLEU as BLEU
@@ -24,21 +25,38 @@ if TYPE_CHECKING:
     from capmetrics_lightning.metrics.lexical.meteor import METEOR as METEOR
     from capmetrics_lightning.metrics.lexical.meteor_2005 import METEOR2005 as METEOR2005
     from capmetrics_lightning.metrics.lexical.rouge_l import RougeL as RougeL
+    from capmetrics_lightning.metrics.lexical.rouge_n import RougeN as RougeN
+    from capmetrics_lightning.metrics.lexical.rouge_s import RougeS as RougeS
+    from capmetrics_lightning.metrics.lexical.rouge_w import RougeW as RougeW
     from capmetrics_lightning.metrics.report import Report as Report
+    from capmetrics_lightning.metrics.visual.clip_score import CLIPScore as CLIPScore
+    from capmetrics_lightning.metrics.visual.clip_score import RefCLIPScore as RefCLIPScore
+    from capmetrics_lightning.metrics.visual.emscore import EMScore as EMScore
+    from capmetrics_lightning.metrics.visual.emscore import EMScoreRef as EMScoreRef
+    from capmetrics_lightning.metrics.visual.pac_score import PACScore as PACScore
     from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
 
 _HOMES = {
     "BLEU": "metrics.lexical.bleu",
     "CIDErD": "metrics.lexical.cider",
     "CIDErPlain": "metrics.lexical.cider",
+    "CLIPEncoder": "encoders.clip.encoder",
+    "CLIPScore": "metrics.visual.clip_score",
     "CaptionEvaluator": "callbacks.evaluator",
     "CaptionMetric": "metrics.base",
     "DocumentFrequencies": "metrics.lexical.frequencies",
+    "EMScore": "metrics.visual.emscore",
+    "EMScoreRef": "metrics.visual.emscore",
     "METEOR": "metrics.lexical.meteor",
     "METEOR2005": "metrics.lexical.meteor_2005",
+    "PACScore": "metrics.visual.pac_score",
+    "RefCLIPScore": "metrics.visual.clip_score",
     "References": "data.references",
     "Report": "metrics.report",
     "RougeL": "metrics.lexical.rouge_l",
+    "RougeN": "metrics.lexical.rouge_n",
+    "RougeS": "metrics.lexical.rouge_s",
+    "RougeW": "metrics.lexical.rouge_w",
     "VideoError": "data.video",
     "VideoSegment": "data.video",
     "collate_captions": "data.collate",

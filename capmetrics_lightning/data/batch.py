@@ -24,11 +24,13 @@ class Batch:
         captions: One candidate a sample.
         ids: None where the caller gave none.
         references: Empty unless the metric needs references.
+        videos: As the caller gave them, for ``check_videos``; None unless the metric needs videos.
     """
 
     captions: list[str]
     ids: list[str] | None
     references: list[ClipReferences]
+    videos: Any = None
 
 
 def sample_name(position: int, ids: Sequence[str] | None) -> str:

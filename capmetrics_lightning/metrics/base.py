@@ -6,7 +6,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -66,7 +66,8 @@ class CaptionMetric(Metric):
     full_state_update: bool = False
 
     registry_name: ClassVar[str]
-    needs_references: ClassVar[bool] = True
+    needs_references: bool = True
+    needs_videos: ClassVar[bool] = False
 
     def __init__(
         self, *, name: str | None = None, settings: Mapping[str, Any] | None = None, identity: str = "", **kwargs: Any
@@ -205,6 +206,8 @@ class CaptionMetric(Metric):
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
         batch = check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
+        if self.needs_videos:
+            batch = replace(batch, videos=videos)
         size = len(batch.captions)
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
             measured = self._measure(batch) if size else Measured(self._not_a_number(0, 1))

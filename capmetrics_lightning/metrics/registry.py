@@ -12,8 +12,16 @@ METRICS = {
     "meteor": "lexical.meteor.METEOR",
     "meteor_2005": "lexical.meteor_2005.METEOR2005",
     "rouge_l": "lexical.rouge_l.RougeL",
+    "rouge_n": "lexical.rouge_n.RougeN",
+    "rouge_w": "lexical.rouge_w.RougeW",
+    "rouge_s": "lexical.rouge_s.RougeS",
     "cider_d": "lexical.cider.CIDErD",
     "cider_plain": "lexical.cider.CIDErPlain",
+    "clip_score": "visual.clip_score.CLIPScore",
+    "ref_clip_score": "visual.clip_score.RefCLIPScore",
+    "emscore": "visual.emscore.EMScore",
+    "emscore_ref": "visual.emscore.EMScoreRef",
+    "pac_score": "visual.pac_score.PACScore",
 }
 DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 

@@ -2,6 +2,8 @@
 
 import random
 
+import numpy as np
+
 SUBJECTS = ["a man", "A woman", "the dog", "two cats", "a child's robot", "someone at the café", "people"]
 ACTIONS = ["is running", "runs", "is slicing bread", "cuts a loaf", "plays the guitar", "isn't talking", "rides a bike"]
 PLACES = ["", "", "in a kitchen", "on the grass", "on a black-and-white stage", "(outdoors)", "with 3 1/2 friends"]
@@ -12,21 +14,28 @@ def sentence(generator, subject):
     return " ".join(filter(None, words)) + generator.choice(["", ".", "!"])
 
 
+def video(seed, number):
+    """Return uint8 ``[3, 3, 20, 28]``: three frames of coloured blocks."""
+    blocks = np.random.default_rng([seed, number]).integers(0, 256, (3, 3, 2, 2), dtype=np.uint8)
+    return blocks.repeat(10, axis=2).repeat(14, axis=3)
+
+
 def make_samples(count=11, seed=0):
-    """Return dicts with ``ids``, ``captions`` and one to five ``references``. The third caption is empty."""
+    """Return dicts with ``ids``, ``captions``, ``videos`` and one to five ``references``. The third caption is empty."""
     generator = random.Random(seed)
     samples = []
     for number in range(count):
         subjects = generator.sample(SUBJECTS, 2)
         references = [sentence(generator, generator.choice(subjects)) for _ in range(generator.randint(1, 5))]
         caption = "" if number == 2 else sentence(generator, subjects[0])
-        samples.append({"ids": f"clip-{number}-é", "captions": caption, "references": references})
+        texts = {"ids": f"clip-{number}-é", "captions": caption, "references": references}
+        samples.append({**texts, "videos": video(seed, number)})
     return samples
 
 
 def arguments(samples):
     """Return the keyword arguments of ``update`` for these samples."""
-    fields = {"preds": "captions", "target": "references", "ids": "ids"}
+    fields = {"preds": "captions", "target": "references", "ids": "ids", "videos": "videos"}
     return {argument: [sample[field] for sample in samples] for argument, field in fields.items()}
 
 

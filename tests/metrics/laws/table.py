@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
+from tests.support.tiny_clip import TINY_CLIP
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,16 @@ TABLE = {
     "meteor": Row(other={"tokenizer": "none"}),
     "meteor_2005": Row(other={"tokenizer": "none"}),
     "rouge_l": Row(other={"beta": 1.0}),
+    "rouge_n": Row(other={"n": 1}, options={"name": "rouge_n"}),
+    "rouge_w": Row(other={"exponent": 2}),
+    "rouge_s": Row(other={"max_skip": 1}),
     "cider_d": Row(other={"sigma": 2.0}),
     "cider_plain": Row(other={"tokenizer": str.split}),
+    "clip_score": Row(other={"middle": True}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "ref_clip_score": Row(other={"prefix": ""}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
 }
 
 every_metric = pytest.mark.parametrize("name", TABLE)

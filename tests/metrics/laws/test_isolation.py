@@ -65,7 +65,7 @@ def test_a_text_is_tokenized_once_for_all_metrics_and_epochs():
 
 
 @every_metric
-@pytest.mark.parametrize("field", ["captions", "references"])
+@pytest.mark.parametrize("field", ["captions", "references", "videos"])
 def test_caches_go_by_content_and_not_by_id(name, field):
     metric = make(name)
     metric.score(**arguments(SAMPLES))

@@ -1,0 +1,1 @@
+"""CLIP, from open_clip or transformers."""

@@ -1,0 +1,121 @@
+"""What the encoder needs from a CLIP model, whichever library it comes from."""
+
+import hashlib
+import html
+import importlib
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from capmetrics_lightning.encoders.clip.pixels import Preprocessing
+
+# Either library would turn its own spelling of these into a real start or end token.
+_MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)
+_PROBE = "two dogs run on the grass, 3 times!"
+
+
+def require(module: str) -> Any:
+    """Import a package of the ``clip`` extra."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"This CLIP model needs the package {error.name}. Install it with: pip install 'capmetrics-lightning[clip]'"
+        ) from error
+
+
+@dataclass(eq=False)
+class Backbone(ABC):
+    """A model that belongs to this library, with its tokenizer and preprocessing.
+
+    Attributes:
+        label: Names the model in signatures. It holds no path, since paths differ between machines.
+    """
+
+    model: Any
+    tokenizer: Any
+    label: str
+    preprocessing: Preprocessing
+    context_length: int
+    vocabulary_size: int
+    start_token: int
+    end_token: int
+
+    def __post_init__(self) -> None:
+        self.model.to("cpu", torch.float32).eval().requires_grad_(False)
+        self._fix_text = require("ftfy").fix_text
+        self.width = self._probe()
+
+    @abstractmethod
+    def image_features(self, pixels: Tensor) -> Tensor:
+        """Return projected features ``[images, width]``."""
+
+    @abstractmethod
+    def token_features(self, tokens: Tensor) -> Tensor:
+        """Return projected features ``[texts, length, width]`` for rows of any length up to the context's."""
+
+    @abstractmethod
+    def _word_tokens(self, text: str) -> list[int]:
+        """Tokenize without start token, end token or truncation."""
+
+    @abstractmethod
+    def _own_sentence_features(self, text: str) -> Tensor:
+        """Return ``[1, width]`` by the library's own tokenizer call and pooling."""
+
+    def tokenize(self, text: str) -> tuple[list[int], bool]:
+        """Return the tokens from start to end, and whether words were cut to fit."""
+        # OpenAI's tokenizer cleans text in this way, and that of transformers does not.
+        cleaned = html.unescape(html.unescape(self._fix_text(text)))
+        tokens = self._word_tokens(_MARKER.sub("< ", " ".join(cleaned.split())))
+        words = [token for token in tokens if token not in (self.start_token, self.end_token)]
+        room = self.context_length - 2
+        return [self.start_token, *words[:room], self.end_token], len(words) > room
+
+    @cached_property
+    def untrained_layer(self) -> str | None:
+        """Name a normalisation layer that is still as it was initialised, which no trained model has."""
+        for name, layer in self.model.named_modules():
+            is_norm = isinstance(layer, nn.LayerNorm | nn.BatchNorm2d) and layer.weight is not None
+            if is_norm and (layer.weight == 1).all() and (layer.bias is None or not layer.bias.any()):
+                return str(name)
+        return None
+
+    @cached_property
+    def signature(self) -> dict[str, str]:
+        """What tells this model from others."""
+        digest = hashlib.sha256(repr(self.preprocessing).encode())
+        for _, weights in sorted(self.model.state_dict().items()):
+            digest.update(weights.cpu().contiguous().numpy().data)
+        quick = any("QuickGELU" in type(layer).__name__ for layer in self.model.modules())
+        return {
+            "model": self.label,
+            "checksum": digest.hexdigest()[:16],
+            "activation": "quick_gelu" if quick else "gelu",
+        }
+
+    @cached_property
+    def image_fingerprint(self) -> str:
+        """Covers all that image features depend on, such as the number of heads, which the weights do not show."""
+        options = [
+            (type(layer).__name__, [item for item in vars(layer).items() if isinstance(item[1], int | float)])
+            for layer in self.model.modules()
+        ]
+        return hashlib.sha256(repr((self.signature["checksum"], options)).encode()).hexdigest()
+
+    def _probe(self) -> int:
+        """Check that the end token's features, without padding, are the library's sentence features."""
+        tokens = torch.tensor([self.tokenize(_PROBE)[0]], dtype=torch.int64, device="cpu")
+        ours, theirs = self.token_features(tokens)[:, -1], self._own_sentence_features(_PROBE)
+        if not theirs.isfinite().all():
+            raise ValueError(f"The model {self.label} gives features that are not finite. Its weights are damaged.")
+        if ours.shape != theirs.shape or (ours - theirs).norm() > 1e-3 * theirs.norm():
+            raise ValueError(
+                f"The model {self.label} does not take a sentence's features from its end token under a causal mask, "
+                "or the tokenizer belongs to another model. Use a model with CLIP's own kind of text tower."
+            )
+        return ours.shape[1]

@@ -1,0 +1,157 @@
+"""CLIP models of open_clip."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.encoders.clip.backbone import Backbone, require
+from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+
+# OpenAI's checkpoints keep these settings among the weights.
+_NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
+
+
+class OpenClipBackbone(Backbone):
+    def image_features(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.model.encode_image(pixels)
+        return features
+
+    def token_features(self, tokens: Tensor) -> Tensor:
+        # The model's own methods insist on the full context, most of which is padding for a caption.
+        tower, length = getattr(self.model, "text", self.model), tokens.shape[1]
+        hidden = tower.token_embedding(tokens) + tower.positional_embedding[:length]
+        features: Tensor = tower.ln_final(tower.transformer(hidden, attn_mask=tower.attn_mask[:length, :length]))
+        projection = tower.text_projection
+        if projection is not None:
+            features = projection(features) if isinstance(projection, nn.Module) else features @ projection
+        return features
+
+    def _word_tokens(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text))
+
+    def _own_sentence_features(self, text: str) -> Tensor:
+        features: Tensor = self.model.encode_text(self.tokenizer([text], context_length=self.context_length))
+        return features
+
+
+def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
+    """Take over a model. Without a tokenizer, it gets OpenAI's."""
+    open_clip = require("open_clip")
+    tower = getattr(model, "text", model)
+    if tokenizer is None:
+        tokenizer = open_clip.SimpleTokenizer()
+    if not (
+        isinstance(model, open_clip.CLIP | open_clip.CustomTextCLIP)
+        and isinstance(tokenizer, open_clip.SimpleTokenizer)
+        and getattr(tower, "attn_mask", None) is not None
+    ):
+        raise ValueError(
+            f"The model {label} lacks CLIP's own causal text tower or its tokenizer, as SigLIP, CoCa and the "
+            "multilingual models do. Use a model such as 'ViT-B-32:openai'."
+        )
+    if tokenizer.vocab_size != tower.token_embedding.num_embeddings:
+        raise ValueError(
+            f"The model {label} has {tower.token_embedding.num_embeddings} tokens and the tokenizer has "
+            f"{tokenizer.vocab_size}. Pass the model's own as CLIPEncoder(model, tokenizer=...)."
+        )
+    return OpenClipBackbone(
+        model,
+        tokenizer,
+        label,
+        _preprocessing(model.visual, label),
+        context_length=len(tower.positional_embedding),
+        vocabulary_size=tokenizer.vocab_size,
+        start_token=tokenizer.sot_token_id,
+        end_token=tokenizer.eot_token_id,
+    )
+
+
+def load_repository(name: str, label: str) -> Backbone:
+    """Load ``hf-hub:organisation/name`` or ``local-dir:folder``."""
+    open_clip = require("open_clip")
+    return adopt(open_clip.create_model(name, require_pretrained=True), open_clip.get_tokenizer(name), label)
+
+
+def load_published(architecture: str, tag: str) -> Backbone:
+    """Load the weights that open_clip knows by this tag."""
+    open_clip = require("open_clip")
+    _configuration(architecture)
+    published = open_clip.get_pretrained_cfg(architecture, tag)
+    if not published:
+        raise ValueError(
+            f"{tag!r} is neither a file nor a tag of {architecture}. Its tags are: "
+            f"{', '.join(open_clip.list_pretrained_tags_by_model(architecture)) or 'none'}."
+        )
+    # On a mismatch open_clip only warns, and keeps the wrong activation.
+    quick_gelu = published.get("quick_gelu", False)
+    model = open_clip.create_model(architecture, tag, force_quick_gelu=quick_gelu, require_pretrained=True)
+    return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture}:{tag}")
+
+
+def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> Backbone:
+    """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
+    open_clip = require("open_clip")
+    configuration = _configuration(architecture)
+    if quick_gelu is None and not configuration.get("quick_gelu"):
+        raise ValueError(
+            f"{path} does not say which activation its weights were trained with, and the wrong one changes every "
+            "score. Pass CLIPEncoder(..., quick_gelu=True) for OpenAI's weights and those tuned from them, or "
+            "quick_gelu=False for most others."
+        )
+    if quick_gelu is not None:
+        configuration["quick_gelu"] = quick_gelu
+    weights = _read_weights(path)
+    model_class = open_clip.CustomTextCLIP if configuration.pop("custom_text", False) else open_clip.CLIP
+    model = model_class(**configuration)
+    try:
+        model.load_state_dict(weights, strict=True)
+    except RuntimeError as error:
+        raise ValueError(f"{path} does not hold exactly the weights of {architecture}. {error!s:.600}") from error
+    return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
+
+
+def _configuration(architecture: str) -> dict[str, Any]:
+    configuration: dict[str, Any] | None = require("open_clip").get_model_config(architecture)
+    if configuration is None:
+        raise ValueError(f"open_clip has no architecture {architecture!r}. See open_clip.list_models().")
+    return configuration
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    content: Any
+    try:
+        if path.suffix == ".safetensors":
+            content = load_file(path)
+        else:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        weights = {name.removeprefix("module."): value for name, value in content.get("state_dict", content).items()}
+    except Exception as error:
+        raise ValueError(
+            f"{path} is damaged or holds more than tensors, and is not unpickled because that can run code. If you "
+            "trust it, save its weights alone: torch.save(torch.load(path, weights_only=False)['state_dict'], new), "
+            "or torch.save(torch.jit.load(path).state_dict(), new) for one of OpenAI's TorchScript archives."
+        ) from error
+    adapters = [name for name in weights if "lora" in name.lower()]
+    if adapters:
+        raise ValueError(
+            f"{path} holds LoRA matrices ({some(adapters, 2)}), as PAC-S++ does. The file does not say which of them "
+            "its other weights include already, and adding one twice changes every score. Merge them with the code "
+            "that trained them, and save the plain weights."
+        )
+    return {name: value for name, value in weights.items() if name not in _NOT_WEIGHTS}
+
+
+def _preprocessing(tower: Any, label: str) -> Preprocessing:
+    options = getattr(tower, "preprocess_cfg", {})
+    height, width = (tower.image_size,) * 2 if isinstance(tower.image_size, int) else tower.image_size
+    resizing = options.get("interpolation", "bicubic"), options.get("resize_mode", "shortest")
+    if height != width or resizing != ("bicubic", "shortest"):
+        raise ValueError(
+            f"The model {label} wants images of {height} by {width}, resized as {resizing}. Only CLIP's bicubic resize "
+            "with a square crop is supported. Use a model such as 'ViT-B-32:openai'."
+        )
+    return Preprocessing(height, tuple(options.get("mean") or OPENAI_MEAN), tuple(options.get("std") or OPENAI_STD))

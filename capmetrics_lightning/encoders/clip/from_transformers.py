@@ -1,0 +1,101 @@
+"""CLIP models of transformers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.encoders.clip.backbone import Backbone, require
+from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+
+
+class TransformersBackbone(Backbone):
+    def image_features(self, pixels: Tensor) -> Tensor:
+        pooled = self.model.vision_model(pixel_values=pixels).pooler_output
+        features: Tensor = self.model.visual_projection(pooled)
+        return features
+
+    def token_features(self, tokens: Tensor) -> Tensor:
+        features: Tensor = self.model.text_projection(self.model.text_model(input_ids=tokens).last_hidden_state)
+        return features
+
+    def _word_tokens(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, truncation=False, verbose=False)["input_ids"])
+
+    def _own_sentence_features(self, text: str) -> Tensor:
+        tokens = self.tokenizer([text], truncation=True, max_length=self.context_length, return_tensors="pt")
+        output = self.model.get_text_features(input_ids=tokens["input_ids"])
+        # Version 4 returns a tensor, and version 5 an object.
+        features: Tensor = getattr(output, "pooler_output", output)
+        return features
+
+
+def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
+    """Take over a model. Without a tokenizer, it gets the one of the place it was loaded from."""
+    transformers = require("transformers")
+    if not isinstance(model, transformers.CLIPModel):
+        raise TypeError(f"A model of transformers must be a CLIPModel, with both towers, not {type(model).__name__}.")
+    remedy = "Save the tokenizer beside the model, or pass CLIPEncoder(model, tokenizer=...) with a loaded model."
+    if tokenizer is None:
+        if not model.name_or_path:
+            raise ValueError(f"The model {label} has no tokenizer. {remedy}")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+    text = model.config.text_config
+    # A folder without tokenizer files gives a vocabulary of two tokens and no error.
+    if len(tokenizer) != text.vocab_size:
+        raise ValueError(f"The model {label} has {text.vocab_size} tokens and its tokenizer {len(tokenizer)}. {remedy}")
+    return TransformersBackbone(
+        model,
+        tokenizer,
+        label,
+        _preprocessing(model, label),
+        context_length=text.max_position_embeddings,
+        vocabulary_size=text.vocab_size,
+        start_token=tokenizer.bos_token_id,
+        end_token=tokenizer.eos_token_id,
+    )
+
+
+def load(name: str, label: str) -> Backbone:
+    """Load a repository of the hub or a folder. Every weight must be there, and no other."""
+    transformers = require("transformers")
+    kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
+    if kind != "clip":
+        raise ValueError(f"{name} is a {kind!r} model. Use a CLIP model, such as 'openai/clip-vit-base-patch32'.")
+    model, report = transformers.CLIPModel.from_pretrained(
+        name, dtype=torch.float32, weights_only=True, output_loading_info=True
+    )
+    # transformers fills missing weights with random numbers.
+    for problem in ("missing", "mismatched", "unexpected"):
+        names = sorted(str(key) for key in report[f"{problem}_keys"] if "position_ids" not in str(key))
+        if names:
+            raise ValueError(
+                f"{name} has {len(names)} {problem} weights: {some(names, 3)}. Save the whole model again."
+            )
+    return adopt(model, None, label)
+
+
+def _preprocessing(model: Any, label: str) -> Preprocessing:
+    size, options = model.config.vision_config.image_size, {}
+    if model.name_or_path:
+        reader = require("transformers.image_processing_base").ImageProcessingMixin
+        try:
+            options = reader.get_image_processor_dict(model.name_or_path)[0]
+        except OSError:
+            # A model saved without its processor is taken to have CLIP's usual one.
+            options = {}
+    usual = {
+        "size": (size, {"shortest_edge": size}),
+        "resample": (3,),
+        **dict.fromkeys(("do_resize", "do_center_crop", "do_rescale", "do_normalize"), (True,)),
+    }
+    for option, accepted in usual.items():
+        if option in options and options[option] not in accepted:
+            raise ValueError(
+                f"The image processor of {label} has {option}={options[option]!r}. Only CLIP's bicubic resize to "
+                f"{size} with a square crop is supported. Use a model such as 'openai/clip-vit-base-patch32'."
+            )
+    return Preprocessing(
+        size, tuple(options.get("image_mean", OPENAI_MEAN)), tuple(options.get("image_std", OPENAI_STD))
+    )

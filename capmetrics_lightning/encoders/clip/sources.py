@@ -1,0 +1,106 @@
+"""Where a model comes from: a name from which it can be loaded again, or a module that the user holds."""
+
+import copy
+import os
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
+from capmetrics_lightning.encoders.clip.backbone import Backbone
+
+_FORMS = (
+    "open_clip's 'ARCHITECTURE:TAG', 'ARCHITECTURE:FILE' or 'hf-hub:ORGANISATION/NAME', transformers' "
+    "'ORGANISATION/NAME', a folder saved by either, or a loaded model"
+)
+
+
+@dataclass(frozen=True)
+class Named:
+    """``path`` is the folder or the file of weights, if the model is local."""
+
+    name: str
+    path: Path | None = None
+    quick_gelu: bool | None = None
+
+    def key(self) -> Hashable:
+        """Equal for sources that give the same model, and different once a local file is rewritten."""
+        if self.path is None:
+            return self
+        files = sorted(filter(Path.is_file, self.path.iterdir())) if self.path.is_dir() else [self.path]
+        return self, *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+
+    def load(self) -> Backbone:
+        if self.path is None:
+            if self.name.startswith("hf-hub:"):
+                return from_open_clip.load_repository(self.name, self.name)
+            if ":" in self.name:
+                return from_open_clip.load_published(*self.name.split(":", 1))
+            return from_transformers.load(self.name, self.name)
+        if self.name:
+            return from_open_clip.load_checkpoint(self.name, self.path, self.quick_gelu)
+        if (self.path / "open_clip_config.json").is_file():
+            return from_open_clip.load_repository(f"local-dir:{self.path}", "open_clip folder")
+        return from_transformers.load(str(self.path), "transformers folder")
+
+    def has_changed(self, backbone: Backbone) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """The user's model is only ever read. Scores come from a copy, which can be cast, frozen and moved."""
+
+    model: nn.Module
+    tokenizer: Any
+
+    def key(self) -> Hashable:
+        return id(self.model), id(self.tokenizer)
+
+    def load(self) -> Backbone:
+        libraries = {base.__module__.partition(".")[0] for base in type(self.model).__mro__}
+        for library, adopt in (("open_clip", from_open_clip.adopt), ("transformers", from_transformers.adopt)):
+            if library in libraries:
+                return adopt(copy.deepcopy(self.model), self.tokenizer, f"{library} module")
+        raise TypeError(
+            f"A {type(self.model).__name__} is not a CLIP model of open_clip or transformers. If it wraps one, as "
+            "torch.compile and DistributedDataParallel do, pass the model inside."
+        )
+
+    def has_changed(self, backbone: Backbone) -> bool:
+        # Version counters miss writes through .data, which is how moving averages are kept, so values are compared.
+        theirs, ours = self.model.state_dict(), backbone.model.state_dict()
+        return theirs.keys() != ours.keys() or not all(
+            torch.equal(weights, theirs[name].to(weights)) for name, weights in ours.items()
+        )
+
+
+def find_source(model: Any, tokenizer: Any, quick_gelu: bool | None) -> Named | Held:
+    """Make sense of the ``model=`` option."""
+    source = Held(model, tokenizer) if isinstance(model, nn.Module) else _named(model, quick_gelu)
+    if tokenizer is not None and isinstance(source, Named):
+        raise ValueError("tokenizer= goes with a loaded model. One that is given by name brings its own.")
+    if quick_gelu is not None and not (isinstance(source, Named) and source.quick_gelu is not None):
+        raise ValueError("quick_gelu= goes with 'ARCHITECTURE:FILE'. Other models know their activation.")
+    return source
+
+
+def _named(model: Any, quick_gelu: bool | None) -> Named:
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"model must be {_FORMS}, not {model!r:.80}.")
+    name = os.fspath(model).removeprefix("local-dir:")
+    path = Path(name).expanduser()
+    if name and path.is_dir():
+        return Named("", path.resolve())
+    if isinstance(model, str) and not path.is_file():
+        architecture, colon, weights = name.partition(":")
+        if colon and Path(weights).expanduser().is_file():
+            return Named(architecture, Path(weights).expanduser().resolve(), quick_gelu)
+        if colon or (name.count("/") == 1 and not name.startswith(("/", ".", "~"))):
+            # A tag knows its activation, so both spellings of an architecture name one model.
+            return Named(name.replace("-quickgelu:", ":"))
+    raise ValueError(f"{name!r} is not a folder and names no model with weights. model must be {_FORMS}.")

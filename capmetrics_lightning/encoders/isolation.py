@@ -1,0 +1,57 @@
+"""Keeping the settings of a training run out of a backbone, and a backbone out of the run's random numbers."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@contextmanager
+def plain_float32(device: torch.device) -> Iterator[None]:
+    """Compute in full float32 without gradients, and make ordinary tensors that can outlive inference mode."""
+    with ExitStack() as stack:
+        # Leaving inference mode turns gradients on, so the order matters.
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        for kind in {"cpu", device.type}:
+            if torch.amp.is_autocast_available(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        _turn_off_reduced_precision(stack)
+        yield
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Build a model in float32 on the CPU, leaving the global random state as it was."""
+    cpu = torch.device("cpu")
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with cpu, torch.random.fork_rng(devices=[]), plain_float32(cpu):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def _turn_off_reduced_precision(stack: ExitStack) -> None:
+    """TF32 keeps ten bits of a number, and torch uses it for convolutions on a GPU unless told otherwise."""
+    backends: Any = torch.backends
+    if hasattr(backends.cudnn, "conv"):
+        switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]
+        for operation in switches:
+            stack.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+    else:
+        stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+        backends.cudnn.allow_tf32 = False
+        switches = []
+    # The older switch has to agree with those of torch 2.9. It cannot be read once the user has set these.
+    with suppress(RuntimeError):
+        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+    for operation in switches:
+        operation.fp32_precision = "ieee"

@@ -1,0 +1,1 @@
+"""Metrics that compare a caption with the video itself."""

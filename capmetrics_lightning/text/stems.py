@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
+# Every suffix that Snowball removes ends in one of these. The stemmer is slow, and many words need not meet it.
+_SNOWBALL_ENDINGS = ("s", "e", "y", "i", "ed", "ing", "al", "ful", "ll", "er", "ator", "ion", "ism", "ic", "ant", "ent")
+
 
 def snowball_stems(words: Iterable[str]) -> list[str]:
-    """Return the stems by the Snowball English algorithm as it was before version 3, which Meteor 1.5 has.
+    """Return the stems of lower-case words by Snowball English as it was before version 3, which Meteor 1.5 has.
 
     >>> snowball_stems(["riding", "added", "university"])
     ['ride', 'ad', 'univers']
@@ -13,7 +16,7 @@ def snowball_stems(words: Iterable[str]) -> list[str]:
     from snowballstemmer.english_stemmer import EnglishStemmer
 
     stemmer = EnglishStemmer()
-    return [stemmer.stemWord(word) for word in words]
+    return [stemmer.stemWord(word) if word.endswith(_SNOWBALL_ENDINGS) or "'" in word else word for word in words]
 
 
 def require_old_snowball() -> None:

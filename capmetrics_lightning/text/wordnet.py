@@ -14,6 +14,7 @@ _ENDINGS = (
     *(("ies", "y"), ("es", "e"), ("es", ""), ("ed", "e"), ("ed", ""), ("ing", "e"), ("ing", "")),
     *(("er", ""), ("est", ""), ("er", "e"), ("est", "e")),
 )
+_ANY_ENDING = tuple(ending for ending, _ in _ENDINGS)
 
 
 class WordNet:
@@ -52,7 +53,7 @@ class WordNet:
     def _base_entry(self, word: str) -> int:
         if word in self._entry_of_bases:
             return self._entry_of_bases[word]
-        if len(word) > 2 and not word.endswith("ss"):
+        if len(word) > 2 and word.endswith(_ANY_ENDING) and not word.endswith("ss"):
             for ending, replacement in _ENDINGS:
                 if word.endswith(ending) and (base := word[: -len(ending)] + replacement) in self._entry_of_word:
                     return self._entry_of_word[base]

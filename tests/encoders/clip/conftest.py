@@ -1,0 +1,25 @@
+import pytest
+
+from capmetrics_lightning.encoders.clip.from_open_clip import OpenClipBackbone
+from tests.support.tiny_clip import seeded_clip
+
+
+@pytest.fixture
+def model():
+    """A new module, so that nothing has been cached for it."""
+    return seeded_clip()
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The shapes of the batches that open_clip backbones are given. Clear it after the probe of their loading."""
+    shapes = {"image_features": [], "token_features": []}
+    for method, calls in shapes.items():
+        original = getattr(OpenClipBackbone, method)
+
+        def recording(self, batch, original=original, calls=calls):
+            calls.append(tuple(batch.shape))
+            return original(self, batch)
+
+        monkeypatch.setattr(OpenClipBackbone, method, recording)
+    return shapes

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ngrams import NgramCounts, NgramIndex, count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 
@@ -32,3 +32,15 @@ def f_measure(precision: Tensor, recall: Tensor, beta: float) -> Tensor:
     """Return the harmonic mean in which recall counts ``beta`` times as much as precision; 0 where both are 0."""
     denominator = recall + beta**2 * precision
     return torch.where(denominator > 0, (1 + beta**2) * precision * recall / denominator, 0)
+
+
+def reference_overlaps(ngrams: NgramCounts, clips: Tensor, index: NgramIndex, order: int | None = None) -> Tensor:
+    """Count the n-grams that each reference shares with the one candidate of its clip, of one order or of all."""
+    matches = index.match(ngrams, clips)
+    rows, entries = matches.shared, matches.entries
+    if order is not None:
+        wanted = ngrams.orders.index_select(0, rows) == order - 1
+        rows, entries = rows[wanted], entries[wanted]
+    owners, references, counts = index.postings(entries)
+    shared = ngrams.counts.index_select(0, rows.index_select(0, owners)).minimum(counts)
+    return sum_by(references.long(), shared, len(index.layout.lengths))

@@ -1,6 +1,7 @@
 """What metrics over tokenized text share."""
 
 import struct
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, TypeVar
@@ -102,9 +103,9 @@ class CountingMetric(TokenizedMetric):
 
     word_separator: ClassVar[str | None] = None
 
+    @abstractmethod
     def _count(self, corpus: Corpus) -> Tensor:
         """Return the statistics, ``[samples, columns]``."""
-        raise NotImplementedError
 
     def _measure(self, batch: Batch) -> Measured:
         tokenized = self.tokenizer(batch.captions)

@@ -1,0 +1,56 @@
+"""ROUGE-N."""
+
+from typing import Any
+
+from torch import Tensor
+
+from capmetrics_lightning.kernels.ngrams import count_ngrams
+from capmetrics_lightning.kernels.overlap import reference_overlaps
+from capmetrics_lightning.kernels.reference_set import ReferenceLayout
+from capmetrics_lightning.metrics.lexical.base import Corpus
+from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+
+
+class RougeN(PairwiseRouge):
+    """ROUGE-N (Lin, 2004), from 0 to 1: the share of a reference's n-grams that the caption has.
+
+    The best reference counts, and the corpus score is the mean. There is no stemming and no jackknifing. The paper
+    defines it as a recall; ``measure="f"`` gives what the ``rouge-score`` package reports for the same tokens.
+
+    Args:
+        n: The length of the n-grams, from 1 to 9.
+        measure: ``"recall"``, ``"precision"`` or ``"f"``.
+        beta: How many times more recall counts than precision in the F-measure.
+        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        name: Replaces the key, which is ``rouge_1``, ``rouge_2`` and so on.
+
+    Example:
+        >>> RougeN(n=2).score(["police kill the gunman"], [["police killed the gunman"]])
+        {'rouge_2': tensor([0.3333], dtype=torch.float64)}
+    """
+
+    registry_name = "rouge_n"
+
+    def __init__(
+        self,
+        *,
+        n: int = 2,
+        measure: Measure = "recall",
+        beta: float = 1.0,
+        tokenizer: TokenizerChoice = "ptb",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = {"n": whole_number("n", n, 1, 9)}
+        name = f"rouge_{n}" if name is None else name
+        super().__init__(measure=measure, beta=beta, settings=settings, tokenizer=tokenizer, name=name, **kwargs)
+        self.n = n
+
+    def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
+        index = corpus.ngram_index(self.n)
+        return reference_overlaps(count_ngrams(corpus.candidates, self.n), corpus.clips, index, self.n), index.layout
+
+    def _sizes(self, lengths: Tensor) -> Tensor:
+        return lengths - (self.n - 1)

@@ -17,6 +17,15 @@ def extend_keys(keys: Tensor, words: Tensor) -> Tensor:
     return torch.add(words, keys, alpha=_ROLL)
 
 
+def ngram_keys(ngrams: Ragged) -> Tensor:
+    """Return the key of each whole row of word hashes."""
+    keys = torch.zeros_like(ngrams.lengths)
+    for position in range(int(ngrams.lengths.max()) if len(ngrams) else 0):
+        long_enough = ngrams.lengths > position
+        keys[long_enough] = extend_keys(keys[long_enough], ngrams.values[ngrams.starts[long_enough] + position])
+    return keys
+
+
 @dataclass(frozen=True)
 class NgramCounts:
     """One row for each distinct n-gram of each sentence, sorted by key and then by sentence.

@@ -4,7 +4,7 @@ Saved frequency tables hold these numbers: changing the hash needs a new version
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from capmetrics_lightning.data.memory_cache import MemoryCache
@@ -34,9 +34,14 @@ _hash_word = _WordHashes().__getitem__
 _hashed_clips: MemoryCache[tuple[str, str | None, int], bytes] = MemoryCache(2**28, lambda _, clip: 300 + len(clip))
 
 
+def hash_words(words: Iterable[str]) -> bytes:
+    """Return the words as int64 bytes."""
+    return b"".join(map(_hash_word, words))
+
+
 def hash_sentences(tokenized: Sequence[str], separator: str | None = None) -> list[bytes]:
     """Return the words of each sentence as int64 bytes. ``separator`` is that of ``str.split``."""
-    return [b"".join(map(_hash_word, sentence.split(separator))) for sentence in tokenized]
+    return [hash_words(sentence.split(separator)) for sentence in tokenized]
 
 
 def hash_clip(tokenized: Sequence[str], separator: str | None = None) -> bytes:

@@ -6,20 +6,22 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from capmetrics_lightning.data.array_file import Arrays, checksum, load_arrays, save_arrays
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.coco_distribution import coco_captions
 from capmetrics_lightning.data.disk_cache import cached_arrays
+from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams, ngram_keys
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import split_references
 from capmetrics_lightning.kernels.tfidf import FrequencyTable
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import END_OF_SENTENCE, hash_clip
+from capmetrics_lightning.text.word_hashes import END_OF_SENTENCE, hash_clip, hash_words
 
 _KIND = "document frequencies"
 _FORMAT_VERSION = 1
@@ -31,7 +33,7 @@ class DocumentFrequencies:
     """In how many clips of a fixed corpus each n-gram of one to four words occurs.
 
     With such a table, the CIDEr of a caption does not depend on the captions scored with it. Make one with ``build``,
-    ``load`` or ``coco_val``.
+    ``load``, ``from_pickle`` or ``coco_val``.
 
     Attributes:
         documents: The number of clips that were counted.
@@ -73,6 +75,20 @@ class DocumentFrequencies:
         """Read a file that ``save`` wrote. Nothing is unpickled."""
         arrays, settings = load_arrays(path, kind=_KIND, version=_FORMAT_VERSION)
         return cls(arrays, settings["tokenizer"])
+
+    @classmethod
+    def from_pickle(cls, path: PathLike, *, documents: int | None = None) -> "DocumentFrequencies":
+        """Import a table of self-critical.pytorch or of the CIDEr authors, through an unpickler that runs no code.
+
+        Args:
+            path: A pickle keyed by words, or by token ids as decimal strings.
+            documents: The number of documents that were counted, for a file that does not say.
+        """
+        frequencies, documents = read_frequency_pickle(path, documents)
+        ngrams = Ragged.from_bytes(list(map(hash_words, frequencies)), torch.device("cpu"))
+        keys, order = ngram_keys(ngrams).sort()
+        counts = np.fromiter(frequencies.values(), dtype=np.int32)[order.numpy()]
+        return cls({"keys": keys.numpy(), "counts": counts, "documents": np.array([documents], dtype=np.int64)}, "none")
 
     @staticmethod
     @functools.cache

@@ -1,0 +1,17 @@
+"""Running a recipe as a user would."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+RECIPES = Path(__file__).parents[2] / "recipes"
+
+
+def run_recipe(name, *arguments, folder):
+    # The recipe itself must keep W&B offline.
+    environment = {key: value for key, value in os.environ.items() if key != "WANDB_MODE"}
+    command = [sys.executable, RECIPES / name, *map(str, arguments)]
+    finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stderr[-4000:]
+    return finished.stdout

@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Generator, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,26 @@ def decoded_timeline(path: str, found: Survey, keep: dict[int, Any] | None = Non
             if keep is not None and position in keep:
                 keep[position] = frame
     return replace(found.timeline, stamps=np.array(stamps, dtype=np.int64))
+
+
+@dataclass(frozen=True)
+class FirstFrame:
+    """A file's first picture, and what had to be done to show it."""
+
+    picture: Picture
+    is_interlaced: bool
+    is_turned: bool
+    is_mirrored: bool
+
+
+def first_frame(path: str) -> FirstFrame:
+    """Decode the first frame alone."""
+    with open_video(path) as stream:
+        for frame in _decode(stream):
+            a, b, c, d = _display_matrix(frame)
+            is_turned = min(a, d) <= 0 or b != 0
+            return FirstFrame(_Converter()(frame), bool(frame.interlaced_frame), is_turned, a * d < b * c)
+    raise Unreadable("none of its frames can be decoded")
 
 
 def _read_all(path: str) -> Pictures:
@@ -119,6 +139,16 @@ def _decode(stream: Any, wanted_stamps: Counter[int] | None = None) -> Iterator[
             yield frame
 
 
+def _display_matrix(frame: Any) -> tuple[int, int, int, int]:
+    """Return a, b, c and d, by which a stored pixel (x, y) is shown at (a x + c y, b x + d y)."""
+    # frame.side_data would tie the frame into a reference cycle, which keeps its pixels until a garbage collection.
+    matrix = import_extra("av.sidedata.sidedata").SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d = np.frombuffer(bytes(matrix), dtype=np.int32)[:5].tolist()
+    return a, b, c, d
+
+
 class _Converter:
     """Turns decoded frames into upright RGB, with one scaler for all of them."""
 
@@ -127,11 +157,7 @@ class _Converter:
 
     def __call__(self, frame: Any) -> Picture:
         picture: Picture = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        if matrix is None:
-            return picture
-        # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
-        a, b, _, c, d = np.frombuffer(bytes(matrix), dtype=np.int32)[:5].tolist()
+        a, b, c, d = _display_matrix(frame)
         if abs(b) > abs(a):
             picture, a, d = picture.swapaxes(0, 1), c, b
         return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

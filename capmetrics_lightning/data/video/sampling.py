@@ -21,7 +21,7 @@ class Sampling:
     """A rule for taking frames from the T that decode. With no option set, it takes them all.
 
     Attributes:
-        num_frames: Take this many, at the floor of ``numpy.linspace(0, T - 1, num_frames)``. Frames repeat if T is less.
+        num_frames: Take this many, at the floor of ``numpy.linspace(0, T - 1, num_frames)``, with repeats if need be.
         fps: Take the frame on screen every ``1 / fps`` seconds, from the first frame until the last appears.
         middle: Take frame ``T // 2`` alone.
 

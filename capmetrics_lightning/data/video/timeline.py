@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capmetrics_lightning.data.video.bitstream import BitstreamCheck
 from capmetrics_lightning.data.video.container import open_video
 from capmetrics_lightning.data.video.errors import Unreadable
 from capmetrics_lightning.data.video.sampling import Positions, Sampling
@@ -56,7 +57,8 @@ class Survey:
         timeline: One frame for each packet that is meant to be shown.
         keyframes: The stamps at which decoding can start, ascending.
         is_exact: Whether the timeline can be relied on without decoding, and frames found by their stamps.
-        is_plain: Whether it is also a lone video stream at a constant rate, with no hidden frames or open groups.
+        is_plain: Whether it is also H.264 or HEVC at a constant rate and size, with no hidden frames or open groups.
+        is_alone: Whether the file has no other video stream.
         container: FFmpeg's name for the file format.
         codec: FFmpeg's name for the codec.
         pixel_format: FFmpeg's name for the pixel format.
@@ -67,6 +69,7 @@ class Survey:
     keyframes: NDArray[np.int64]
     is_exact: bool
     is_plain: bool
+    is_alone: bool
     container: str
     codec: str
     pixel_format: str | None
@@ -91,14 +94,20 @@ def _check_size(path: Path) -> None:
 
 
 def _survey_packets(stream: Any) -> Survey:
+    context = stream.codec_context
+    container, codec = stream.container.format.name.partition(",")[0], context.codec.canonical_name
+    has_units = container in _INDEXED_FORMATS and codec in ("h264", "hevc")
+    units = BitstreamCheck(codec, context.extradata or b"") if has_units else None
     shown, keys = array("q"), array("q")
-    starts_undecodable = has_hidden_frames = has_open_groups = False
+    starts_undecodable = has_hidden_frames = is_reordered = False
     last_stamp, last_duration = NO_STAMP, 0
     for packet in stream.container.demux(stream):
         if packet.size == 0:
             continue
         if packet.is_corrupt:
             raise Unreadable("the file is truncated or damaged: a frame's data is incomplete")
+        if units is not None:
+            units.add(packet)
         stamp = NO_STAMP if packet.pts is None else packet.pts
         if packet.is_keyframe:
             keys.append(stamp)
@@ -107,30 +116,31 @@ def _survey_packets(stream: Any) -> Survey:
             continue
         shown.append(stamp)
         starts_undecodable |= not keys or stamp < keys[0]
-        has_open_groups |= bool(keys) and stamp < keys[-1]
+        is_reordered |= stamp < last_stamp
         if stamp >= last_stamp:
             last_stamp, last_duration = stamp, packet.duration or 0
 
     stamps = np.sort(np.array(shown, dtype=np.int64))
     tick = float(stream.time_base)
     period = last_duration * tick or 1 / float(stream.guessed_rate or stream.average_rate or 25)
-    context = stream.codec_context
-    container, codec = stream.container.format.name.partition(",")[0], context.codec.canonical_name
     gaps = np.diff(stamps)
     is_exact = (
         container in _INDEXED_FORMATS
         and codec in _ONE_FRAME_CODECS
         and not starts_undecodable
+        and (units is None or units.is_intact)
+        # A copy from AVI keeps its stamps in the order stored, though the frames are shown in another.
+        and (is_reordered or not context.has_b_frames)
         and NO_STAMP not in stamps
         and bool((gaps > 0).all())
     )
     is_steady = len(gaps) > 0 and bool(gaps.min() == gaps.max()) and stamps[0] == 0
-    is_alone = len(stream.container.streams.video) == 1
     return Survey(
         timeline=Timeline(stamps, tick, period),
         keyframes=np.sort(np.array(keys, dtype=np.int64)),
         is_exact=is_exact,
-        is_plain=bool(is_exact and is_steady and is_alone and not has_hidden_frames and not has_open_groups),
+        is_plain=bool(is_exact and is_steady and not has_hidden_frames and units is not None and units.is_uniform),
+        is_alone=len(stream.container.streams.video) == 1,
         container=container,
         codec=codec,
         pixel_format=context.pix_fmt,

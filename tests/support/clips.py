@@ -1,9 +1,13 @@
 """Writes test clips with PyAV. A numbered frame shows its own number, so a test can tell which frames it was given."""
 
+import os
 from fractions import Fraction
 
 import av
 import numpy as np
+
+# The AV1 encoder prints a page of settings unless told otherwise.
+os.environ.setdefault("SVT_LOG", "0")
 
 BITS = 12
 _QUIET = {

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from inspect import GEN_CLOSED, getgeneratorstate
 from itertools import islice
 
 from torch import Tensor
@@ -16,6 +17,7 @@ from capmetrics_lightning.data.video.sampling import Sampling
 
 _CLIPS_PER_WORKER = 2
 _CHUNKS_PER_CLIP = 2
+_READ_TOO_LATE = "A clip's chunks must be read before the next clip, and inside the with block."
 
 
 @contextmanager
@@ -57,7 +59,16 @@ _Decoded = Generator[tuple[Clip, Iterator[Tensor]], None, None]
 def _in_turn(sources: Iterator[tuple[Clip, _Chunks]]) -> _Decoded:
     for clip, chunks in sources:
         with closing(chunks):
-            yield clip, chunks
+            yield clip, _until_closed(chunks)
+
+
+def _until_closed(chunks: _Chunks) -> Iterator[Tensor]:
+    """A closed generator ends quietly, which would pass off part of a clip as all of it."""
+    while getgeneratorstate(chunks) != GEN_CLOSED:
+        if (chunk := next(chunks, None)) is None:
+            return
+        yield chunk
+    raise RuntimeError(_READ_TOO_LATE)
 
 
 def _on_threads(sources: Iterator[tuple[Clip, _Chunks]], workers: int) -> _Decoded:
@@ -117,9 +128,8 @@ class _Channel(Iterator[Tensor]):
 
     def __next__(self) -> Tensor:
         with self._changed:
-            # Ending quietly here would pass off part of a clip as all of it.
             if self._is_abandoned:
-                raise RuntimeError("A clip's chunks must be read before the next clip, and inside the with block.")
+                raise RuntimeError(_READ_TOO_LATE)
             self._changed.wait_for(lambda: self._waiting or self._is_complete)
             if self._waiting:
                 self._changed.notify_all()

@@ -12,7 +12,8 @@ from capmetrics_lightning.kernels.meteor.sentences import Integers
 
 # Not -1, which would make a match with the first word continue a chunk.
 UNMATCHED = -2
-SEARCH_WIDTH = 256
+# Each partial alignment costs the square of the candidate's length, so beyond 128 words fewer are kept.
+_WIDEST, _NARROWEST, _WORK = 256, 8, 256 * 128**2
 
 # The columns of a group. The first two count its words on either side.
 _CANDIDATES, _REFERENCES, _PAIRS, _MATCHES, _GROUP_COLUMNS = range(5)
@@ -114,7 +115,7 @@ def _search(
     """
     size = len(settled)
     paths, costs = settled.copy().reshape(1, size), np.zeros(1, np.int64)
-    lowest_dropped = _INFINITE
+    width, lowest_dropped = min(_WIDEST, max(_NARROWEST, _WORK // size**2)), _INFINITE
     for i in range(size):
         group = group_of[i]
         if groups[group, _PAIRS] <= 1:
@@ -123,9 +124,9 @@ def _search(
                     costs[path] += i == 0 or paths[path, i - 1] + 1 != settled[i]
             continue
         successors = _successors(i, allowed, group_of, groups, paths, costs)
-        limit, ties = _cheapest(successors)
+        limit, ties = _cheapest(successors, width)
         parents = paths
-        paths = np.empty((min(len(successors), SEARCH_WIDTH), size), np.int64)
+        paths = np.empty((min(len(successors), width), size), np.int64)
         costs = np.empty(len(paths), np.int64)
         kept = 0
         for successor in range(len(successors)):
@@ -193,9 +194,9 @@ def _successors(
 
 
 @compiled
-def _cheapest(successors: Integers) -> tuple[int, int]:
-    """Return the highest cost among the ``SEARCH_WIDTH`` cheapest, and how many of them have it."""
-    if len(successors) <= SEARCH_WIDTH:
+def _cheapest(successors: Integers, width: int) -> tuple[int, int]:
+    """Return the highest cost among the ``width`` cheapest, and how many of them have it."""
+    if len(successors) <= width:
         return _INFINITE, 0
     low = high = 0
     for successor in range(len(successors)):
@@ -205,8 +206,8 @@ def _cheapest(successors: Integers) -> tuple[int, int]:
         middle, within = (low + high) // 2, 0
         for successor in range(len(successors)):
             within += successors[successor, 0] <= middle
-        if within >= SEARCH_WIDTH:
+        if within >= width:
             high = middle
         else:
             low, cheaper = middle + 1, within
-    return low, SEARCH_WIDTH - cheaper
+    return low, width - cheaper

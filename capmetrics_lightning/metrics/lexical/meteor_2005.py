@@ -42,8 +42,9 @@ class METEOR2005(TokenizedMetric):
 
     Where it departs from the paper, or the paper is silent:
 
-    - The search keeps 256 partial alignments, which paragraphs with many repeated words can exceed. A stage then still
-      takes a largest set, but perhaps not the least crossed. A warning and the report's details say so.
+    - The search keeps 256 partial alignments, and fewer for captions of over 128 words. Text with many repeated words
+      can exceed that. A stage then still takes a largest set, but perhaps not the least crossed. A warning and the
+      report's details say so.
     - Equal crossings are decided by the fewest chunks, then by the earliest matches.
     - Synonyms come from WordNet 3.0, which is later than the paper, and are also looked up for a word's base form.
 

@@ -56,7 +56,8 @@ class MeteorAligner(BatchAligner):
         self._synsets = Synsets(self._wordnet.offsets, self._wordnet.numbers)
 
     def _split_candidate(self, candidate: str) -> list[str]:
-        return self._normalize(candidate.replace(_SEPARATOR, ""))
+        # pycocoevalcap also halves runs of spaces, which changes what the normaliser's patterns consume.
+        return self._normalize(candidate.replace(_SEPARATOR, "").replace("  ", " "))
 
     def _split_references(self, references: Sequence[str]) -> list[list[str]]:
         return list(map(self._normalize, f" {_SEPARATOR} ".join(references).split(_SEPARATOR)))

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import pytest
 
 # The AV1 encoder prints a page of settings unless told otherwise.
 os.environ.setdefault("SVT_LOG", "0")
@@ -71,6 +72,8 @@ def write_clip(
         stream.codec_context.thread_count = 1
         tick = stream.codec_context.time_base = 1 / Fraction(fps) if times is None else Fraction(1, 1000)
         if rotation or mirrored:
+            if not hasattr(stream, "set_display_rotation"):
+                pytest.skip("needs a PyAV that can write rotated clips, such as 18.1")
             stream.set_display_rotation(rotation, hflip=mirrored)
         for number, picture in enumerate(pictures):
             if number == 0:

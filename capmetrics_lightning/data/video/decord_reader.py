@@ -38,6 +38,7 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
     expected_first = _check_format(path, found)
     timeline = found.timeline if found.is_exact else decoded_timeline(path, found)
     repeats = Counter(timeline.choose(sampling, span).tolist())
+    keyframes = set(np.searchsorted(found.timeline.stamps, found.keyframes).tolist())
     decord = import_extra("decord")
     try:
         reader = decord.VideoReader(path, num_threads=1)
@@ -49,6 +50,8 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
             raise DecordCannot("it miscounts the frames")
         for position, times in repeats.items():
             if found.is_plain and position > reached:
+                if position == reached + 1 and position in keyframes:
+                    reader.seek(0)  # drops the frames that decord has decoded ahead
                 reader.seek_accurate(position)
                 reached = position - 1
             for _ in range(position - reached):

@@ -107,9 +107,7 @@ def check_length(length: int, argument: str, captions: list[Any], ids: list[str]
 def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipReferences]:
     if ids is None:
         raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
-    found: list[Any] = (
-        list(map(target.get, ids)) if isinstance(target, References) else [look_up(target, name) for name in ids]
-    )
+    found: list[Any] = target.find(ids) if isinstance(target, References) else [look_up(target, name) for name in ids]
     missing = [position for position, clip in enumerate(found) if clip is None]
     if missing:
         raise ValueError(

@@ -62,6 +62,10 @@ class References(Mapping[str, Sequence[str]]):
         except TypeError:
             raise KeyError(key) from None
 
+    def find(self, ids: Sequence[str]) -> list[ClipReferences | None]:
+        """Return the references of each string id, or None where there are none."""
+        return list(map(self._clips.get, ids))
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._clips)
 

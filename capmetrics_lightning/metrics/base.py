@@ -62,12 +62,14 @@ class CaptionMetric(Metric):
     """
 
     is_differentiable: bool = False
-    higher_is_better: bool = True
+    higher_is_better: bool | None = True
     full_state_update: bool = False
 
     registry_name: ClassVar[str]
     needs_references: bool = True
     needs_videos: ClassVar[bool] = False
+    # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
+    resamplable: ClassVar[bool] = True
 
     def __init__(
         self, *, name: str | None = None, settings: Mapping[str, Any] | None = None, identity: str = "", **kwargs: Any
@@ -134,8 +136,8 @@ class CaptionMetric(Metric):
         if self.depends_on_corpus and not self._warned_of_batch_value:
             self._warned_of_batch_value = True
             warnings.warn(
-                f"Calling {type(self).__name__} on a batch weighs words by that batch alone, so neither the value "
-                "nor a mean of such values is the epoch's score. Use update() and compute().",
+                f"{type(self).__name__} depends on all the clips that are scored together, so neither its value for a "
+                "batch nor a mean of such values is the epoch's score. Use update() and compute().",
                 stacklevel=2,
             )
         newest = (getattr(self, state)[-1].to(self.work_device) for state in self._state_types)

@@ -7,6 +7,10 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.ids import as_integer
 from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.text.tokenizer import Tokenizer
@@ -15,6 +19,9 @@ WORD_BYTES = 8
 END_OF_SENTENCE = 0
 _END = END_OF_SENTENCE.to_bytes(WORD_BYTES, "little")
 _MOST_WORDS_HELD = 500_000
+_MOST_DIGITS = 18
+_OFFSET = 0x3C6E_F372_FE94_F82B
+_FACTORS = (0x6A09_E667_F3BC_C909, 0x510E_527F_ADE6_82D1, 0x5BE0_CD19_137E_2179)
 
 
 def content_hash(content: bytes) -> bytes:
@@ -22,12 +29,25 @@ def content_hash(content: bytes) -> bytes:
     return hashlib.blake2b(content, digest_size=WORD_BYTES).digest()
 
 
+def hash_numbers(numbers: Tensor) -> Tensor:
+    """Return the hashes of the decimal words for these int64. Token ids thus match tables keyed by such words."""
+    mixed = numbers + _OFFSET
+    for factor in _FACTORS:
+        # Folding the upper half into the lower and multiplying by an odd number are both one-to-one.
+        mixed = (mixed ^ ((mixed >> 32) & 0xFFFF_FFFF)) * factor
+    return mixed ^ ((mixed >> 32) & 0xFFFF_FFFF)
+
+
 class _WordHashes(dict[str, bytes]):
     def __missing__(self, word: str) -> bytes:
         if len(self) >= _MOST_WORDS_HELD:
             self.clear()
-        hashed = self[word] = content_hash(word.encode("utf-8", "surrogatepass"))
-        return hashed
+        number = as_integer(word) if len(word) <= _MOST_DIGITS else None
+        if number is None:
+            self[word] = content_hash(word.encode("utf-8", "surrogatepass"))
+        else:
+            self[word] = hash_numbers(torch.tensor(number, device="cpu")).numpy().tobytes()
+        return self[word]
 
 
 _hash_word = _WordHashes().__getitem__

@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING
 from capmetrics_lightning._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from capmetrics_lightning.analysis.comparison import compare as compare
+    from capmetrics_lightning.analysis.html.page import write_html_report as write_html_report
+    from capmetrics_lightning.analysis.human import human_baseline as human_baseline
+    from capmetrics_lightning.analysis.intervals import confidence_intervals as confidence_intervals
+    from capmetrics_lightning.analysis.slices import scores_by_slice as scores_by_slice
     from capmetrics_lightning.callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
+    from capmetrics_lightning.callbacks.writer import CaptionWriter as CaptionWriter
     from capmetrics_lightning.data.collate import collate_captions as collate_captions
+    from capmetrics_lightning.data.events import Event as Event
+    from capmetrics_lightning.data.events import EventReferences as EventReferences
+    from capmetrics_lightning.data.formats.predictions import load_predictions as load_predictions
     from capmetrics_lightning.data.references import References as References
     from capmetrics_lightning.data.video import VideoError as VideoError
     from capmetrics_lightning.data.video import VideoSegment as VideoSegment
@@ -44,9 +53,12 @@ _HOMES = {
     "CLIPScore": "metrics.visual.clip_score",
     "CaptionEvaluator": "callbacks.evaluator",
     "CaptionMetric": "metrics.base",
+    "CaptionWriter": "callbacks.writer",
     "DocumentFrequencies": "metrics.lexical.frequencies",
     "EMScore": "metrics.visual.emscore",
     "EMScoreRef": "metrics.visual.emscore",
+    "Event": "data.events",
+    "EventReferences": "data.events",
     "METEOR": "metrics.lexical.meteor",
     "METEOR2005": "metrics.lexical.meteor_2005",
     "PACScore": "metrics.visual.pac_score",
@@ -60,9 +72,15 @@ _HOMES = {
     "VideoError": "data.video",
     "VideoSegment": "data.video",
     "collate_captions": "data.collate",
+    "compare": "analysis.comparison",
+    "confidence_intervals": "analysis.intervals",
     "evaluate": "metrics.evaluation",
+    "human_baseline": "analysis.human",
+    "load_predictions": "data.formats.predictions",
     "ptb_tokenize": "text.ptb",
     "read_frames": "data.video",
+    "scores_by_slice": "analysis.slices",
+    "write_html_report": "analysis.html.page",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -1,5 +1,6 @@
 """The callback that scores generated captions in validation and test."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,13 +15,14 @@ from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
 from capmetrics_lightning.callbacks.step_output import read_step
 from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report
 
-OneSet = References | Mapping[Any, Sequence[str]]
+OneSet = References | Mapping[Any, Sequence[str]] | PathLike
 ReferencesChoice = OneSet | Sequence[OneSet | None] | None
 
 
@@ -32,8 +34,8 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
     logged as ``val/cider_d``, ``test/bleu_4`` and so on; with several dataloaders, as ``val/<name or index>/cider_d``.
 
     Args:
-        references: References by id, or a list with one such mapping (or None) for each dataloader. Without them,
-            they come from the step's return value or the batch.
+        references: References by id or their file, or a list with one of these (or None) for each dataloader. Without
+            them, they come from the step's return value or the batch. Ids are looked up in all splits of a file.
         metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
         test_references: Takes the place of ``references`` in ``Trainer.test``.
         videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
@@ -42,6 +44,7 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
         every_n_epochs: While fitting, score only every n-th epoch. A mapping sets this for metrics by name.
         dataloaders: The indices of the dataloaders to score; by default all.
         headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``.
+        intervals: Also log each score's 95% bootstrap bounds, as ``val/cider_d_low`` and ``val/cider_d_high``.
         prefix: Goes into every key after the stage, so that two evaluators can stand side by side.
         separator: Joins the parts of a key.
         output_dir: Where predictions and reports go; by default ``captions`` beside the run's ``checkpoints``.
@@ -63,6 +66,7 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
         every_n_epochs: int | Mapping[str, int] = 1,
         dataloaders: Sequence[int] | None = None,
         headline: str | None = None,
+        intervals: bool = False,
         prefix: str = "",
         separator: str = "/",
         output_dir: PathLike | None = None,
@@ -81,7 +85,9 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
         self._generate = generate
         self._dataloaders = dataloaders
         self._prefix = prefix
-        self._publisher = Publisher(headline, separator, output_dir, save, whole_number("table_rows", table_rows, 0))
+        self._publisher = Publisher(
+            headline, separator, output_dir, save, whole_number("table_rows", table_rows, 0), intervals
+        )
         self._passes: dict[int, ScoringPass] = {}
         self.last_reports: dict[str, Report] = {}
 
@@ -159,13 +165,14 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
         for index, (name, loader) in enumerate(loaders):
             label = self._publisher.key(stage, self._prefix, name)
             # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
-            for key in self._keys:
+            for key in self._publisher.with_bounds(self._keys):
                 trainer.callback_metrics.pop(self._publisher.key(label, key), None)
             if due and index in chosen:
                 with self._ranks.holding_errors():
-                    self._passes[index] = ScoringPass(
-                        label, loader, due, references[index], self._videos, self._ranks, module.device
-                    )
+                    known, videos = references[index], self._videos
+                    if known is not None and any(metric.needs_videos for metric in due):
+                        videos = known.locate_videos(videos)
+                    self._passes[index] = ScoringPass(label, loader, due, known, videos, self._ranks, module.device)
 
     def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
         if index not in self._passes:
@@ -200,8 +207,13 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
 
 def _checked(choice: ReferencesChoice) -> References | list[References | None] | None:
     if isinstance(choice, list | tuple):
-        return [None if one is None else as_references(one) for one in choice]
-    return None if choice is None else as_references(choice)  # type: ignore[arg-type]
+        return [None if one is None else _one_set(one) for one in choice]
+    return None if choice is None else _one_set(choice)  # type: ignore[arg-type]
+
+
+def _one_set(choice: OneSet) -> References:
+    # The dataloader decides which clips are scored, so the other splits of a file do no harm.
+    return References.load(choice, ALL_SPLITS) if isinstance(choice, str | os.PathLike) else as_references(choice)
 
 
 def _periods(every_n_epochs: int | Mapping[str, int], names: list[str]) -> dict[str, int]:

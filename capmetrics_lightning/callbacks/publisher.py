@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.callbacks import wandb_log
 from capmetrics_lightning.callbacks.history import History
 from capmetrics_lightning.callbacks.pass_files import default_folder, save_pass
@@ -15,6 +16,7 @@ from capmetrics_lightning.metrics.report import Report
 
 # The other counts depend on the number of ranks, or belong to a warning.
 _LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped")
+_BOUNDS = ("low", "high")
 
 
 @contextmanager
@@ -23,6 +25,16 @@ def _warn_on_failure(action: str) -> Iterator[None]:
         yield
     except Exception as error:
         warnings.warn(f"CaptionEvaluator could not {action}, and carries on: {error!r}", stacklevel=3)
+
+
+def _bounds(report: Report) -> dict[str, float]:
+    bounds = {}
+    with _warn_on_failure("compute intervals"):
+        intervals = confidence_intervals(report)
+        bounds = {f"{key}_{bound}": getattr(found, bound) for key, found in intervals.items() for bound in _BOUNDS}
+        for key, reason in intervals.left_out.items():
+            warnings.warn(f"CaptionEvaluator logs no interval for {key}: {reason}.", stacklevel=2)
+    return bounds
 
 
 @dataclass
@@ -34,14 +46,20 @@ class Publisher:
     output_dir: PathLike | None
     save: bool
     table_rows: int
+    intervals: bool
     history: History = field(default_factory=History)
 
     def key(self, *parts: str) -> str:
         return self.separator.join(filter(None, parts))
 
+    def with_bounds(self, keys: list[str]) -> list[str]:
+        return keys + [f"{key}_{bound}" for key in keys for bound in _BOUNDS if self.intervals]
+
     def publish(self, trainer: Any, module: Any, scoring: ScoringPass, report: Report) -> None:
         """Every rank must call it."""
         scalars = report.corpus | {self.key("clips", name): float(report.counts[name]) for name in _LOGGED_COUNTS}
+        if self.intervals:
+            scalars |= _bounds(report)
         for name, value in scalars.items():
             # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
             module.log(

@@ -19,6 +19,7 @@ from capmetrics_lightning.data.batch import Batch, Target, check_batch
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
+from capmetrics_lightning.text.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
 Result = Tensor | dict[str, Tensor]
@@ -68,6 +69,7 @@ class CaptionMetric(Metric):
     registry_name: ClassVar[str]
     needs_references: bool = True
     needs_videos: ClassVar[bool] = False
+    english_only: bool = False
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
 
@@ -114,6 +116,11 @@ class CaptionMetric(Metric):
     def reduce(totals: Tensor, count: int) -> Tensor:
         """Turn statistics ``[..., columns]``, summed over ``count`` samples, into scores ``[..., keys]``."""
         return totals / count
+
+    def _check_language(self, batch: Batch) -> None:
+        """Warn of text that the metric was not made for."""
+        if self.english_only:
+            warn_unless_english(type(self).__name__, batch.captions, batch.references)
 
     # What users call.
 
@@ -206,10 +213,19 @@ class CaptionMetric(Metric):
 
     # From inputs to records to results.
 
+    @classmethod
+    def _reduction_name(cls) -> str:
+        """Name ``reduce`` in a report. A subclass may keep its parent's registry name and still reduce otherwise."""
+        owner = next(base for base in cls.__mro__ if "reduce" in vars(base))
+        module = owner.__module__.replace("__mp_main__", "__main__")
+        # Our own modules may move, and saved reports must outlast that.
+        return owner.__qualname__ if module.startswith("capmetrics_lightning.") else f"{module}.{owner.__qualname__}"
+
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
         batch = check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
         if self.needs_videos:
             batch = replace(batch, videos=videos)
+        self._check_language(batch)
         size = len(batch.captions)
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
             measured = self._measure(batch) if size else Measured(self._not_a_number(0, 1))
@@ -282,7 +298,16 @@ class CaptionMetric(Metric):
             details={name: {self.name: text} for name, text in zip(ids, records.details, strict=True) if text},
             counts=counts,
             signature=signature,
-            statistics={self.name: Statistics(self.registry_name, list(keys), rows)},
+            statistics={
+                self.name: Statistics(
+                    self.registry_name,
+                    list(keys),
+                    rows,
+                    self._reduction_name(),
+                    self.resamplable,
+                    self.higher_is_better,
+                )
+            },
         )
 
     def _not_a_number(self, *shape: int) -> Tensor:

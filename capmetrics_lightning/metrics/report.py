@@ -1,12 +1,14 @@
 """The result of an evaluation, and its file."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.metrics.display import data_frame, html_table
 
 _FORMAT = "capmetrics-report"
 _VERSION = 1
@@ -17,14 +19,20 @@ class Statistics:
     """The numbers behind one metric's scores, from which it can score any resample of the clips.
 
     Attributes:
-        metric: The registry name of the class whose ``reduce`` turns sums of rows into scores.
-        keys: The names of those scores.
+        metric: The metric's registry name.
+        keys: The names of its scores.
         rows: The statistics of each clip, by id.
+        reduction: The class whose ``reduce`` turns sums of rows into scores; if empty, the registered one.
+        resamplable: Whether a selection of the rows gives the score of those clips.
+        higher_is_better: The direction of the scores.
     """
 
     metric: str
     keys: list[str]
     rows: dict[str, list[float]]
+    reduction: str = ""
+    resamplable: bool = True
+    higher_is_better: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,10 +64,31 @@ class Report:
         scores = ", ".join(f"{key}={value:.6f}" for key, value in self.corpus.items())
         return f"Report({self.counts['scored']} clips: {scores})"
 
+    def _repr_html_(self) -> str:
+        grid = [["", "score", "settings"]]
+        for name, part in self.statistics.items():
+            settings = self.signature["metrics"][name].items()
+            shown = ", ".join(f"{option}={value}" for option, value in settings if (option, value) != ("metric", name))
+            grid += [[key, f"{self.corpus[key]:.4f}", shown] for key in part.keys]
+        counts = ", ".join(f"{count} {name}" for name, count in self.counts.items() if count)
+        signature = ", ".join(f"{part}={value}" for part, value in self.signature.items() if part != "metrics")
+        return html_table(grid, [f"Clips: {counts}. Signature: {signature}."])
+
+    def to_pandas(self) -> Any:
+        """Return a ``DataFrame`` by id, with the caption and each score; NaN where a metric skipped the clip.
+
+        The corpus scores of BLEU and METEOR are not the means of their columns.
+        """
+        rows = [
+            {"caption": caption, **{key: scores.get(name, math.nan) for key, scores in self.samples.items()}}
+            for name, caption in self.captions.items()
+        ]
+        return data_frame(rows, list(self.captions), "id")
+
     def save(self, path: PathLike) -> None:
         """Write the whole report as JSON, atomically."""
         content = {"format": _FORMAT, "version": _VERSION, **vars(self)}
-        write_text(path, json.dumps(content, default=vars, separators=(",", ":")) + "\n")
+        write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
     def load(cls, path: PathLike) -> "Report":
@@ -81,6 +110,12 @@ class Report:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged Report: {error!r}") from error
         return cls(**parts)
+
+
+def _without_defaults(statistics: Statistics) -> dict[str, Any]:
+    return {
+        field.name: value for field in fields(statistics) if (value := getattr(statistics, field.name)) != field.default
+    }
 
 
 def merge_reports(reports: Sequence[Report]) -> Report:

@@ -8,10 +8,16 @@ from weakref import WeakValueDictionary
 
 from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.text.ptb import ptb_tokenize
+from capmetrics_lightning.text.unicode_words import chinese_tokenize, unicode_tokenize
 
 TokenizerChoice = str | Callable[[str], str | Sequence[str]]
 
-_NAMED: dict[str, Callable[[list[str]], list[str]]] = {"ptb": ptb_tokenize, "none": list}
+_NAMED: dict[str, Callable[[list[str]], list[str]]] = {
+    "ptb": ptb_tokenize,
+    "unicode": unicode_tokenize,
+    "chinese": chinese_tokenize,
+    "none": list,
+}
 _PROBE = "two dogs"
 
 _in_use: "WeakValueDictionary[str | int, Tokenizer]" = WeakValueDictionary()
@@ -88,14 +94,14 @@ def _in_order(tokens: Any) -> Any:
 
 
 def shared_tokenizer(choice: TokenizerChoice) -> Tokenizer:
-    """Return the tokenizer for ``"ptb"``, ``"none"`` (text is tokenized already) or a function of one caption."""
+    """Return the tokenizer for a name such as ``"ptb"``, or for a function of one caption."""
     given: object = choice
     if given is ptb_tokenize:
         choice = "ptb"
     if not (callable(choice) or (isinstance(choice, str) and choice in _NAMED)):
         raise ValueError(
-            f"Unknown tokenizer {choice!r}. Choose 'ptb', 'none' for text that is tokenized already, "
-            "or a function from one caption to its tokens."
+            f"Unknown tokenizer {choice!r}. Choose 'ptb' for English, 'unicode' or 'chinese' for other languages, "
+            "'none' for text that is tokenized already, or a function from one caption to its tokens."
         )
     key = choice if isinstance(choice, str) else id(choice)
     tokenizer = _in_use.get(key)

@@ -15,6 +15,7 @@ from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout, split_references
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.text.language import warn_of_wrong_tokenizer
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.word_hashes import (
     END_OF_SENTENCE,
@@ -55,6 +56,10 @@ class TokenizedMetric(CaptionMetric):
         settings = {"tokenizer": shared.name, **(settings or {})}
         super().__init__(name=name, settings=settings, identity=shared.lasting_identity, **kwargs)
         self.tokenizer = shared
+
+    def _check_language(self, batch: Batch) -> None:
+        super()._check_language(batch)
+        warn_of_wrong_tokenizer(self.tokenizer.name, batch.captions, batch.references)
 
 
 class Corpus:

@@ -24,7 +24,7 @@ class BLEU(CountingMetric):
 
     Args:
         max_order: The highest order, from 1 to 4.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces ``bleu`` in the keys ``bleu_1`` to ``bleu_4``.
 
     Example:

@@ -66,7 +66,7 @@ class CIDErD(_CIDEr):
             published results do; a clip's score then depends on the other clips. ``"coco-val"``, a
             ``DocumentFrequencies`` or the path of one is fixed, and can score a single caption.
         sigma: The width of the length penalty, in words.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key ``cider_d``.
 
     Example:
@@ -96,7 +96,7 @@ class CIDErPlain(_CIDEr):
 
     Args:
         frequencies: As for ``CIDErD``.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key ``cider_plain``.
 
     Example:

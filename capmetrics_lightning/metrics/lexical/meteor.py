@@ -54,6 +54,7 @@ class METEOR(TokenizedMetric):
     """
 
     registry_name = "meteor"
+    english_only = True
 
     def __init__(
         self,

@@ -61,6 +61,7 @@ class METEOR2005(TokenizedMetric):
     """
 
     registry_name = "meteor_2005"
+    english_only = True
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ class RougeL(CountingMetric):
 
     Args:
         beta: How many times more recall counts than precision.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key ``rouge_l``.
 
     Example:

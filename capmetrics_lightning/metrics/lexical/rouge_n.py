@@ -23,7 +23,7 @@ class RougeN(PairwiseRouge):
         n: The length of the n-grams, from 1 to 9.
         measure: ``"recall"``, ``"precision"`` or ``"f"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key, which is ``rouge_1``, ``rouge_2`` and so on.
 
     Example:

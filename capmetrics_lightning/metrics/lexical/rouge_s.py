@@ -25,7 +25,7 @@ class RougeS(PairwiseRouge):
         unigrams: Count single words as well, which gives ROUGE-SU.
         measure: ``"f"``, ``"recall"`` or ``"precision"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key, which is ``rouge_s`` or ``rouge_su``, followed by ``max_skip`` if there is one.
 
     Example:

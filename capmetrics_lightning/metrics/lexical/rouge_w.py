@@ -24,7 +24,7 @@ class RougeW(PairwiseRouge):
         exponent: A run of ``k`` words is worth ``k ** exponent``; from 1 to 10.
         measure: ``"f"``, ``"recall"`` or ``"precision"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
         name: Replaces the key ``rouge_w``.
 
     Example:

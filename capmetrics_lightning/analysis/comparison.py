@@ -1,0 +1,155 @@
+"""Paired tests of two runs on the same clips."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
+from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, few_clips_notes
+from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.metrics.report import Report
+
+# Sums taken in another order differ in their last bits, which must not break a tie.
+_TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Two scores on the same clips. ``difference`` is ``b - a``, and ``low`` and ``high`` are its bounds."""
+
+    a: float
+    b: float
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    clips: int
+
+
+def compare(
+    report_a: Report,
+    report_b: Report,
+    *,
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+    intersect: bool = False,
+) -> Table[str, Difference]:
+    """Return, by key, how far the second run lies above the first and whether chance explains it.
+
+    The interval is a paired percentile bootstrap. The p-value is two-sided, from approximate randomization: the two
+    captions of each clip swap sides at random. It is at least ``1 / (resamples + 1)``, and is not corrected for the
+    number of scores. Differences between the signatures give a warning and stay in the result's ``notes``.
+
+    Args:
+        report_a: The baseline.
+        report_b: The run that is held against it.
+        confidence: The level of the interval.
+        resamples: How many resamples the interval and the test each take.
+        seed: Fixes the draws.
+        intersect: Compare the clips that both reports have. Without it, different clips are an error.
+
+    Example:
+        >>> from capmetrics_lightning import evaluate
+        >>> references = [["a dog"]] * 100
+        >>> a = evaluate(["a dog", "two cats"] * 50, references, ["rouge_l"])
+        >>> b = evaluate(["a dog"] * 100, references, ["rouge_l"])
+        >>> result = compare(a, b)["rouge_l"]
+        >>> result.difference, round(result.p_value, 3)
+        (0.5, 0.001)
+    """
+    resampling = Resampling(confidence, resamples, seed)
+    (scorers_a, left_out_a), (scorers_b, left_out_b) = find_scorers(report_a), find_scorers(report_b)
+    notes = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
+    differences: dict[str, Difference] = {}
+    left_out = left_out_a | left_out_b
+    for name, a in scorers_a.items():
+        b = scorers_b.get(name)
+        if b is None:
+            continue
+        keys, ids = a.statistics.keys, sorted(a.statistics.rows.keys() & b.statistics.rows.keys())
+        if not ids:
+            left_out.update(dict.fromkeys(keys, "it scored no clip in both reports"))
+        elif _form(a, ids[0]) != _form(b, ids[0]):
+            left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
+        else:
+            skipped = sorted(
+                clip
+                for clip in a.statistics.rows.keys() ^ b.statistics.rows.keys()
+                if clip in report_a.captions and clip in report_b.captions
+            )
+            if skipped:
+                notes.append(
+                    f"{name} skipped {len(skipped)} clips in one report only ({some(skipped)}), so it is compared "
+                    f"on the {len(ids)} that it scored in both."
+                )
+            differences.update(_differences(a, b, ids, resampling))
+            left_out.update({key: NOT_FINITE for key in keys if key not in differences})
+    for key in report_a.corpus | report_b.corpus:
+        if key not in differences:
+            left_out.setdefault(key, "the reports do not both have it from the same metric")
+    notes += few_clips_notes([difference.clips for difference in differences.values()])
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Table(differences, left_out, notes)
+
+
+def _form(scorer: Scorer, clip: str) -> tuple[object, ...]:
+    return scorer.owner.reduce, scorer.statistics.metric, scorer.statistics.keys, len(scorer.statistics.rows[clip])
+
+
+def _differences(a: Scorer, b: Scorer, ids: list[str], resampling: Resampling) -> Iterator[tuple[str, Difference]]:
+    rows_a, rows_b, count = a.rows(ids), b.rows(ids), len(ids)
+    scores_a, scores_b = a.reduce(rows_a.sum(0), count).tolist(), b.reduce(rows_b.sum(0), count).tolist()
+    drawn_a, drawn_b = np.hsplit(resampling.bootstrap_totals(np.hstack([rows_a, rows_b])), 2)
+    swapped_a, swapped_b = resampling.swapped_totals(rows_a, rows_b)
+    with np.errstate(invalid="ignore"):
+        bootstrapped = b.reduce(drawn_b, count) - a.reduce(drawn_a, count)
+        by_chance = b.reduce(swapped_b, count) - a.reduce(swapped_a, count)
+    columns = zip(a.statistics.keys, scores_a, scores_b, bootstrapped.T, by_chance.T, strict=True)
+    for key, score_a, score_b, spread, chance in columns:
+        if np.isfinite([spread, chance]).all():
+            difference = score_b - score_a
+            as_large = np.abs(chance) >= abs(difference) - _TIE * max(abs(score_a), abs(score_b))
+            p_value = (int(as_large.sum()) + 1) / (len(chance) + 1)
+            yield key, Difference(score_a, score_b, difference, *resampling.bounds(spread), p_value, count)
+
+
+def _clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:
+    only_a, only_b = sorted(a.captions.keys() - b.captions.keys()), sorted(b.captions.keys() - a.captions.keys())
+    if not (only_a or only_b):
+        return []
+    sides = (("first", only_a), ("second", only_b))
+    found = " and ".join(f"{len(ids)} only in the {side} ({some(ids)})" for side, ids in sides if ids)
+    shared = len(a.captions) - len(only_a)
+    if not (shared and intersect):
+        remedy = f"Pass intersect=True to compare the {shared} in both." if shared else "They have none in common."
+        raise ValueError(f"The reports are of different clips: {found}. {remedy}")
+    return [
+        f"The reports are of different clips: {found}. The {shared} in both are compared, but weights such as CIDEr's "
+        "idf remain those of each whole report. For equal weights, evaluate both runs on the shared clips."
+    ]
+
+
+def _signature_notes(a: Report, b: Report) -> list[str]:
+    first, second = a.signature["metrics"], b.signature["metrics"]
+    if not first.keys() & second.keys():
+        raise ValueError(f"The reports share no metric: the first has {list(first)} and the second {list(second)}.")
+    found = [
+        f"{part} is {a.signature.get(part)!r} against {b.signature.get(part)!r}"
+        for part in a.signature | b.signature
+        if part != "metrics" and a.signature.get(part) != b.signature.get(part)
+    ]
+    for name in first | second:
+        if name in first and name in second:
+            found += [
+                f"{option} of {name} is {first[name].get(option)!r} against {second[name].get(option)!r}"
+                for option in first[name] | second[name]
+                if first[name].get(option) != second[name].get(option)
+            ]
+        else:
+            found.append(f"only the {'first' if name in first else 'second'} has {name}")
+    return [f"The signatures differ, so the scores may not be comparable: {'; '.join(found)}."] if found else []

@@ -1,0 +1,142 @@
+"""Writing one run, or a pair of runs, as one HTML file."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from capmetrics_lightning.analysis.comparison import compare
+from capmetrics_lightning.analysis.html.charts import histogram, whiskers
+from capmetrics_lightning.analysis.html.previews import make_previews
+from capmetrics_lightning.analysis.intervals import confidence_intervals
+from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.report import Report
+
+
+def write_html_report(
+    path: PathLike,
+    report: Report,
+    other: Report | None = None,
+    *,
+    references: Mapping[Any, Sequence[str]] | None = None,
+    videos: Any = None,
+    names: Sequence[str] = ("A", "B"),
+    title: str = "Caption report",
+    headline: str | None = None,
+    previews: int = 24,
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+    intersect: bool = False,
+) -> None:
+    """Write a page with scores, intervals, distributions and every clip. It loads nothing from anywhere else.
+
+    Args:
+        path: The file to write, atomically.
+        report: The run; in a pair, the baseline.
+        other: A second run. Differences are ``other`` minus ``report``.
+        references: The references by id, which a report does not hold, to show beside the captions.
+        videos: A folder or mapping in which ids are looked up for previews.
+        names: What the two runs of a pair are called.
+        title: The page's heading.
+        headline: The key that ranks clips when the page opens; by default ``cider_d``, or else the first.
+        previews: The most clips that get a preview. Those at both ends of the ranking come first.
+        confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
+    """
+    runs = [report] if other is None else [report, other]
+    if isinstance(names, str) or len(names) < len(runs):
+        raise ValueError(f"names must be a list with a name for each run, not {names!r}.")
+    whole_number("previews", previews, 0)
+    options: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
+    differences = None if other is None else compare(report, other, intersect=intersect, **options)
+    intervals = [confidence_intervals(run, **options) for run in runs]
+    tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
+    higher = {key: part.higher_is_better for run in runs for part in run.statistics.values() for key in part.keys}
+    keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
+    headline = headline or ("cider_d" if "cider_d" in keys else keys[0])
+    if headline not in keys:
+        raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
+    ids = sorted({clip for run in runs for clip in run.captions})
+    shown_references, reference_notes = _references_of(ids, references)
+    images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
+    notes = [note for table in tables for note in table.notes] + reference_notes + preview_notes
+    style, script = _asset("page.css"), _asset("page.js")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.from_string(_asset("page.html.jinja")).render(
+        title=title,
+        runs=runs,
+        names=names[: len(runs)],
+        keys=keys,
+        higher=higher,
+        intervals=intervals,
+        differences=differences,
+        left_out={key: reason for table in tables for key, reason in table.left_out.items()},
+        notes=list(dict.fromkeys(notes)),
+        whiskers={key: whiskers([table.get(key) for table in intervals]) for key in keys},
+        histograms={key: histogram([run.samples.get(key, {}).values() for run in runs]) for key in keys},
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "base-uri 'none'; form-action 'none'",
+        data={
+            "names": list(map(str, names[: len(runs)])),
+            "keys": keys,
+            "headline": headline,
+            "higherIsBetter": [higher.get(key, True) for key in keys],
+            "ids": ids,
+            "runs": [_columns(run, ids, keys) for run in runs],
+            "references": shown_references,
+            "previews": list(images.items()),
+        },
+        **options,
+    )
+    write_text(path, page.encode("utf-8", "replace").decode())
+
+
+def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
+    def column(scores: Mapping[str, float]) -> list[float | None]:
+        found = (scores.get(clip, math.nan) for clip in ids)
+        return [round(score, 6) if math.isfinite(score) else None for score in found]
+
+    return {
+        "captions": [run.captions.get(clip) for clip in ids],
+        "scores": [column(run.samples.get(key, {})) for key in keys],
+        "details": [list(run.details.get(clip, {}).items()) for clip in ids],
+    }
+
+
+def _references_of(ids: list[str], references: Mapping[Any, Sequence[str]] | None) -> tuple[list[Any], list[str]]:
+    known = as_references({} if references is None else references)
+    missing = [] if references is None else [clip for clip in ids if clip not in known]
+    notes = [f"The references given for this page lack {len(missing)} clips: {some(missing)}."] if missing else []
+    return [known.get(clip, ()) for clip in ids], notes
+
+
+def _extremes_first(runs: list[Report], ids: list[str], key: str) -> list[str]:
+    def standing(clip: str) -> float:
+        scores = [run.samples.get(key, {}).get(clip, math.nan) for run in runs]
+        return scores[0] if len(scores) == 1 else scores[1] - scores[0]
+
+    # Rounded as on the page, so that both break ties alike.
+    standings = {clip: round(value, 6) for clip in ids if math.isfinite(value := standing(clip))}
+    ends = zip(*(sorted(standings, key=standings.__getitem__, reverse=down) for down in (True, False)), strict=True)
+    return list(dict.fromkeys([*(clip for pair in ends for clip in pair), *ids]))
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

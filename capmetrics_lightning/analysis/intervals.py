@@ -1,0 +1,54 @@
+"""Bootstrap confidence intervals of corpus scores."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, few_clips_notes
+from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.metrics.report import Report
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A corpus score, its bounds, and the number of clips behind them."""
+
+    score: float
+    low: float
+    high: float
+    clips: int
+
+
+def confidence_intervals(
+    report: Report, *, confidence: float = 0.95, resamples: int = 1000, seed: int = 0
+) -> Table[str, Interval]:
+    """Return a percentile bootstrap interval for each corpus score, by key.
+
+    Clips are drawn with replacement, and each resample is scored as a corpus, so BLEU and METEOR pool their counts.
+    Weights that come from the corpus, such as CIDEr's idf, stay those of the whole report. Scores that cannot be
+    resampled are named in the result's ``left_out``.
+
+    Example:
+        >>> from capmetrics_lightning import evaluate
+        >>> report = evaluate(["a dog", "two cats"] * 50, [["a dog"]] * 100, ["rouge_l"])
+        >>> interval = confidence_intervals(report)["rouge_l"]
+        >>> interval.score, round(interval.low, 1), round(interval.high, 1)
+        (0.5, 0.4, 0.6)
+    """
+    resampling = Resampling(confidence, resamples, seed)
+    scorers, left_out = find_scorers(report)
+    intervals = {}
+    for scorer in scorers.values():
+        ids = sorted(scorer.statistics.rows)
+        resampled = scorer.reduce(resampling.bootstrap_totals(scorer.rows(ids)), len(ids))
+        for key, scores in zip(scorer.statistics.keys, resampled.T, strict=True):
+            if np.isfinite(scores).all():
+                intervals[key] = Interval(report.corpus[key], *resampling.bounds(scores), len(ids))
+            else:
+                left_out[key] = NOT_FINITE
+    notes = few_clips_notes([interval.clips for interval in intervals.values()])
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Table(intervals, left_out, notes)

@@ -1,0 +1,82 @@
+"""From the statistics in a report back to the function that turns them into scores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.registry import METRICS, metric_class
+from capmetrics_lightning.metrics.report import Report, Statistics
+
+Floats = NDArray[np.float64]
+
+NOT_RESAMPLABLE = "it describes the set of captions as a whole, and cannot be rebuilt from single clips"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores any selection of the clips that one metric has measured."""
+
+    statistics: Statistics
+    owner: type[CaptionMetric]
+
+    def rows(self, ids: Sequence[str]) -> Floats:
+        return np.array([self.statistics.rows[name] for name in ids], dtype=np.float64)
+
+    def reduce(self, totals: Floats, count: int) -> Floats:
+        return self.owner.reduce(torch.from_numpy(totals), count).numpy()
+
+
+def find_scorers(report: Report) -> tuple[dict[str, Scorer], dict[str, str]]:
+    """Return a scorer by metric name, and by key the reason why a score has none."""
+    if not isinstance(report, Report):
+        raise TypeError(
+            f"Expected a Report, not {type(report).__name__}. Get one from evaluate(), metric.report() or "
+            "Report.load()."
+        )
+    scorers, left_out = {}, {}
+    for name, statistics in report.statistics.items():
+        if statistics.resamplable:
+            scorers[name] = _find_scorer(name, statistics, [report.corpus[key] for key in statistics.keys])
+        else:
+            left_out.update(dict.fromkeys(statistics.keys, NOT_RESAMPLABLE))
+    return scorers, left_out
+
+
+def _find_scorer(name: str, statistics: Statistics, scores: list[float]) -> Scorer:
+    # A file never chooses what is imported: beyond our own metrics, only classes that exist already are looked at.
+    registered = metric_class(statistics.metric) if statistics.metric in METRICS else None
+    if statistics.reduction:
+        owners = [owner for owner in _family(CaptionMetric) if owner._reduction_name() == statistics.reduction]
+    else:
+        owners = [registered] if registered else []
+    if not owners:
+        raise ValueError(
+            f"The scores of {name!r} come from {statistics.reduction or statistics.metric}, which is not defined in "
+            "this process. Import or define the metric's class first."
+        )
+    failure = None
+    # A notebook may hold several versions of one class.
+    for owner in owners:
+        scorer = Scorer(statistics, owner)
+        totals = scorer.rows(list(statistics.rows)).sum(0)
+        try:
+            again = scorer.reduce(np.stack([totals] * 3), len(statistics.rows))
+        except Exception as error:
+            failure = error
+            continue
+        if again.shape == (3, len(scores)) and np.allclose(again, scores, rtol=1e-9, atol=1e-12, equal_nan=True):
+            return scorer
+    raise ValueError(
+        f"{owners[0]._reduction_name()}.reduce does not turn the statistics of {name!r} into the report's scores. "
+        "It must be a static method from [..., columns] to [..., keys], unchanged since the report was made."
+    ) from failure
+
+
+def _family(parent: type) -> Iterator[type[CaptionMetric]]:
+    yield parent
+    for child in reversed(parent.__subclasses__()):
+        yield from _family(child)

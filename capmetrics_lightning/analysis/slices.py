@@ -1,0 +1,137 @@
+"""Corpus scores of groups of clips."""
+
+import statistics
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
+from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.data.ids import by_clip_id, some
+from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.text.unicode_words import chinese_tokenize
+
+Groups = Mapping[Any, Hashable] | Callable[[str], Hashable] | Literal["caption_length", "reference_length"]
+
+
+def scores_by_slice(
+    report: Report, groups: Groups, *, references: Mapping[Any, Sequence[str]] | None = None
+) -> Table[Any, Report]:
+    """Return a ``Report`` of each group of clips, by group.
+
+    A group is scored as a corpus, so BLEU and METEOR pool their counts. Weights that come from the corpus, such as
+    CIDEr's idf, stay those of the whole report, so that groups can be held against each other. The reports can go to
+    ``confidence_intervals`` and ``compare``; of the counts they have only ``scored``.
+
+    Args:
+        report: The run.
+        groups: A mapping or a function from id to group, where the group None leaves a clip out. Or
+            ``"caption_length"`` or ``"reference_length"`` (the mean of a clip's references), cut at the quartiles.
+        references: Needed for ``"reference_length"``.
+
+    Example:
+        >>> from capmetrics_lightning import evaluate
+        >>> report = evaluate({"a": "a dog", "b": "one cat"}, {"a": ["a dog"], "b": ["a car"]}, ["rouge_l"])
+        >>> scores_by_slice(report, {"a": "animals", "b": "vehicles"})
+                  clips  rouge_l
+        animals       1   1.0000
+        vehicles      1   0.0000
+    """
+    scorers, left_out = find_scorers(report)
+    ids = sorted(report.captions)
+    if isinstance(groups, str):
+        members = _by_quartile(ids, _lengths(report, ids, groups, references))
+    else:
+        members = _by_group(ids, groups)
+    ungrouped = len(ids) - sum(map(len, members.values()))
+    notes = [f"{ungrouped} of {len(ids)} clips are in no group."] if ungrouped else []
+    notes += [
+        f"{name} skipped {len(ids) - len(scorer.statistics.rows)} clips, which count under clips all the same."
+        for name, scorer in scorers.items()
+        if len(scorer.statistics.rows) < len(ids)
+    ]
+    parts = {group: _part(report, scorers, clips, group) for group, clips in members.items()}
+    return Table(parts, left_out, notes, cells=lambda part: {"clips": part.counts["scored"], **part.corpus})
+
+
+def _part(report: Report, scorers: dict[str, Scorer], ids: list[str], group: Hashable) -> Report:
+    corpus, samples, measured = {}, {}, {}
+    for name, scorer in scorers.items():
+        whole = scorer.statistics
+        rows = {clip: whole.rows[clip] for clip in ids if clip in whole.rows}
+        if rows:
+            scores = scorer.reduce(scorer.rows(list(rows)).sum(0), len(rows))
+            for key, score in zip(whole.keys, scores.tolist(), strict=True):
+                corpus[key] = score
+                samples[key] = {clip: report.samples[key][clip] for clip in rows}
+            measured[name] = replace(whole, rows=rows)
+    settings = {name: report.signature["metrics"][name] for name in measured}
+    return Report(
+        corpus=corpus,
+        samples=samples,
+        captions={clip: report.captions[clip] for clip in ids},
+        details={clip: report.details[clip] for clip in ids if clip in report.details},
+        counts={"scored": len(ids)},
+        signature={**report.signature, "slice": str(group), "clips": len(ids), "metrics": settings},
+        statistics=measured,
+    )
+
+
+def _by_group(ids: list[str], groups: Any) -> dict[Any, list[str]]:
+    if hasattr(groups, "items"):
+        groups = _covering(by_clip_id(groups, "groups"), ids, "group", "Map a clip to None to leave it out.").get
+    elif not callable(groups):
+        raise TypeError(f"groups must be a mapping or a function from id to group, not {type(groups).__name__}.")
+    members: dict[Any, list[str]] = {}
+    for clip in ids:
+        group = groups(clip)
+        # Equal tensors hash differently, and each would be a group of its own.
+        group = group.tolist() if hasattr(group, "tolist") else group
+        if not isinstance(group, Hashable):
+            raise TypeError(f"The group of clip {clip!r} must be one name or number, not {group!r:.80}.")
+        # NaN, which is unequal to itself, is how pandas writes None.
+        if group is not None and group == group:
+            members.setdefault(group, []).append(clip)
+    with suppress(TypeError):
+        members = dict(sorted(members.items()))
+    return members
+
+
+def _lengths(report: Report, ids: list[str], kind: str, references: Mapping[Any, Sequence[str]] | None) -> list[int]:
+    def mean_length(texts: Sequence[str]) -> int:
+        return round(statistics.fmean(len(text.split()) for text in chinese_tokenize(texts)))
+
+    if kind == "caption_length":
+        return [mean_length([report.captions[clip]]) for clip in ids]
+    if kind != "reference_length":
+        raise ValueError(
+            f"Unknown grouping {kind!r}. Choose 'caption_length', 'reference_length', or a mapping or function from "
+            "id to group."
+        )
+    if references is None:
+        raise ValueError("A report does not hold the references. Pass references= to slice by their length.")
+    checked = _covering(as_references(references), ids, "references", "Pass those that the report was made with.")
+    return [mean_length(checked[clip]) for clip in ids]
+
+
+def _by_quartile(ids: list[str], lengths: list[int]) -> dict[Any, list[str]]:
+    ordered = sorted(lengths)
+    edges = [ordered[(len(ordered) - 1) * quarter // 4] for quarter in (1, 2, 3)]
+    bins: dict[int, dict[str, int]] = {}
+    for clip, length in zip(ids, lengths, strict=True):
+        bins.setdefault(bisect_left(edges, length), {})[clip] = length
+    members = {}
+    for _, clips in sorted(bins.items()):
+        shortest, longest = min(clips.values()), max(clips.values())
+        members[f"{shortest}-{longest} words" if shortest < longest else f"{shortest} words"] = list(clips)
+    return members
+
+
+def _covering(values: Mapping[str, Any], ids: list[str], what: str, remedy: str) -> Mapping[str, Any]:
+    missing = [clip for clip in ids if clip not in values]
+    if missing:
+        raise ValueError(f"{len(missing)} of {len(ids)} clips have no {what}: {some(missing)}. {remedy}")
+    return values

@@ -88,6 +88,13 @@ def load_published(architecture: str, tag: str) -> Backbone:
         )
     # On a mismatch open_clip only warns, and keeps the wrong activation.
     quick_gelu = published.get("quick_gelu", False)
+    try:
+        open_clip.pretrained.download_pretrained(published)
+    except (OSError, RuntimeError) as error:
+        raise OSError(
+            f"Cannot download the weights of {architecture}:{tag} ({error}). Without a network, load them once "
+            "elsewhere and copy the Hugging Face cache, or pass model= a folder or 'ARCHITECTURE:FILE'."
+        ) from error
     model = open_clip.create_model(architecture, tag, force_quick_gelu=quick_gelu, require_pretrained=True)
     return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture}:{tag}")
 

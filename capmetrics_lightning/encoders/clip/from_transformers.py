@@ -1,5 +1,6 @@
 """CLIP models of transformers."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -77,16 +78,15 @@ def load(name: str, label: str) -> Backbone:
 
 
 def _preprocessing(model: Any, label: str) -> Preprocessing:
-    size, options = model.config.vision_config.image_size, {}
-    if model.name_or_path:
+    size, options, home = model.config.vision_config.image_size, {}, Path(model.name_or_path)
+    # A model that was made or saved without a processor is taken to have CLIP's usual one.
+    if model.name_or_path and (not home.is_dir() or any(home.glob("*processor_config.json"))):
         reader = require("transformers.image_processing_base").ImageProcessingMixin
-        try:
-            options = reader.get_image_processor_dict(model.name_or_path)[0]
-        except OSError:
-            # A model saved without its processor is taken to have CLIP's usual one.
-            options = {}
+        options = reader.get_image_processor_dict(model.name_or_path)[0]
     usual = {
         "size": (size, {"shortest_edge": size}),
+        "crop_size": (size, {"height": size, "width": size}),
+        "rescale_factor": (1 / 255,),
         "resample": (3,),
         **dict.fromkeys(("do_resize", "do_center_crop", "do_rescale", "do_normalize"), (True,)),
     }

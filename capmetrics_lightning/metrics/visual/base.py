@@ -20,7 +20,8 @@ from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
 
-ModelChoice = PathLike | nn.Module | CLIPEncoder
+# LightningCLI tries these in order, and would read the settings of an encoder as a path.
+ModelChoice = CLIPEncoder | nn.Module | PathLike
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _VIDEOS_AT_ONCE = 128

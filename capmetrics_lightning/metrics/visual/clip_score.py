@@ -1,6 +1,6 @@
 """CLIPScore and RefCLIPScore."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,13 +10,6 @@ from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import harmonic_mean
 from capmetrics_lightning.metrics.options import positive_number
 from capmetrics_lightning.metrics.visual.base import ClipMetric, Encoded, ModelChoice, as_encoder
-
-
-class _DefaultCount(int):
-    """Gives way to ``fps`` and ``middle``, with which a count that the user asks for conflicts."""
-
-
-_TEN = _DefaultCount(10)
 
 
 class CLIPScore(ClipMetric):
@@ -30,7 +23,7 @@ class CLIPScore(ClipMetric):
 
     Args:
         model: A ``CLIPEncoder``, or anything that it takes as its model. Published scores use the default.
-        num_frames: How many frames to take at even distances; None for all.
+        num_frames: How many frames to take at even distances; None for all. By default 10.
         fps: Instead, take this many frames a second.
         middle: Instead, take the middle frame alone.
         weight: The factor before the cosine.
@@ -49,7 +42,7 @@ class CLIPScore(ClipMetric):
         self,
         model: ModelChoice = OPENAI_VIT_B_32,
         *,
-        num_frames: int | None = _TEN,
+        num_frames: int | Literal["auto"] | None = "auto",
         fps: float | None = None,
         middle: bool = False,
         weight: float = 2.5,
@@ -58,8 +51,8 @@ class CLIPScore(ClipMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if num_frames is _TEN and (fps is not None or middle):
-            num_frames = None
+        if num_frames == "auto":
+            num_frames = 10 if fps is None and not middle else None
         sampling = Sampling(num_frames=num_frames, fps=fps, middle=middle)
         weight = positive_number("weight", weight)
         super().__init__(

@@ -33,7 +33,7 @@ class PACScore(CLIPScore):
 
     def __init__(
         self,
-        checkpoint: PathLike | CLIPEncoder | None = None,
+        checkpoint: CLIPEncoder | PathLike | None = None,
         *,
         architecture: str = "ViT-B-32-quickgelu",
         with_references: bool = False,
@@ -48,7 +48,7 @@ class PACScore(CLIPScore):
         super().__init__(_encoder(checkpoint, architecture), weight=weight, name=name, **kwargs)
 
 
-def _encoder(checkpoint: PathLike | CLIPEncoder | None, architecture: str) -> CLIPEncoder:
+def _encoder(checkpoint: CLIPEncoder | PathLike | None, architecture: str) -> CLIPEncoder:
     if checkpoint is None:
         raise ValueError(f"PAC-S needs its authors' weights, which cannot be downloaded for you. {_REMEDY}")
     if isinstance(checkpoint, CLIPEncoder):

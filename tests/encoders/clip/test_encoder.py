@@ -188,6 +188,19 @@ def test_an_unwritable_folder_is_a_warning(model, tmp_path):
         assert scores(CLIPScore(CLIPEncoder(model, cache_dir=tmp_path / "file"))) == scores(CLIPScore(model))
 
 
+def report_after_the_weights_are_synchronised(rank):
+    model = seeded_clip(seed=rank)
+    metric = EMScoreRef(model)
+    model.load_state_dict(seeded_clip().state_dict())
+    return feed(metric, [SAMPLES[:4], SAMPLES[4:], []][rank]).report()
+
+
+def test_ranks_that_hold_their_own_models_agree_on_the_signature(three_ranks, model):
+    expected = EMScoreRef(model).evaluate(**arguments(SAMPLES))
+    for report in three_ranks.run(report_after_the_weights_are_synchronised):
+        assert (report.corpus, report.signature) == (near(expected.corpus), expected.signature)
+
+
 def fill_folder(rank, folder):
     return scores(CLIPScore(CLIPEncoder(seeded_clip(), cache_dir=folder)))
 

@@ -12,6 +12,7 @@ import numpy as np
 import open_clip
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScoreRef, PACScore
@@ -78,9 +79,7 @@ FORMS = {
     "transformers module": lambda saved: CLIPEncoder(
         as_transformers(seeded_clip()), tokenizer=transformers_tokenizer()
     ),
-    "loaded transformers module": lambda saved: type(as_transformers(seeded_clip())).from_pretrained(
-        saved / "transformers"
-    ),
+    "loaded transformers module": lambda saved: transformers.CLIPModel.from_pretrained(saved / "transformers"),
 }
 
 
@@ -174,6 +173,7 @@ def write(name, content):
         ),
         ("transformers", drop_a_weight, "1 missing weights.*text_projection"),
         ("transformers", remove("tokenizer*"), "tokenizer"),
+        ("transformers", lambda folder: (folder / "preprocessor_config.json").write_text("{"), "valid JSON"),
         ("transformers", write("config.json", {"model_type": "bert"}), "'bert' model"),
         ("transformers", write("preprocessor_config.json", {"do_center_crop": False}), "do_center_crop=False"),
     ],
@@ -183,6 +183,13 @@ def test_a_broken_folder_is_refused(library, damage, message, saved, tmp_path):
     damage(folder)
     with pytest.raises((ValueError, RuntimeError, OSError), match=message):
         CLIPScore(folder)
+
+
+def test_a_saved_processor_of_the_usual_kind_is_accepted(saved, tmp_path, expected):
+    folder = shutil.copytree(saved / "transformers", tmp_path / "transformers")
+    images = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    transformers.CLIPProcessor(images, transformers_tokenizer()).save_pretrained(folder)
+    assert scores(folder) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_folders_own_normalisation_is_used(saved, tmp_path, expected):

@@ -1,11 +1,13 @@
 """The authors' own values. They need the published weights, and skip where those cannot be had."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScore, PACScore, RefCLIPScore, evaluate
+from tests.support.clips import write_clip
 from tests.support.datasets import read_json
 
 pytestmark = pytest.mark.slow
@@ -28,9 +30,7 @@ FOUR_DECIMALS, TWO_DECIMALS = 1e-3, 6e-3
 def encoder(request):
     try:
         return CLIPEncoder(request.param)
-    except (OSError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "Failed to download" not in str(error):
-            raise
+    except OSError:
         pytest.skip(f"needs the weights of {request.param}")
 
 
@@ -64,3 +64,16 @@ def test_pac_score_on_its_authors_example(captions, published):
         pytest.skip("needs PAC-S ViT-B/32 in CAPMETRICS_PAC_CHECKPOINT and its example/ in CAPMETRICS_PAC_EXAMPLE")
     metrics = [PACScore(checkpoint), PACScore(checkpoint, with_references=True)]
     assert example_scores(Path(example), captions, metrics) == pytest.approx(published, abs=FOUR_DECIMALS)
+
+
+@pytest.mark.parametrize("encoder", ["ViT-B-32:openai"], indirect=True)
+def test_the_manuals_examples_that_need_the_weights(encoder, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/visual-metrics.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```py\n(.*?)```", manual, re.DOTALL)
+    assert examples
+    monkeypatch.chdir(tmp_path)
+    Path("videos").mkdir()
+    for name in ("clip1", "clip2"):
+        write_clip(f"videos/{name}.mp4")
+    for example in examples:
+        exec(example, {})

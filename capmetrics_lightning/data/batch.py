@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capmetrics_lightning.data.ids import clip_id, look_up, some
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
 
 Target = Sequence[Sequence[str]] | Mapping[Any, Sequence[str]]
@@ -50,6 +51,8 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
                 f"The caption of {sample_name(position, names)} must be one string, not {caption!r:.80}. "
                 "Decode token ids to text first, and pass one caption a sample."
             )
+        if len(caption) > MAX_CAPTION_CHARACTERS:
+            check_caption_length(caption, f"The caption of {sample_name(position, names)}")
     if not needs_references:
         return Batch(captions, names, [])
     if target is None:

@@ -1,11 +1,17 @@
 """The reference captions of a data set."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.event_clips import Segment, event_clips, locate_segments
+from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.ids import by_clip_id, clip_id
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 
 
 class ClipReferences(tuple[str, ...]):
@@ -29,11 +35,14 @@ def clip_references(value: Any, owner: str) -> ClipReferences:
         raise TypeError(f"The references of {owner} must be a list of strings, not {type(value).__name__}.")
     if not value:
         raise ValueError(f"There are no references for {owner}. Give it at least one, or leave it out.")
+    check_reference_count(value, owner)
     for position, reference in enumerate(value):
         if not isinstance(reference, str):
             raise TypeError(
                 f"Reference {position} of {owner} must be a string, not {reference!r:.80}. Pass the caption's text."
             )
+        if len(reference) > MAX_CAPTION_CHARACTERS:
+            check_caption_length(reference, f"Reference {position} of {owner}")
     return value if isinstance(value, ClipReferences) else ClipReferences(value)
 
 
@@ -51,10 +60,47 @@ class References(Mapping[str, Sequence[str]]):
 
     def __init__(self, captions: Mapping[Any, Sequence[str]]) -> None:
         if not isinstance(captions, Mapping):
-            raise TypeError(f"References takes a mapping from clip id to captions, not {type(captions).__name__}.")
+            raise TypeError(
+                f"References takes a mapping from clip id to captions, not {type(captions).__name__}. "
+                "Read a file with References.load(path)."
+            )
         self._clips = {
             name: clip_references(value, f"clip {name!r}") for name, value in by_clip_id(captions, "references").items()
         }
+        self._segments: dict[str, Segment] = captions._segments if isinstance(captions, References) else {}
+
+    @classmethod
+    def load(
+        cls, path: PathLike, split: SplitChoice = None, *, id_field: str | None = None, caption_field: str | None = None
+    ) -> "References":
+        """Read a data set's annotation file, or JSON, JSON Lines, CSV or TSV. The format is told from the content.
+
+        A file of timed events gives one clip for each, with the ids ``VIDEO_0``, ``VIDEO_1`` and so on in the file's
+        order. Sentences with the same times are references of one clip.
+
+        Args:
+            path: The file, which may be zipped or gzipped.
+            split: The name of a split, a list of them, or ``"all"``. A file with several splits needs it.
+            id_field: The key or column of the ids, where it cannot be guessed.
+            caption_field: Likewise for the captions; ``"chCap"`` gives VATEX in Chinese.
+        """
+        captions, segments = event_clips(read_references(path, split, id_field, caption_field))
+        with naming_file(path):
+            references = cls(captions)
+        references._segments = segments
+        return references
+
+    @property
+    def segments(self) -> Mapping[str, Segment]:
+        """The ``(video, start, end)`` of each clip that was read from a file of timed events."""
+        return MappingProxyType(self._segments)
+
+    def locate_videos(self, videos: Any) -> Any:
+        """Return the ``videos=`` for a metric, given the folder or mapping of the whole videos that the clips lie in.
+
+        ``evaluate`` and ``CaptionEvaluator`` call it themselves. Without timed events, it returns its argument.
+        """
+        return locate_segments(self._segments, videos) if self._segments else videos
 
     def __getitem__(self, key: str | int) -> ClipReferences:
         try:
@@ -76,6 +122,8 @@ class References(Mapping[str, Sequence[str]]):
         return f"References({len(self)} clips, {sum(map(len, self._clips.values()))} captions)"
 
 
-def as_references(captions: Mapping[Any, Sequence[str]]) -> References:
-    """Return ``captions`` as a ``References``, without copying one."""
+def as_references(captions: Mapping[Any, Sequence[str]] | PathLike) -> References:
+    """Return a mapping or a file as a ``References``, without copying one."""
+    if isinstance(captions, str | os.PathLike):
+        return References.load(captions)
     return captions if isinstance(captions, References) else References(captions)

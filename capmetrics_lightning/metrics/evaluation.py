@@ -1,10 +1,14 @@
 """Scoring a set of predictions in one call."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Target
+from capmetrics_lightning.data.event_clips import captions_of_events, has_events
+from capmetrics_lightning.data.formats.predictions import load_predictions
 from capmetrics_lightning.data.ids import by_clip_id, some
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
@@ -13,8 +17,8 @@ from capmetrics_lightning.metrics.report import Report, merge_reports
 
 
 def evaluate(
-    predictions: Mapping[Any, str | Sequence[str]] | Sequence[str],
-    references: Target | None = None,
+    predictions: Mapping[Any, Any] | Sequence[str] | PathLike,
+    references: Target | PathLike | None = None,
     metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
     *,
     videos: Any = None,
@@ -26,8 +30,9 @@ def evaluate(
 
     Args:
         predictions: A caption for each id; a list that holds one caption counts as that caption. Or a plain list of
-            captions, with a list of references for each.
-        references: The references of each id.
+            captions, with a list of references for each. Or a file for ``load_predictions``.
+        references: The references of each id, or a file for ``References.load``. If they are timed events, the
+            predictions may be lists of ``Event`` by video, with the same times.
         metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
         videos: For metrics that look at the video.
         intersect: Score just the ids that have both a prediction and references. Without it, a prediction that has
@@ -40,18 +45,30 @@ def evaluate(
         (5.0, 10.0)
     """
     chosen = make_metrics(metrics)
+    if isinstance(predictions, str | os.PathLike):
+        predictions = load_predictions(predictions)
+    if isinstance(references, str | os.PathLike):
+        references = References.load(references)
     ids = None
     captions: Any = predictions
     if isinstance(predictions, Mapping):
-        by_id = by_clip_id(predictions, "predictions")
-        ids = list(by_id)
-        if references is not None:
-            if not isinstance(references, Mapping):
-                raise TypeError("Predictions by id need references by id: a mapping from id to a list of captions.")
-            references = as_references(references)
-            ids = _shared_ids(by_id, references, intersect)
-        captions = [_one_caption(name, by_id[name]) for name in ids]
+        if not isinstance(references, Mapping | None):
+            raise TypeError("Predictions by id need references by id: a mapping from id to a list of captions.")
+        references = None if references is None else as_references(references)
+        by_id = match_predictions(predictions, references, intersect)
+        ids, captions = list(by_id), list(by_id.values())
+        if references is not None and any(metric.needs_videos for metric in chosen):
+            videos = references.locate_videos(videos)
     return merge_reports([metric.evaluate(captions, references, ids=ids, videos=videos) for metric in chosen])
+
+
+def match_predictions(predictions: Mapping[Any, Any], references: References | None, intersect: bool) -> dict[str, Any]:
+    """Return the one caption of each id that is to be scored."""
+    by_id = by_clip_id(predictions, "predictions")
+    if has_events(by_id):
+        by_id = captions_of_events(by_id, {} if references is None else references.segments)
+    ids = list(by_id) if references is None else _shared_ids(by_id, references, intersect)
+    return {name: _one_caption(name, by_id[name]) for name in ids}
 
 
 def _shared_ids(predictions: Mapping[str, Any], references: References, intersect: bool) -> list[str]:
@@ -68,7 +85,7 @@ def _shared_ids(predictions: Mapping[str, Any], references: References, intersec
         warnings.warn(
             f"{len(unpredicted)} of {len(references)} clips with references have no prediction and are left out: "
             f"{some(unpredicted)}. The scores are not those of the whole set. Pass intersect=True if you mean that.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return shared
 

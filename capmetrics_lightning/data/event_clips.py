@@ -1,0 +1,100 @@
+"""Timed events as clips of their own: their ids, their predictions and their stretch of video."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from capmetrics_lightning.data.events import Event, check_events
+from capmetrics_lightning.data.formats.records import Entry
+from capmetrics_lightning.data.ids import look_up
+
+# Files round times to hundredths of a second or to float32.
+_TOLERANCE_SECONDS = 0.006
+
+
+class Segment(NamedTuple):
+    """Where an event lies: the id of its video, and seconds within it."""
+
+    video: str
+    start: float
+    end: float
+
+
+def event_clips(entries: Sequence[Entry]) -> tuple[dict[str, list[str]], dict[str, Segment]]:
+    """Return the captions and the segment of each clip. Sentences with the same times describe one event."""
+    captions: dict[str, list[str]] = {}
+    names: dict[Segment, str] = {}
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        name = entry.clip
+        if entry.span is not None:
+            segment = Segment(entry.clip, *entry.span)
+            if segment not in names:
+                names[segment] = f"{entry.clip}_{counts[entry.clip]}"
+                counts[entry.clip] += 1
+            name = names[segment]
+        captions.setdefault(name, []).append(entry.caption or "")
+    return captions, {name: segment for segment, name in names.items()}
+
+
+def has_events(predictions: Mapping[str, Any]) -> bool:
+    return any(
+        isinstance(value, list | tuple) and value and isinstance(value[0], Event) for value in predictions.values()
+    )
+
+
+def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Segment]) -> dict[str, list[str]]:
+    """Give each predicted event the id of the clip with the same times, or else an id that shows its own times."""
+    if not segments:
+        raise ValueError("The predictions are timed events, but the references have no times to match them with.")
+    by_video: dict[str, list[str]] = {}
+    for name, segment in segments.items():
+        by_video.setdefault(segment.video, []).append(name)
+    captions: dict[str, list[str]] = {}
+    for video, events in predictions.items():
+        for start, end, caption in check_events(events, f"video {video!r}"):
+            gap, name = min(
+                (
+                    (max(abs(segments[name].start - start), abs(segments[name].end - end)), name)
+                    for name in by_video.get(video, ())
+                ),
+                default=(float("inf"), ""),
+            )
+            name = name if gap <= _TOLERANCE_SECONDS else f"{video} from {start:g} to {end:g} s"
+            # A model that is run on each sentence's times repeats itself where sentences share them.
+            if caption not in captions.setdefault(name, []):
+                captions[name].append(caption)
+    return captions
+
+
+def locate_segments(segments: Mapping[str, Segment], videos: Any) -> Any:
+    """Turn a folder or mapping of whole videos into a mapping by clip id. A clip that is cut already is preferred."""
+    # Importing these loads torch, which reading a file must not.
+    from capmetrics_lightning.data.video import VideoError, VideoSegment
+    from capmetrics_lightning.data.video.folder import VideoFolder
+
+    folder = None
+    if isinstance(videos, str | os.PathLike) and Path(videos).expanduser().is_dir():
+        folder = VideoFolder(Path(videos).expanduser())
+    elif not isinstance(videos, Mapping):
+        return videos
+
+    def find(key: str, name: str) -> Any:
+        return look_up(videos, key) if folder is None else folder.find(key, f"clip {name!r}")
+
+    located = {}
+    for name, (video, start, end) in segments.items():
+        found = find(name, name)
+        if found is None or isinstance(found, VideoError):
+            found = find(video, name)
+            if isinstance(found, str | os.PathLike):
+                found = VideoSegment(found, start, end)
+            elif not (found is None or isinstance(found, VideoError)):
+                raise TypeError(
+                    f"Clip {name!r} is a stretch of video {video!r}, which can be cut from a file but not from a "
+                    f"{type(found).__name__}. Give the video's path, or an entry for each clip."
+                )
+        located[name] = found
+    return located

@@ -1,0 +1,127 @@
+"""The ways in which data sets arrange their captions in JSON."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from capmetrics_lightning.data.formats.fields import Wanted, are_split_names, find_fields, plain_name
+from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
+from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, value_entries
+from capmetrics_lightning.data.ids import some
+
+REPORT_FORMAT = "capmetrics-report"
+# Keys under which a file keeps its captions, beside others that describe the file.
+_CONTAINERS = ("annotations", "sentences", "results", "database", "captions", "data", "samples", "items", "cases")
+_CLIP_LISTS = ("images", "videos")
+
+
+def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
+    """Read JSON or JSON Lines. ``source`` names the file in warnings."""
+    documents = parse_documents(text)
+    if len(documents) > 1:
+        for line, record in documents:
+            yield from record_entries(record, wanted, f"line {line}")
+        return
+    content = documents[0][1]
+    if isinstance(content, list):
+        yield from _collection(content, wanted, source, None)
+        return
+    fields = find_fields(tuple(content), wanted)
+    parts = {name: content[key] for name, key in fields.by_name.items() if _holds_records(content[key])}
+    container = next((name for name in (wanted.role, *_CONTAINERS) if name in parts), None)
+    clips = next((name for name in _CLIP_LISTS if isinstance(parts.get(name), list)), None)
+    is_record = fields.captions and any(not isinstance(content[key], dict | list) for key in fields.ids)
+    is_grouped = are_split_names(content) and len(parts) == len(content)
+    if not (is_record or container or clips or is_grouped or _lists_several_clips(content, wanted)):
+        yield from _collection(content, wanted, source, None)
+        return
+    fields_of(content, wanted, "the outermost object")
+    if content.get("format") == REPORT_FORMAT and wanted.role != "predictions":
+        raise ValueError(f"This is a saved report, which holds no {wanted.role}. Are the arguments swapped?")
+    if is_record:
+        yield from record_entries(content, wanted, "line 1")
+    elif container and clips and isinstance(parts[container], list):
+        yield from _joined(parts[clips], parts[container], wanted, clips, container)
+    elif container:
+        yield from _collection(parts[container], wanted, source, None)
+    elif clips:
+        yield from _karpathy(parts[clips], wanted)
+    else:
+        for split, part in content.items():
+            yield from _collection(part, wanted, source, split)
+
+
+def _collection(content: Any, wanted: Wanted, source: str, split: str | None) -> Iterator[Entry]:
+    """Read a list of records, or an object whose keys are ids."""
+    if isinstance(content, list):
+        for number, record in enumerate(content, 1):
+            yield from record_entries(record, wanted, f"item {number}" + (f" of {split!r}" if split else ""), split)
+        return
+    pairs = content.pairs if isinstance(content, RepeatedKeys) else content.items()
+    # Repeated predictions are found later, whatever the layout.
+    if isinstance(content, RepeatedKeys) and wanted.role == "references":
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        warnings.warn(
+            f"{source} has {len(repeated)} ids more than once as keys: {some(repeated)}. The references of all are "
+            "used, whereas most JSON readers keep only the last.",
+            stacklevel=2,
+        )
+    for key, value in pairs:
+        place = f"the entry {key!r:.80}"
+        yield from value_entries(value, wanted, Entry(read_id(key, place), place, split=split))
+
+
+def _joined(clips: list[Any], captions: list[Any], wanted: Wanted, clips_key: str, key: str) -> Iterator[Entry]:
+    """Read COCO and MSR-VTT, where one list describes the clips and another has their captions."""
+    link = "imageid" if clips_key == "images" else "videoid"
+    described: dict[str, Entry] = {}
+    labels: list[Entry] = []
+    for number, clip in enumerate(clips, 1):
+        place = f"item {number} of {clips_key!r}"
+        fields = fields_of(clip, wanted, place)
+        own_key = fields.find(link, "id") or fields.id_key(Wanted(wanted.role), place)
+        name = read_id(clip[fields.id_key(wanted, place) if wanted.id_field else own_key], place)
+        split = clip.get(fields.find("split", "subset"))
+        entry = Entry(name, place, split=None if split is None else str(split))
+        if described.setdefault(read_id(clip[own_key], place), entry).split != entry.split:
+            raise ValueError(f"In {place}, the id {name!r} is listed again with another split. Keep one of them.")
+        if wanted.role == "labels":
+            labels += value_entries(clip[fields.caption_keys(wanted, place)[0]], wanted, entry)
+    if wanted.role == "labels":
+        yield from labels
+        return
+    uncaptioned = dict(described)
+    by_link = replace(wanted, id_field=None)
+    for number, record in enumerate(captions, 1):
+        for entry in record_entries(record, by_link, f"item {number} of {key!r}"):
+            clip = described.get(entry.clip, entry)
+            uncaptioned.pop(entry.clip, None)
+            yield Entry(clip.clip, entry.place, entry.caption, entry.span, clip.split or entry.split, entry.language)
+    yield from uncaptioned.values()
+
+
+def _karpathy(images: list[Any], wanted: Wanted) -> Iterator[Entry]:
+    for number, image in enumerate(images, 1):
+        place = f"item {number} of 'images'"
+        # Its "imgid" is only a position in this file.
+        id_field = wanted.id_field or fields_of(image, wanted, place).find("cocoid", "filename")
+        yield from record_entries(image, replace(wanted, id_field=id_field), place)
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and (not value or isinstance(value[0], dict)))
+
+
+def _lists_several_clips(content: dict[str, Any], wanted: Wanted) -> bool:
+    """Tell ``{group: [records of many clips]}`` from ``{id: [captions of that clip]}``."""
+    if not all(isinstance(value, list) and _holds_records(value) for value in content.values()):
+        return False
+    records = next(filter(None, content.values()), [{}])
+    fields = find_fields(tuple(records[0]), wanted)
+    if len(fields.ids) != 1 or fields.find("timestamp", "segment", "start"):
+        return False
+    if not wanted.id_field and plain_name(fields.ids[0]) in ("id", "key"):
+        return False
+    return len({str(record.get(fields.ids[0])) for record in records if isinstance(record, dict)}) > 1

@@ -1,9 +1,9 @@
 """How the references score against each other."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import torch
 
 from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.report import Report
 
 
 @dataclass(frozen=True)
@@ -66,41 +67,48 @@ def human_baseline(
             stacklevel=2,
         )
     rounds = max(map(len, clips.values()))
-    corpus: dict[str, float] = {}
-    skipped = 0
-    for metric in chosen:
-        scores, scored = _held_out_scores(metric, clips, rounds, videos)
-        corpus.update(zip(metric.result_keys, scores, strict=True))
-        skipped = max(skipped, len(clips) - scored)
+    if videos is not None:
+        videos = checked.locate_videos(videos)
+    tallies = [_Tally(metric) for metric in chosen]
+    for turn in range(rounds):
+        rest = {name: list(texts) for name, texts in clips.items()}
+        held_out = [texts.pop(turn % len(texts)) for texts in rest.values()]
+        others, fresh = References(rest), {name for name, texts in clips.items() if turn < len(texts)}
+        for metric, tally in zip(chosen, tallies, strict=True):
+            tally.add(metric.evaluate(held_out, others, ids=list(clips), videos=videos), fresh)
     counts = {
         "scored": len(clips),
         "single_reference": len(single),
-        "skipped": skipped,
+        "skipped": max(len(clips) - len(tally.turns) for tally in tallies),
         "held_out": sum(map(len, clips.values())),
         "empty": sum(not text.strip() for texts in clips.values() for text in texts),
         "duplicated": sum(texts.count(text) > 1 for texts in clips.values() for text in texts),
         "rounds": rounds,
     }
-    return HumanBaseline(corpus, counts)
+    return HumanBaseline({key: score for tally in tallies for key, score in tally.scores().items()}, counts)
 
 
-def _held_out_scores(
-    metric: CaptionMetric, clips: dict[str, list[str]], rounds: int, videos: Any
-) -> tuple[list[float], int]:
-    """Return the scores, and the number of clips behind them."""
-    sums: dict[str, Floats] = {}
-    turns: dict[str, int] = {}
-    by_round = []
-    for turn in range(rounds):
-        others = [list(texts) for texts in clips.values()]
-        held_out = [texts.pop(turn % len(texts)) for texts in others]
-        report = metric.evaluate(held_out, others, ids=list(clips), videos=videos)
-        by_round.append([report.corpus[key] for key in metric.result_keys])
-        for name, row in report.statistics[metric.name].rows.items():
-            if turn < len(clips[name]):
-                sums[name] = sums.get(name, 0.0) + np.array(row, dtype=np.float64)
-                turns[name] = turns.get(name, 0) + 1
-    if not metric.resamplable:
-        return [fmean(scores) for scores in zip(*by_round, strict=True)], report.counts["scored"]
-    totals = np.sum([sums[name] / turns[name] for name in sums], axis=0)
-    return metric.reduce(torch.from_numpy(totals), len(sums)).tolist(), len(sums)
+class _Tally:
+    """What one metric has found in the rounds so far."""
+
+    def __init__(self, metric: CaptionMetric) -> None:
+        self._metric = metric
+        self._sums: dict[str, Floats] = {}
+        self._by_round: list[list[float]] = []
+        self.turns: Counter[str] = Counter()
+
+    def add(self, report: Report, fresh: Container[str]) -> None:
+        """``fresh`` holds the clips whose reference has not been held out before."""
+        self._by_round.append([report.corpus[key] for key in self._metric.result_keys])
+        for name, row in report.statistics[self._metric.name].rows.items():
+            if name in fresh:
+                self._sums[name] = self._sums.get(name, 0.0) + np.array(row, dtype=np.float64)
+                self.turns[name] += 1
+
+    def scores(self) -> dict[str, float]:
+        if self._metric.resamplable:
+            totals = np.sum([row / self.turns[name] for name, row in self._sums.items()], axis=0)
+            scores = self._metric.reduce(torch.from_numpy(totals), len(self._sums)).tolist()
+        else:
+            scores = np.mean(self._by_round, axis=0).tolist()
+        return dict(zip(self._metric.result_keys, scores, strict=True))

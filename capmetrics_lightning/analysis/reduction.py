@@ -78,5 +78,6 @@ def _find_scorer(name: str, statistics: Statistics, scores: list[float]) -> Scor
 
 def _family(parent: type) -> Iterator[type[CaptionMetric]]:
     yield parent
-    for child in reversed(parent.__subclasses__()):
+    children: list[type] = parent.__subclasses__()
+    for child in reversed(children):
         yield from _family(child)

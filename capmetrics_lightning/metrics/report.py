@@ -24,7 +24,7 @@ class Statistics:
         rows: The statistics of each clip, by id.
         reduction: The class whose ``reduce`` turns sums of rows into scores; if empty, the registered one.
         resamplable: Whether a selection of the rows gives the score of those clips.
-        higher_is_better: The direction of the scores.
+        higher_is_better: The direction of the scores; None if neither is better.
     """
 
     metric: str
@@ -32,7 +32,7 @@ class Statistics:
     rows: dict[str, list[float]]
     reduction: str = ""
     resamplable: bool = True
-    higher_is_better: bool = True
+    higher_is_better: bool | None = True
 
 
 @dataclass(frozen=True, repr=False)

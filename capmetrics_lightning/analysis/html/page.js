@@ -35,11 +35,12 @@ function standing(clip) {
 }
 
 function merit(value) {
-  return data.higherIsBetter[view.key] ? value : -value;
+  return data.higherIsBetter[view.key] === false ? -value : value;
 }
 
 function verdict(value) {
-  return !isPair || !value ? "" : merit(value) > 0 ? "better" : "worse";
+  if (!isPair || !value || data.higherIsBetter[view.key] === null) return "";
+  return merit(value) > 0 ? "better" : "worse";
 }
 
 function explanation(clip) {
@@ -69,7 +70,13 @@ function contents(clip) {
 
 function drawExtremes() {
   const values = everyClip.map(standing);
-  for (const [id, sign] of [["wins", 1], ["losses", -1]]) {
+  const neutral = data.higherIsBetter[view.key] === null;
+  const ends = [
+    ["wins", 1, neutral ? "Highest" : "Best"],
+    ["losses", -1, neutral ? "Lowest" : "Worst"],
+  ];
+  for (const [id, sign, label] of ends) {
+    byId(`${id}-label`).textContent = !isPair ? label : neutral ? "is higher" : "is better";
     const cards = everyClip
       .filter((clip) => values[clip] !== null && (!isPair || sign * merit(values[clip]) > 0))
       .sort((one, other) => sign * merit(values[other] - values[one]))

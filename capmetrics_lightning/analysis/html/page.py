@@ -16,7 +16,7 @@ from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.atomic import PathLike, write_text
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.report import Report
 
@@ -65,7 +65,10 @@ def write_html_report(
     if headline not in keys:
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
     ids = sorted({clip for run in runs for clip in run.captions})
-    shown_references, reference_notes = _references_of(ids, references)
+    known = None if references is None else as_references(references)
+    shown_references, reference_notes = _references_of(ids, known)
+    if known is not None and videos is not None:
+        videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     notes = [note for table in tables for note in table.notes] + reference_notes + preview_notes
     style, script = _asset("page.css"), _asset("page.js")
@@ -93,7 +96,7 @@ def write_html_report(
             "names": list(map(str, names[: len(runs)])),
             "keys": keys,
             "headline": headline,
-            "higherIsBetter": [higher.get(key, True) for key in keys],
+            "higherIsBetter": [higher[key] for key in keys],
             "ids": ids,
             "runs": [_columns(run, ids, keys) for run in runs],
             "references": shown_references,
@@ -116,9 +119,10 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
     }
 
 
-def _references_of(ids: list[str], references: Mapping[Any, Sequence[str]] | None) -> tuple[list[Any], list[str]]:
-    known = as_references({} if references is None else references)
-    missing = [] if references is None else [clip for clip in ids if clip not in known]
+def _references_of(ids: list[str], known: References | None) -> tuple[list[Any], list[str]]:
+    if known is None:
+        return [()] * len(ids), []
+    missing = [clip for clip in ids if clip not in known]
     notes = [f"The references given for this page lack {len(missing)} clips: {some(missing)}."] if missing else []
     return [known.get(clip, ()) for clip in ids], notes
 

@@ -14,7 +14,7 @@ from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.video import Sampling, Video, VideoError, check_videos
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
-from capmetrics_lightning.encoders.clip.sources import Held
+from capmetrics_lightning.encoders.clip.sources import Held, Named
 from capmetrics_lightning.kernels.ragged import Ragged, max_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
@@ -72,6 +72,8 @@ class ClipMetric(CaptionMetric):
             identity=repr((skip_unreadable, source.key() if isinstance(source, Held) else None)),
             **kwargs,
         )
+        if isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/")):
+            self.english_only = True
         self.encoder = encoder
         self.sampling = sampling
         self.prefix = prefix

@@ -30,6 +30,7 @@ class PACScore(CLIPScore):
     """
 
     registry_name = "pac_score"
+    english_only = True
 
     def __init__(
         self,

@@ -23,6 +23,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _KIND = "compiled code"
+_USER = os.getuid() if hasattr(os, "getuid") else 0
 
 
 class CompiledFunction(Generic[Arguments, Result]):
@@ -99,6 +100,11 @@ def share_among_threads(work: Callable[[int, int], object], *, at_most: int) -> 
             other.result()
 
 
+def _is_private(folder: Path) -> bool:
+    status = folder.lstat()
+    return os.name == "nt" or (status.st_uid == _USER and not status.st_mode & 0o022)
+
+
 class _CodeCache:
     """Stands in for numba's cache, holding the same serialised code.
 
@@ -114,7 +120,7 @@ class _CodeCache:
 
     @property
     def cache_path(self) -> str:
-        return os.fspath(cache_directory() / "compiled")
+        return os.fspath(cache_directory() / f"compiled-{_USER}")
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         import numba
@@ -131,7 +137,11 @@ class _CodeCache:
 
         context.refresh()
         with suppress(OSError, ValueError):
-            arrays, _ = load_arrays(self._path(signature, context.codegen()), kind=_KIND, version=1)
+            path = self._path(signature, context.codegen())
+            # Loading code is running it, so it must not come from a colleague who shares the cache folder.
+            if not _is_private(path.parent):
+                return None
+            arrays, _ = load_arrays(path, kind=_KIND, version=1)
             return compiler.CompileResult._rebuild(context, *serialize.loads(arrays["code"].tobytes()))
         return None
 
@@ -143,6 +153,7 @@ class _CodeCache:
         code = np.frombuffer(serialize.dumps(result._reduce()), dtype=np.uint8)
         path = self._path(signature, result.codegen)
         try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             save_arrays(path, {"code": code}, kind=_KIND, version=1, settings={})
         except OSError as error:
             if not self._warned.is_set():

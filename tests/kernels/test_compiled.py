@@ -60,9 +60,17 @@ def test_code_is_kept_in_the_cache_folder_only(import_kernel, tmp_path):
     assert (first(20), second(20)) == (41, 41)
     assert (came_from_disk(first), came_from_disk(second)) == (False, True)
     assert second(0.25) == 1.5
-    assert len(list((tmp_path / "cache/compiled").iterdir())) == 2
+    assert len(list(tmp_path.glob("cache/compiled-*/*"))) == 2
     assert {path.suffix for path in (tmp_path / "source").rglob("*")} == {".py"}
     assert setting == numba.config.CACHE_DIR
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_code_that_others_could_have_written_is_not_loaded(import_kernel, tmp_path):
+    import_kernel()(20)
+    next(tmp_path.glob("cache/compiled-*")).chmod(0o777)
+    kernel = import_kernel()
+    assert (kernel(20), came_from_disk(kernel)) == (41, False)
 
 
 def test_a_change_in_another_file_is_noticed(import_kernel):
@@ -73,7 +81,7 @@ def test_a_change_in_another_file_is_noticed(import_kernel):
 
 def test_damaged_code_is_replaced(import_kernel, tmp_path):
     import_kernel()(20)
-    (path,) = (tmp_path / "cache/compiled").iterdir()
+    (path,) = tmp_path.glob("cache/compiled-*/*")
     contents = bytearray(path.read_bytes())
     contents[len(contents) // 4] ^= 0xFF
     path.write_bytes(contents)

@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 import torch
@@ -8,6 +9,11 @@ from tests.support.ranks import Ranks
 from tests.support.requirements import require_data, require_java
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
+
+# W&B would stage the media of tables in the user's home.
+if "WANDB_DATA_DIR" not in os.environ:
+    staging = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ.update(WANDB_DATA_DIR=staging.name, WANDB_CACHE_DIR=staging.name)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

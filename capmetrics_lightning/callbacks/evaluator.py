@@ -189,6 +189,8 @@ class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
                 generated = generated if isinstance(generated, Mapping) else {"captions": generated}
             step = read_step(outputs, generated, batch, step_name if generated is None else "the generate function")
             self._passes[index].add(step, batch)
+            if self._publisher.shows_tables(trainer):
+                self._passes[index].previews.remember(step.ids, step.videos)
 
     def _finish(self, trainer: Any, module: Any) -> None:
         passes, self._passes = list(self._passes.values()), {}

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from capmetrics_lightning.callbacks.previews import Previews
 from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation
 from capmetrics_lightning.data.ids import look_up
@@ -19,6 +20,7 @@ class ScoringPass:
     Attributes:
         label: The start of every key that the pass logs, such as ``val``.
         batches: How many batches this rank has seen.
+        previews: Shows the clips of this pass.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class ScoringPass:
         self.label = label
         self.batches = 0
         self.metrics = [_fresh_copy(metric, device, ranks) for metric in metrics]
+        self.previews = Previews(videos, ranks)
         self._loader = loader
         self._references = references
         self._videos = videos

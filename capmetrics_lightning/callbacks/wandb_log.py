@@ -1,5 +1,6 @@
 """What only Weights & Biases can show: the signature, best scores, histograms and tables."""
 
+import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -63,5 +64,11 @@ def _histogram(values: list[float]) -> Any:
 
 def log_table(logger: Any, key: str, rows: Sequence[Mapping[str, Any]], step: int) -> None:
     """Log a new table; W&B does not save rows that are added to one already logged."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    logger.log_table(key, columns=columns, data=[[row.get(column) for column in columns] for row in rows], step=step)
+    import wandb
+
+    def cell(value: Any) -> Any:
+        return wandb.Video(io.BytesIO(value), format="gif") if isinstance(value, bytes) else value
+
+    columns = list(dict.fromkeys(column for row in reversed(rows) for column in row))
+    data = [[cell(row.get(column)) for column in columns] for row in rows]
+    logger.log_table(key, columns=columns, data=data, step=step)

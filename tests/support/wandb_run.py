@@ -41,10 +41,11 @@ class OfflineRun:
     def __init__(self, folder):
         (path,) = {path.resolve() for path in Path(folder).rglob("run-*.wandb")}
         self.files = path.parent / "files"
-        self.history, self.config, self.summary = [], {}, {}
+        self.history, self.config, self.summary, self.artifact_files = [], {}, {}, []
         for record in read_records(path):
             if record.HasField("history"):
                 self.history.append(merge({}, record.history.item))
+            self.artifact_files += record.artifact.manifest.contents
             merge(self.config, record.config.update)
             merge(self.summary, record.summary.update)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from capmetrics_lightning.analysis.intervals import confidence_intervals as confidence_intervals
     from capmetrics_lightning.analysis.slices import scores_by_slice as scores_by_slice
     from capmetrics_lightning.callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
+    from capmetrics_lightning.callbacks.reward_monitor import RewardMonitor as RewardMonitor
     from capmetrics_lightning.callbacks.writer import CaptionWriter as CaptionWriter
     from capmetrics_lightning.data.collate import collate_captions as collate_captions
     from capmetrics_lightning.data.events import Event as Event
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
     from capmetrics_lightning.data.video import read_frames as read_frames
     from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder as CLIPEncoder
     from capmetrics_lightning.metrics.base import CaptionMetric as CaptionMetric
+    from capmetrics_lightning.metrics.diagnostic.dangling_endings import DanglingEndings as DanglingEndings
+    from capmetrics_lightning.metrics.diagnostic.distinct_captions import DistinctCaptions as DistinctCaptions
+    from capmetrics_lightning.metrics.diagnostic.length import CaptionLength as CaptionLength
+    from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions as NovelCaptions
+    from capmetrics_lightning.metrics.diagnostic.repeated_ngrams import RepeatedNgrams as RepeatedNgrams
+    from capmetrics_lightning.metrics.diagnostic.vocabulary import VocabularySize as VocabularySize
     from capmetrics_lightning.metrics.evaluation import evaluate as evaluate
     from capmetrics_lightning.metrics.lexical.bleu import BLEU as BLEU
     from capmetrics_lightning.metrics.lexical.cider import CIDErD as CIDErD
@@ -43,17 +50,33 @@ if TYPE_CHECKING:
     from capmetrics_lightning.metrics.visual.emscore import EMScore as EMScore
     from capmetrics_lightning.metrics.visual.emscore import EMScoreRef as EMScoreRef
     from capmetrics_lightning.metrics.visual.pac_score import PACScore as PACScore
+    from capmetrics_lightning.rewards.base import Reward as Reward
+    from capmetrics_lightning.rewards.baselines import greedy_advantages as greedy_advantages
+    from capmetrics_lightning.rewards.baselines import group_normalized_advantages as group_normalized_advantages
+    from capmetrics_lightning.rewards.baselines import leave_one_out_advantages as leave_one_out_advantages
+    from capmetrics_lightning.rewards.cider import CIDErDReward as CIDErDReward
+    from capmetrics_lightning.rewards.clip_score import CLIPScoreReward as CLIPScoreReward
+    from capmetrics_lightning.rewards.loss import self_critical_loss as self_critical_loss
+    from capmetrics_lightning.rewards.loss import self_critical_mask as self_critical_mask
+    from capmetrics_lightning.rewards.metric_reward import MetricReward as MetricReward
+    from capmetrics_lightning.rewards.mix import RewardMix as RewardMix
+    from capmetrics_lightning.rewards.trl import TRLReward as TRLReward
     from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
 
 _HOMES = {
     "BLEU": "metrics.lexical.bleu",
     "CIDErD": "metrics.lexical.cider",
+    "CIDErDReward": "rewards.cider",
     "CIDErPlain": "metrics.lexical.cider",
     "CLIPEncoder": "encoders.clip.encoder",
     "CLIPScore": "metrics.visual.clip_score",
+    "CLIPScoreReward": "rewards.clip_score",
     "CaptionEvaluator": "callbacks.evaluator",
+    "CaptionLength": "metrics.diagnostic.length",
     "CaptionMetric": "metrics.base",
     "CaptionWriter": "callbacks.writer",
+    "DanglingEndings": "metrics.diagnostic.dangling_endings",
+    "DistinctCaptions": "metrics.diagnostic.distinct_captions",
     "DocumentFrequencies": "metrics.lexical.frequencies",
     "EMScore": "metrics.visual.emscore",
     "EMScoreRef": "metrics.visual.emscore",
@@ -61,25 +84,38 @@ _HOMES = {
     "EventReferences": "data.events",
     "METEOR": "metrics.lexical.meteor",
     "METEOR2005": "metrics.lexical.meteor_2005",
+    "MetricReward": "rewards.metric_reward",
+    "NovelCaptions": "metrics.diagnostic.novel_captions",
     "PACScore": "metrics.visual.pac_score",
     "RefCLIPScore": "metrics.visual.clip_score",
     "References": "data.references",
+    "RepeatedNgrams": "metrics.diagnostic.repeated_ngrams",
     "Report": "metrics.report",
+    "Reward": "rewards.base",
+    "RewardMix": "rewards.mix",
+    "RewardMonitor": "callbacks.reward_monitor",
     "RougeL": "metrics.lexical.rouge_l",
     "RougeN": "metrics.lexical.rouge_n",
     "RougeS": "metrics.lexical.rouge_s",
     "RougeW": "metrics.lexical.rouge_w",
+    "TRLReward": "rewards.trl",
     "VideoError": "data.video",
     "VideoSegment": "data.video",
+    "VocabularySize": "metrics.diagnostic.vocabulary",
     "collate_captions": "data.collate",
     "compare": "analysis.comparison",
     "confidence_intervals": "analysis.intervals",
     "evaluate": "metrics.evaluation",
+    "greedy_advantages": "rewards.baselines",
+    "group_normalized_advantages": "rewards.baselines",
     "human_baseline": "analysis.human",
+    "leave_one_out_advantages": "rewards.baselines",
     "load_predictions": "data.formats.predictions",
     "ptb_tokenize": "text.ptb",
     "read_frames": "data.video",
     "scores_by_slice": "analysis.slices",
+    "self_critical_loss": "rewards.loss",
+    "self_critical_mask": "rewards.loss",
     "write_html_report": "analysis.html.page",
 }
 

@@ -84,6 +84,9 @@ class Ragged:
     def device(self) -> torch.device:
         return self.values.device
 
+    def to(self, device: torch.device) -> "Ragged":
+        return Ragged(self.values.to(device), self.starts.to(device), self.lengths.to(device))
+
     def select(self, rows: Tensor) -> "Ragged":
         return Ragged(self.values, self.starts.index_select(0, rows), self.lengths.index_select(0, rows))
 

@@ -52,6 +52,14 @@ class WeightedIndex:
         size = len(index.layout.lengths) * index.max_order
         return cls(index, table, _inverse_norms(cells, weights.mul_(index.posting_counts), size))
 
+    @property
+    def device(self) -> torch.device:
+        return self.inverse_norms.device
+
+    @property
+    def has_own_frequencies(self) -> bool:
+        return self.table.keys is self.index.keys
+
     def similarity(self, candidates: Ragged, clips: Tensor, *, clipped: bool, sigma: float | None) -> Tensor:
         """Return each candidate's cosine with the references of its clip, averaged over orders and references.
 
@@ -64,9 +72,7 @@ class WeightedIndex:
         index, orders = self.index, self.index.max_order
         ngrams = count_ngrams(candidates, orders)
         matches = index.match(ngrams, clips)
-        in_table = (
-            (matches.known, matches.grams) if self.table.keys is index.keys else find(self.table.keys, ngrams.keys)
-        )
+        in_table = (matches.known, matches.grams) if self.has_own_frequencies else find(self.table.keys, ngrams.keys)
         idf = self.table.idf(len(ngrams.keys), *in_table)
         cells = ngrams.sentences * orders + ngrams.orders
         inverse_norms = _inverse_norms(cells, idf * ngrams.counts, len(candidates) * orders)

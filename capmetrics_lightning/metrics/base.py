@@ -16,6 +16,7 @@ from torchmetrics import Metric
 
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
+from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
@@ -124,6 +125,7 @@ class CaptionMetric(Metric):
 
     # What users call.
 
+    @fork_safe()
     def update(
         self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
@@ -132,6 +134,7 @@ class CaptionMetric(Metric):
         for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
             getattr(self, state).append(chunk)
 
+    @fork_safe()
     def forward(
         self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Result:
@@ -151,15 +154,18 @@ class CaptionMetric(Metric):
         self._forward_cache = result = self._result(settle(Records.unpack(*newest))[0])  # type: ignore[assignment]
         return result
 
+    @fork_safe()
     def compute(self) -> Result:
         """Return the score of all ranks' samples: a float64 scalar, or a dict of them. Every rank must call it."""
         return self._result(self._settled(self._state())[0])
 
+    @fork_safe()
     def report(self) -> Report:
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
             return self._report(self._state())
 
+    @fork_safe()
     def score(
         self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> dict[str, Tensor]:
@@ -175,6 +181,7 @@ class CaptionMetric(Metric):
             scores[rows] = self.reduce(self._statistics(records.values.select(rows)), 1)
         return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
 
+    @fork_safe()
     def evaluate(
         self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:

@@ -22,6 +22,12 @@ METRICS = {
     "emscore": "visual.emscore.EMScore",
     "emscore_ref": "visual.emscore.EMScoreRef",
     "pac_score": "visual.pac_score.PACScore",
+    "length": "diagnostic.length.CaptionLength",
+    "distinct_captions": "diagnostic.distinct_captions.DistinctCaptions",
+    "vocabulary": "diagnostic.vocabulary.VocabularySize",
+    "repeated_ngrams": "diagnostic.repeated_ngrams.RepeatedNgrams",
+    "dangling_endings": "diagnostic.dangling_endings.DanglingEndings",
+    "novel_captions": "diagnostic.novel_captions.NovelCaptions",
 }
 DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 

@@ -7,6 +7,8 @@ import numpy as np
 SUBJECTS = ["a man", "A woman", "the dog", "two cats", "a child's robot", "someone at the café", "people"]
 ACTIONS = ["is running", "runs", "is slicing bread", "cuts a loaf", "plays the guitar", "isn't talking", "rides a bike"]
 PLACES = ["", "", "in a kitchen", "on the grass", "on a black-and-white stage", "(outdoors)", "with 3 1/2 friends"]
+GAMED = "a man is running and a man is running with a"
+SPECIAL_CAPTIONS = {2: "", 5: GAMED, 8: GAMED.capitalize()}
 
 
 def sentence(generator, subject):
@@ -21,13 +23,13 @@ def video(seed, number):
 
 
 def make_samples(count=11, seed=0):
-    """Return dicts with ``ids``, ``captions``, ``videos`` and one to five ``references``. The third caption is empty."""
+    """Return dicts with ``ids``, ``captions``, ``videos`` and one to five ``references``."""
     generator = random.Random(seed)
     samples = []
     for number in range(count):
         subjects = generator.sample(SUBJECTS, 2)
         references = [sentence(generator, generator.choice(subjects)) for _ in range(generator.randint(1, 5))]
-        caption = "" if number == 2 else sentence(generator, subjects[0])
+        caption = SPECIAL_CAPTIONS.get(number, sentence(generator, subjects[0]))
         texts = {"ids": f"clip-{number}-é", "captions": caption, "references": references}
         samples.append({**texts, "videos": video(seed, number)})
     return samples

@@ -28,6 +28,14 @@ _FORMAT_VERSION = 1
 # Raise it when the tokenizer changes its output on a COCO caption.
 _COCO_VAL_VERSION = 1
 
+# The name that self-critical.pytorch's tables give it.
+END_WORD = "<eos>"
+
+
+def with_end_word(tokenized: list[str]) -> list[str]:
+    """Close each sentence with the end word, unless it is there already."""
+    return [text if text.endswith(END_WORD) else f"{text} {END_WORD}" for text in tokenized]
+
 
 class DocumentFrequencies:
     """In how many clips of a fixed corpus each n-gram of one to four words occurs.
@@ -55,11 +63,18 @@ class DocumentFrequencies:
 
     @classmethod
     def build(
-        cls, references: Mapping[Any, Sequence[str]], *, tokenizer: TokenizerChoice = "ptb"
+        cls, references: Mapping[Any, Sequence[str]], *, tokenizer: TokenizerChoice = "ptb", append_eos: bool = False
     ) -> "DocumentFrequencies":
-        """Count the references, usually those of the training split. Each clip is one document."""
+        """Count the references, usually those of the training split. Each clip is one document.
+
+        Args:
+            references: The captions of each clip.
+            tokenizer: That of the metric or reward that will use the table.
+            append_eos: Count an end word after each reference, as ``CIDErDReward`` needs by default.
+        """
         shared = shared_tokenizer(tokenizer)
-        clips = [hash_clip(shared.uncached(list(clip))) for clip in as_references(references).values()]
+        tokenized = (shared.uncached(list(clip)) for clip in as_references(references).values())
+        clips = [hash_clip(with_end_word(clip) if append_eos else clip) for clip in tokenized]
         if len(set(clips)) < 2:
             raise ValueError(
                 "Document frequencies need at least two clips with different references, or every n-gram weighs 0. "
@@ -67,8 +82,12 @@ class DocumentFrequencies:
             )
         sentences, layout = split_references(Ragged.from_bytes(clips, torch.device("cpu")).drop(1), END_OF_SENTENCE)
         index = NgramIndex.build(count_ngrams(sentences, USUAL_ORDER), layout, USUAL_ORDER)
-        arrays = {"keys": index.keys, "counts": index.clip_counts, "documents": index.keys.new_tensor([len(clips)])}
-        return cls({name: tensor.numpy() for name, tensor in arrays.items()}, shared.name)
+        return cls._of(FrequencyTable.of(index), shared.name)
+
+    @classmethod
+    def _of(cls, table: FrequencyTable, tokenizer: str) -> "DocumentFrequencies":
+        documents = np.array([table.documents], dtype=np.int64)
+        return cls({"keys": table.keys.numpy(), "counts": table.counts.numpy(), "documents": documents}, tokenizer)
 
     @classmethod
     def load(cls, path: PathLike) -> "DocumentFrequencies":
@@ -87,8 +106,8 @@ class DocumentFrequencies:
         frequencies, documents = read_frequency_pickle(path, documents)
         ngrams = Ragged.from_bytes(list(map(hash_words, frequencies)), torch.device("cpu"))
         keys, order = ngram_keys(ngrams).sort()
-        counts = np.fromiter(frequencies.values(), dtype=np.int32)[order.numpy()]
-        return cls({"keys": keys.numpy(), "counts": counts, "documents": np.array([documents], dtype=np.int64)}, "none")
+        counts = torch.from_numpy(np.fromiter(frequencies.values(), dtype=np.int32))
+        return cls._of(FrequencyTable(keys, counts[order], documents), "none")
 
     @staticmethod
     @functools.cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
+from tests.support.samples import GAMED
 from tests.support.tiny_clip import TINY_CLIP
 
 
@@ -32,6 +33,12 @@ TABLE = {
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
+    "length": Row(other={"tokenizer": "none"}),
+    "distinct_captions": Row(other={"tokenizer": "none"}),
+    "vocabulary": Row(other={"tokenizer": "none"}),
+    "repeated_ngrams": Row(other={"n": 1}),
+    "dangling_endings": Row(other={"words": ["the"]}),
+    "novel_captions": Row(other={"training": ["a dog"]}, options={"training": [GAMED]}),
 }
 
 every_metric = pytest.mark.parametrize("name", TABLE)

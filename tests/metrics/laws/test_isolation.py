@@ -1,7 +1,9 @@
 """Laws 3 to 5: no collective outside compute, no trace in the user's model, and no work done twice."""
 
 import inspect
+import multiprocessing
 import random
+import sys
 from collections import Counter
 
 import numpy as np
@@ -73,3 +75,24 @@ def test_caches_go_by_content_and_not_by_id(name, field):
     renamed = [{**sample, "ids": f"new {sample['ids']}"} for sample in changed]
     for key, scores in metric.score(**arguments(changed)).items():
         assert scores.tolist() == close(name, metric.score(**arguments(renamed))[key].tolist())
+
+
+def score_in_a_fork(name, connection):
+    connection.send(make(name).evaluate(**arguments(make_samples(seed=5))).corpus)
+
+
+@every_metric
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a platform that forks")
+def test_a_fork_of_a_process_that_has_scored_can_score(name):
+    threads, context = torch.get_num_threads(), multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=score_in_a_fork, args=(name, theirs))
+    torch.set_num_threads(2)
+    try:
+        feed(make(name), SAMPLES).compute()
+        child.start()
+        assert ours.poll(60), "the fork hangs"
+        assert ours.recv() == close(name, make(name).evaluate(**arguments(make_samples(seed=5))).corpus)
+    finally:
+        torch.set_num_threads(threads)
+        child.kill()

@@ -1,0 +1,122 @@
+"""The callback that watches self-critical training."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import lightning.pytorch
+import pytorch_lightning
+import torch
+
+from capmetrics_lightning.callbacks.failures import warn_on_failure
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.rewards.samples import flat_texts
+
+_DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
+
+
+class RewardMonitor(lightning.pytorch.Callback, pytorch_lightning.Callback):
+    """Logs rewards, advantages and the signs of reward hacking, from what the training step returns beside its loss.
+
+    - ``"rewards"``: ``[B, K]``, or the dict of ``reward.parts(...)``; logged as ``train/reward/<part>``.
+    - ``"advantages"``: ``[B, K]``; logged as ``train/advantage/mean``, ``std``, ``positive`` (their share) and ``flat``
+      (the share of clips whose advantages are all 0, and so teach nothing).
+    - ``"captions"``: ``B`` lists of ``K`` captions, or token ids for ``decode``; logged as ``train/captions/<key>``.
+
+    The values are those of the first rank's batch: no rank waits for another.
+
+    Args:
+        training_references: With them, the share of captions that the training set lacks is logged too.
+        metrics: Reference-free metrics to take the place of the usual diagnostics.
+        decode: Turns lists of token ids into captions. It is called only in steps that are logged.
+        every_n_steps: By default, the Trainer's ``log_every_n_steps``.
+        prefix: The start of every key.
+
+    Attributes:
+        last_values: What was logged last.
+    """
+
+    def __init__(
+        self,
+        training_references: Mapping[Any, Sequence[str]] | None = None,
+        metrics: Sequence[str | CaptionMetric] | None = None,
+        *,
+        decode: Callable[[list[list[int]]], Sequence[str]] | None = None,
+        every_n_steps: int | None = None,
+        prefix: str = "train",
+    ) -> None:
+        novelty = [] if training_references is None else [NovelCaptions(training_references)]
+        self._metrics = make_metrics([*(_DIAGNOSTICS if metrics is None else metrics), *novelty])
+        needy = [metric.name for metric in self._metrics if metric.needs_references or metric.needs_videos]
+        if needy:
+            raise ValueError(
+                f"RewardMonitor sees captions alone, but {needy} need more. Make them parts of a RewardMix."
+            )
+        self._decode = decode
+        self._every_n_steps = None if every_n_steps is None else whole_number("every_n_steps", every_n_steps, 1)
+        self._prefix = prefix
+        self._logged_step: int | None = None
+        self.last_values: dict[str, float] = {}
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._logged_step = None
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if not isinstance(outputs, Mapping) or not {"rewards", "advantages", "captions"} & set(outputs):
+            return
+        period, step = self._every_n_steps or trainer.log_every_n_steps, trainer.global_step
+        # The first step is always looked at, so that a wiring mistake shows at once.
+        if self._logged_step is not None and (not period or step // period == self._logged_step // period):
+            return
+        values = {**_reward_values(outputs.get("rewards")), **_advantage_values(outputs.get("advantages"))}
+        values |= self._caption_values(outputs.get("captions"))
+        self._logged_step = step
+        self.last_values = {f"{self._prefix}/{key}": value for key, value in values.items()}
+        for logger in trainer.loggers if trainer.is_global_zero else ():
+            with warn_on_failure("log the rewards"):
+                logger.log_metrics(self.last_values, step=step)
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._logged_step is None:
+            warnings.warn(
+                "RewardMonitor logged nothing. Return {'loss': ..., 'rewards': ..., 'advantages': ..., "
+                "'captions': ...} from training_step.",
+                stacklevel=2,
+            )
+
+    def _caption_values(self, captions: Any) -> dict[str, float]:
+        if captions is None:
+            return {}
+        if not isinstance(captions, torch.Tensor):
+            texts, _ = flat_texts(captions, None)
+        elif self._decode is None:
+            raise TypeError("RewardMonitor got token ids as 'captions'. Return text, or give the monitor decode=.")
+        else:
+            texts = list(self._decode(captions.flatten(0, -2).tolist()))
+        reports = [metric.evaluate(texts) for metric in self._metrics]
+        return {f"captions/{key}": value for report in reports for key, value in report.corpus.items()}
+
+
+def _reward_values(rewards: Any) -> dict[str, float]:
+    parts = {} if rewards is None else rewards if isinstance(rewards, Mapping) else {"total": rewards}
+    return {f"reward/{name}": _as_float64(part).mean().item() for name, part in parts.items()}
+
+
+def _advantage_values(advantages: Any) -> dict[str, float]:
+    if advantages is None:
+        return {}
+    values = _as_float64(advantages)
+    summary = {
+        "mean": values.mean(),
+        "std": values.std(correction=0),
+        "positive": (values > 0).double().mean(),
+        "flat": (values.reshape(len(values), -1) == 0).all(1).double().mean(),
+    }
+    return {f"advantage/{name}": value.item() for name, value in summary.items()}
+
+
+def _as_float64(values: Any) -> torch.Tensor:
+    return torch.as_tensor(values).detach().cpu().double()

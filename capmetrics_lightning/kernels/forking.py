@@ -1,0 +1,27 @@
+"""Working in a forked process."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_FIRST_PROCESS = os.getpid()
+
+
+@contextmanager
+def fork_safe() -> Iterator[None]:
+    """Keep torch to one thread within the block, if this process is a fork.
+
+    A fork inherits the parent's OpenMP pool without its threads, and waits for them for ever in its first parallel
+    operation. Evaluation scripts that use ``multiprocessing.Pool`` would hang.
+    """
+    threads = torch.get_num_threads()
+    if os.getpid() == _FIRST_PROCESS or threads == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""Properties of captions that need no references. They show a reward being gamed."""

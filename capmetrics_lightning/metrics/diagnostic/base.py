@@ -1,0 +1,27 @@
+"""What the diagnostics share."""
+
+from abc import abstractmethod
+
+import torch
+
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+
+
+class Diagnostic(TokenizedMetric):
+    """A property of the captions' words. It reads no references."""
+
+    needs_references = False
+
+    @abstractmethod
+    def _values(self, sentences: list[list[str]]) -> torch.Tensor | Ragged:
+        """Return the ``values`` of a ``Measured`` for the words of each caption."""
+
+    def _measure(self, batch: Batch) -> Measured:
+        sentences = [text.split() for text in self.tokenizer(batch.captions)]
+        return Measured(self._values(sentences), empty=[not words for words in sentences])
+
+    def _column(self, values: list[int] | list[bool]) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.work_device)[:, None]

@@ -1,0 +1,51 @@
+"""Captions that stop in mid-phrase."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import as_list
+from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+
+DANGLING_WORDS = (
+    *("a", "an", "the", "his", "its", "their"),
+    *("and", "or", "but", "while", "as", "is", "are"),
+    *("at", "for", "from", "in", "into", "near", "of", "on", "onto", "to", "with"),
+)
+
+
+class DanglingEndings(Diagnostic):
+    """The share of captions that end like "a man plays with a", from 0 to 1; key ``dangling_endings``.
+
+    It looks at the last word alone, so a few sound captions ("with a hat on") count too. Watch whether it rises.
+
+    Args:
+        words: The words that should not end a caption; by default English articles, conjunctions and prepositions.
+        tokenizer: As for every metric over words.
+        name: Replaces the key.
+
+    Example:
+        >>> DanglingEndings().evaluate(["A man plays with a.", "A man plays with a dog."]).corpus
+        {'dangling_endings': 0.5}
+    """
+
+    registry_name = "dangling_endings"
+    higher_is_better = False
+
+    def __init__(
+        self,
+        *,
+        words: Sequence[str] = DANGLING_WORDS,
+        tokenizer: TokenizerChoice = "ptb",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        dangling = frozenset(word.lower() for word in as_list(words, "words", "word"))
+        super().__init__(tokenizer=tokenizer, name=name, settings={"words": " ".join(sorted(dangling))}, **kwargs)
+        self.words = dangling
+
+    def _values(self, sentences: list[list[str]]) -> Tensor:
+        # The PTB tokenizer takes a final "a." for an initial, and keeps its period.
+        return self._column([bool(words) and words[-1].lower().rstrip(".") in self.words for words in sentences])

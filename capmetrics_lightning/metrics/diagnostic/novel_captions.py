@@ -1,0 +1,60 @@
+"""Captions that the training set does not have."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from capmetrics_lightning.data.array_file import checksum
+from capmetrics_lightning.data.references import as_references, clip_references
+from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.word_hashes import content_hash, hash_words
+
+
+class NovelCaptions(Diagnostic):
+    """The share of captions that are not, word for word, among the training captions; key ``novel_captions``.
+
+    Args:
+        training: The training references by id, or a list of captions.
+        tokenizer: As for every metric over words.
+        name: Replaces the key.
+
+    Example:
+        >>> NovelCaptions({"x": ["A dog runs."]}).evaluate(["a dog runs", "a dog sleeps"]).corpus
+        {'novel_captions': 0.5}
+    """
+
+    registry_name = "novel_captions"
+
+    def __init__(
+        self,
+        training: Mapping[Any, Sequence[str]] | Sequence[str] | None = None,
+        *,
+        tokenizer: TokenizerChoice = "ptb",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if training is None:
+            raise ValueError("novel_captions needs the training captions. Pass NovelCaptions(training_references).")
+        clips = (
+            as_references(training).values()
+            if isinstance(training, Mapping)
+            else [clip_references(training, "training")]
+        )
+        tokenized = shared_tokenizer(tokenizer)([caption for clip in clips for caption in clip])
+        known = np.unique(_sentence_hashes([text.split() for text in tokenized]))
+        super().__init__(
+            tokenizer=tokenizer, name=name, settings={"training": checksum({"known": known}, {})}, **kwargs
+        )
+        self._known = known
+
+    def _values(self, sentences: list[list[str]]) -> Tensor:
+        hashes = _sentence_hashes(sentences)
+        return self._column((self._known.searchsorted(hashes) == self._known.searchsorted(hashes, "right")).tolist())
+
+
+def _sentence_hashes(sentences: list[list[str]]) -> NDArray[np.int64]:
+    return np.frombuffer(b"".join(content_hash(hash_words(words)) for words in sentences), dtype=np.int64)

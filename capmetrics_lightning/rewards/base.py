@@ -1,0 +1,55 @@
+"""What every reward has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.metrics.base import Ids
+
+Captions = Sequence[Sequence[str]] | Sequence[Sequence[Sequence[int]]] | Tensor
+AnyReward = TypeVar("AnyReward", bound="Reward")
+
+
+class Reward(ABC):
+    """Scores ``K`` sampled captions for each of ``B`` clips. A sample's reward never depends on its batch.
+
+    A reward keeps no state and waits for no rank. It is not a module, so it stays out of checkpoints and optimizers.
+
+    Attributes:
+        name: What logs call it.
+        signature: Every setting that changes its values.
+        takes_tokens: Whether it is called with token ids instead of text.
+        device: Where text is scored. Token ids are scored where they are.
+    """
+
+    takes_tokens = False
+
+    def __init__(self, name: str, signature: dict[str, Any]) -> None:
+        self.name = name
+        self.signature = signature
+        self.device = torch.device("cpu")
+
+    @abstractmethod
+    def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
+        """Return float64 ``[B, K]``, higher for better captions.
+
+        Args:
+            captions: ``B`` lists of ``K`` captions; or, if ``takes_tokens``, token ids of shape ``[B, K, T]``.
+            ids: The ``B`` clips.
+            videos: One video a clip, or a folder or mapping by id, for rewards that look at it.
+        """
+
+    def parts(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        """Return the reward under ``"total"``, and the unweighted parts of a mix under their names."""
+        return {"total": self(captions, ids, videos=videos)}
+
+    def to(self: AnyReward, device: torch.device | str) -> AnyReward:
+        """Work on this device from now on. It is cheap enough to call in every step."""
+        self.device = torch.device(device)
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.signature})"

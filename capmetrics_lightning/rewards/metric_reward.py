@@ -1,0 +1,82 @@
+"""Any metric as a reward."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import check_batch, check_ids
+from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.video import check_videos
+from capmetrics_lightning.metrics.base import CaptionMetric, Ids
+from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.samples import flat_texts
+
+
+class MetricReward(Reward):
+    """The per-sample score of a metric, negated if lower is better.
+
+    A clip that the metric was told to skip gets 0 for all its samples, and so no advantage.
+
+    Args:
+        metric: A registry name or an instance. Its scores must not depend on what else is scored.
+        references: The training references of each id, if the metric needs them.
+        videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
+        key: Which score of a metric that has several, such as ``"bleu_4"``.
+
+    Example:
+        >>> MetricReward("rouge_l", {"a": ["a dog runs"]})([["a dog runs", "cats"]], ["a"])
+        tensor([[1., 0.]], dtype=torch.float64)
+    """
+
+    def __init__(
+        self,
+        metric: str | CaptionMetric,
+        references: Mapping[Any, Sequence[str]] | None = None,
+        *,
+        videos: Any = None,
+        key: str | None = None,
+    ) -> None:
+        # A copy, since the reward moves it between devices.
+        self._metric = make_metrics([metric])[0].clone()
+        kind, keys = type(self._metric).__name__, self._metric.result_keys
+        if self._metric.depends_on_corpus:
+            raise ValueError(
+                f"With these settings {kind} depends on the captions that are scored together, so a reward would "
+                "change with its batch. Give it fixed frequencies or idf; for CIDEr-D, use CIDErDReward."
+            )
+        if key is None and len(keys) == 1:
+            key = keys[0]
+        if key is None or key not in keys:
+            raise ValueError(f"Choose which score of {kind} is the reward: key must be one of {keys}, not {key!r}.")
+        if references is None and self._metric.needs_references:
+            raise ValueError(f"{kind} needs references. Pass those of the training split.")
+        super().__init__(key, {**self._metric.settings, "key": key})
+        self.device = self._metric.device
+        self._references = None if references is None else as_references(references)
+        self._videos = videos
+
+    def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
+        metric, names = self._metric, check_ids(ids)
+        texts, (clips, samples) = flat_texts(captions, names)
+
+        def for_each_sample(values: Sequence[Any]) -> list[Any]:
+            return [value for value in values for _ in range(samples)]
+
+        # Checking by clip makes errors name the clip, and reads each video's content once.
+        by_clip = check_batch(
+            [""] * clips,
+            self._references,
+            names,
+            metric=type(metric).__name__,
+            needs_references=metric.needs_references,
+        )
+        checked = check_videos(self._videos if videos is None else videos, names, clips) if metric.needs_videos else []
+        if metric.device != self.device:
+            metric.to(self.device)
+        scores = metric.score(
+            texts, for_each_sample(by_clip.references), ids=for_each_sample(names), videos=for_each_sample(checked)
+        )[self.name]
+        scores = scores.masked_fill(scores.isnan(), 0).view(clips, samples)
+        return -scores if metric.higher_is_better is False else scores

@@ -1,0 +1,83 @@
+"""A weighted sum of rewards."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.samples import flat_tokens
+
+
+class RewardMix(Reward):
+    """A weighted sum of named rewards. ``parts`` returns each of them beside the total.
+
+    Args:
+        rewards: The parts, by name.
+        weights: A weight for each name. A part of weight 0 is only watched.
+        decode: Turns lists of token ids into captions. With it, the mix is called with token ids, and decodes them
+            once for the parts that take text.
+
+    Example:
+        >>> from capmetrics_lightning import MetricReward
+        >>> rewards = {"rouge": MetricReward("rouge_l", {"a": ["a dog"]}), "length": MetricReward("length")}
+        >>> RewardMix(rewards, {"rouge": 1, "length": -0.25})([["a dog", "no"]], ["a"])
+        tensor([[ 0.5000, -0.2500]], dtype=torch.float64)
+    """
+
+    def __init__(
+        self,
+        rewards: Mapping[str, Reward],
+        weights: Mapping[str, float],
+        *,
+        decode: Callable[[list[list[int]]], Sequence[str]] | None = None,
+    ) -> None:
+        if not (
+            isinstance(rewards, Mapping) and rewards and all(isinstance(part, Reward) for part in rewards.values())
+        ):
+            raise TypeError("rewards must map names to one or more rewards. Wrap a metric in MetricReward.")
+        if "total" in rewards:
+            raise ValueError("The name 'total' belongs to the sum. Give that part another name.")
+        if (
+            not isinstance(weights, Mapping)
+            or set(weights) != set(rewards)
+            or not all(map(math.isfinite, weights.values()))
+        ):
+            raise ValueError(f"weights must give a finite number for each of {list(rewards)}, not {weights!r}.")
+        kinds = {part.takes_tokens for part in rewards.values()}
+        if len(kinds) > 1 and decode is None:
+            raise ValueError("Some parts take token ids and some take text. Pass decode= to turn one into the other.")
+        super().__init__(
+            "mix", {name: {"weight": weights[name], "reward": part.signature} for name, part in rewards.items()}
+        )
+        self.takes_tokens = True in kinds or decode is not None
+        self._rewards = dict(rewards)
+        self._weights = dict(weights)
+        self._decode = decode if False in kinds else None
+
+    def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
+        return self.parts(captions, ids, videos=videos)["total"]
+
+    def parts(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        texts = captions
+        if self._decode is not None:
+            _, (clips, samples) = flat_tokens(captions, check_ids(ids))
+            groups: Any = captions.tolist() if hasattr(captions, "tolist") else captions
+            decoded = list(self._decode([row for group in groups for row in group]))
+            texts = [decoded[clip * samples : (clip + 1) * samples] for clip in range(clips)]
+        device = captions.device if isinstance(captions, Tensor) else self.device
+        dtype = torch.float32 if device.type == "mps" else torch.float64
+        parts = {
+            name: part(captions if part.takes_tokens else texts, ids, videos=videos).to(dtype=dtype).to(device)
+            for name, part in self._rewards.items()
+        }
+        return {"total": torch.stack([self._weights[name] * part for name, part in parts.items()]).sum(0), **parts}
+
+    def to(self, device: torch.device | str) -> "RewardMix":
+        for part in self._rewards.values():
+            part.to(device)
+        return super().to(device)

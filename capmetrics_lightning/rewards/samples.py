@@ -1,0 +1,79 @@
+"""Checking the ``K`` samples of each clip, and laying them out clip by clip."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import as_list, sample_name
+from capmetrics_lightning.kernels.ragged import Ragged
+
+Shape = tuple[int, int]
+
+
+def flat_texts(captions: Any, ids: list[str] | None) -> tuple[list[str], Shape]:
+    """Return ``B`` lists of ``K`` captions as one list, and ``(B, K)``."""
+    if isinstance(captions, Tensor):
+        raise TypeError("This reward takes text and got a tensor. Decode it, or use CIDErDReward.from_token_ids.")
+    texts, shape = _flatten(captions, ids)
+    for position, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(
+                f"The captions of {sample_name(position // shape[1], ids)} must be strings, not {text!r:.80}."
+            )
+    return texts, shape
+
+
+def flat_tokens(tokens: Any, ids: list[str] | None) -> tuple[Ragged, Shape]:
+    """Return ``[B, K, T]`` token ids, or nested lists of any lengths, as one row a sample, and ``(B, K)``."""
+    if isinstance(tokens, np.ndarray):
+        tokens = torch.from_numpy(tokens)
+    if not isinstance(tokens, Tensor):
+        rows, shape = _flatten(tokens, ids)
+        return token_rows(rows, lambda row: f"A caption of {sample_name(row // shape[1], ids)}"), shape
+    if tokens.ndim != 3 or tokens.is_floating_point() or tokens.dtype == torch.bool:
+        raise ValueError(
+            f"Token ids must be integers of shape [clips, samples, length], not {tokens.dtype} of shape "
+            f"{list(tokens.shape)}. Use tokens[:, None] for one sample a clip, or tokens.view(clips, samples, -1) "
+            "if a clip's samples are adjacent."
+        )
+    _check_clips(len(tokens), ids)
+    return Ragged.from_matrix(tokens.long().flatten(0, 1)), (tokens.shape[0], tokens.shape[1])
+
+
+def token_rows(rows: Sequence[Any], describe: Callable[[int], str]) -> Ragged:
+    """Join sequences of token ids on the CPU. ``describe`` names a row in an error."""
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
+    for position, row in enumerate(rows):
+        if not isinstance(row, list | tuple) or not all(isinstance(token, int | np.integer) for token in row):
+            raise TypeError(f"{describe(position)} must be a list of token ids, not {row!r:.80}.")
+    lengths = np.fromiter(map(len, rows), dtype=np.int64, count=len(rows))
+    values = np.fromiter(chain.from_iterable(rows), dtype=np.int64)
+    return Ragged.from_lengths(torch.from_numpy(values), torch.from_numpy(lengths))
+
+
+def _flatten(captions: Any, ids: list[str] | None) -> tuple[list[Any], Shape]:
+    groups = as_list(captions, "captions", "list of captions")
+    _check_clips(len(groups), ids)
+    for position, group in enumerate(groups):
+        if isinstance(group, str) or not hasattr(group, "__len__"):
+            raise TypeError(
+                f"{sample_name(position, ids)} must have a list of captions, not {group!r:.80}. "
+                "For one caption a clip, pass [[caption] for caption in captions]."
+            )
+        if len(group) != len(groups[0]):
+            raise ValueError(
+                f"Every clip needs the same number of captions, but {sample_name(position, ids)} has {len(group)} "
+                f"and the first has {len(groups[0])}."
+            )
+    return [caption for group in groups for caption in group], (len(groups), len(groups[0]) if groups else 0)
+
+
+def _check_clips(clips: int, ids: list[str] | None) -> None:
+    if ids is not None and clips != len(ids):
+        raise ValueError(
+            f"There are captions for {clips} clips but {len(ids)} ids. Pass one id a clip, not one a sample."
+        )

@@ -1,0 +1,109 @@
+"""The flags that several subcommands share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Settings = TypeVar("Settings")
+
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+INPUT_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def take(kind: type[Settings], flags: dict[str, Any]) -> Settings:
+    """Make a dataclass from the flags that have the names of its fields."""
+    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: flags[name] for name in names if name in flags})
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse to write over a file that the same call reads or writes."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise click.UsageError(f"Writing {path} would replace another file of this command. Choose another name.")
+        taken.add(path.resolve())
+
+
+tokenizer_option = click.option(
+    "--tokenizer",
+    metavar="NAME",
+    help="ptb (the default) for English; unicode or chinese; none for text that is tokenized already.",
+)
+model_options = _together(
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="METRIC.OPTION=VALUE",
+        help="An option of a metric, such as cider_d.frequencies=coco-val. May be repeated.",
+    ),
+    click.option("--device", metavar="NAME", help="Where to compute, such as cuda. The default is cpu."),
+    click.option("--clip-model", metavar="MODEL", help="The model of the CLIP metrics, if not the published one."),
+    click.option(
+        "--feature-cache",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="A folder that keeps the features of videos between runs.",
+    ),
+)
+metric_options = _together(
+    click.option(
+        "--metrics",
+        "-m",
+        multiple=True,
+        metavar="NAMES",
+        help="Names with commas between them. The default is bleu,meteor,rouge_l,cider_d.",
+    ),
+    click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
+    tokenizer_option,
+    model_options,
+)
+reference_options = _together(
+    click.option("--split", metavar="NAMES", help="The split of the references, several with commas, or all."),
+    click.option("--reference-field", metavar="NAME", help="The key or column of the references, if not guessed."),
+    click.option("--reference-id-field", metavar="NAME", help="The key or column of their ids."),
+)
+file_options = _together(
+    reference_options,
+    click.option("--prediction-field", metavar="NAME", help="The key or column of the predictions, if not guessed."),
+    click.option("--prediction-id-field", metavar="NAME", help="The key or column of their ids."),
+    click.option("--intersect", is_flag=True, help="Score just the ids that every file has."),
+    click.option("--keep-first", is_flag=True, help="Score the first of several predictions for one id."),
+)
+resampling_options = _together(
+    click.option(
+        "--confidence",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        default=0.95,
+        show_default=True,
+        help="The level of intervals.",
+    ),
+    click.option("--resamples", type=click.IntRange(1), default=1000, show_default=True, help="Draws to take."),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the draws."),
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+display_options = _together(
+    json_option,
+    click.option("--latex", is_flag=True, help="Print LaTeX rows instead of a table."),
+    click.option("--x100", is_flag=True, help="Show scores times 100, as papers do. Files keep the true scale."),
+    click.option("--digits", type=click.IntRange(0, 17), help="Decimals to show; by default 6, or 2 with --x100."),
+)
+
+
+def resampling(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that ``resampling_options`` stand for."""
+    return {name: flags[name] for name in ("confidence", "resamples", "seed")}

@@ -1,0 +1,99 @@
+"""Results as tables, LaTeX rows, JSON and CSV."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from capmetrics_lightning.cli.terminal import printable, say
+from capmetrics_lightning.data.atomic import write_text
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.metrics.report import Report
+
+_JSON_VERSION = 1
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    # After the \\ that ends the row above, LaTeX would take these for its arguments.
+    **{mark: f"{{{mark}}}" for mark in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+@dataclass(frozen=True)
+class Display:
+    """How results are shown."""
+
+    as_json: bool
+    latex: bool
+    x100: bool
+    digits: int | None
+
+    def __post_init__(self) -> None:
+        if self.as_json and self.latex:
+            raise click.UsageError("--json and --latex both write to standard output. Choose one.")
+        if self.as_json and (self.x100 or self.digits is not None):
+            raise click.UsageError("--json gives exact scores on their own scale. Leave out --x100 and --digits.")
+
+    @property
+    def scale(self) -> str:
+        return " (x100)" if self.x100 else ""
+
+    def number(self, value: float | None, sign: str = "") -> str:
+        if value is None or math.isnan(value):
+            return "-"
+        digits = (2 if self.x100 else 6) if self.digits is None else self.digits
+        return f"{value * (100 if self.x100 else 1):{sign}.{digits}f}"
+
+    def bounds(self, low: float, high: float) -> str:
+        return f"[{self.number(low)}, {self.number(high)}]"
+
+
+def print_json(kind: str, content: Any) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+    loose = json.dumps({"format": f"capmetrics-{kind}", "version": _JSON_VERSION, **content}, default=vars)
+    click.echo(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
+
+
+def print_latex(grid: Sequence[Sequence[str]]) -> None:
+    """Print rows for a ``tabular``."""
+    for row in grid:
+        cells = ("".join(_LATEX.get(mark, mark) for mark in printable(cell)) for cell in row)
+        say(" & ".join(cells) + r" \\")
+
+
+def signature_line(signature: Mapping[str, Any]) -> str:
+    """Return all that makes two scores comparable as one line."""
+    parts = [f"{part}={value}" for part, value in signature.items() if part != "metrics"]
+    for name, settings in signature["metrics"].items():
+        options = (f"{option}={value}" for option, value in settings.items() if (option, value) != ("metric", name))
+        parts.append(f"{name}({', '.join(options)})")
+    return " ".join(parts)
+
+
+def write_csv(path: Path, report: "Report") -> None:
+    """Write each clip's id, caption and scores."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(["id", "caption", *map(_no_formula, report.samples)])
+    for name, caption in report.captions.items():
+        scores = (by_id.get(name, "") for by_id in report.samples.values())
+        writer.writerow([_no_formula(name), _no_formula(caption), *scores])
+    write_text(path, text.getvalue())
+
+
+def _no_formula(text: str) -> str:
+    shown = printable(text)
+    return f"'{shown}" if re.match(r"\s*[=+\-@]", shown) else shown

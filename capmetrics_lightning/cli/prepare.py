@@ -1,0 +1,115 @@
+"""``capmetrics prepare``."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from capmetrics_lightning.cli import options
+from capmetrics_lightning.cli.metric_choice import MetricChoice
+from capmetrics_lightning.cli.runs import load_references
+from capmetrics_lightning.cli.terminal import printable, progress_bar, say
+
+_VIDEOS_A_STEP = 32
+
+
+@click.group()
+def prepare() -> None:
+    """Build caches, frequency tables and video features ahead of a job.
+
+    Caches go to the folder that CAPMETRICS_CACHE names, or else to the user's cache folder.
+    """
+
+
+@prepare.command()
+def meteor() -> None:
+    """Index METEOR's paraphrases and compile its aligner."""
+    from capmetrics_lightning.data.disk_cache import cache_directory
+    from capmetrics_lightning.metrics.lexical.meteor import METEOR
+
+    METEOR().score(["a man rides a bike"], [["a guy is riding a bicycle"]])
+    say(f"METEOR is ready; its caches are in {cache_directory()}.")
+
+
+@prepare.command()
+@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.option("--output", "-o", type=options.OUTPUT_FILE, help="The table, for --set cider_d.frequencies=FILE.")
+@options.tokenizer_option
+@options.reference_options
+def frequencies(references: Path | None, output: Path | None, tokenizer: str | None, **flags: Any) -> None:
+    """Count CIDEr's document frequencies in REFERENCES.
+
+    Without REFERENCES, it caches the table that frequencies=coco-val names.
+    """
+    if references is None and (tokenizer or any(flags.values())):
+        raise click.UsageError("--tokenizer, --split and the names of fields go with REFERENCES.")
+    if references is not None and output is None:
+        raise click.UsageError("Name the table's file with --output.")
+    options.check_outputs([output], [references])
+    clips = None if references is None else load_references(references, flags)
+
+    from capmetrics_lightning.data.disk_cache import cache_directory
+    from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies
+
+    with progress_bar() as progress:
+        progress.add_task("counting", total=None)
+        if clips is None:
+            table = DocumentFrequencies.coco_val()
+        else:
+            table = DocumentFrequencies.build(clips, tokenizer=tokenizer or "ptb")
+    if output is not None:
+        table.save(output)
+    say(f"{len(table)} n-grams of {table.documents} clips are in {output or cache_directory()}.")
+
+
+@prepare.command()
+@click.argument("videos", type=options.INPUT_FOLDER)
+@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.option("--metrics", "-m", multiple=True, metavar="NAMES", help="Whose frames to encode; by default clip_score.")
+@options.model_options
+@options.reference_options
+def features(videos: Path, references: Path | None, **flags: Any) -> None:
+    """Encode the folder VIDEOS into --feature-cache.
+
+    With REFERENCES, just their clips or timed events. Give the job the same --feature-cache, model and frame options.
+    """
+    if flags["feature_cache"] is None:
+        raise click.UsageError("Name the folder for the features with --feature-cache.")
+    known = None if references is None else load_references(references, flags)
+
+    from capmetrics_lightning.data.video import VideoError, check_videos
+    from capmetrics_lightning.metrics.visual.base import ClipMetric
+
+    if known is None:
+        files = _media(videos)
+        clips = check_videos(files, [file.name for file in files], len(files))
+    else:
+        clips = check_videos(known.locate_videos(videos), list(known), len(known))
+    built = options.take(MetricChoice, flags).build(default=["clip_score"])
+    metrics = [metric for metric in built if isinstance(metric, ClipMetric)]
+    unreadable: dict[int, VideoError] = {}
+    with progress_bar() as progress, warnings.catch_warnings():
+        # Scoring can do without the cache, but here it is the whole purpose.
+        warnings.filterwarnings("error", "Cannot write to the feature cache")
+        for metric in metrics:
+            task = progress.add_task(printable(metric.name), total=len(clips))
+            for start in range(0, len(clips), _VIDEOS_A_STEP):
+                part = clips[start : start + _VIDEOS_A_STEP]
+                results = metric.encoder.encode_videos(part, metric.sampling, metric.device, keep_errors=True)
+                unreadable |= {at: one for at, one in enumerate(results, start) if isinstance(one, VideoError)}
+                progress.advance(task, len(part))
+    say(f"The features of {len(clips) - len(unreadable)} clips are in {flags['feature_cache']}.")
+    if unreadable:
+        raise ValueError(f"{len(unreadable)} of {len(clips)} clips cannot be read. {unreadable[min(unreadable)]}")
+
+
+def _media(folder: Path) -> list[Path]:
+    from capmetrics_lightning.data.video.folder import VIDEO_SUFFIXES
+    from capmetrics_lightning.data.video.images import IMAGE_SUFFIXES
+
+    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    files = [path for path in visible if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES]
+    if not files:
+        raise ValueError(f"The folder {folder} holds no videos, images or folders of frames.")
+    return files

@@ -1,0 +1,163 @@
+"""From the files on the command line to reports."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from capmetrics_lightning.cli.metric_choice import MetricChoice
+from capmetrics_lightning.cli.options import take
+from capmetrics_lightning.cli.terminal import printable, progress_bar
+from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
+from capmetrics_lightning.data.formats.loading import naming_file
+from capmetrics_lightning.data.formats.predictions import load_predictions
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.data.references import References
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.metrics.base import CaptionMetric
+    from capmetrics_lightning.metrics.report import Report
+
+_REPORT_START = re.compile(rf'\s*{{\s*"format"\s*:\s*"{REPORT_FORMAT}"'.encode())
+
+
+@dataclass(frozen=True)
+class Runs:
+    """What a command has read and scored.
+
+    Attributes:
+        reports: One for each file of predictions or saved report.
+        videos: What the metrics were given, by clip id.
+        unmatched: For each file of predictions, how many of its ``predictions`` and of the clips with ``references``
+            were not scored.
+    """
+
+    reports: list["Report"]
+    references: References | None
+    videos: Any
+    metrics: list["CaptionMetric"] = field(default_factory=list)
+    unmatched: dict[Path, dict[str, int]] = field(default_factory=dict)
+
+    def unmatched_notes(self) -> list[str]:
+        return [
+            f"Left out for {path.name}: {counts['predictions']} predictions, {counts['references']} clips with "
+            "references."
+            for path, counts in self.unmatched.items()
+            if any(counts.values())
+        ]
+
+
+def load_references(path: Path, flags: Mapping[str, Any]) -> References:
+    split = [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
+    with _field_flags("reference"):
+        return References.load(
+            path, split, id_field=flags["reference_id_field"], caption_field=flags["reference_field"]
+        )
+
+
+def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[str, Any], *, rescore: bool) -> Runs:
+    """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
+    saved_paths = [] if rescore else [path for path in paths if _is_saved_report(path)]
+    predictions = {path: _load_predictions(path, flags) for path in paths if path not in saved_paths}
+    references = None if references_path is None else load_references(references_path, flags)
+
+    from capmetrics_lightning.metrics.evaluation import match_predictions
+    from capmetrics_lightning.metrics.registry import METRICS, metric_class
+    from capmetrics_lightning.metrics.report import Report
+
+    reports = {path: Report.load(path) for path in saved_paths}
+    choice = take(MetricChoice, flags)
+    videos = flags["videos"] if references is None else references.locate_videos(flags["videos"])
+    if saved_paths and choice != MetricChoice() and not predictions:
+        raise ValueError(
+            "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect. "
+            "To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
+        )
+    if not predictions:
+        return Runs([reports[path] for path in paths], references, videos)
+
+    saved_metrics = [part.metric for report in reports.values() for part in report.statistics.values()]
+    default = [name for name in saved_metrics if name in METRICS]
+    for name in choice.names(default):
+        if metric_class(name).needs_references and references is None and name != "pac_score":
+            raise ValueError(f"{name} needs references. Give their file after the predictions.")
+        if metric_class(name).needs_videos and videos is None:
+            raise ValueError(f"{name} needs videos. Give their folder with --videos.")
+    matched, unmatched = {}, {}
+    for path, given in predictions.items():
+        with naming_file(path):
+            matched[path] = match_predictions(given, references, flags["intersect"])
+    if flags["intersect"] and len(matched) > 1:
+        # Scored apart, the runs would differ in CIDEr's weights as well as in their captions.
+        shared = set.intersection(*map(set, matched.values()))
+        if not shared:
+            raise ValueError(f"The files of predictions {some(list(map(str, matched)))} have no scored id in common.")
+        matched = {path: {name: one[name] for name in one if name in shared} for path, one in matched.items()}
+    metrics = choice.build(default)
+    if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
+        warnings.warn("None of the metrics looks at --videos. Add one, as in --metrics clip_score.", stacklevel=1)
+    for path, captions in matched.items():
+        reports[path] = _score(path, captions, references, metrics, videos)
+        unmatched[path] = {
+            "predictions": _count(predictions[path]) - len(captions),
+            "references": len(references or captions) - len(captions),
+        }
+    return Runs([reports[path] for path in paths], references, videos, metrics, unmatched)
+
+
+def run_names(paths: Sequence[Path]) -> list[str]:
+    """Name each run after its file, or after its whole path where the files' names are alike."""
+    stems = [path.stem for path in paths]
+    return stems if len(set(stems)) == len(stems) else list(map(str, paths))
+
+
+def _score(
+    path: Path, captions: dict[str, str], references: References | None, metrics: list["CaptionMetric"], videos: Any
+) -> "Report":
+    from capmetrics_lightning.metrics.report import merge_reports
+
+    parts = []
+    with progress_bar() as progress:
+        task = progress.add_task("", total=len(metrics))
+        for metric in metrics:
+            progress.update(task, description=printable(f"{path.name}: {metric.name}"))
+            parts.append(metric.evaluate(list(captions.values()), references, ids=list(captions), videos=videos))
+            progress.advance(task)
+    report = merge_reports(parts)
+    if report.counts["empty"]:
+        warnings.warn(f"{path}: {report.counts['empty']} predictions are empty and are scored as such.", stacklevel=1)
+    return report
+
+
+def _count(predictions: dict[str, Any]) -> int:
+    return sum(1 if isinstance(prediction, str) else len(prediction) for prediction in predictions.values())
+
+
+def _load_predictions(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    with _field_flags("prediction"):
+        return load_predictions(
+            path,
+            id_field=flags["prediction_id_field"],
+            caption_field=flags["prediction_field"],
+            keep_first=flags["keep_first"],
+        )
+
+
+@contextmanager
+def _field_flags(role: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        message = str(error).replace("id_field=", f"--{role}-id-field").replace("caption_field=", f"--{role}-field")
+        raise ValueError(message) from None
+
+
+def _is_saved_report(path: Path) -> bool:
+    # A pipe can be read only once.
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_REPORT_START.match(file.read(200)))

@@ -1,0 +1,88 @@
+"""Text, tables and progress on a terminal. Whatever comes from a user's file is shown and never obeyed."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Grid = Sequence[Sequence[str]]
+
+# Control codes, line separators, marks that reorder text, and halves of characters.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FLAGS = {
+    r" \(in Python, References\.load\(path, split=\.\.\.\)\)": "",
+    r"\bintersect=True": "--intersect",
+    r"\bkeep_first=True": "--keep-first",
+    r"\bsplit=": "--split",
+    r"\btokenizer=['\"](\w+)['\"]": r"--tokenizer \1",
+    r"\bfrequencies='coco-val', or DocumentFrequencies\.build\(references\)": (
+        "--set cider_d.frequencies=coco-val, or a table from `capmetrics prepare frequencies`"
+    ),
+    r" To score several captions of one clip, use metric\.score\(\)\.": "",
+    r"\bcache_dir=": "--feature-cache",
+    r"\bmodel= ": "--clip-model ",
+    r"\bheadline=": "--headline ",
+    r"\bPACScore\('([^']+)'\)": r"--set pac_score.checkpoint=\1",
+    r"\bNovelCaptions\(training_references\)": "--set novel_captions.training=@FILE",
+    r"(?:model=)?CLIPEncoder\(\.\.\., (\w+=\w+)\)": r"--set encoder.\1",
+    r"\bskip_unreadable=True": "--set METRIC.skip_unreadable=true",
+}
+
+
+def in_flags(message: str) -> str:
+    """Reword a message of the library, which names Python's arguments, for the command line."""
+    for argument, flag in _FLAGS.items():
+        message = re.sub(argument, flag, message)
+    return message
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(line: str = "", *, err: bool = False) -> None:
+    """Print one line as it is."""
+    stream = sys.stderr if err else sys.stdout
+    click.echo(_encodable(line, stream.encoding), file=stream)
+
+
+def print_table(grid: Grid, *, numeric: bool = True) -> None:
+    """Print rows under the first. Numbers are never wrapped or cut, however narrow the terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(width=100_000 if numeric or not sys.stdout.isatty() else None)
+    header, *rows = ([Text(_encodable(cell, console.encoding)) for cell in row] for row in grid)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, title in enumerate(header):
+        table.add_column(title, justify="right" if numeric and position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """Show progress on stderr if that is a terminal, and leave no trace of it."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    description = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    with Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
+        yield progress
+
+
+def _encodable(text: str, encoding: str | None) -> str:
+    encoding = encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)

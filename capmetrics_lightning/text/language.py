@@ -9,6 +9,8 @@ from capmetrics_lightning.text.ptb import ptb_tokenize
 from capmetrics_lightning.text.unicode_words import HAN_AND_KANA
 
 _SAMPLE = 16
+# Steps of the golden ratio spread over a batch without falling in with languages that take turns.
+_PLACES = [step * (5**0.5 - 1) / 2 % 1 for step in range(_SAMPLE)]
 _CHARACTERS_READ = 200
 # A stray foreign reference is common in English data sets. A quarter of the texts is not.
 _SHARE = 0.25
@@ -74,10 +76,11 @@ def warn_unless_english(metric: str, captions: Sequence[str], references: Sequen
 
 
 def _samples(captions: Sequence[str], references: Sequence[Sequence[str]]) -> list[list[str]]:
-    step = -(-len(captions) // _SAMPLE) or 1
-    clips = references[::step]
+    count = len(captions)
+    positions = range(count) if count <= _SAMPLE else [int(place * count) for place in _PLACES]
+    clips = [references[position] for position in positions] if references else []
     return [
-        [text[:_CHARACTERS_READ] for text in captions[::step]],
+        [captions[position][:_CHARACTERS_READ] for position in positions],
         [text[:_CHARACTERS_READ] for clip in clips for text in clip[: _SAMPLE // len(clips)]],
     ]
 

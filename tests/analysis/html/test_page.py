@@ -1,0 +1,113 @@
+import pytest
+
+from capmetrics_lightning import evaluate, write_html_report
+from tests.analysis.numbers import Mean, MeanOfPositives, Whole, report_of
+from tests.support.clips import write_clip
+
+pytestmark = pytest.mark.filterwarnings("ignore:Bootstrap intervals of fewer")
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def test_clips_are_sorted_searched_and_paged(show):
+    page = show(report_of([*range(59), 100]), references={clip: [f"Reference {clip}x"] for clip in range(60)})
+    assert texts(page, "#clips .id") == list(map(str, range(25)))
+    page.click("#next")
+    page.click("#next")
+    assert (page.inner_text("#position"), page.is_disabled("#next")) == ("51–60 of 60", True)
+    page.click("#clips th >> text=mean")
+    assert texts(page, "#clips td.number")[:2] == ["100.000", "58.000"]
+    page.fill("#search", "REFERENCE 42X")
+    assert texts(page, "#clips .id") == ["42"]
+    page.click("#clips summary")
+    assert page.inner_text("#clips li") == "Reference 42x"
+    page.fill("#search", "nothing")
+    assert page.inner_text("#position") == "No clip matches."
+
+
+def test_a_pair_shows_differences_wins_and_losses(show):
+    page = show(report_of([1] * 60), report_of([0, 4, 3] + [2] * 57), names=["old", "new"])
+    cells = texts(page, "#scores td")
+    assert [cells[column] for column in (0, 1, 2, 5, 7)] == [
+        "1.0000",
+        "1.0000 to 1.0000",
+        "2.0167",
+        "+1.0167",
+        "0.0010",
+    ]
+    assert texts(page, "#scores .better") == ["+1.0167"]
+    assert (texts(page, "#wins .id")[:2], texts(page, "#losses .id")) == (["1", "2"], ["0"])
+    assert texts(page, "h3") == ["new is better", "old is better"]
+
+
+def test_the_direction_of_a_metric_decides_what_a_win_is(show):
+    class Errors(Mean):
+        registry_name, higher_is_better = "errors", False
+
+    class Length(Mean):
+        registry_name, higher_is_better = "length", None
+
+    page = show(*(report_of(rows, Errors, Length) for rows in ([1] * 60, [0] + [2] * 59)))
+    assert (texts(page, "#wins .id"), texts(page, "#scores :is(.better, .worse)")) == (["0"], ["+0.9667"])
+    page.locator("select").first.select_option("length")
+    assert (texts(page, "#losses .id"), texts(page, "h3")) == (["0"], ["B is higher", "A is higher"])
+    assert not texts(page, "#clips :is(.better, .worse)")
+
+
+def test_gaps_and_differences_between_runs_are_stated(show):
+    a, b = report_of([-1, 2, 3], Mean, MeanOfPositives, Whole), report_of([1, 2], Mean, Whole)
+    with pytest.warns(UserWarning, match="differ"):
+        page = show(a, b, intersect=True, headline="positives", references={0: ["x"]})
+    for note in ("different clips", "only the first has positives", "too narrow", "lack 2 clips"):
+        assert note in page.inner_text("#notes")
+    assert "whole is left out" in page.inner_text("#method")
+    assert "(not in this run)" in page.inner_text("#clips")
+    assert texts(page, "#clips td.number")[:6] == ["–", "–", "–", "2.000", "–", "–"]
+
+
+def test_all_text_stays_text(show):
+    markup = "</script><!--<img src=x onerror=console.log(1)>{{ 7 * 7 }} &amp; \u2028 一只狗"
+    references = {markup: [markup], "__proto__": ["lone \ud800"]}
+    report = evaluate({markup: markup, "__proto__": ""}, references, ["rouge_l"])
+    report.details[markup] = {"rouge_l": markup}
+    report.signature["metrics"]["rouge_l"]["tokenizer"] = markup
+    page = show(report, report, references=references, names=[markup, "\ud800"], title=markup)
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    for selector in ("h1", "#clips .id", "#clips td > .caption", "#clips li", "#clips th button"):
+        assert markup in texts(page, selector)
+    assert f"rouge_l: {markup}" in texts(page, "#clips details p")
+    assert "(empty caption)" in page.inner_text("#clips")
+
+
+def test_the_policy_stops_scripts_that_are_not_the_pages_own(show):
+    page = show(report_of([1, 2]))
+    with page.expect_console_message(lambda message: "Content Security Policy" in message.text):
+        page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
+    assert page.evaluate("window.ran") is None
+    show.complaints.clear()
+
+
+def test_previews_are_bounded_go_to_the_extremes_and_survive_a_bad_file(show, tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", frames=8)
+    (tmp_path / "bad.mp4").write_bytes(b"not a video")
+    videos = {**dict.fromkeys(range(8), clip), 8: tmp_path / "bad.mp4"}
+    with pytest.warns(UserWarning, match="1 videos could not be read.*'8'"):
+        page = show(report_of(range(10)), videos=videos, previews=3)
+    images = page.locator("#clips img").evaluate_all("images => images.map(image => [image.alt, image.naturalWidth])")
+    assert images == [["Preview of 0", 96], ["Preview of 1", 96]]
+
+
+def test_forty_thousand_clips_draw_one_page_of_rows(show):
+    page = show(report_of(range(40_000)), resamples=40)
+    page.click("#clips th >> text=mean")
+    assert (texts(page, "#clips .id")[0], page.inner_text("#position")) == ("39999", "1–25 of 40,000")
+    assert page.locator("*").count() < 1000
+
+
+@pytest.mark.parametrize("options", [{"headline": "cider"}, {"names": "AB"}, {"previews": -1}, {"videos": ["a.mp4"]}])
+def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        write_html_report(tmp_path / "report.html", report_of([1]), **options)
+    assert not list(tmp_path.iterdir())

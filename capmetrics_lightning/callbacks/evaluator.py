@@ -5,9 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import lightning.pytorch
-import pytorch_lightning
-
+from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.history import History
 from capmetrics_lightning.callbacks.loaders import named_loaders
 from capmetrics_lightning.callbacks.publisher import Publisher
@@ -26,8 +24,7 @@ OneSet = References | Mapping[Any, Sequence[str]] | PathLike
 ReferencesChoice = OneSet | Sequence[OneSet | None] | None
 
 
-# The two namespaces define unrelated Callback classes, and each Trainer accepts only its own.
-class CaptionEvaluator(lightning.pytorch.Callback, pytorch_lightning.Callback):
+class CaptionEvaluator(Callback):
     """Scores the captions of each validation and test pass, and logs the same scores on every rank.
 
     The step returns ``{"ids": ..., "captions": ...}``, and optionally ``"references"`` and ``"videos"``. Scores are

@@ -4,10 +4,9 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import lightning.pytorch
-import pytorch_lightning
 import torch
 
+from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.failures import warn_on_failure
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
@@ -18,7 +17,7 @@ from capmetrics_lightning.rewards.samples import flat_texts
 _DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
 
 
-class RewardMonitor(lightning.pytorch.Callback, pytorch_lightning.Callback):
+class RewardMonitor(Callback):
     """Logs rewards, advantages and the signs of reward hacking, from what the training step returns beside its loss.
 
     - ``"rewards"``: ``[B, K]``, or the dict of ``reward.parts(...)``; logged as ``train/reward/<part>``.

@@ -8,9 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Literal
 
-import lightning.pytorch
-import pytorch_lightning
-
+from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.loaders import named_loaders
 from capmetrics_lightning.callbacks.pass_files import save_coco_results
 from capmetrics_lightning.callbacks.ranks import Ranks
@@ -20,8 +18,7 @@ from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.ids import some
 
 
-# The two namespaces define unrelated Callback classes, and each Trainer accepts only its own.
-class CaptionWriter(lightning.pytorch.Callback, pytorch_lightning.Callback):
+class CaptionWriter(Callback):
     """Gathers the captions of ``Trainer.predict`` from all ranks and writes them to one file, in order of id.
 
     ``predict_step`` returns ``{"ids": ..., "captions": ...}``. Copies that a sampler adds are dropped. The file is

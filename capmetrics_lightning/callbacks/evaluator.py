@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.callbacks.base import Callback
@@ -20,7 +21,8 @@ from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report
 
-OneSet = References | Mapping[Any, Sequence[str]] | PathLike
+# If References were named here, LightningCLI would read the file as a configuration. os.PathLike would match anything.
+OneSet = Mapping[Any, Sequence[str]] | str | Path
 ReferencesChoice = OneSet | Sequence[OneSet | None] | None
 
 

@@ -23,20 +23,22 @@ class Segment(NamedTuple):
 
 
 def event_clips(entries: Sequence[Entry]) -> tuple[dict[str, list[str]], dict[str, Segment]]:
-    """Return the captions and the segment of each clip. Sentences with the same times describe one event."""
+    """Return the captions and the segment of each clip. Rows with the same times describe one event."""
     captions: dict[str, list[str]] = {}
-    names: dict[Segment, str] = {}
+    names: dict[tuple[Segment, int | None], str] = {}
     counts: Counter[str] = Counter()
     for entry in entries:
         name = entry.clip
         if entry.span is not None:
-            segment = Segment(entry.clip, *entry.span)
-            if segment not in names:
-                names[segment] = f"{entry.clip}_{counts[entry.clip]}"
+            event = Segment(entry.clip, *entry.span), entry.position
+            if event not in names:
+                names[event] = f"{entry.clip}_{counts[entry.clip]}"
                 counts[entry.clip] += 1
-            name = names[segment]
-        captions.setdefault(name, []).append(entry.caption or "")
-    return captions, {name: segment for segment, name in names.items()}
+            name = names[event]
+        # An event without a caption still takes its number, or the later ones would get each other's ids.
+        if entry.caption is not None:
+            captions.setdefault(name, []).append(entry.caption)
+    return captions, {name: segment for (segment, _), name in names.items() if name in captions}
 
 
 def has_events(predictions: Mapping[str, Any]) -> bool:
@@ -55,17 +57,14 @@ def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Se
     captions: dict[str, list[str]] = {}
     for video, events in predictions.items():
         for start, end, caption in check_events(events, f"video {video!r}"):
-            gap, name = min(
-                (
-                    (max(abs(segments[name].start - start), abs(segments[name].end - end)), name)
-                    for name in by_video.get(video, ())
-                ),
-                default=(float("inf"), ""),
-            )
-            name = name if gap <= _TOLERANCE_SECONDS else f"{video} from {start:g} to {end:g} s"
-            # A model that is run on each sentence's times repeats itself where sentences share them.
-            if caption not in captions.setdefault(name, []):
-                captions[name].append(caption)
+            gaps = {
+                name: max(abs(segments[name].start - start), abs(segments[name].end - end))
+                for name in by_video.get(video, ())
+            }
+            near = [name for name, gap in gaps.items() if gap <= _TOLERANCE_SECONDS]
+            # Clips that have the same times take their predictions in order.
+            name = min(near, key=lambda one: (one in captions, gaps[one]), default=None)
+            captions.setdefault(name or f"{video} from {start:g} to {end:g} s", []).append(caption)
     return captions
 
 

@@ -94,9 +94,11 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
         for path in paths:
             events: dict[str, list[Event]] = {}
             for entry in read_references(path, split, id_field, caption_field):
+                if entry.caption is None:
+                    continue
                 if entry.span is None:
                     raise ValueError(f"{path}: The captions have no start and end. Read them with References.load.")
-                events.setdefault(entry.clip, []).append(Event(*entry.span, entry.caption or ""))
+                events.setdefault(entry.clip, []).append(Event(*entry.span, entry.caption))
                 if entry.duration is not None:
                     durations[entry.clip] = entry.duration
             with naming_file(path):

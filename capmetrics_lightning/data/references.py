@@ -76,7 +76,7 @@ class References(Mapping[str, Sequence[str]]):
         """Read a data set's annotation file, or JSON, JSON Lines, CSV or TSV. The format is told from the content.
 
         A file of timed events gives one clip for each, with the ids ``VIDEO_0``, ``VIDEO_1`` and so on in the file's
-        order. Sentences with the same times are references of one clip.
+        order.
 
         Args:
             path: The file, which may be zipped or gzipped.

@@ -18,11 +18,11 @@ _ID_NAMES = (
     {"filename", "file", "videopath", "imagepath", "path"},
     {"id", "ids", "key", "sampleid"},
 )
-_ANY_CAPTION = {"caption", "sentence", "description", "desc", "text", "raw", "paragraph", "encap"}
+_ANY_CAPTION = {"caption", "sentence", "description", "desc", "text", "raw", "paragraph", "annotation", "encap"}
 _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
     "references": (
         {"reference", "ref", "groundtruth", "gt", "referencecaption", "gtcaption"},
-        {*_ANY_CAPTION, "target", "annotation"},
+        {*_ANY_CAPTION, "target"},
         {"chcap"},
     ),
     "predictions": (

@@ -118,7 +118,7 @@ def _lists_several_clips(content: dict[str, Any], wanted: Wanted) -> bool:
     """Tell ``{group: [records of many clips]}`` from ``{id: [captions of that clip]}``."""
     if not all(isinstance(value, list) and _holds_records(value) for value in content.values()):
         return False
-    records = next(filter(None, content.values()), [{}])
+    records: list[Any] = next(filter(None, content.values()), [{}])
     fields = find_fields(tuple(records[0]), wanted)
     if len(fields.ids) != 1 or fields.find("timestamp", "segment", "start"):
         return False

@@ -1,5 +1,6 @@
 """From a file to its references, predictions or labels."""
 
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -51,12 +52,17 @@ def read_entries(path: PathLike, wanted: Wanted, split: SplitChoice) -> list[Ent
 
 
 def read_references(path: PathLike, split: SplitChoice, id_field: str | None, caption_field: str | None) -> list[Entry]:
-    """Return the entries that have a caption, and warn of the others."""
+    """Return the entries, and warn of those that are unlikely to be meant."""
     entries = read_entries(path, Wanted("references", id_field, caption_field), split)
     _warn(path, [entry.place for entry in entries if entry.caption is None], "entries have no caption and are left out")
     blank = [entry.place for entry in entries if entry.caption is not None and not entry.caption.strip()]
     _warn(path, blank, "references are blank and count like any other, which lowers the scores")
-    return [entry for entry in entries if entry.caption is not None]
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(entry.clip for entry in entries):
+        spellings.setdefault(unicodedata.normalize("NFKC", name).strip().casefold(), []).append(name)
+    alike = [f"({some(names)})" for names in spellings.values() if len(names) > 1]
+    _warn(path, alike, "groups of ids differ only in letter case, blanks or encoding, and count as separate clips")
+    return entries
 
 
 def read_labels(path: PathLike, field: str | None = None) -> dict[str, str]:

@@ -26,20 +26,23 @@ def load_predictions(
         A caption for each id; from a file of timed events, a list of ``Event`` for each video.
     """
     entries = read_entries(path, Wanted("predictions", id_field, caption_field), ALL_SPLITS)
-    if any(entry.span for entry in entries):
-        events: dict[str, list[Event]] = {entry.clip: [] for entry in entries}
-        for entry in entries:
-            if entry.span and entry.caption is not None:
-                events[entry.clip].append(Event(*entry.span, entry.caption))
-        return events
-    captions: dict[str, list[str]] = {}
+    is_timed = any(entry.span for entry in entries)
     for entry in entries:
-        if entry.caption is None:
+        # A video may have no events.
+        if entry.caption is None and (entry.span or not is_timed):
             raise ValueError(
                 f'{path}: In {entry.place}, the id {entry.clip!r} has no prediction. Write "" to score it as an empty '
                 "caption, or leave it out."
             )
-        captions.setdefault(entry.clip, []).append(entry.caption)
+    if is_timed:
+        events: dict[str, list[Event]] = {entry.clip: [] for entry in entries}
+        for entry in entries:
+            if entry.span:
+                events[entry.clip].append(Event(*entry.span, entry.caption or ""))
+        return events
+    captions: dict[str, list[str]] = {}
+    for entry in entries:
+        captions.setdefault(entry.clip, []).append(entry.caption or "")
     repeated = [name for name, texts in captions.items() if len(texts) > 1]
     conflicting = [name for name in repeated if len(set(captions[name])) > 1]
     if conflicting and not keep_first:

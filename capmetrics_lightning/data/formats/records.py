@@ -22,6 +22,7 @@ class Entry(NamedTuple):
         place: Where it stands, for messages.
         caption: None where the file lists the clip without one.
         span: Start and end in seconds.
+        position: In a video's list of events, which tells apart events that have the same times.
     """
 
     clip: str
@@ -31,6 +32,7 @@ class Entry(NamedTuple):
     split: str | None = None
     language: str | None = None
     duration: float | None = None
+    position: int | None = None
 
 
 def fields_of(record: Any, wanted: Wanted, place: str) -> Fields:
@@ -60,7 +62,9 @@ def record_entries(record: Any, wanted: Wanted, place: str, split: str | None = 
     clip = read_id(record[fields.id_key(wanted, place)], place)
     if _is_msvd(fields):
         seconds = [read_seconds(record[fields.by_name[name]], place) for name in ("start", "end")]
-        clip = "_".join([clip, *(f"{time:g}" for time in seconds)])
+        if not all(time.is_integer() for time in seconds):
+            raise ValueError(f"In {place}, Start and End are {seconds}, but MSVD's are whole seconds, as in 1200.")
+        clip = "_".join([clip, *(str(int(time)) for time in seconds)])
     return _object_entries(record, wanted, Entry(clip, place, split=split))
 
 
@@ -71,8 +75,9 @@ def value_entries(value: Any, wanted: Wanted, owner: Entry) -> Iterator[Entry]:
     elif isinstance(value, list):
         if not value:
             yield owner
-        for item in value:
-            yield from value_entries(item, wanted, owner)
+        for position, item in enumerate(value):
+            may_be_event = isinstance(item, dict) and owner.span is None
+            yield from value_entries(item, wanted, owner._replace(position=position) if may_be_event else owner)
     elif isinstance(value, dict):
         if value and all(key.isdecimal() for key in value):
             fields_of(value, wanted, owner.place)
@@ -144,9 +149,10 @@ def _parallel_events(
     owner = owner._replace(duration=duration)
     if not times:
         yield owner
-    for pair, caption in zip(times, captions, strict=True):
+    for position, (pair, caption) in enumerate(zip(times, captions, strict=True)):
         start, end = _pair(pair, place)
-        yield from value_entries(caption, wanted, owner._replace(span=(start / per_second, end / per_second)))
+        event = owner._replace(span=(start / per_second, end / per_second), position=position)
+        yield from value_entries(caption, wanted, event)
 
 
 def _number(record: dict[str, Any], fields: Fields, name: str, place: str) -> float | None:

@@ -22,6 +22,8 @@ _LINES_BEFORE_HEADER = 30
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
 _LIST_OF_STRINGS = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})[\s,]*)*\]")
 _LIST_OF_TIMES = re.compile(r"\[([^\[\],]+),([^\[\],]+)\]")
+# An integer that has been through pandas, and the apostrophe that keeps a spreadsheet from running a cell.
+_ID_PADDING = re.compile(r"^'(?=[=+\-@])|^(\d+)\.0$")
 _FLICKR_NUMBER = re.compile(r"(?<=\.jpg)#\d+$")
 
 
@@ -33,8 +35,8 @@ def table_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         return
     delimiter, header_line, names = header
     *above, body = text.split("\n", header_line) if text.count("\n") >= header_line else [text, ""]
-    for number, line in enumerate(above[:-1], 1):
-        if sum(map(bool, _cells(line, delimiter))) >= sum(map(bool, names)):
+    for number, title in enumerate(above[:-1], 1):
+        if sum(map(bool, _cells(title, delimiter))) >= sum(map(bool, names)):
             warnings.warn(f"{source}: Line {number} stands above the header and is ignored.", stacklevel=2)
     fields = find_fields(tuple(names), wanted)
     caption_keys = fields.caption_keys(wanted, f"line {header_line}")
@@ -52,6 +54,7 @@ def table_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
                 f"a caption that holds {delimiter!r}, and remove lines that are not data."
             )
         record: dict[str, Any] = dict(zip(names, cells + [""] * len(names), strict=False))
+        record[used[0]] = _id(record[used[0]])
         for key in caption_keys:
             record[key] = _caption(record[key], wanted)
         times_key = fields.find("segment", "timestamp")
@@ -133,7 +136,7 @@ def _headerless(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         cells = cells[has_model:]
         if len(cells) < 2 or any(cells[2:]) or len(cells[0].split()) > 1:
             raise ValueError(f"No header was found, and line {line} is {some(cells)}. {remedy}")
-        entries.append((f"line {line}", _FLICKR_NUMBER.sub("", cells[0]), cells[1]))
+        entries.append((f"line {line}", _id(_FLICKR_NUMBER.sub("", cells[0])), cells[1]))
     numbered = [any(map(str.isdigit, name)) for _, name, _ in entries]
     if len(entries) > 1 and not numbered[0] and all(numbered[1:]) and len(entries[0][2].split()) <= 2:
         raise ValueError(
@@ -147,10 +150,16 @@ def _headerless(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     _warn_of_joined_captions([cell for _, _, cell in entries], source)
 
 
+def _id(cell: str) -> str:
+    return _ID_PADDING.sub(r"\1", cell)
+
+
 def _caption(cell: str, wanted: Wanted) -> str | list[str] | None:
     """Return what a cell stands for. pandas writes a list of captions as Python or NumPy prints it."""
     if not cell:
         return "" if wanted.role == "predictions" else None
+    if re.match(r"'[=+\-@]", cell):
+        return cell[1:]
     if not (cell[0] == "[" and _LIST_OF_STRINGS.fullmatch(cell)):
         return cell
     with suppress(ValueError):

@@ -25,13 +25,15 @@ class _PlainMessages(click.Group):
 
         with warnings.catch_warnings():
             # PYTHONWARNINGS=ignore is common on clusters, and must not hide that a score is misleading.
-            warnings.filterwarnings("always", category=UserWarning, module="capmetrics_lightning")
+            warnings.filterwarnings("always", category=UserWarning)
             warnings.showwarning = show
             try:
                 return super().invoke(ctx)
-            except click.ClickException as error:
-                error.message = "\n".join(map(printable, error.message.split("\n")))
+            except click.exceptions.NoArgsIsHelpError:
                 raise
+            except click.UsageError as error:
+                message = "\n".join(map(printable, error.format_message().split("\n")))
+                raise click.UsageError(message, error.ctx) from None
             except (click.exceptions.Exit, click.Abort, BrokenPipeError):
                 raise
             except Exception as error:

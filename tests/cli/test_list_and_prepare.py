@@ -1,0 +1,57 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from capmetrics_lightning import CLIPScore, DocumentFrequencies, evaluate
+from capmetrics_lightning.encoders.clip import encoder
+from capmetrics_lightning.metrics.registry import METRICS
+from tests.data.formats.layouts import TIMED_LAYOUTS
+from tests.support.clips import write_clip
+from tests.support.tiny_clip import TINY_CLIP
+
+
+def test_listing_builds_nothing(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPMETRICS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    listed = json.loads(run("list --json").stdout)["metrics"]
+    assert list(listed) == list(METRICS)
+    assert listed["bleu"] == {"needs": ["references"], "ready": True, "note": ""}
+    assert "prepare meteor" in listed["meteor"]["note"]
+    assert (listed["clip_score"]["needs"], listed["clip_score"]["ready"]) == (["videos"], False)
+    assert "--set pac_score.checkpoint=" in run("list").stdout
+    assert not (tmp_path / "cache").exists()
+
+
+def test_meteor(run):
+    run("prepare meteor")
+    assert json.loads(run("list --json").stdout)["metrics"]["meteor"]["note"] == ""
+
+
+def test_frequencies_let_one_caption_be_scored(run):
+    run("prepare frequencies refs.json -o table")
+    assert DocumentFrequencies.load("table").documents == 100
+    Path("one.json").write_text('{"v1": "a dog runs to tree1"}')
+    line = "score one.json refs.json --intersect -m cider_d --json"
+    assert "--set cider_d.frequencies=coco-val" in run(line).stderr
+    assert json.loads(run(line, "--set", "cider_d.frequencies=table").stdout)["corpus"] == pytest.approx(
+        {"cider_d": 10}
+    )
+
+
+def test_scoring_decodes_nothing_after_features_are_prepared(run, monkeypatch):
+    Path("videos").mkdir()
+    write_clip(Path("videos/v.mp4"), 100, fps=10)
+    Path("events.json").write_text(TIMED_LAYOUTS["activitynet"])
+    model = ["--clip-model", os.fspath(TINY_CLIP), "--feature-cache", "features"]
+    assert "2 clips" in run("prepare features videos events.json", *model).stdout
+    metric = CLIPScore(TINY_CLIP)
+    expected = evaluate("events.json", "events.json", metric, videos="videos").corpus
+    metric.encoder.shared.lasting.clear()
+    with monkeypatch.context() as patch:
+        patch.delattr(encoder, "prefetch")
+        result = run("score events.json events.json -m clip_score --videos videos --json", *model)
+    assert json.loads(result.stdout)["corpus"] == pytest.approx(expected)
+    Path("videos/broken.mp4").write_bytes(b"not a video")
+    assert "1 of 2 clips cannot be read" in run("prepare features videos", *model, status=1).stderr

@@ -84,7 +84,6 @@ class ScoringPass:
 
 def _fresh_copy(metric: CaptionMetric, device: torch.device, ranks: Ranks) -> CaptionMetric:
     copy = metric.clone()
-    assert isinstance(copy, CaptionMetric)
     copy.reset()
     # A one-device Trainer may run on a single rank of a job whose process group is still alive.
     copy.sync_on_compute = ranks.several

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ngrams import NgramIndex
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
@@ -14,7 +14,7 @@ from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
 def self_similarity_diversity(sentences: Ragged, size: int, table: FrequencyTable, max_order: int) -> Tensor:
     """Return, for each ``size`` adjacent sentences, how even the eigenvalues of their tf-idf cosines are."""
     layout = ReferenceLayout.of(sentences.lengths, torch.ones_like(sentences.lengths))
-    weighted = WeightedIndex.build(NgramIndex.build(count_ngrams(sentences, max_order), layout, max_order), table)
+    weighted = WeightedIndex.build(NgramIndex.of(sentences, layout, max_order), table)
     members = torch.arange(len(sentences), device=sentences.device).view(-1, size)
     ones, others = (side.flatten() for side in torch.broadcast_tensors(members[:, :, None], members[:, None, :]))
     cosines = weighted.similarity(sentences.select(ones), others, clipped=False, sigma=None).view(-1, size, size)

@@ -1,15 +1,21 @@
 """Counting n-grams, and an inverted index of those of the references."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.ragged import Ragged, find, max_by, run_lengths, run_starts, spread
+from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_lengths, run_starts, spread, starts_of
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
+from capmetrics_lightning.kernels.search import HashedKeys, find_within
 
 # Odd, so that multiplying modulo 2**64 loses nothing. Saved frequency tables depend on this value.
 _ROLL = 0x2F4B_91D7_C35A_E68B
+_NGRAMS_IN_A_PART = 2**21
+_MOST_PART_BITS = 6
 
 
 def extend_keys(keys: Tensor, words: Tensor) -> Tensor:
@@ -56,15 +62,39 @@ class NgramCounts:
 def count_ngrams(sentences: Ragged, max_order: int) -> NgramCounts:
     """Count the n-grams of each sentence of word hashes, for n up to ``max_order``."""
     words, owners = sentences.flatten()
-    rolled = words
-    keys, homes = [words], [owners]
+    return _count_chosen(owners, *_windows(words, owners, max_order))
+
+
+def count_ngrams_in_parts(sentences: Ragged, max_order: int) -> Iterator[NgramCounts]:
+    """Yield consecutive parts of ``count_ngrams``, each small enough to be sorted in little memory."""
+    words, owners = sentences.flatten()
+    keys, whole = _windows(words, owners, max_order)
+    bits = min(_MOST_PART_BITS, (len(words) * max_order // _NGRAMS_IN_A_PART).bit_length())
+    if not bits:
+        yield _count_chosen(owners, keys, whole)
+        return
+    # Keys are spread evenly, so their highest bits divide them into parts of like size.
+    parts = [(key >> (64 - bits)).char().masked_fill_(~fits, 2**bits) for key, fits in zip(keys, whole, strict=True)]
+    for part in range(-(2 ** (bits - 1)), 2 ** (bits - 1)):
+        yield _count_chosen(owners, keys, [numbers == part for numbers in parts])
+
+
+def _windows(words: Tensor, owners: Tensor, max_order: int) -> tuple[list[Tensor], list[Tensor]]:
+    """For each order, return the key of the n-gram at every position, and whether it lies within one sentence."""
+    keys, whole = [words], [torch.ones_like(words, dtype=torch.bool)]
     for extra in range(1, min(max_order, len(words))):
-        rolled = extend_keys(rolled[:-1], words[extra:])
-        within_sentence = (owners[:-extra] == owners[extra:]).nonzero().squeeze(1)
-        keys.append(rolled.index_select(0, within_sentence))
-        homes.append(owners.index_select(0, within_sentence))
-    orders = [torch.full_like(part, order, dtype=torch.int8) for order, part in enumerate(keys)]
-    return NgramCounts.of_occurrences(torch.cat(keys), torch.cat(homes), torch.cat(orders))
+        keys.append(extend_keys(keys[-1][:-1], words[extra:]))
+        whole.append(owners[:-extra] == owners[extra:])
+    return keys, whole
+
+
+def _count_chosen(owners: Tensor, keys: list[Tensor], chosen: list[Tensor]) -> NgramCounts:
+    places = [mask.nonzero().squeeze(1) for mask in chosen]
+    return NgramCounts.of_occurrences(
+        torch.cat([key.index_select(0, at) for key, at in zip(keys, places, strict=True)]),
+        owners.index_select(0, torch.cat(places)),
+        torch.cat([torch.full_like(at, order, dtype=torch.int8) for order, at in enumerate(places)]),
+    )
 
 
 @dataclass(frozen=True)
@@ -109,35 +139,57 @@ class NgramIndex:
     posting_counts: Tensor
 
     @classmethod
-    def build(cls, postings: NgramCounts, layout: ReferenceLayout, max_order: int) -> "NgramIndex":
-        """Index the counted references. They are sorted by key and reference, and so by key and clip as well."""
-        total = len(postings.keys)
-        clips = layout.clips.index_select(0, postings.sentences)
-        entry_starts = run_starts(postings.keys, clips)
-        entry_clips = clips.index_select(0, entry_starts)
-        entry_keys = postings.keys.index_select(0, entry_starts)
-        gram_starts = run_starts(entry_keys)
-        clip_counts = run_lengths(gram_starts, len(entry_keys))
-        counts = postings.counts.int()
-        posting_entries = torch.repeat_interleave(run_lengths(entry_starts, total))
-        return cls(
-            layout=layout,
-            max_order=max_order,
-            keys=entry_keys.index_select(0, gram_starts),
-            orders=postings.orders.index_select(0, entry_starts.index_select(0, gram_starts)),
-            clip_counts=clip_counts.int(),
-            entry_codes=entry_clips.add_(torch.repeat_interleave(clip_counts), alpha=len(layout.counts)),
-            entry_bounds=torch.cat([entry_starts, entry_starts.new_full((1,), total)]),
-            entry_max_counts=max_by(posting_entries, counts, len(entry_starts)),
-            posting_references=postings.sentences.int(),
-            posting_counts=counts,
-        )
+    def of(cls, references: Ragged, layout: ReferenceLayout, max_order: int) -> "NgramIndex":
+        """Index the n-grams of the references up to this order."""
+        return cls.build(count_ngrams_in_parts(references, max_order), layout, max_order)
+
+    @classmethod
+    def build(cls, parts: Iterable[NgramCounts], layout: ReferenceLayout, max_order: int) -> "NgramIndex":
+        """Index counted references. They are sorted by key and reference, and so by key and clip as well."""
+        columns: defaultdict[str, list[Tensor]] = defaultdict(list)
+        grams_before = postings_before = 0
+        for postings in parts:
+            clips = layout.clips.index_select(0, postings.sentences)
+            entry_starts = run_starts(postings.keys, clips)
+            entry_keys = postings.keys.index_select(0, entry_starts)
+            gram_starts = run_starts(entry_keys)
+            clip_counts = run_lengths(gram_starts, len(entry_keys))
+            entry_grams = torch.repeat_interleave(clip_counts).add_(grams_before)
+            posting_entries = torch.repeat_interleave(run_lengths(entry_starts, len(clips)))
+            counts = postings.counts.int()
+            part = {
+                "keys": entry_keys.index_select(0, gram_starts),
+                "orders": postings.orders.index_select(0, entry_starts.index_select(0, gram_starts)),
+                "clip_counts": clip_counts.int(),
+                "entry_codes": clips.index_select(0, entry_starts).add_(entry_grams, alpha=len(layout.counts)),
+                "entry_bounds": entry_starts + postings_before,
+                "entry_max_counts": max_by(posting_entries, counts, len(entry_starts)),
+                "posting_references": postings.sentences.int(),
+                "posting_counts": counts,
+            }
+            for name, column in part.items():
+                columns[name].append(column)
+            grams_before += len(gram_starts)
+            postings_before += len(clips)
+        columns["entry_bounds"].append(layout.counts.new_full((1,), postings_before))
+        return cls(layout, max_order, **{name: torch.cat(columns.pop(name)) for name in list(columns)})
+
+    @cached_property
+    def _directory(self) -> HashedKeys:
+        return HashedKeys.of(self.keys)
+
+    @cached_property
+    def _first_entries(self) -> Tensor:
+        return starts_of(self.clip_counts)
 
     def match(self, ngrams: NgramCounts, clips: Tensor) -> Matches:
         """Look up the n-grams of candidates; candidate ``i`` describes clip ``clips[i]``."""
-        known, grams = find(self.keys, ngrams.keys)
-        codes = clips.index_select(0, ngrams.sentences.index_select(0, known))
-        within_known, entries = find(self.entry_codes, codes.add_(grams, alpha=len(self.layout.counts)))
+        known, grams = self._directory.find(ngrams.keys)
+        codes = clips.index_select(0, ngrams.sentences.index_select(0, known)).add_(
+            grams, alpha=len(self.layout.counts)
+        )
+        starts, sizes = self._first_entries.index_select(0, grams), self.clip_counts.index_select(0, grams).long()
+        within_known, entries = find_within(self.entry_codes, codes, starts, sizes)
         return Matches(known, grams, known.index_select(0, within_known), entries)
 
     def postings(self, entries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -146,7 +198,9 @@ class NgramIndex:
         owners, places = spread(starts, self.entry_bounds.index_select(0, entries + 1) - starts)
         return owners, self.posting_references.index_select(0, places), self.posting_counts.index_select(0, places)
 
-    def posting_grams(self) -> Tensor:
-        """Return the gram of every posting."""
-        entry_grams = torch.repeat_interleave(self.clip_counts.long())
-        return entry_grams.repeat_interleave(self.entry_bounds.diff())
+    def posting_grams(self) -> Iterator[tuple[slice, Tensor]]:
+        """Yield consecutive stretches of the postings, with the gram of each."""
+        for start in range(0, len(self.entry_codes), _NGRAMS_IN_A_PART):
+            grams = self.entry_codes[start : start + _NGRAMS_IN_A_PART] // len(self.layout.counts)
+            bounds = self.entry_bounds[start : start + _NGRAMS_IN_A_PART + 1]
+            yield slice(int(bounds[0]), int(bounds[-1])), grams.repeat_interleave(bounds.diff())

@@ -1,12 +1,14 @@
 """Cosine similarity of tf-idf weighted n-grams: the arithmetic of CIDEr."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
-from capmetrics_lightning.kernels.ragged import Ragged, find, sum_by
+from capmetrics_lightning.kernels.ragged import Ragged, sum_by
+from capmetrics_lightning.kernels.search import HashedKeys
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,18 @@ class FrequencyTable:
     def of(cls, index: NgramIndex) -> "FrequencyTable":
         return cls(index.keys, index.clip_counts, len(index.layout.counts))
 
+    @cached_property
+    def directory(self) -> HashedKeys:
+        return HashedKeys.of(self.keys)
+
     def idf(self, size: int, known: Tensor, places: Tensor) -> Tensor:
         """Return ``size`` weights. Those at ``known`` come from the table's ``places``; the rest count as seen once."""
         counts = torch.ones(size, dtype=torch.float64, device=known.device)
         counts[known] = self.counts.index_select(0, places).double()
+        return self.weights(counts)
+
+    def weights(self, counts: Tensor) -> Tensor:
+        """Return the idf of n-grams that occur in these float64 numbers of documents."""
         # An n-gram of every document must weigh exactly 0, or normalising would blow the rounding error up.
         # `number / tensor` multiplies by a reciprocal, and a difference of logarithms may round unevenly too.
         return torch.full_like(counts, self.documents).div_(counts).log_()
@@ -45,12 +55,16 @@ class WeightedIndex:
     @classmethod
     def build(cls, index: NgramIndex, table: FrequencyTable | None) -> "WeightedIndex":
         """Weigh the references by ``table``, or by their own frequencies if there is none."""
-        table = table or FrequencyTable.of(index)
-        grams = index.posting_grams()
-        weights = table.idf(len(index.keys), *find(table.keys, index.keys)).index_select(0, grams)
-        cells = index.posting_references.long().mul_(index.max_order).add_(index.orders.index_select(0, grams))
-        size = len(index.layout.lengths) * index.max_order
-        return cls(index, table, _inverse_norms(cells, weights.mul_(index.posting_counts), size))
+        if table is None:
+            table = FrequencyTable.of(index)
+            idf = table.weights(table.counts.double())
+        else:
+            idf = table.idf(len(index.keys), *table.directory.find(index.keys))
+        squares = idf.new_zeros(len(index.layout.lengths) * index.max_order)
+        for postings, grams in index.posting_grams():
+            cells = index.posting_references[postings].long() * index.max_order + index.orders.index_select(0, grams)
+            squares.scatter_add_(0, cells, idf.index_select(0, grams).mul_(index.posting_counts[postings]).square_())
+        return cls(index, table, _inverse_roots(squares))
 
     @property
     def device(self) -> torch.device:
@@ -72,10 +86,12 @@ class WeightedIndex:
         index, orders = self.index, self.index.max_order
         ngrams = count_ngrams(candidates, orders)
         matches = index.match(ngrams, clips)
-        in_table = (matches.known, matches.grams) if self.has_own_frequencies else find(self.table.keys, ngrams.keys)
+        in_table = (
+            (matches.known, matches.grams) if self.has_own_frequencies else self.table.directory.find(ngrams.keys)
+        )
         idf = self.table.idf(len(ngrams.keys), *in_table)
         cells = ngrams.sentences * orders + ngrams.orders
-        inverse_norms = _inverse_norms(cells, idf * ngrams.counts, len(candidates) * orders)
+        inverse_norms = _inverse_roots(sum_by(cells, (idf * ngrams.counts).square_(), len(candidates) * orders))
         factors = idf.square_().mul_(inverse_norms.index_select(0, cells))
 
         owners, references, reference_counts = index.postings(matches.entries)
@@ -93,6 +109,5 @@ class WeightedIndex:
         return sum_by(sentences, terms, len(candidates)) / (orders * index.layout.counts.index_select(0, clips))
 
 
-def _inverse_norms(cells: Tensor, weights: Tensor, size: int) -> Tensor:
-    squares = sum_by(cells, weights.square_(), size)
+def _inverse_roots(squares: Tensor) -> Tensor:
     return squares.sqrt().reciprocal_().masked_fill_(squares == 0, 0)

@@ -1,5 +1,6 @@
 """The base class: a metric is per-sample statistics plus a reduction, and all else is written here once."""
 
+import copy
 import hashlib
 import math
 import warnings
@@ -7,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from capmetrics_lightning.metrics.report import Report, Statistics
 from capmetrics_lightning.text.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
+AnyMetric = TypeVar("AnyMetric", bound="CaptionMetric")
 Result = Tensor | dict[str, Tensor]
 
 
@@ -213,6 +215,10 @@ class CaptionMetric(Metric):
         except BaseException:
             self.unsync(should_unsync=self._is_synced and not was_synced)
             raise
+
+    def clone(self: AnyMetric) -> AnyMetric:
+        """Return a copy with a state of its own."""
+        return copy.deepcopy(self)
 
     def set_dtype(self, dst_type: str | torch.dtype) -> "CaptionMetric":
         """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""

@@ -14,8 +14,8 @@ from capmetrics_lightning.data.batch import check_ids, sample_name
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
-from capmetrics_lightning.kernels.ragged import Ragged, find
+from capmetrics_lightning.kernels.ngrams import NgramIndex
+from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
 from capmetrics_lightning.metrics.base import Ids
@@ -180,7 +180,7 @@ class CIDErDReward(Reward):
             )
         layout = ReferenceLayout.of(rows.lengths, torch.tensor(list(counts.values()), device=_CPU))
         fingerprint = checksum({"words": rows.values.numpy(), "lengths": rows.lengths.numpy()}, counts)
-        index = NgramIndex.build(count_ngrams(rows, USUAL_ORDER), layout, USUAL_ORDER)
+        index = NgramIndex.of(rows, layout, USUAL_ORDER)
         table = None if given is None else given._on(_CPU)
         if table is not None:
             _warn_of_foreign_table(table, rows, words)
@@ -218,11 +218,11 @@ def _table_tokenizer(words: TextWords | TokenWords) -> str:
 
 def _warn_of_foreign_table(table: FrequencyTable, references: Ragged, words: TextWords | TokenWords) -> None:
     end = Ragged.from_bytes(hash_sentences([words.end_word]), _CPU).values
-    if 2 * len(find(table.keys, references.values)[0]) < len(references.values):
+    if 2 * len(table.directory.find(references.values)[0]) < len(references.values):
         problem = (
             "lack most words of the references. Were they counted on words instead of ids, or with another vocabulary?"
         )
-    elif words.append_eos and not len(find(table.keys, end)[0]):
+    elif words.append_eos and not len(table.directory.find(end)[0]):
         problem = (
             f"lack the end word {words.end_word!r}, so merely ending earns the weight of a rare word. Pass "
             "append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True)."

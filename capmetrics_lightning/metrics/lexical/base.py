@@ -11,7 +11,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.memory_cache import MemoryCache
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams
+from capmetrics_lightning.kernels.ngrams import NgramIndex
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout, split_references
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
@@ -95,7 +95,7 @@ class Corpus:
 
         def build() -> NgramIndex:
             references, layout = self.references()
-            return NgramIndex.build(count_ngrams(references, max_order), layout, max_order)
+            return NgramIndex.of(references, layout, max_order)
 
         return self.prepared(("ngrams", max_order), build)
 

@@ -15,7 +15,7 @@ from capmetrics_lightning.data.coco_distribution import coco_captions
 from capmetrics_lightning.data.disk_cache import cached_arrays
 from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.kernels.ngrams import NgramIndex, count_ngrams, ngram_keys
+from capmetrics_lightning.kernels.ngrams import NgramIndex, ngram_keys
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import split_references
 from capmetrics_lightning.kernels.tfidf import FrequencyTable
@@ -81,7 +81,7 @@ class DocumentFrequencies:
                 "Count a whole split, or use frequencies='coco-val'."
             )
         sentences, layout = split_references(Ragged.from_bytes(clips, torch.device("cpu")).drop(1), END_OF_SENTENCE)
-        index = NgramIndex.build(count_ngrams(sentences, USUAL_ORDER), layout, USUAL_ORDER)
+        index = NgramIndex.of(sentences, layout, USUAL_ORDER)
         return cls._of(FrequencyTable.of(index), shared.name)
 
     @classmethod

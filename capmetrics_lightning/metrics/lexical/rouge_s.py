@@ -55,7 +55,7 @@ class RougeS(PairwiseRouge):
     def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
         def build() -> NgramIndex:
             references, layout = corpus.references()
-            return NgramIndex.build(count_skip_bigrams(references, *self._pairs), layout, max_order=1)
+            return NgramIndex.build([count_skip_bigrams(references, *self._pairs)], layout, max_order=1)
 
         index = corpus.prepared(("skip bigrams", self._pairs), build)
         pairs = count_skip_bigrams(corpus.candidates, *self._pairs)

@@ -1,0 +1,1 @@
+"""Metrics of meaning, over text alone."""

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from capmetrics_lightning._version import __version__
+from capmetrics_lightning.cli.agreement import agreement
 from capmetrics_lightning.cli.compare import compare
 from capmetrics_lightning.cli.list_metrics import list_metrics
 from capmetrics_lightning.cli.prepare import prepare
@@ -61,5 +62,5 @@ def main(traceback: bool) -> None:
     """Score captions against references, and learn whether a difference is real and where it comes from."""
 
 
-for command in (score, compare, report, list_metrics, prepare):
+for command in (score, compare, report, agreement, list_metrics, prepare):
     main.add_command(command)

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -16,7 +16,9 @@ from capmetrics_lightning.data.formats.records import Entry, read_id, record_ent
 from capmetrics_lightning.data.ids import some
 
 Row = tuple[int, list[str]]
+Header = tuple[str, int, list[str]]
 
+_REFERENCES = Wanted("references")
 _DELIMITERS = "\t,;|"
 _LINES_BEFORE_HEADER = 30
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
@@ -34,25 +36,18 @@ def table_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         yield from _headerless(text, wanted, source)
         return
     delimiter, header_line, names = header
-    *above, body = text.split("\n", header_line) if text.count("\n") >= header_line else [text, ""]
-    for number, title in enumerate(above[:-1], 1):
-        if sum(map(bool, _cells(title, delimiter))) >= sum(map(bool, names)):
-            warnings.warn(f"{source}: Line {number} stands above the header and is ignored.", stacklevel=2)
     fields = find_fields(tuple(names), wanted)
     caption_keys = fields.caption_keys(wanted, f"line {header_line}")
     used = [fields.id_key(wanted, f"line {header_line}"), *caption_keys]
     if any(names.count(name) > 1 for name in used):
         raise ValueError(f"In line {header_line}, two of the columns {some(names, 12)} have one name. Rename one.")
-    rows = [row for row in _rows(body, delimiter, header_line, source) if row[1][: len(names)] != names]
+    rows = _rows_under(header, text, source)
     width = max(position for position, name in enumerate(names, 1) if name)
     for line, cells in rows:
         # Some writers leave out the empty cells that end a row, which only a series of captions can spare.
         is_short = len(cells) < (width if len(caption_keys) == 1 else max(map(names.index, used[:2])) + 1)
         if is_short or any(cells[width:]):
-            raise ValueError(
-                f"Line {line} has {len(cells)} cells and the header has {width}: {some(cells, 12)}. Put quotes around "
-                f"a caption that holds {delimiter!r}, and remove lines that are not data."
-            )
+            raise _wrong_width(line, cells, width, delimiter)
         record: dict[str, Any] = dict(zip(names, cells + [""] * len(names), strict=False))
         record[used[0]] = _id(record[used[0]])
         for key in caption_keys:
@@ -66,7 +61,46 @@ def table_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         _warn_of_joined_captions([cells[column] for _, cells in rows], source)
 
 
-def _find_header(text: str, wanted: Wanted) -> tuple[str, int, list[str]] | None:
+def table_records(text: str, choices: Sequence[Wanted], source: str) -> list[tuple[str, Any]]:
+    """Return every cell of a table whose header suits one of ``choices``, as records beside their places."""
+    found = [(header, wanted) for wanted in choices if (header := _find_header(text, wanted))]
+    if not found:
+        first_line = text.strip().partition("\n")[0]
+        raise ValueError(f"This is neither JSON nor a table with a known header; it starts with {first_line!r:.80}.")
+    header, wanted = max(found, key=lambda pair: bool(find_fields(tuple(pair[0][2]), pair[1]).captions))
+    delimiter, header_line, names = header
+    if any(name and names.count(name) > 1 for name in names):
+        raise ValueError(f"In line {header_line}, two of the columns {some(names, 12)} have one name. Rename one.")
+    id_key = find_fields(tuple(names), wanted).id_key(wanted, f"line {header_line}")
+    rows, records = _rows_under(header, text, source), []
+    width = max(position for position, name in enumerate(names, 1) if name)
+    for line, cells in rows:
+        if len(cells) < width or any(cells[width:]):
+            raise _wrong_width(line, cells, width, delimiter)
+        record = {name: _caption(cell, _REFERENCES) for name, cell in zip(names, cells, strict=False) if name}
+        records.append((f"line {line}", {**record, id_key: _id(cells[names.index(id_key)])}))
+    for key in find_fields(tuple(names), _REFERENCES).captions:
+        _warn_of_joined_captions([cells[names.index(key)] for _, cells in rows], source)
+    return records
+
+
+def _rows_under(header: Header, text: str, source: str) -> list[Row]:
+    delimiter, header_line, names = header
+    *above, body = text.split("\n", header_line) if text.count("\n") >= header_line else [text, ""]
+    for number, title in enumerate(above[:-1], 1):
+        if sum(map(bool, _cells(title, delimiter))) >= sum(map(bool, names)):
+            warnings.warn(f"{source}: Line {number} stands above the header and is ignored.", stacklevel=2)
+    return [row for row in _rows(body, delimiter, header_line, source) if row[1][: len(names)] != names]
+
+
+def _wrong_width(line: int, cells: list[str], width: int, delimiter: str) -> ValueError:
+    return ValueError(
+        f"Line {line} has {len(cells)} cells and the header has {width}: {some(cells, 12)}. Put quotes around "
+        f"a caption that holds {delimiter!r}, and remove lines that are not data."
+    )
+
+
+def _find_header(text: str, wanted: Wanted) -> Header | None:
     """Return the first line that names both an id and a caption, or else a first line that names either."""
     partial = None
     lines = ((number, line) for number, line in enumerate(io.StringIO(text), 1) if line.strip(f" \n{_DELIMITERS}"))

@@ -1,0 +1,89 @@
+"""``capmetrics agreement``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from capmetrics_lightning.cli import options
+from capmetrics_lightning.cli.metric_choice import MetricChoice
+from capmetrics_lightning.cli.output import Display, print_json, print_latex
+from capmetrics_lightning.cli.runs import load_references
+from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
+from capmetrics_lightning.data.judgments import HumanJudgments
+
+_ALL = "all"
+
+
+@click.command()
+@click.argument("judgments", type=options.INPUT_FILE)
+@click.argument("references", type=options.INPUT_FILE, required=False)
+@options.metric_options
+@click.option(
+    "--max-references",
+    metavar="COUNTS",
+    default=_ALL,
+    help="Use only the first so many references. Several counts, as in 1,3,all, show how agreement moves.",
+)
+@click.option(
+    "--raters",
+    type=click.Choice(["pooled", "each", "mean"]),
+    help="Take each rating as an observation (the default), average the raters' taus (the default for VATEX-EVAL), "
+    "or average each caption's ratings.",
+)
+@click.option("--id-field", metavar="NAME", help="The key or column of the judged clips' ids, if not guessed.")
+@click.option("--caption-field", metavar="NAME", help="The key or column of the judged captions.")
+@click.option("--rating-field", metavar="NAME", help="The key or column of the ratings.")
+@options.reference_options
+@options.display_options
+def agreement(judgments: Path, references: Path | None, **flags: Any) -> None:
+    """Measure how well metrics agree with people.
+
+    JUDGMENTS is Flickr8k-Expert, VATEX-EVAL or PASCAL-50S, which bring their references, or a file of your own with
+    the fields id, caption, rating (and rater, system) or id, better, worse (and category).
+    """
+    display, limits = options.take(Display, flags), _limits(flags["max_references"])
+    if references is None and any(flags[name] for name in ("split", "reference_field", "reference_id_field")):
+        raise click.UsageError("--split, --reference-field and --reference-id-field need REFERENCES.")
+    by_id = None if references is None else load_references(references, flags)
+    videos = flags["videos"] if by_id is None else by_id.locate_videos(flags["videos"])
+    fields = {name: flags[name] for name in ("id_field", "caption_field", "rating_field")}
+    try:
+        judged = HumanJudgments.load(judgments, by_id, **fields)
+    except ValueError as error:
+        raise ValueError(_with_field_flags(str(error), list(fields))) from None
+
+    from capmetrics_lightning.analysis.agreement import human_agreement
+
+    metrics, tables = options.take(MetricChoice, flags).build(), {}
+    with progress_bar() as progress:
+        for limit in progress.track(limits, description="scoring"):
+            tables[limit] = human_agreement(
+                judged, metrics, max_references=limit, raters=flags["raters"], videos=videos
+            )
+    keys = [key for metric in metrics for key in metric.result_keys]
+    rows = [(key, limit, table[key]) for key in keys for limit, table in tables.items()]
+    notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
+    if display.as_json:
+        listed = [{"key": key, "max_references": limit, **vars(row)} for key, limit, row in rows]
+        settings = {metric.name: metric.settings for metric in metrics}
+        print_json("agreement", {"agreement": listed, "metrics": settings, "notes": notes})
+        return
+    grid = [[f"metric{display.scale}", "references", *rows[0][2].cells()]]
+    grid += [[key, str(limit or _ALL), *map(display.number, row.cells().values())] for key, limit, row in rows]
+    (print_latex if display.latex else print_table)(grid)
+    for note in ["", *notes] if notes else []:
+        say(note, err=display.latex)
+
+
+def _limits(text: str) -> list[int | None]:
+    counts = [count.strip() for count in text.split(",")]
+    if not all(count == _ALL or (count.isdecimal() and int(count)) for count in counts):
+        raise click.UsageError(f"--max-references takes counts from 1 on or {_ALL}, as in 1,3,{_ALL}, not {text!r}.")
+    return list(dict.fromkeys(None if count == _ALL else int(count) for count in counts))
+
+
+def _with_field_flags(message: str, options: list[str]) -> str:
+    for option in options:
+        message = message.replace(f"{option}=", f"--{option.replace('_', '-')}")
+    return message

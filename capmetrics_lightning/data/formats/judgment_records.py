@@ -1,0 +1,175 @@
+"""From records to rated captions and preferences."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from capmetrics_lightning.data.formats.fields import Fields, Wanted, plain_name
+from capmetrics_lightning.data.formats.records import fields_of, read_id, read_seconds
+from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.data.limits import check_caption_length
+from capmetrics_lightning.data.references import ClipReferences, clip_references
+
+_RATING_NAMES = tuple(map(re.compile, (r"(human)?(rating|judge?ment)s?(\d*)", r"(human)?(score)s?(\d*)")))
+_REFERENCE_NAME = re.compile(r"(reference|ref)s?\d*")
+_RATER_NAMES = ("rater", "raterid", "annotator", "annotatorid", "worker", "workerid", "judge")
+
+
+@dataclass(frozen=True)
+class RatedCaption:
+    """A caption with all its ratings, each beside its rater if that is known. Higher is better."""
+
+    clip: str
+    caption: str
+    references: ClipReferences
+    system: str | None
+    ratings: list[tuple[str | None, float]]
+
+
+@dataclass(frozen=True)
+class Preference:
+    """Two captions of one clip, of which people chose one."""
+
+    clip: str
+    better: str
+    worse: str
+    references: ClipReferences
+    category: str | None
+
+
+def read_judgments(
+    records: Iterable[tuple[str, Any]],
+    references: Mapping[str, Any] | None,
+    wanted: Wanted,
+    rating_field: str | None,
+    source: str,
+) -> tuple[list[RatedCaption], list[Preference]]:
+    """Read records, each beside its place. Ratings of one caption of one clip and system are brought together."""
+    rated: dict[tuple[Any, ...], RatedCaption] = {}
+    preferences, missing = [], []
+    for place, record in records:
+        fields = fields_of(record, wanted, place)
+        clip = read_id(record[fields.id_key(wanted, place)], place)
+        texts = _references(record, fields, clip, references, place)
+        if fields.find("better") and fields.find("worse"):
+            better, worse = (_caption(record[fields.by_name[name]], place) for name in ("better", "worse"))
+            preferences.append(Preference(clip, better, worse, texts, _label(record, fields, place, "category")))
+            continue
+        keys = fields.caption_keys(wanted, place)
+        if len(keys) > 1:
+            raise ValueError(f"In {place}, there are several captions: {some(keys)}. Give each a record of its own.")
+        caption, system = _caption(record[keys[0]], place), _label(record, fields, place, "system", "model")
+        entry = rated.setdefault((clip, caption, system, texts), RatedCaption(clip, caption, texts, system, []))
+        for rater, rating in _ratings(record, fields, rating_field, place):
+            if rating is None:
+                missing.append(place)
+            elif rater is not None and any(rater == earlier for earlier, _ in entry.ratings):
+                raise ValueError(
+                    f"In {place}, rater {rater!r} rates the caption {caption!r:.80} of {clip!r} a second time. Keep "
+                    "one rating or, if two systems wrote it, add a field 'system'."
+                )
+            else:
+                entry.ratings.append((rater, rating))
+    captions = [entry for entry in rated.values() if entry.ratings]
+    if not captions and not preferences:
+        raise ValueError("There are no ratings and no preferences.")
+    if missing:
+        warnings.warn(f"{source}: {len(missing)} ratings are blank and are left out: {some(missing, 3)}.", stacklevel=2)
+    _check_labels("system", [entry.system for entry in captions], source)
+    _check_labels("category", [pair.category for pair in preferences], source)
+    _check_labels("rater", [rater for entry in captions for rater, _ in entry.ratings], source)
+    return captions, preferences
+
+
+def _caption(value: Any, place: str) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"In {place}, the caption is {value!r:.80}, but must be one string.")
+    check_caption_length(value, f"In {place}, the caption")
+    return value
+
+
+def _label(record: dict[str, Any], fields: Fields, place: str, *names: str) -> str | None:
+    key = fields.find(*names)
+    if key is None:
+        return None
+    value = int(record[key]) if isinstance(record[key], float) and record[key].is_integer() else record[key]
+    if type(value) not in (str, int) or not str(value).strip():
+        raise ValueError(f"In {place}, the {names[0]} is {value!r:.80}, but must be a name or an integer.")
+    return str(value).strip()
+
+
+def _check_labels(what: str, labels: list[str | None], source: str) -> None:
+    names = set(labels)
+    if None in names and len(names) > 1:
+        raise ValueError(f"Some records name their {what} and others do not. Name it in all.")
+    spellings: dict[str, str] = {}
+    for name in sorted(filter(None, names)):
+        other = spellings.setdefault(" ".join(name.casefold().split()), name)
+        if other != name:
+            warnings.warn(f"{source}: {other!r} and {name!r} each count as a {what} of its own.", stacklevel=2)
+
+
+def _references(
+    record: dict[str, Any], fields: Fields, clip: str, references: Mapping[str, Any] | None, place: str
+) -> ClipReferences:
+    if references is not None:
+        if clip not in references:
+            raise ValueError(
+                f"In {place}, the id {clip!r} has no references. Those given have ids such as "
+                f"{some(list(references), 3)}."
+            )
+        return clip_references(references[clip], place)
+    values = [record[key] for name, key in fields.by_name.items() if _REFERENCE_NAME.fullmatch(name)]
+    texts = [text for value in values for text in (value if isinstance(value, list) else [value])]
+    try:
+        return (
+            clip_references([text for text in texts if text not in (None, "")], place) if values else ClipReferences()
+        )
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _ratings(
+    record: dict[str, Any], fields: Fields, named: str | None, place: str
+) -> Iterator[tuple[str | None, float | None]]:
+    keys = _rating_keys(fields.keys, named)
+    if not keys:
+        problem = f"no field is named {named!r}" if named else "it is unclear which field holds the rating"
+        raise ValueError(f"In {place}, {problem}; there are {some(fields.keys, 12)}. Name one with rating_field=.")
+    rater, first = _label(record, fields, place, *_RATER_NAMES), record[keys[0]]
+    if len(keys) == 1 and not isinstance(first, list):
+        yield rater, _number(first, place)
+        return
+    if rater is not None:
+        raise ValueError(f"In {place}, one rater has several ratings. Name the field to use with rating_field=.")
+    by_rater = enumerate(first or [None], 1) if len(keys) == 1 else ((key, record[key]) for key in keys)
+    for name, value in by_rater:
+        yield str(name), _number(value, place)
+
+
+@lru_cache(maxsize=64)
+def _rating_keys(keys: tuple[str, ...], named: str | None) -> list[str]:
+    """Return the one field of ratings or a numbered series of them, and nothing if that is ambiguous."""
+    if named:
+        return [named] if named in keys else [key for key in keys if plain_name(key) == plain_name(named)][:1]
+    for pattern in _RATING_NAMES:
+        found = {key: match for key in keys if (match := pattern.fullmatch(plain_name(key)))}
+        if found:
+            is_series = all(match[3] for match in found.values()) and len({m.group(1, 2) for m in found.values()}) == 1
+            return list(found) if len(found) == 1 or is_series else []
+    return []
+
+
+def _number(value: Any, place: str) -> float | None:
+    if value is None or value == "" or (isinstance(value, float) and math.isnan(value)):
+        return None
+    try:
+        return read_seconds(value, place)
+    except ValueError:
+        raise ValueError(
+            f"In {place}, a rating is {value!r:.80}, but must be a finite number such as 3.5, or blank if missing."
+        ) from None

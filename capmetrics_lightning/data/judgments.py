@@ -1,0 +1,70 @@
+"""What people thought of some captions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.file_text import read_text
+from capmetrics_lightning.data.formats.judgment_layouts import judgment_records
+from capmetrics_lightning.data.formats.judgment_records import read_judgments
+from capmetrics_lightning.data.formats.loading import naming_file
+from capmetrics_lightning.data.references import as_references
+
+ReferencesChoice = Mapping[Any, Sequence[str]] | PathLike | None
+
+
+class HumanJudgments:
+    """Ratings of captions, or choices between two, to measure metrics against.
+
+    Args:
+        records: Each has an ``id``, a ``caption`` and a ``rating`` (higher is better), and may have a ``rater`` and a
+            ``system``. Or it has an ``id``, a ``better`` and a ``worse`` caption, and may have a ``category``.
+        references: The references of each id, or their file. They replace the records' own ``references``.
+
+    Example:
+        >>> HumanJudgments([{"id": 7, "caption": "a dog", "rating": [4, 5]}], {7: ["a dog runs"]})
+        HumanJudgments(captions=1, ratings=2, pairs=0)
+    """
+
+    def __init__(self, records: Iterable[Mapping[str, Any]], references: ReferencesChoice = None) -> None:
+        if isinstance(records, str | Mapping) or not isinstance(records, Iterable) or hasattr(records, "columns"):
+            raise TypeError(
+                f"HumanJudgments takes a list of dicts, not {type(records).__name__}. Read a file with "
+                "HumanJudgments.load(path), and convert a DataFrame with to_dict('records')."
+            )
+        by_id = None if references is None else as_references(references)
+        placed = ((f"record {number}", record) for number, record in enumerate(records))
+        self._rated, self._preferences = read_judgments(placed, by_id, Wanted("predictions"), None, "The records")
+        self._raters = "pooled"
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        references: ReferencesChoice = None,
+        *,
+        id_field: str | None = None,
+        caption_field: str | None = None,
+        rating_field: str | None = None,
+    ) -> "HumanJudgments":
+        """Read Flickr8k-Expert, VATEX-EVAL or PASCAL-50S, or records as JSON, JSON Lines, CSV or TSV.
+
+        Args:
+            path: The file, which may be zipped or gzipped. Its format is told from the content.
+            references: The references of each id, or their file. They replace those in ``path``.
+            id_field: The key or column of the ids, where it cannot be guessed.
+            caption_field: Likewise for the captions.
+            rating_field: Likewise for the ratings.
+        """
+        by_id = None if references is None else as_references(references)
+        wanted = Wanted("predictions", id_field, caption_field)
+        judgments = cls.__new__(cls)
+        with naming_file(path):
+            records, judgments._raters = judgment_records(read_text(path), wanted, str(path))
+            judgments._rated, judgments._preferences = read_judgments(records, by_id, wanted, rating_field, str(path))
+        return judgments
+
+    def __repr__(self) -> str:
+        ratings = sum(len(entry.ratings) for entry in self._rated)
+        return f"HumanJudgments(captions={len(self._rated)}, ratings={ratings}, pairs={len(self._preferences)})"

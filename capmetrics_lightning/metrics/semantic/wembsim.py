@@ -1,0 +1,66 @@
+"""WEmbSim, the cosine of mean word vectors."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.kernels.transport import Floats
+from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS
+
+_COMBINATIONS: dict[str, np.ufunc] = {"mean": np.add, "max": np.maximum, "min": np.minimum}
+
+
+class WEmbSim(WordVectorMetric):
+    """WEmbSim (Sharif et al., 2020), from 0 to 1: the absolute cosine of two texts' mean word vectors.
+
+    Stop words and words without a vector are dropped. A pair in which one text has no word left scores 0, and such a
+    caption is counted as ``empty``. It follows the definition in the survey of Inácio and Lopes (2023), whose own
+    figures are one minus this score.
+
+    Args:
+        vectors: A word2vec, GloVe or fastText file, or ``"spacy:"`` and a pipeline. The survey uses fastText's
+            ``crawl-300d-2M.vec``. With spaCy's vectors, the default, the key is ``wembsim_spacy``.
+        combine: How the scores against several references become one.
+        stop_words: Replaces NLTK's English list.
+        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        name: Replaces the key.
+
+    Example:
+        >>> WEmbSim().score(["A dog is on the grass."], [["the grass and a dog", "it is"]])  # doctest: +SKIP
+        {'wembsim_spacy': tensor([0.5000], dtype=torch.float64)}
+    """
+
+    registry_name = "wembsim"
+
+    def __init__(
+        self,
+        vectors: PathLike = DEFAULT_VECTORS,
+        *,
+        combine: Literal["mean", "max", "min"] = "mean",
+        stop_words: Collection[str] | None = None,
+        tokenizer: TokenizerChoice = "ptb",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if combine not in _COMBINATIONS:
+            raise ValueError(f"combine must be 'mean', 'max' or 'min', not {combine!r}.")
+        settings = {"combine": combine}
+        super().__init__(
+            vectors=vectors, stop_words=stop_words, tokenizer=tokenizer, name=name, settings=settings, **kwargs
+        )
+        self.combine = combine
+
+    def _compare(self, bags: Bags) -> Floats:
+        members, points, starts = map(torch.from_numpy, (bags.members, bags.points, bags.bounds[:-1]))
+        # A cosine is the same for sums as for means.
+        sums = torch.nn.functional.embedding_bag(members, points, starts, mode="sum").numpy()
+        lengths = np.sqrt(np.einsum("td,td->t", sums, sums))[bags.pairs].prod(axis=1)
+        products = np.einsum("pd,pd->p", sums[bags.pairs[:, 0]], sums[len(bags.first_pairs) :])
+        cosines = (np.abs(products) / np.where(lengths > 0, lengths, 1)).clip(max=1)
+        scores: Floats = _COMBINATIONS[self.combine].reduceat(cosines, bags.first_pairs)
+        return scores / np.bincount(bags.pairs[:, 0]) if self.combine == "mean" else scores

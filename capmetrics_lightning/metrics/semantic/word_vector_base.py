@@ -1,0 +1,150 @@
+"""What metrics over static word vectors share."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.kernels.transport import Floats, Integers
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.text.stop_words import STOP_WORDS
+from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.text.word_hashes import content_hash
+from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+
+Words = list[str]
+
+_SAMPLES_AT_ONCE = 256
+_FEWEST_WORDS_TO_JUDGE = 20
+
+_clip_words: MemoryCache[tuple[str, str, int], list[Words]] = MemoryCache(
+    2**28, lambda _, clip: 300 + sum(60 + 60 * len(words) for words in clip)
+)
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The words with a vector of some candidates, and then of their references.
+
+    Attributes:
+        points: One vector for each distinct word.
+        members: The rows of ``points``, one text after another.
+        bounds: Text ``t`` is ``members[bounds[t] : bounds[t + 1]]``.
+        pairs: For each reference, the numbers of its candidate and of itself.
+        first_pairs: For each candidate, its first row of ``pairs``.
+    """
+
+    points: Floats
+    members: Integers
+    bounds: Integers
+    pairs: Integers
+    first_pairs: Integers
+
+
+class WordVectorMetric(TokenizedMetric):
+    """A metric that sees a text as the vectors of its words, less stop words and words that have none."""
+
+    def __init__(
+        self,
+        *,
+        vectors: PathLike,
+        stop_words: Collection[str] | None,
+        tokenizer: TokenizerChoice,
+        name: str | None,
+        settings: Mapping[str, Any],
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(stop_words, str) or not all(isinstance(word, str) for word in stop_words or ()):
+            raise TypeError(f"stop_words must be a list of words, not {stop_words!r:.80}.")
+        dropped = frozenset(STOP_WORDS if stop_words is None else stop_words)
+        label = "nltk" if dropped == STOP_WORDS else content_hash(ascii(sorted(dropped)).encode()).hex()
+        opened = WordVectors.open(vectors)
+        if name is None and opened.is_spacy:
+            name = f"{self.registry_name}_spacy"
+        settings = {"vectors": opened.fingerprint, "stop_words": label, **settings}
+        super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)
+        self.vectors = opened
+        self.stop_words = dropped
+        self.english_only = stop_words is None or opened.source == DEFAULT_VECTORS
+
+    @abstractmethod
+    def _compare(self, bags: Bags) -> Floats:
+        """Return each candidate's score."""
+
+    def _measure(self, batch: Batch) -> Measured:
+        candidates, clips = self._content_words(batch.captions), self._reference_words(batch.references)
+        words = list(dict.fromkeys(chain(*candidates, *chain(*clips))))
+        found = zip(words, self.vectors.find(words), strict=True)
+        known = {word: vector for word, vector in found if vector is not None}
+        self._warn_of_unknown_references(batch, clips, known)
+        scores = np.zeros(len(candidates))
+        for start in range(0, len(candidates), _SAMPLES_AT_ONCE):
+            part = slice(start, start + _SAMPLES_AT_ONCE)
+            bags = _bags(candidates[part], clips[part], known)
+            if len(bags.points):
+                scores[part] = self._compare(bags)
+        unknown = ([word for word in dict.fromkeys(words) if word not in known] for words in candidates)
+        return Measured(
+            torch.as_tensor(scores[:, None], device=self.work_device),
+            empty=[known.keys().isdisjoint(words) for words in candidates],
+            details=[f"no vector: {', '.join(words)}" if words else "" for words in unknown],
+        )
+
+    def _content_words(self, texts: Sequence[str]) -> list[Words]:
+        dropped = self.stop_words
+        return [[word for word in text.split() if word not in dropped] for text in self.tokenizer(texts)]
+
+    def _reference_words(self, clips: list[ClipReferences]) -> list[list[Words]]:
+        keys = [(self.tokenizer.identity, self.settings["stop_words"], clip.digest) for clip in clips]
+
+        def prepare(missing: list[tuple[str, str, int]]) -> list[list[Words]]:
+            new_clips = list(map(dict(zip(keys, clips, strict=True)).__getitem__, missing))
+            texts = iter(self._content_words(list(chain(*new_clips))))
+            return [list(islice(texts, len(clip))) for clip in new_clips]
+
+        return _clip_words.get_many(keys, prepare)
+
+    def _warn_of_unknown_references(self, batch: Batch, clips: list[list[Words]], known: Mapping[str, Any]) -> None:
+        words = list(chain(*chain(*clips)))
+        covered = sum(map(known.__contains__, words))
+        lost = [position for position, clip in enumerate(clips) if known.keys().isdisjoint(chain(*clip))]
+        if lost:
+            problem = (
+                f"no word of the references of {sample_name(lost[0], batch.ids)} has a vector, stop words aside "
+                f"({len(lost)} such in this batch), so any caption scores 0 there"
+            )
+        elif len(words) >= _FEWEST_WORDS_TO_JUDGE and covered < len(words) / 2:
+            problem = "most words of the references have no vector, and are ignored"
+        else:
+            return
+        warnings.warn(
+            f"{type(self).__name__}: {problem}. Check that {self.vectors.source} suits their language and case.",
+            stacklevel=2,
+        )
+
+
+def _bags(candidates: list[Words], clips: list[list[Words]], known: Mapping[str, Any]) -> Bags:
+    texts = [*candidates, *chain(*clips)]
+    words = list(chain(*texts))
+    rows = {word: row for row, word in enumerate(filter(known.__contains__, dict.fromkeys(words)))}
+    members = np.array([rows.get(word, -1) for word in words], dtype=np.int64)
+    known_before = np.concatenate([[0], np.cumsum(members >= 0)])
+    sizes = np.array(list(map(len, clips)), dtype=np.int64)
+    owners = np.repeat(np.arange(len(clips)), sizes)
+    return Bags(
+        points=np.array([known[word] for word in rows], dtype=np.float64),
+        members=members[members >= 0],
+        bounds=known_before[np.cumsum([0, *map(len, texts)])],
+        pairs=np.stack([owners, np.arange(len(candidates), len(texts))], axis=1),
+        first_pairs=np.cumsum(sizes) - sizes,
+    )

@@ -48,7 +48,8 @@ def check_cider_order(n: int) -> None:
         raise ValueError(f"CIDEr is defined for n={USUAL_ORDER} only, not n={n!r}.")
 
 
-def _score(metric: CaptionMetric, gts: Captions, res: Captions) -> Report:
+def score_all(metric: CaptionMetric, gts: Captions, res: Captions) -> Report:
+    """Score every id of ``gts``, in its order."""
     unmatched = [name for name in gts if name not in res] + [name for name in res if name not in gts]
     if unmatched:
         raise ValueError(
@@ -65,7 +66,7 @@ class Bleu:
 
     def compute_score(self, gts: Captions, res: Captions, verbose: int = 1) -> tuple[list[float], list[list[float]]]:
         """Return the corpus score of each order, and for each order the scores in the order of ``gts``."""
-        report = _score(BLEU(max_order=self._n, tokenizer="none"), gts, res)
+        report = score_all(BLEU(max_order=self._n, tokenizer="none"), gts, res)
         if verbose > 0:
             *counts, reference_length = np.sum(list(report.statistics["bleu"].rows.values()), 0, dtype=int).tolist()
             correct, guess = counts[: self._n], counts[self._n :]
@@ -85,7 +86,7 @@ class Meteor:
 
     def compute_score(self, gts: Captions, res: Captions) -> tuple[float, list[float]]:
         """Return the corpus score, and the scores in the order of ``gts``."""
-        report = _score(self._metric, gts, res)
+        report = score_all(self._metric, gts, res)
         return report.corpus["meteor"], list(report.samples["meteor"].values())
 
     def method(self) -> str:
@@ -104,7 +105,7 @@ class Rouge:
 
     def compute_score(self, gts: Captions, res: Captions) -> MeanAndScores:
         """Return the mean, and the scores in the order of ``gts``."""
-        return mean_and_scores(_score(RougeL(beta=self.beta, tokenizer="none"), gts, res))
+        return mean_and_scores(score_all(RougeL(beta=self.beta, tokenizer="none"), gts, res))
 
     def method(self) -> str:
         return "Rouge"
@@ -120,7 +121,7 @@ class Cider:
 
     def compute_score(self, gts: Captions, res: Captions) -> MeanAndScores:
         """Return the mean, and the scores in the order of ``gts``."""
-        return mean_and_scores(_score(CIDErD(sigma=self._sigma, tokenizer="none"), gts, res))
+        return mean_and_scores(score_all(CIDErD(sigma=self._sigma, tokenizer="none"), gts, res))
 
     def method(self) -> str:
         return "CIDEr"

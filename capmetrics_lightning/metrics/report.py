@@ -41,7 +41,7 @@ class Report:
 
     Attributes:
         corpus: The score of the whole set, by key.
-        samples: The score of each clip, by key and id.
+        samples: The score of each clip, by key and id. A score that is not defined, here or in ``corpus``, is NaN.
         captions: What was scored, by id.
         details: Explanations, by id and metric name, from the metrics that give them.
         counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
@@ -59,6 +59,9 @@ class Report:
     counts: dict[str, int]
     signature: dict[str, Any]
     statistics: dict[str, Statistics]
+
+    def __eq__(self, other: object) -> bool:
+        return self._content() == other._content() if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{key}={value:.6f}" for key, value in self.corpus.items())
@@ -86,8 +89,8 @@ class Report:
         return data_frame(rows, list(self.captions), "id")
 
     def save(self, path: PathLike) -> None:
-        """Write the whole report as JSON, atomically."""
-        content = {"format": _FORMAT, "version": _VERSION, **vars(self)}
+        """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
+        content = {"format": _FORMAT, "version": _VERSION, **self._content()}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
@@ -107,9 +110,23 @@ class Report:
         try:
             parts = {field.name: dict(content[field.name]) for field in fields(cls)}
             parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
-        except (KeyError, TypeError, ValueError) as error:
+            parts["corpus"] = _from_null(parts["corpus"])
+            parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged Report: {error!r}") from error
         return cls(**parts)
+
+    def _content(self) -> dict[str, Any]:
+        samples = {key: _to_null(scores) for key, scores in self.samples.items()}
+        return {**vars(self), "corpus": _to_null(self.corpus), "samples": samples}
+
+
+def _to_null(scores: dict[str, float]) -> dict[str, float | None]:
+    return {name: None if math.isnan(score) else score for name, score in scores.items()}
+
+
+def _from_null(scores: dict[str, float | None]) -> dict[str, float]:
+    return {name: math.nan if score is None else score for name, score in scores.items()}
 
 
 def _without_defaults(statistics: Statistics) -> dict[str, Any]:

@@ -50,11 +50,12 @@ class TokenizedMetric(CaptionMetric):
         tokenizer: TokenizerChoice = "ptb",
         name: str | None = None,
         settings: Mapping[str, Any] | None = None,
+        identity: str = "",
         **kwargs: Any,
     ) -> None:
         shared = shared_tokenizer(tokenizer)
         settings = {"tokenizer": shared.name, **(settings or {})}
-        super().__init__(name=name, settings=settings, identity=shared.lasting_identity, **kwargs)
+        super().__init__(name=name, settings=settings, identity=shared.lasting_identity + identity, **kwargs)
         self.tokenizer = shared
 
     def _check_language(self, batch: Batch) -> None:

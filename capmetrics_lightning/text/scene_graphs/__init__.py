@@ -1,0 +1,1 @@
+"""From a caption to the objects, attributes and relations that it asserts."""

@@ -63,8 +63,8 @@ def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Se
             }
             near = [name for name, gap in gaps.items() if gap <= _TOLERANCE_SECONDS]
             # Clips that have the same times take their predictions in order.
-            name = min(near, key=lambda one: (one in captions, gaps[one]), default=None)
-            captions.setdefault(name or f"{video} from {start:g} to {end:g} s", []).append(caption)
+            clip = min(near, key=lambda one: (one in captions, gaps[one]), default=None)
+            captions.setdefault(clip or f"{video} from {start:g} to {end:g} s", []).append(caption)
     return captions
 
 

@@ -190,8 +190,9 @@ def _reference_notes(samples: list[Sample], limit: int | None) -> list[str]:
     distinct = set(samples)
     short = sum(len(sample.references) < (limit or 0) for sample in distinct)
     leaked = sum(sample.caption in sample.references for sample in distinct)
+    which = f" (the first {limit})" if limit else ""
     notes = {
         f"{short} of {len(distinct)} distinct captions have fewer than {limit} references.": short,
-        f"{leaked} of {len(distinct)} distinct captions are among their own references.": leaked,
+        f"{leaked} of {len(distinct)} distinct captions are among their own references{which}.": leaked,
     }
     return [note for note, count in notes.items() if count]

@@ -27,7 +27,7 @@ def judgment_records(text: str, wanted: Wanted, source: str) -> tuple[list[Place
     ((_, content),) = documents
     if isinstance(content, list):
         return [(f"item {number}", record) for number, record in enumerate(content, 1)], "pooled"
-    fields_of(content, _ANY, "the top level")
+    fields = fields_of(content, wanted, "the top level")
     first = next(iter(content.values()), None)
     if isinstance(first, dict) and "human_judgement" in first:
         return list(_flickr8k(content)), "pooled"
@@ -35,6 +35,8 @@ def judgment_records(text: str, wanted: Wanted, source: str) -> tuple[list[Place
         return list(_vatex_eval(content)), "each"
     if isinstance(first, list) and first and isinstance(first[0], dict) and "captions" in first[0]:
         return list(_pascal_50s(content)), "pooled"
+    if fields.ids:
+        return [("line 1", content)], "pooled"
     raise ValueError(
         "This is not Flickr8k-Expert, VATEX-EVAL or PASCAL-50S. Your own judgments must be a table or a list of "
         "objects, each with an id, a caption and a rating, or with an id, a better and a worse caption."

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from capmetrics_lightning.data.limits import check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, clip_references
 
 _RATING_NAMES = tuple(map(re.compile, (r"(human)?(rating|judge?ment)s?(\d*)", r"(human)?(score)s?(\d*)")))
-_REFERENCE_NAME = re.compile(r"(reference|ref)s?\d*")
+_REFERENCE_NAME = re.compile(r"(?:reference|ref)s?(\d*)")
 _RATER_NAMES = ("rater", "raterid", "annotator", "annotatorid", "worker", "workerid", "judge")
 
 
@@ -51,11 +52,14 @@ def read_judgments(
     """Read records, each beside its place. Ratings of one caption of one clip and system are brought together."""
     rated: dict[tuple[Any, ...], RatedCaption] = {}
     preferences, missing = [], []
+    first_rating_keys: list[str] = []
     for place, record in records:
         fields = fields_of(record, wanted, place)
         clip = read_id(record[fields.id_key(wanted, place)], place)
         texts = _references(record, fields, clip, references, place)
-        if fields.find("better") and fields.find("worse"):
+        if fields.find("better", "worse"):
+            if not (fields.find("better") and fields.find("worse")):
+                raise ValueError(f"In {place}, a pair needs both 'better' and 'worse'; there are {some(fields.keys)}.")
             better, worse = (_caption(record[fields.by_name[name]], place) for name in ("better", "worse"))
             preferences.append(Preference(clip, better, worse, texts, _label(record, fields, place, "category")))
             continue
@@ -64,6 +68,12 @@ def read_judgments(
             raise ValueError(f"In {place}, there are several captions: {some(keys)}. Give each a record of its own.")
         caption, system = _caption(record[keys[0]], place), _label(record, fields, place, "system", "model")
         entry = rated.setdefault((clip, caption, system, texts), RatedCaption(clip, caption, texts, system, []))
+        rating_keys = _rating_keys(fields.keys, rating_field)
+        first_rating_keys = first_rating_keys or rating_keys
+        if rating_keys and set(rating_keys).isdisjoint(first_rating_keys):
+            raise ValueError(
+                f"In {place}, there is {some(rating_keys)} where earlier records have {some(first_rating_keys)}."
+            )
         for rater, rating in _ratings(record, fields, rating_field, place):
             if rating is None:
                 missing.append(place)
@@ -79,6 +89,7 @@ def read_judgments(
         raise ValueError("There are no ratings and no preferences.")
     if missing:
         warnings.warn(f"{source}: {len(missing)} ratings are blank and are left out: {some(missing, 3)}.", stacklevel=2)
+    _warn_of_split_captions(captions, source)
     _check_labels("system", [entry.system for entry in captions], source)
     _check_labels("category", [pair.category for pair in preferences], source)
     _check_labels("rater", [rater for entry in captions for rater, _ in entry.ratings], source)
@@ -108,9 +119,27 @@ def _check_labels(what: str, labels: list[str | None], source: str) -> None:
         raise ValueError(f"Some records name their {what} and others do not. Name it in all.")
     spellings: dict[str, str] = {}
     for name in sorted(filter(None, names)):
-        other = spellings.setdefault(" ".join(name.casefold().split()), name)
+        other = spellings.setdefault(_spelled_plainly(name), name)
         if other != name:
-            warnings.warn(f"{source}: {other!r} and {name!r} each count as a {what} of its own.", stacklevel=2)
+            warnings.warn(f"{source}: {other!a} and {name!a} each count as a {what} of its own.", stacklevel=2)
+
+
+def _warn_of_split_captions(captions: list[RatedCaption], source: str) -> None:
+    """One caption in two spellings, or with two sets of references, would have its ratings divided."""
+    seen: dict[tuple[Any, ...], RatedCaption] = {}
+    for entry in captions:
+        plain = " ".join(unicodedata.normalize("NFKC", entry.caption).split())
+        if seen.setdefault((entry.clip, entry.system, plain), entry) is not entry:
+            warnings.warn(
+                f"{source}: Records of the caption {entry.caption!r:.80} of {entry.clip!r} differ in blanks, encoding "
+                "or references, and count as separate captions.",
+                stacklevel=2,
+            )
+            return
+
+
+def _spelled_plainly(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _references(
@@ -123,7 +152,8 @@ def _references(
                 f"{some(list(references), 3)}."
             )
         return clip_references(references[clip], place)
-    values = [record[key] for name, key in fields.by_name.items() if _REFERENCE_NAME.fullmatch(name)]
+    numbers = {key: found[1] for name, key in fields.by_name.items() if (found := _REFERENCE_NAME.fullmatch(name))}
+    values = [record[key] for key in sorted(numbers, key=lambda key: int(numbers[key] or 0))]
     texts = [text for value in values for text in (value if isinstance(value, list) else [value])]
     try:
         return (

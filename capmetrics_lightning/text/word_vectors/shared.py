@@ -12,7 +12,8 @@ from capmetrics_lightning.text.word_vectors.spacy_pipeline import find_pipeline,
 from capmetrics_lightning.text.word_vectors.table import Vector, VectorTable, stamp
 
 SPACY_PREFIX = "spacy:"
-DEFAULT_VECTORS = f"{SPACY_PREFIX}en_core_web_md"
+DEFAULT_PIPELINE = "en_core_web_md"
+DEFAULT_VECTORS = SPACY_PREFIX + DEFAULT_PIPELINE
 
 _tables: MemoryCache[str, VectorTable] = MemoryCache(8, lambda *_: 1)
 # The cache takes None for a miss, so each answer is wrapped in a tuple.

@@ -2,15 +2,17 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.history import History
-from capmetrics_lightning.callbacks.loaders import named_loaders
+from capmetrics_lightning.callbacks.loaders import named_loaders, warn_of_dropped_clips
 from capmetrics_lightning.callbacks.publisher import Publisher
 from capmetrics_lightning.callbacks.ranks import Ranks
+from capmetrics_lightning.callbacks.schedule import Schedule
 from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
 from capmetrics_lightning.callbacks.step_output import read_step
 from capmetrics_lightning.data.atomic import PathLike
@@ -77,7 +79,7 @@ class CaptionEvaluator(Callback):
         headline = headline or ("cider_d" if "cider_d" in self._keys else self._keys[0])
         if headline not in self._keys:
             raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {self._keys}.")
-        self._periods = _periods(every_n_epochs, [metric.name for metric in self._metrics])
+        self._schedule = Schedule(self._metrics, every_n_epochs)
         self._references = {"val": _checked(references)}
         self._references["test"] = self._references["val"] if test_references is None else _checked(test_references)
         self._videos = videos
@@ -88,6 +90,7 @@ class CaptionEvaluator(Callback):
             headline, separator, output_dir, save, whole_number("table_rows", table_rows, 0), intervals
         )
         self._passes: dict[int, ScoringPass] = {}
+        self._trainer: weakref.ref[Any] | None = None
         self.last_reports: dict[str, Report] = {}
 
     @property
@@ -97,7 +100,12 @@ class CaptionEvaluator(Callback):
 
     @property
     def state_key(self) -> str:
-        return f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': sorted(self._periods)} }"
+        return (
+            f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': sorted(metric.name for metric in self._metrics)} }"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_trainer": None}
 
     def state_dict(self) -> dict[str, Any]:
         return self._publisher.history.state_dict()
@@ -113,6 +121,12 @@ class CaptionEvaluator(Callback):
             progress["current"] = dict.fromkeys(progress["current"], 0)
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        # The next fold or seed of a loop must not inherit the best scores. A checkpoint's state is loaded after this.
+        if self._trainer is not None and self._trainer() is not trainer:
+            self._publisher.history = History()
+        self._trainer = weakref.ref(trainer)
+        if stage == "fit":
+            self._schedule.check_fit(trainer, self._publisher.separator)
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
             raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")
         for other in trainer.callbacks:
@@ -122,10 +136,10 @@ class CaptionEvaluator(Callback):
                     raise ValueError(f"Two CaptionEvaluators would both log {shared}. Give one of them a prefix=.")
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start(trainer, pl_module, "val", trainer.val_dataloaders)
+        self._start(trainer, pl_module, "val")
 
     def on_test_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._start(trainer, pl_module, "test", trainer.test_dataloaders)
+        self._start(trainer, pl_module, "test")
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -143,10 +157,10 @@ class CaptionEvaluator(Callback):
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._finish(trainer, pl_module)
 
-    def _start(self, trainer: Any, module: Any, stage: str, collection: Any) -> None:
+    def _start(self, trainer: Any, module: Any, stage: str) -> None:
         self._passes = {}
         self._ranks = Ranks(trainer.world_size, module.device)
-        loaders = named_loaders(collection)
+        loaders = named_loaders(trainer)
         references = self._references[stage]
         if not isinstance(references, list):
             references = [references] * len(loaders)
@@ -155,12 +169,7 @@ class CaptionEvaluator(Callback):
         chosen = range(len(loaders)) if self._dataloaders is None else self._dataloaders
         if not any(0 <= index < len(loaders) for index in chosen):
             raise ValueError(f"dataloaders={list(chosen)} names none of the {len(loaders)} {stage} dataloaders.")
-        always = trainer.state.fn != "fit" or trainer.sanity_checking
-        due = [
-            metric
-            for metric in self._metrics
-            if always or (trainer.current_epoch + 1) % self._periods[metric.name] == 0
-        ]
+        due = self._schedule.due(trainer)
         for index, (name, loader) in enumerate(loaders):
             label = self._publisher.key(stage, self._prefix, name)
             # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
@@ -168,6 +177,7 @@ class CaptionEvaluator(Callback):
                 trainer.callback_metrics.pop(self._publisher.key(label, key), None)
             if due and index in chosen:
                 with self._ranks.holding_errors():
+                    warn_of_dropped_clips(label, loader)
                     known, videos = references[index], self._videos
                     if known is not None and any(metric.needs_videos for metric in due):
                         videos = known.locate_videos(videos)
@@ -197,13 +207,15 @@ class CaptionEvaluator(Callback):
         if trainer.sanity_checking or not passes:
             return
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
+        # Tables need all ranks, although users may give only the first a logger.
+        with_tables = any(self._ranks.gather(self._publisher.shows_tables(trainer)))
         self.last_reports = {}
         for scoring, by_rank in zip(passes, batches, strict=True):
             if not any(by_rank):
                 warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
                 continue
             report = self.last_reports[scoring.label] = scoring.report()
-            self._publisher.publish(trainer, module, scoring, report)
+            self._publisher.publish(trainer, module, scoring, report, with_tables=with_tables)
 
 
 def _checked(choice: ReferencesChoice) -> References | list[References | None] | None:
@@ -215,11 +227,3 @@ def _checked(choice: ReferencesChoice) -> References | list[References | None] |
 def _one_set(choice: OneSet) -> References:
     # The dataloader decides which clips are scored, so the other splits of a file do no harm.
     return References.load(choice, ALL_SPLITS) if isinstance(choice, str | os.PathLike) else as_references(choice)
-
-
-def _periods(every_n_epochs: int | Mapping[str, int], names: list[str]) -> dict[str, int]:
-    given = every_n_epochs if isinstance(every_n_epochs, Mapping) else dict.fromkeys(names, every_n_epochs)
-    unknown = sorted(set(given) - set(names))
-    if unknown:
-        raise ValueError(f"every_n_epochs names {unknown}, but the metrics are {names}.")
-    return {name: whole_number("every_n_epochs", given.get(name, 1), 1) for name in names}

@@ -49,7 +49,7 @@ class Publisher:
     def shows_tables(self, trainer: Any) -> bool:
         return bool(self.table_rows and wandb_log.wandb_loggers(trainer))
 
-    def publish(self, trainer: Any, module: Any, scoring: ScoringPass, report: Report) -> None:
+    def publish(self, trainer: Any, module: Any, scoring: ScoringPass, report: Report, *, with_tables: bool) -> None:
         """Every rank must call it."""
         scalars = report.corpus | {self.key("clips", name): float(report.counts[name]) for name in _LOGGED_COUNTS}
         if self.intervals:
@@ -71,7 +71,7 @@ class Publisher:
             with warn_on_failure("save the predictions and the report"):
                 folder = default_folder(trainer) if self.output_dir is None else self.output_dir
                 save_pass(folder, scoring.label, trainer.current_epoch, trainer.global_step, report)
-        tables = self._tables(trainer, scoring, report, directions) if self.shows_tables(trainer) else {}
+        tables = self._tables(trainer, scoring, report, directions) if with_tables else {}
         for logger in wandb_log.wandb_loggers(trainer) if trainer.is_global_zero else ():
             self._log_to_wandb(logger, scoring.label, report, tables, trainer.global_step)
 

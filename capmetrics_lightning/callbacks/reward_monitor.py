@@ -1,7 +1,7 @@
 """The callback that watches self-critical training."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,9 +12,11 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
 from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
-from capmetrics_lightning.rewards.samples import flat_texts
+from capmetrics_lightning.rewards.samples import Decode, decode_tokens, flat_texts
 
 _DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
+# A GPU adds in no fixed order, so equal captions may get rewards that differ in the last bit.
+_ROUNDING = 1e-9
 
 
 class RewardMonitor(Callback):
@@ -43,7 +45,7 @@ class RewardMonitor(Callback):
         training_references: Mapping[Any, Sequence[str]] | None = None,
         metrics: Sequence[str | CaptionMetric] | None = None,
         *,
-        decode: Callable[[list[list[int]]], Sequence[str]] | None = None,
+        decode: Decode | None = None,
         every_n_steps: int | None = None,
         prefix: str = "train",
     ) -> None:
@@ -89,12 +91,9 @@ class RewardMonitor(Callback):
     def _caption_values(self, captions: Any) -> dict[str, float]:
         if captions is None:
             return {}
-        if not isinstance(captions, torch.Tensor):
-            texts, _ = flat_texts(captions, None)
-        elif self._decode is None:
+        if self._decode is None and isinstance(captions, torch.Tensor):
             raise TypeError("RewardMonitor got token ids as 'captions'. Return text, or give the monitor decode=.")
-        else:
-            texts = list(self._decode(captions.flatten(0, -2).tolist()))
+        texts, _ = flat_texts(captions if self._decode is None else decode_tokens(captions, self._decode), None)
         reports = [metric.evaluate(texts) for metric in self._metrics]
         return {f"captions/{key}": value for report in reports for key, value in report.corpus.items()}
 
@@ -111,8 +110,8 @@ def _advantage_values(advantages: Any) -> dict[str, float]:
     summary = {
         "mean": values.mean(),
         "std": values.std(correction=0),
-        "positive": (values > 0).double().mean(),
-        "flat": (values.reshape(len(values), -1) == 0).all(1).double().mean(),
+        "positive": (values > _ROUNDING).double().mean(),
+        "flat": (values.reshape(len(values), -1).abs() <= _ROUNDING).all(1).double().mean(),
     }
     return {f"advantage/{name}": value.item() for name, value in summary.items()}
 

@@ -7,7 +7,7 @@ import torch
 
 from capmetrics_lightning.callbacks.previews import Previews
 from capmetrics_lightning.callbacks.ranks import Ranks
-from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation
+from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation, warn_of_other_references
 from capmetrics_lightning.data.ids import look_up
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.metrics.base import CaptionMetric
@@ -54,6 +54,8 @@ class ScoringPass:
             )
         if from_batch:
             refuse_default_collation(step, batch, self._loader)
+        elif self._references is not None and self.batches == 1:
+            warn_of_other_references(step, self._references, self.label)
         references = step.references if from_batch else self._references
         videos = step.videos if self._videos is None else self._videos
         for metric in self.metrics:

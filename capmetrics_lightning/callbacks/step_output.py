@@ -1,5 +1,6 @@
 """Finding captions, ids and references in what a step returns."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from torch.utils.data import default_collate
 
 from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids, sample_name
+from capmetrics_lightning.data.references import ClipReferences
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,22 @@ def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:
             f"The references look transposed: those of {sample_name(0, step.ids)} would be {rows[0]!r:.160}. "
             f"{TRANSPOSED_REMEDY}"
         )
+
+
+def warn_of_other_references(step: StepOutput, used: Mapping[str, Sequence[str]], label: str) -> None:
+    """Warn if the step has references too and they are not those in use, as when two splits share their ids."""
+    if not isinstance(step.references, list) or len(step.references) != len(step.ids):
+        return
+    for position, (name, given) in enumerate(zip(step.ids, step.references, strict=True)):
+        is_text = isinstance(given, list | ClipReferences) and given and all(isinstance(text, str) for text in given)
+        if is_text and name in used and not set(given).intersection(used[name]):
+            warnings.warn(
+                f"In {label!r}, {sample_name(position, step.ids)} comes with the reference {given[0]!r:.80}, but it is "
+                f"scored against the callback's own, such as {used[name][0]!r:.80}. If those are of another split, "
+                "pass test_references=, or no references at all.",
+                stacklevel=2,
+            )
+            return
 
 
 def _fields(value: Any) -> Mapping[Any, Any]:

@@ -66,7 +66,7 @@ class CaptionWriter(Callback):
         gathered = [sample for part in self._ranks.gather(predicted) for sample in part]
         if trainer.is_global_zero:
             with self._ranks.holding_errors():
-                for index, (name, _) in enumerate(named_loaders(trainer.predict_dataloaders)):
+                for index, (name, _) in enumerate(named_loaders(trainer)):
                     self._write(name, [(clip, caption) for loader, clip, caption in gathered if loader == index])
         self._ranks.raise_held_error()
 

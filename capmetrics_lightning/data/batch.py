@@ -59,14 +59,20 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
         first = f"; {sample_name(0, names)} has none" if captions else ""
         raise ValueError(f"{metric} needs references{first}. Pass a list of references a sample, or a References.")
     references = _looked_up(target, names) if isinstance(target, Mapping) else _listed(target, captions, names)
-    blank = [position for position, clip in enumerate(references) if not any(map(str.strip, clip))]
-    if blank:
-        warnings.warn(
-            f"All references of {sample_name(blank[0], names)} are blank ({len(blank)} such in this batch), so its "
-            "scores mean nothing. Leave out clips that have no annotations.",
-            stacklevel=2,
-        )
+    warn_of_blank_references(references, names)
     return Batch(captions, names, references)
+
+
+def warn_of_blank_references(references: Sequence[ClipReferences], ids: Sequence[str] | None) -> None:
+    """They count as references, as they do in pycocoevalcap, and so move the scores."""
+    for position, clip in enumerate(references):
+        if clip.blanks:
+            warnings.warn(
+                f"{clip.blanks} of the {len(clip)} references of {sample_name(position, ids)} are blank. They count "
+                "like any other and change the scores. Do not pad references: clips may have any number of them.",
+                stacklevel=3,
+            )
+            return
 
 
 def check_ids(ids: Any) -> list[str]:

@@ -24,6 +24,11 @@ class ClipReferences(tuple[str, ...]):
         digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
 
+    @cached_property
+    def blanks(self) -> int:
+        """How many of the references are empty or white space."""
+        return sum(not reference.strip() for reference in self)
+
 
 def clip_references(value: Any, owner: str) -> ClipReferences:
     """Check the references of one clip. ``owner`` names it in errors."""

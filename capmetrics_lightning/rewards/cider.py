@@ -1,6 +1,5 @@
 """The CIDEr-D reward of self-critical sequence training."""
 
-import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,10 +20,16 @@ from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.cider import SCALE
-from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies, FrequenciesChoice, choose_frequencies
+from capmetrics_lightning.metrics.lexical.frequencies import (
+    DocumentFrequencies,
+    FrequenciesChoice,
+    choose_frequencies,
+    warn_of_foreign_table,
+)
 from capmetrics_lightning.metrics.options import positive_number
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.samples import special_ids
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.word_hashes import hash_sentences
@@ -67,7 +72,7 @@ class CIDErDReward(Reward):
     def from_token_ids(
         cls,
         references: Mapping[Any, Any],
-        eos_id: int,
+        eos_id: int | Sequence[int],
         *,
         bos_id: int | Sequence[int] | None = None,
         pad_id: int | None = None,
@@ -81,21 +86,18 @@ class CIDErDReward(Reward):
         may come with or without it; where some have it, one that fills the longest row without it counts as cut off.
 
         Args:
-            references: For each id, lists of token ids or a padded tensor.
-            eos_id: The end id.
+            references: For each id, lists of token ids or a padded tensor. Rows without a word are padding.
+            eos_id: The end id, or several that all count as the first.
             bos_id: A start id, which is dropped where a row begins with it. Several, in order, if rows begin with more.
             pad_id: An id that is dropped wherever it stands. Padding after the end id needs no mention.
             frequencies: As for text. A table's words must be these ids in decimal.
             append_eos: Whether the end id counts as a word.
             sigma: The width of the length penalty, in tokens.
         """
-        bos_ids = [] if bos_id is None else bos_id if isinstance(bos_id, Sequence) else [bos_id]
-        try:
-            special = operator.index(eos_id), list(map(operator.index, bos_ids)), pad_id and operator.index(pad_id)
-        except TypeError:
-            raise TypeError(f"eos_id, bos_id and pad_id must be integers, not {(eos_id, bos_id, pad_id)}.") from None
+        ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
+        words = TokenWords(ends, starts, special_ids("pad_id", pad_id, optional=True), bool(append_eos))
         reward = cls.__new__(cls)
-        reward._build(references, TokenWords(*special, bool(append_eos)), frequencies, sigma)
+        reward._build(references, words, frequencies, sigma)
         return reward
 
     @classmethod
@@ -109,8 +111,8 @@ class CIDErDReward(Reward):
         arrays, stored = load_arrays(path, kind=index_file.KIND, version=index_file.VERSION)
         signature = stored["signature"]
         words: TextWords | TokenWords
-        if "eos_id" in signature:
-            words = TokenWords(*(signature[name] for name in ("eos_id", "bos_ids", "pad_id", "append_eos")))
+        if "eos_ids" in signature:
+            words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
         else:
             name = signature["tokenizer"]
             # The name of a function has its module in it.
@@ -183,7 +185,7 @@ class CIDErDReward(Reward):
         index = NgramIndex.of(rows, layout, USUAL_ORDER)
         table = None if given is None else given._on(_CPU)
         if table is not None:
-            _warn_of_foreign_table(table, rows, words)
+            _check_table(table, rows, words)
         signature = {**words.settings, "sigma": sigma, "frequencies": label, "references": fingerprint}
         self._hold(list(counts), words, WeightedIndex.build(index, table), signature)
 
@@ -216,17 +218,15 @@ def _table_tokenizer(words: TextWords | TokenWords) -> str:
     return words.tokenizer.name if isinstance(words, TextWords) else "none"
 
 
-def _warn_of_foreign_table(table: FrequencyTable, references: Ragged, words: TextWords | TokenWords) -> None:
+def _check_table(table: FrequencyTable, references: Ragged, words: TextWords | TokenWords) -> None:
     end = Ragged.from_bytes(hash_sentences([words.end_word]), _CPU).values
-    if 2 * len(table.directory.find(references.values)[0]) < len(references.values):
-        problem = (
-            "lack most words of the references. Were they counted on words instead of ids, or with another vocabulary?"
+    if (
+        not warn_of_foreign_table(table, references.values)
+        and words.append_eos
+        and not len(table.directory.find(end)[0])
+    ):
+        warnings.warn(
+            f"The document frequencies lack the end word {words.end_word!r}, so merely ending earns the weight of a "
+            "rare word. Pass append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True).",
+            stacklevel=2,
         )
-    elif words.append_eos and not len(table.directory.find(end)[0]):
-        problem = (
-            f"lack the end word {words.end_word!r}, so merely ending earns the weight of a rare word. Pass "
-            "append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True)."
-        )
-    else:
-        return
-    warnings.warn(f"The document frequencies {problem}", stacklevel=4)

@@ -1,12 +1,16 @@
 """The policy-gradient loss of self-critical training."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.rewards.samples import is_any_of, special_ids
 
-def self_critical_mask(tokens: Tensor, eos_id: int) -> Tensor:
+
+def self_critical_mask(tokens: Tensor, eos_id: int | Sequence[int]) -> Tensor:
     """Return which tokens count along the last axis: the first end id, and all before it.
 
     Example:
@@ -14,7 +18,7 @@ def self_critical_mask(tokens: Tensor, eos_id: int) -> Tensor:
         tensor([[1, 1, 0, 0],
                 [1, 1, 1, 1]], dtype=torch.int32)
     """
-    ends = (tokens == eos_id).long()
+    ends = is_any_of(tokens, special_ids("eos_id", eos_id)).long()
     return ends.cumsum(-1) == ends
 
 
@@ -23,7 +27,7 @@ def self_critical_loss(
     tokens: Tensor,
     advantages: Tensor,
     *,
-    eos_id: int,
+    eos_id: int | Sequence[int],
     reduction: Literal["mean", "sum", "none"] = "mean",
 ) -> Tensor:
     """Return minus the advantage-weighted log-probability of the sampled tokens, up to each first end id.
@@ -32,7 +36,7 @@ def self_critical_loss(
         log_probs: The log-probability of each sampled token, ``[B, K, T]``.
         tokens: Those tokens, ``[B, K, T]``, without the start id.
         advantages: ``[B, K]``, on any device. No gradient flows into them.
-        eos_id: The end id.
+        eos_id: The end id, or several.
         reduction: ``"mean"`` divides by the number of counted tokens in the batch, as self-critical.pytorch does.
             ``"sum"`` does not divide, which makes the gradient unbiased. ``"none"`` gives each sample's mean.
     """
@@ -43,6 +47,12 @@ def self_critical_loss(
             "log-probabilities from the vocabulary axis first."
         )
     mask = self_critical_mask(tokens, eos_id)
+    if tokens.shape[-1] > 1 and not mask[..., 1].any():
+        warnings.warn(
+            "Every sample starts with the end id, so the loss covers nothing after it. If that is the start id, as in "
+            "GPT-2 and BART, pass tokens[..., 1:].",
+            stacklevel=2,
+        )
     dtype = torch.promote_types(log_probs.dtype, torch.float32)
     # After the end, log-probabilities may be -inf, which a product with the mask would turn into NaN.
     sums = torch.where(mask, log_probs, 0).sum(-1, dtype=dtype)

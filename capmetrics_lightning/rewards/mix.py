@@ -1,16 +1,15 @@
 """A weighted sum of rewards."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.rewards.base import Captions, Reward
-from capmetrics_lightning.rewards.samples import flat_tokens
+from capmetrics_lightning.rewards.samples import Decode, decode_tokens
 
 
 class RewardMix(Reward):
@@ -19,8 +18,8 @@ class RewardMix(Reward):
     Args:
         rewards: The parts, by name.
         weights: A weight for each name. A part of weight 0 is only watched.
-        decode: Turns lists of token ids into captions. With it, the mix is called with token ids, and decodes them
-            once for the parts that take text.
+        decode: Turns lists of token ids into captions, each up to its first end id. With it, the mix is called with
+            token ids, and decodes them once for the parts that take text.
 
     Example:
         >>> from capmetrics_lightning import MetricReward
@@ -34,7 +33,7 @@ class RewardMix(Reward):
         rewards: Mapping[str, Reward],
         weights: Mapping[str, float],
         *,
-        decode: Callable[[list[list[int]]], Sequence[str]] | None = None,
+        decode: Decode | None = None,
     ) -> None:
         if not (
             isinstance(rewards, Mapping) and rewards and all(isinstance(part, Reward) for part in rewards.values())
@@ -63,12 +62,7 @@ class RewardMix(Reward):
         return self.parts(captions, ids, videos=videos)["total"]
 
     def parts(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
-        texts = captions
-        if self._decode is not None:
-            _, (clips, samples) = flat_tokens(captions, check_ids(ids))
-            groups: Any = captions.tolist() if hasattr(captions, "tolist") else captions
-            decoded = list(self._decode([row for group in groups for row in group]))
-            texts = [decoded[clip * samples : (clip + 1) * samples] for clip in range(clips)]
+        texts = captions if self._decode is None else decode_tokens(captions, self._decode)
         device = captions.device if isinstance(captions, Tensor) else self.device
         dtype = torch.float32 if device.type == "mps" else torch.float64
         parts = {

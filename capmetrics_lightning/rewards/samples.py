@@ -12,6 +12,7 @@ from capmetrics_lightning.data.batch import as_list, sample_name
 from capmetrics_lightning.kernels.ragged import Ragged
 
 Shape = tuple[int, int]
+Decode = Callable[[list[list[int]]], Sequence[str]]
 
 
 def flat_texts(captions: Any, ids: list[str] | None) -> tuple[list[str], Shape]:
@@ -53,6 +54,31 @@ def token_rows(rows: Sequence[Any], describe: Callable[[int], str]) -> Ragged:
     lengths = np.fromiter(map(len, rows), dtype=np.int64, count=len(rows))
     values = np.fromiter(chain.from_iterable(rows), dtype=np.int64)
     return Ragged.from_lengths(torch.from_numpy(values), torch.from_numpy(lengths))
+
+
+def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
+    """Return one token id, or a sequence of them, as a list."""
+    given = ids.tolist() if hasattr(ids, "tolist") else ids
+    listed = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not (listed or optional) or not all(isinstance(token, int | np.integer) for token in listed):
+        raise TypeError(f"{option} must be a token id or a list of them, not {ids!r}. BERT's end id is sep_token_id.")
+    return list(map(int, listed))
+
+
+def is_any_of(tokens: Tensor, ids: Sequence[int]) -> Tensor:
+    """Return where the tokens are one of a few ids."""
+    found = torch.zeros_like(tokens, dtype=torch.bool)
+    for token in ids:
+        found |= tokens == token
+    return found
+
+
+def decode_tokens(tokens: Any, decode: Decode) -> list[list[str]]:
+    """Return ``B`` lists of ``K`` captions, from one call of the user's function."""
+    _, (clips, samples) = flat_tokens(tokens, None)
+    groups = tokens.tolist() if hasattr(tokens, "tolist") else tokens
+    decoded = list(decode([row for group in groups for row in group]))
+    return [decoded[clip * samples : (clip + 1) * samples] for clip in range(clips)]
 
 
 def _flatten(captions: Any, ids: list[str] | None) -> tuple[list[Any], Shape]:

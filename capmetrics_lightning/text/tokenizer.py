@@ -20,6 +20,7 @@ _NAMED: dict[str, Callable[[list[str]], list[str]]] = {
 }
 _PROBE = "two dogs"
 
+_first_of_name: dict[str, object] = {}
 _in_use: "WeakValueDictionary[str | int, Tokenizer]" = WeakValueDictionary()
 _tokenized: MemoryCache[tuple[str, str], str] = MemoryCache(2**27, lambda key, text: 300 + len(key[1]) + len(text))
 
@@ -44,7 +45,9 @@ class Tokenizer:
         self.name = f"{module.replace('__mp_main__', '__main__')}.{named.__qualname__}"
         self.identity = f"{self.name}:{uuid.uuid4().hex}"
         importable = getattr(sys.modules.get(module), named.__qualname__, None) is choice
-        self.lasting_identity = self.name if importable else self.identity
+        # A notebook may define a function anew, under the same name.
+        lasts = importable and _first_of_name.setdefault(self.name, choice) is choice
+        self.lasting_identity = self.name if lasts else self.identity
         self._refuse_batch_function(choice)
 
     def __call__(self, captions: Sequence[str]) -> list[str]:

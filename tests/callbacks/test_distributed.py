@@ -108,6 +108,19 @@ def validate_to_wandb(rank, folder, samples, metrics):
     wandb.finish()
 
 
+def validate_with_a_logger_on_the_first_rank(rank, folder):
+    logger = rank == 0 and WandbLogger(save_dir=folder, offline=True)
+    make_ddp_trainer(folder, CaptionEvaluator(metrics=METRICS), logger=logger).validate(
+        Scripted(), loader(), verbose=False
+    )
+    wandb.finish()
+
+
+def test_only_the_first_rank_needs_a_logger(two_ranks, tmp_path):
+    two_ranks.run(validate_with_a_logger_on_the_first_rank, tmp_path)
+    assert all(row["references"] for row in OfflineRun(tmp_path).tables("val/worst_clips")[0])
+
+
 def assert_two_processes_log_like_one(two_ranks, folder, samples, metrics):
     (folder / "one").mkdir()
     (folder / "two").mkdir()

@@ -6,6 +6,7 @@ import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.utilities import CombinedLoader
 
 from capmetrics_lightning import CaptionEvaluator, CIDErD, Report
 from tests.callbacks.scripted import (
@@ -114,6 +115,24 @@ def test_each_dataloader_has_its_own_keys_and_references(tmp_path, names):
     assert evaluator.last_reports == expected
     for label, report in expected.items():
         assert trainer.callback_metrics.items() >= logged(report, label).items()
+
+
+def test_loaders_whose_batches_are_joined_count_as_one(tmp_path):
+    class Joining(Scripted):
+        def validation_step(self, batch, batch_idx):
+            return {key: batch["a"][key] + batch["b"][key] for key in ("ids", "captions")}
+
+    evaluator = CaptionEvaluator(REFERENCES, METRICS)
+    joined = CombinedLoader({"a": loader(SAMPLES[:5]), "b": loader(SAMPLES[5:])}, "max_size_cycle")
+    make_trainer(tmp_path, evaluator).validate(Joining(), joined, verbose=False)
+    assert evaluator.last_reports == {"val": expected_report()}
+
+
+def test_a_new_trainer_starts_without_the_best_scores_of_the_last(tmp_path):
+    evaluator = CaptionEvaluator(REFERENCES, METRICS)
+    for model in (Scripted([0]), Scripted()):
+        make_trainer(tmp_path, evaluator).fit(model, loader(), loader())
+    assert evaluator.state_dict()["best"]["val/cider_d"]["value"] == expected_report().corpus["cider_d"]
 
 
 def test_a_dataloader_can_be_left_out(tmp_path):

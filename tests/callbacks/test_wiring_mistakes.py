@@ -1,7 +1,8 @@
 import pytest
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch.utils.data import DataLoader
 
-from capmetrics_lightning import CaptionEvaluator
+from capmetrics_lightning import CaptionEvaluator, collate_captions
 from tests.callbacks.scripted import METRICS, REFERENCES, SAMPLES, Scripted, loader, make_trainer
 
 
@@ -85,3 +86,30 @@ def test_two_evaluators_may_not_log_one_key(tmp_path):
     trainer = make_trainer(tmp_path, CaptionEvaluator(metrics=METRICS), CaptionEvaluator(metrics=["cider_d"]))
     with pytest.raises(ValueError, match=r"both log \['cider_d'\].*prefix="):
         trainer.validate(Scripted(), loader())
+
+
+def test_a_loader_that_drops_clips_gets_a_warning(tmp_path):
+    dropping = DataLoader(SAMPLES, batch_size=4, drop_last=True, collate_fn=collate_captions)
+    with pytest.warns(UserWarning, match="'test' has drop_last=True"):
+        make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS)).test(Scripted(), dropping, verbose=False)
+
+
+def test_references_of_another_split_under_the_same_ids_get_a_warning(tmp_path):
+    others = loader([{**sample, "references": ["something else"]} for sample in SAMPLES])
+    with pytest.warns(UserWarning, match=r"comes with the reference 'something else'.*test_references="):
+        make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS)).test(Scripted(), others, verbose=False)
+
+
+@pytest.mark.parametrize("watcher", [ModelCheckpoint, EarlyStopping])
+def test_watching_a_score_that_some_epochs_lack_is_pointed_out_before_training(tmp_path, watcher):
+    evaluator = CaptionEvaluator(REFERENCES, METRICS, every_n_epochs={"cider_d": 2})
+    trainer = make_trainer(tmp_path, evaluator, watcher(monitor="val/cider_d"), max_epochs=2)
+    with pytest.warns(UserWarning, match="watches 'val/cider_d'.*every_n_epochs=2"):
+        evaluator.setup(trainer, Scripted(), "fit")
+
+
+def test_a_metric_that_is_never_due_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="cider_d .* will never be scored"):
+        make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS, every_n_epochs={"cider_d": 2})).fit(
+            Scripted(), loader(), loader()
+        )

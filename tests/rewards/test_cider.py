@@ -94,6 +94,22 @@ def test_a_sample_that_was_cut_off_gets_no_end_word():
     assert cut_off < 9
 
 
+def test_any_of_several_end_ids_ends_a_caption():
+    reward = CIDErDReward.from_token_ids({"a": [[1, 2, 3, 9]], "b": [[5]]}, eos_id=[8, 9])
+    assert reward(torch.tensor([[[1, 2, 3, 8, 5], [1, 2, 3, 9, 8]]]), ["a"]).tolist() == close([[10, 10]])
+
+
+def test_rows_of_padding_are_not_references():
+    references = {"a": torch.tensor([[4, 5, 6, 2], [1, 1, 1, 1]]), "b": torch.tensor([[7, 2, 1, 1], [8, 2, 1, 1]])}
+    assert CIDErDReward.from_token_ids(references, 2, pad_id=1)([[[4, 5, 6, 2]]], ["a"]).tolist() == close([[10]])
+
+
+def test_samples_that_start_with_the_end_id_get_a_warning():
+    reward = CIDErDReward.from_token_ids({"a": [[0, 4, 2]], "b": [[0, 5, 2]]}, 2, bos_id=0)
+    with pytest.warns(UserWarning, match=r"ends before its first word.*\[2, 0\] for BART"):
+        reward(torch.tensor([[[2, 0, 4, 2]] * 2]), ["a"])
+
+
 def test_text_equals_the_oracle_with_an_end_word_and_the_metric_without():
     gts = {name: [f"{text} END" for text in clip] for name, clip in REFERENCES.items()}
     expected = Cider().compute_score(gts, {name: [f"{PREDICTIONS[name]} END"] for name in IDS})[1]
@@ -234,7 +250,8 @@ def test_bad_text(captions, message):
         ({"a": [[1]], "b": ["a dog"]}, 0, "reference of clip 'b' must be a list of token ids"),
         ({"a": [[1]]}, 0, "every reward would be 0"),
         ({}, 0, "every reward would be 0"),
-        (DOCUMENTS, None, "must be integers"),
+        (DOCUMENTS, None, "eos_id must be a token id"),
+        ({"a": [[0, 1, 0]], "b": [[0, 2, 0]]}, 0, "clip 'a' end before their first word.*bos_id"),
     ],
 )
 def test_bad_references(references, eos_id, message):

@@ -10,6 +10,7 @@ from capmetrics_lightning import (
     group_normalized_advantages,
     leave_one_out_advantages,
     self_critical_loss,
+    self_critical_mask,
 )
 
 REWARDS = torch.tensor([[1.0, 2.0, 6.0], [0.1, 0.1, 0.1]], dtype=torch.float64)
@@ -52,6 +53,13 @@ def test_the_loss_covers_the_first_end_token_and_nothing_later():
         loss(reduction="batchmean")
     with pytest.raises(ValueError, match="vocabulary axis"):
         self_critical_loss(torch.zeros(1, 2, 3, 9), tokens, advantages, eos_id=0)
+
+
+def test_several_end_ids_and_a_start_id_that_was_left_in():
+    tokens = torch.tensor([[[2, 5, 3, 7]]])
+    assert self_critical_mask(tokens[..., 1:], [2, 3]).tolist() == [[[True, True, False]]]
+    with pytest.warns(UserWarning, match=r"starts with the end id.*tokens\[..., 1:\]"):
+        self_critical_loss(torch.zeros(1, 1, 4), tokens, torch.ones(1, 1), eos_id=[2, 3])
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])

@@ -30,6 +30,14 @@ def test_two_lambdas_keep_their_own_values_in_a_collection():
     assert collection.compute() == {"cased": 0.5, "folded": 1}
 
 
+def test_a_function_that_is_defined_anew_is_another_tokenizer():
+    metrics = []
+    for body in ("text", "text.lower()"):
+        exec(f"def redefined(text): return {body}", globals())
+        metrics.append(RougeL(tokenizer=globals()["redefined"]))
+    assert not set(metrics[0].metric_state) & set(metrics[1].metric_state)
+
+
 @pytest.mark.parametrize(
     ("tokenizer", "message"),
     [

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from capmetrics_lightning.data.array_file import checksum
-from capmetrics_lightning.data.references import as_references, clip_references
+from capmetrics_lightning.data.batch import as_list
+from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.word_hashes import content_hash, hash_words
@@ -39,12 +40,11 @@ class NovelCaptions(Diagnostic):
     ) -> None:
         if training is None:
             raise ValueError("novel_captions needs the training captions. Pass NovelCaptions(training_references).")
-        clips = (
-            as_references(training).values()
-            if isinstance(training, Mapping)
-            else [clip_references(training, "training")]
+        if not isinstance(training, Mapping):
+            training = {number: [caption] for number, caption in enumerate(as_list(training, "training", "caption"))}
+        tokenized = shared_tokenizer(tokenizer)(
+            [caption for clip in as_references(training).values() for caption in clip]
         )
-        tokenized = shared_tokenizer(tokenizer)([caption for clip in clips for caption in clip])
         known = np.unique(_sentence_hashes([text.split() for text in tokenized]))
         super().__init__(
             tokenizer=tokenizer, name=name, settings={"training": checksum({"known": known}, {})}, **kwargs

@@ -7,7 +7,11 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.tfidf import WeightedIndex
 from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
-from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice, choose_frequencies
+from capmetrics_lightning.metrics.lexical.frequencies import (
+    FrequenciesChoice,
+    choose_frequencies,
+    warn_of_foreign_table,
+)
 from capmetrics_lightning.metrics.options import positive_number
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
 
@@ -47,6 +51,8 @@ class _CIDEr(CountingMetric):
 
         def weigh() -> WeightedIndex:
             table = None if self.frequencies is None else self.frequencies._on(corpus.clips.device)
+            if table is not None:
+                warn_of_foreign_table(table, corpus.references()[0].flatten()[0])
             return WeightedIndex.build(corpus.ngram_index(), table)
 
         weighted = corpus.prepared(("tfidf", self.settings["frequencies"]), weigh)

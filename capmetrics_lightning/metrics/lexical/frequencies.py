@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from capmetrics_lightning.data.array_file import Arrays, checksum, load_arrays, save_arrays
 from capmetrics_lightning.data.atomic import PathLike
@@ -140,6 +141,18 @@ class DocumentFrequencies:
             keys, counts = (torch.from_numpy(self._arrays[name]).to(device) for name in ("keys", "counts"))
             self._tables[device] = FrequencyTable(keys, counts, self.documents)
         return self._tables[device]
+
+
+def warn_of_foreign_table(table: FrequencyTable, words: Tensor) -> bool:
+    """Warn, and return True, if the table knows fewer than half of these word hashes of the references."""
+    is_foreign = 2 * len(table.directory.find(words)[0]) < len(words)
+    if is_foreign:
+        warnings.warn(
+            "The document frequencies lack most words of the references, so nearly all n-grams weigh alike. Were they "
+            "counted on token ids instead of words or the reverse, or with another vocabulary or language?",
+            stacklevel=3,
+        )
+    return is_foreign
 
 
 FrequenciesChoice = str | os.PathLike[str] | DocumentFrequencies

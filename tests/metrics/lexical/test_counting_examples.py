@@ -69,6 +69,11 @@ def test_an_empty_caption_scores_zero_and_is_counted(caption):
     assert (report.counts["scored"], report.counts["empty"]) == (2, 1)
 
 
+def test_references_padded_with_blanks_get_a_warning():
+    with pytest.warns(UserWarning, match=r"2 of the 3 references of sample 1 \(id 'y'\) are blank.*Do not pad"):
+        RougeL().update(["a", "b"], [["a"], ["b", "", " "]], ids=["x", "y"])
+
+
 def test_a_corpus_without_any_word_scores_as_the_formulas_say():
     with pytest.warns(UserWarning, match="are blank|single clip"):
         corpus = evaluate(["", ""], [[""], ["", ""]], COUNTING).corpus

@@ -78,6 +78,11 @@ def test_mistakes_in_choosing_a_table():
         CIDErD(frequencies=DocumentFrequencies.build(REFERENCES), tokenizer=str.split)
 
 
+def test_a_table_of_another_vocabulary_gets_a_warning():
+    with pytest.warns(UserWarning, match="lack most words of the references"):
+        scores(DocumentFrequencies.build({"a": ["11 12 0"], "b": ["13 0"]}, tokenizer="none"))
+
+
 def test_coco_val_has_the_size_of_the_usual_table():
     table = DocumentFrequencies.coco_val()
     assert table.documents == 40504

@@ -58,7 +58,7 @@ def make_clips(split: str, count: int) -> list[Sample]:
         inside = SHAPES[facts["shape"]]((x - centre_x) / radius, (y - centre_y) / radius)
         frames = inside * torch.tensor(COLOURS[facts["colour"]], dtype=torch.uint8).view(3, 1, 1)
         references = [sentence.format(**facts) for sentence in chance.sample(SENTENCES, chance.randint(3, 5))]
-        clips.append({"ids": f"{split}{number}", "frames": frames, "references": references})
+        clips.append({"ids": f"{split}{number}", "frames": frames, "references": references, "facts": facts})
     return clips
 
 

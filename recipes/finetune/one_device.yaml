@@ -1,0 +1,3 @@
+# One GPU, or the CPU where there is none.
+trainer:
+  devices: 1

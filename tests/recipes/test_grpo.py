@@ -1,0 +1,18 @@
+import json
+from statistics import mean
+
+import pytest
+
+from tests.recipes.running import run_recipe
+from tests.recipes.tiny_models import save_language_model
+
+
+def test_steps_of_trls_trainer_raise_the_reward(tmp_path):
+    model = save_language_model(tmp_path / "model")
+    run_recipe("grpo.py", "--model", model, "--steps", 20, "--learning-rate", 0.01, folder=tmp_path)
+    log = json.loads((tmp_path / "runs/grpo/checkpoint-20/trainer_state.json").read_text())["log_history"]
+    cider = [row["rewards/caption/cider_d"] for row in log]
+    # Only the first step samples from the untrained model.
+    assert mean(cider[-10:]) > 2 * cider[0]
+    mixed = [row["rewards/caption/cider_d"] + 0.5 * row["rewards/caption/no_repetition"] for row in log]
+    assert [row["rewards/caption/mean"] for row in log] == pytest.approx(mixed, abs=1e-5)

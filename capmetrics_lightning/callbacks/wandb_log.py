@@ -30,7 +30,10 @@ def table_row(report: Report, name: str, epoch: int, step: int, references: Sequ
     if len(references) > len(shown):
         shown.append(f"(and {len(references) - len(shown)} more)")
     row = {"epoch": epoch, "step": step, "id": name, "caption": report.captions[name], "references": "\n".join(shown)}
-    scores = {key: by_id.get(name) for key, by_id in report.samples.items()}
+    # A table is stored as JSON, which has no NaN.
+    scores = {
+        key: None if math.isnan(score := by_id.get(name, math.nan)) else score for key, by_id in report.samples.items()
+    }
     return row | scores | {f"{metric} details": text for metric, text in report.details.get(name, {}).items()}
 
 

@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from capmetrics_lightning.compat.scorers import Bleu, Cider, Meteor, Rouge
+from capmetrics_lightning.compat.spice import Spice
 from capmetrics_lightning.compat.tokenizer import PTBTokenizer
 from capmetrics_lightning.data.ids import some
 
 
 class COCOEvalCap:
-    """Scores the captions of ``cocoRes`` against those of ``coco`` with BLEU, METEOR, ROUGE-L and CIDEr-D.
+    """Scores the captions of ``cocoRes`` against those of ``coco`` with BLEU, METEOR, ROUGE-L, CIDEr-D and SPICE.
+
+    SPICE is an approximation, and is left out where spaCy or its pipeline is missing. Either case warns.
 
     Attributes:
         params: ``params["image_id"]`` lists the images to score; at first, all those of ``coco``.
-        eval: The corpus scores, under ``Bleu_1`` to ``Bleu_4``, ``METEOR``, ``ROUGE_L`` and ``CIDEr``.
+        eval: The corpus scores, under ``Bleu_1`` to ``Bleu_4``, ``METEOR``, ``ROUGE_L``, ``CIDEr`` and ``SPICE``.
         imgToEval: For each image, its ``image_id`` and its scores.
         evalImgs: The values of ``imgToEval``.
     """
@@ -41,8 +44,17 @@ class COCOEvalCap:
             self.setEval(score, method)
             self.setImgToEvalImgs(scores, gts, method)
             print(f"{method}: {score:.3f}")
+        try:
+            spice = Spice()
+        except ImportError as error:
+            warnings.warn(f"SPICE is left out, so eval has no 'SPICE' key. {error}", stacklevel=2)
+        else:
+            mean, breakdowns = spice.compute_score(gts, res)
+            self.setEval(mean, "SPICE")
+            # pycocoevalcap pairs these with the ids in their given order, which is wrong unless that is sorted.
+            self.setImgToEvalImgs(breakdowns, sorted(gts), "SPICE")
+            print(f"SPICE: {mean:.3f}")
         self.setEvalImgs()
-        warnings.warn("SPICE needs Stanford's Java parser and is not computed: eval has no 'SPICE' key.", stacklevel=2)
 
     def setEval(self, score: float, method: str) -> None:
         self.eval[method] = score

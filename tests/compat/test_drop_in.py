@@ -8,6 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from capmetrics_lightning.compat import Bleu, Cider, COCOEvalCap, Meteor, PTBTokenizer, Rouge
+from capmetrics_lightning.text.scene_graphs import pipeline
 from tests.support.samples import make_samples
 
 SCRIPT = Path(__file__).with_name("evaluation_script.py").read_text()
@@ -63,7 +64,8 @@ def test_one_script_gives_the_same_with_either_library(files, java, monkeypatch,
     their_lines.remove("SPICE: 0.000")
 
     monkeypatch.setenv("PATH", "")
-    with pytest.warns(UserWarning, match="SPICE"):
+    monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
+    with pytest.warns(UserWarning, match="SPICE is left out.*pip install"):
         ours, our_lines = run(
             re.sub(r"from pycocoevalcap\S*", "from capmetrics_lightning.compat", SCRIPT), files, capsys
         )

@@ -37,7 +37,8 @@ Proposition = tuple[Concept, ...]
 def merge(tuples: Iterable[SceneTuple], synsets: Synsets) -> tuple[Proposition, ...]:
     """Feed tuples into one graph, in order, and return its objects, attributes and relations.
 
-    Where the original leaves a tie to the order of a hash table, the earliest concept wins.
+    The relation "be on" is "on". Where the original leaves a tie to the order of a hash table, the earliest
+    concept wins.
     """
     objects: list[Concept] = []
     labels: dict[tuple[int, ...], list[Concept]] = {}
@@ -58,7 +59,8 @@ def merge(tuples: Iterable[SceneTuple], synsets: Synsets) -> tuple[Proposition, 
         ends = tuple(map(node, words[::2]))
         if len(words) == 1:
             continue
-        new, known = Concept((words[1],), synsets(words[1])), labels.setdefault(ends, [])
+        text = words[1].removeprefix("be ") if len(words) == 3 else words[1]
+        new, known = Concept((text,), synsets(text)), labels.setdefault(ends, [])
         similar = next((place for place, label in enumerate(known) if label.similarity(new)), None)
         if similar is None:
             known.append(new)

@@ -8,7 +8,7 @@ _MISTAKEN_FOR_NOUNS = ("ADD", "FW", "JJ", "RB", "UH", "VB", "VBP")
 
 def repair(words: list[Word]) -> None:
     """Rewrite the tree in place."""
-    for step in (_mend_word, _free_participle, _make_standing_a_noun, _flatten_compound, _collapse_amount, _attach_low):
+    for step in (_mend_word, _free_participle, _make_standing_a_noun, _collapse_amount, _attach_low):
         for word in words:
             step(word)
 
@@ -53,12 +53,6 @@ def _make_standing_a_noun(word: Word) -> None:
         child.attach(word, child.role)
     noun.attach(word, "compound")
     word.tag, word.lemma = "NN", word.text
-
-
-def _flatten_compound(word: Word) -> None:
-    """Stanford's noun phrases are flat: in "video game controller" both modifiers belong to the controller."""
-    if word.role in ("amod", "compound") and word.head and word.head.role == "compound":
-        word.attach(next(above for above in word.ancestors() if above.role != "compound"), word.role)
 
 
 def _collapse_amount(amount: Word) -> None:

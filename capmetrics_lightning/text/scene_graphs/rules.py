@@ -126,8 +126,7 @@ def _objects(head: Word) -> list[Link]:
 
 
 def _predicate(head: Word, link: str = "") -> str:
-    verb = "" if head.lemma == "be" and link else head.lemma
-    return " ".join(filter(None, [verb, *(particle.text for particle in head.children("prt")[:1]), link]))
+    return " ".join(filter(None, [head.lemma, *(particle.text for particle in head.children("prt")[:1]), link]))
 
 
 def _is_part_of_preposition(noun: Word) -> bool:

@@ -1,0 +1,53 @@
+"""The tuples, and scores that are not defined, in the W&B table, the HTML report and the command."""
+
+import json
+
+import pytest
+import wandb
+from click.testing import CliRunner
+from lightning.pytorch.loggers import WandbLogger
+
+from capmetrics_lightning import SPICE, CaptionEvaluator
+from capmetrics_lightning.cli.list_metrics import list_metrics
+from capmetrics_lightning.text.scene_graphs import pipeline
+from tests.analysis.html.conftest import browser, show  # noqa: F401
+from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_trainer
+from tests.support.spacy_models import require_pipeline
+from tests.support.wandb_run import OfflineRun
+
+
+@pytest.mark.slow
+def test_the_wandb_table_shows_the_tuples(tmp_path):
+    metric = SPICE(parser=lambda text: [("dog", "red")])
+    logger = WandbLogger(save_dir=tmp_path, offline=True)
+    try:
+        trainer = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, [metric], table_rows=3), logger=logger)
+        trainer.validate(Scripted(), loader())
+    finally:
+        wandb.finish()
+    run = OfflineRun(tmp_path)
+    tables = {key for row in run.history for key, value in row.items() if "table-file" in str(value)}
+    rows = [row for key in tables for table in run.tables(key) for row in table if row["caption"]]
+    assert {row["spice details"] for row in rows} == {"matched: (dog) (dog, red)\nunsupported: none\nmissed: none"}
+    assert {row["spice_custom_size"] for row in rows} == {None}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Bootstrap intervals of fewer")
+def test_the_html_report_shows_the_tuples(show):  # noqa: F811
+    require_pipeline()
+    runs = [SPICE().evaluate([caption] * 2, [["a red car"], ["a car"]]) for caption in ("a blue car", "a car")]
+    for shown in (runs[:1], runs):
+        text = show(*shown).text_content("#clips")
+        assert "matched: (car)\nunsupported: (car, blue)\nmissed: (car, red)" in text
+
+
+def test_the_list_of_metrics_says_what_is_missing(monkeypatch):
+    def listed():
+        return json.loads(CliRunner().invoke(list_metrics, ["--json"]).stdout)["metrics"]["spice"]
+
+    require_pipeline()
+    assert listed()["ready"] is True
+    monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
+    assert listed()["ready"] is False
+    assert "capmetrics-lightning[spice]" in listed()["note"]

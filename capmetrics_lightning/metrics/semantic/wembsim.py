@@ -25,6 +25,7 @@ class WEmbSim(WordVectorMetric):
     Args:
         vectors: A word2vec, GloVe or fastText file, or ``"spacy:"`` and a pipeline. The survey uses fastText's
             ``crawl-300d-2M.vec``. With spaCy's vectors, the default, the key is ``wembsim_spacy``.
+            The default gives many words one vector; ``"spacy:en_core_web_lg"`` agrees with people better.
         combine: How the scores against several references become one.
         stop_words: Replaces NLTK's English list.
         tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.

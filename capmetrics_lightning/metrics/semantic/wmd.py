@@ -25,6 +25,7 @@ class WMD(WordVectorMetric):
     Args:
         vectors: A word2vec, GloVe or fastText file, or ``"spacy:"`` and a pipeline. Published scores use word2vec's
             ``GoogleNews-vectors-negative300.bin``. With spaCy's vectors, the default, the key is ``wmd_spacy``.
+            The default gives many words one vector; ``"spacy:en_core_web_lg"`` agrees with people better.
         normalize: Scale the vectors to unit length.
         stop_words: Replaces NLTK's English list.
         tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from capmetrics_lightning._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from capmetrics_lightning.analysis.agreement import human_agreement as human_agreement
     from capmetrics_lightning.analysis.comparison import compare as compare
     from capmetrics_lightning.analysis.html.page import write_html_report as write_html_report
     from capmetrics_lightning.analysis.human import human_baseline as human_baseline
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from capmetrics_lightning.data.events import Event as Event
     from capmetrics_lightning.data.events import EventReferences as EventReferences
     from capmetrics_lightning.data.formats.predictions import load_predictions as load_predictions
+    from capmetrics_lightning.data.judgments import HumanJudgments as HumanJudgments
     from capmetrics_lightning.data.references import References as References
     from capmetrics_lightning.data.video import VideoError as VideoError
     from capmetrics_lightning.data.video import VideoSegment as VideoSegment
@@ -45,6 +47,11 @@ if TYPE_CHECKING:
     from capmetrics_lightning.metrics.lexical.rouge_s import RougeS as RougeS
     from capmetrics_lightning.metrics.lexical.rouge_w import RougeW as RougeW
     from capmetrics_lightning.metrics.report import Report as Report
+    from capmetrics_lightning.metrics.semantic.bertscore import BERTScore as BERTScore
+    from capmetrics_lightning.metrics.semantic.smurf import SMURF as SMURF
+    from capmetrics_lightning.metrics.semantic.spice import SPICE as SPICE
+    from capmetrics_lightning.metrics.semantic.wembsim import WEmbSim as WEmbSim
+    from capmetrics_lightning.metrics.semantic.wmd import WMD as WMD
     from capmetrics_lightning.metrics.visual.clip_score import CLIPScore as CLIPScore
     from capmetrics_lightning.metrics.visual.clip_score import RefCLIPScore as RefCLIPScore
     from capmetrics_lightning.metrics.visual.emscore import EMScore as EMScore
@@ -64,6 +71,7 @@ if TYPE_CHECKING:
     from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
 
 _HOMES = {
+    "BERTScore": "metrics.semantic.bertscore",
     "BLEU": "metrics.lexical.bleu",
     "CIDErD": "metrics.lexical.cider",
     "CIDErDReward": "rewards.cider",
@@ -82,6 +90,7 @@ _HOMES = {
     "EMScoreRef": "metrics.visual.emscore",
     "Event": "data.events",
     "EventReferences": "data.events",
+    "HumanJudgments": "data.judgments",
     "METEOR": "metrics.lexical.meteor",
     "METEOR2005": "metrics.lexical.meteor_2005",
     "MetricReward": "rewards.metric_reward",
@@ -98,16 +107,21 @@ _HOMES = {
     "RougeN": "metrics.lexical.rouge_n",
     "RougeS": "metrics.lexical.rouge_s",
     "RougeW": "metrics.lexical.rouge_w",
+    "SMURF": "metrics.semantic.smurf",
+    "SPICE": "metrics.semantic.spice",
     "TRLReward": "rewards.trl",
     "VideoError": "data.video",
     "VideoSegment": "data.video",
     "VocabularySize": "metrics.diagnostic.vocabulary",
+    "WEmbSim": "metrics.semantic.wembsim",
+    "WMD": "metrics.semantic.wmd",
     "collate_captions": "data.collate",
     "compare": "analysis.comparison",
     "confidence_intervals": "analysis.intervals",
     "evaluate": "metrics.evaluation",
     "greedy_advantages": "rewards.baselines",
     "group_normalized_advantages": "rewards.baselines",
+    "human_agreement": "analysis.agreement",
     "human_baseline": "analysis.human",
     "leave_one_out_advantages": "rewards.baselines",
     "load_predictions": "data.formats.predictions",

@@ -41,9 +41,13 @@ def _readiness(name: str, family: str) -> Readiness:
     from capmetrics_lightning.data.disk_cache import cache_directory
     from capmetrics_lightning.metrics.registry import metric_class
 
+    if name in ("wmd", "wembsim"):
+        return _word_vector_readiness(name)
+    if name in ("bertscore", "smurf"):
+        return _text_model_readiness(name)
     if family == "visual":
         return _clip_readiness(name)
-    if family not in _LIGHT_FAMILIES:
+    if family not in _LIGHT_FAMILIES and name != "spice":
         return None, ""
     try:
         metric_class(name)()
@@ -52,6 +56,31 @@ def _readiness(name: str, family: str) -> Readiness:
     if name == "meteor" and not any(cache_directory().glob("meteor-paraphrases-*.safetensors")):
         return True, "The first run builds its caches; so does `capmetrics prepare meteor`."
     return True, ""
+
+
+def _word_vector_readiness(name: str) -> Readiness:
+    from capmetrics_lightning.text.word_vectors.shared import DEFAULT_PIPELINE
+    from capmetrics_lightning.text.word_vectors.spacy_pipeline import find_pipeline
+
+    others = f"For other vectors: --set {name}.vectors=FILE"
+    try:
+        find_pipeline(DEFAULT_PIPELINE)
+    except ImportError as error:
+        return False, f"{error} ({others})"
+    return True, f"With spaCy's vectors, as {name}_spacy. {others}"
+
+
+def _text_model_readiness(name: str) -> Readiness:
+    from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL
+    from capmetrics_lightning.metrics.semantic.smurf import GRAMMAR_MODEL, STYLE_MODEL
+
+    if not find_spec("transformers") or (name == "smurf" and not find_spec("nltk")):
+        return False, "Run: pip install 'capmetrics-lightning[semantic]'"
+    from huggingface_hub import try_to_load_from_cache
+
+    models = (STYLE_MODEL, GRAMMAR_MODEL) if name == "smurf" else (DEFAULT_MODEL,)
+    absent = [model for model in models if not isinstance(try_to_load_from_cache(model, "model.safetensors"), str)]
+    return (False, f"The first run downloads {' and '.join(absent)}.") if absent else (True, "")
 
 
 def _clip_readiness(name: str) -> Readiness:

@@ -38,6 +38,10 @@ class RecentFeatures(Generic[Value]):
             self._entries.move_to_end(key)
             return self._entries[key][0]
 
+    def has_room(self, size: int) -> bool:
+        """Whether an entry of this size would push nothing out."""
+        return self._used + size + _BYTES_AROUND_AN_ENTRY <= self.capacity
+
     def put(self, key: Hashable, value: Value, size: int) -> None:
         with self._lock:
             if key not in self._entries:

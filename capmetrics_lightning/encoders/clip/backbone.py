@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from capmetrics_lightning.encoders.clip.pixels import Preprocessing
+from capmetrics_lightning.encoders.weights import find_untrained_layer, weights_checksum
 
 # Either library would turn its own spelling of these into a real start or end token.
 _MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)
@@ -78,23 +79,15 @@ class Backbone(ABC):
 
     @cached_property
     def untrained_layer(self) -> str | None:
-        """Name a normalisation layer that is still as it was initialised, which no trained model has."""
-        for name, layer in self.model.named_modules():
-            is_norm = isinstance(layer, nn.LayerNorm | nn.BatchNorm2d) and layer.weight is not None
-            if is_norm and (layer.weight == 1).all() and (layer.bias is None or not layer.bias.any()):
-                return str(name)
-        return None
+        return find_untrained_layer(self.model)
 
     @cached_property
     def signature(self) -> dict[str, str]:
         """What tells this model from others."""
-        digest = hashlib.sha256(repr(self.preprocessing).encode())
-        for _, weights in sorted(self.model.state_dict().items()):
-            digest.update(weights.cpu().contiguous().numpy().data)
         quick = any("QuickGELU" in type(layer).__name__ for layer in self.model.modules())
         return {
             "model": self.label,
-            "checksum": digest.hexdigest()[:16],
+            "checksum": weights_checksum(self.model, repr(self.preprocessing)),
             "activation": "quick_gelu" if quick else "gelu",
         }
 

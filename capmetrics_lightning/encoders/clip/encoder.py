@@ -21,9 +21,9 @@ from capmetrics_lightning.data.video import (
     prefetch,
 )
 from capmetrics_lightning.encoders.clip.backbone import Backbone
-from capmetrics_lightning.encoders.clip.shared import share
 from capmetrics_lightning.encoders.clip.sources import Held, find_source
 from capmetrics_lightning.encoders.feature_cache import FeatureFolder
+from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.kernels.padding import batches_by_length
 
 OPENAI_VIT_B_32 = "ViT-B-32:openai"

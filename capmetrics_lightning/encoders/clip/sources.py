@@ -5,13 +5,14 @@ import os
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
 
 from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
 from capmetrics_lightning.encoders.clip.backbone import Backbone
+from capmetrics_lightning.encoders.weights import file_stamps
 
 _FORMS = (
     "open_clip's 'ARCHITECTURE:TAG', 'ARCHITECTURE:FILE' or 'hf-hub:ORGANISATION/NAME', transformers' "
@@ -23,16 +24,15 @@ _FORMS = (
 class Named:
     """``path`` is the folder or the file of weights, if the model is local."""
 
+    kept: ClassVar[int] = 1
+
     name: str
     path: Path | None = None
     quick_gelu: bool | None = None
 
     def key(self) -> Hashable:
         """Equal for sources that give the same model, and different once a local file is rewritten."""
-        if self.path is None:
-            return self
-        files = sorted(filter(Path.is_file, self.path.iterdir())) if self.path.is_dir() else [self.path]
-        return self, *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+        return self, file_stamps(self.path)
 
     def load(self) -> Backbone:
         if self.path is None:
@@ -54,6 +54,8 @@ class Named:
 @dataclass(frozen=True, eq=False)
 class Held:
     """The user's model is only ever read. Scores come from a copy, which can be cast, frozen and moved."""
+
+    kept: ClassVar[int] = 0
 
     model: nn.Module
     tokenizer: Any

@@ -1,21 +1,30 @@
 """One row for each registered metric. Every test in this folder runs on every row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
 from tests.support.samples import GAMED
+from tests.support.spacy_models import require_pipeline
+from tests.support.text_models import TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
+from tests.support.word_vectors import SAMPLE_VECTORS
 
 
 @dataclass(frozen=True)
 class Row:
-    """``other`` holds options that change the scores; ``options`` holds what the metric needs to run in a test."""
+    """``other`` holds options that change the scores; ``options`` holds what the metric needs to run in a test.
+
+    ``require`` skips the test on a machine that lacks something. Only keys that end in one of ``undefined`` may be NaN.
+    """
 
     other: dict
     options: dict = field(default_factory=dict)
     tolerance: float = 1e-12
+    require: Callable = lambda: None
+    undefined: tuple = ()
 
 
 TABLE = {
@@ -28,6 +37,19 @@ TABLE = {
     "rouge_s": Row(other={"max_skip": 1}),
     "cider_d": Row(other={"sigma": 2.0}),
     "cider_plain": Row(other={"tokenizer": str.split}),
+    "bertscore": Row(other={"idf": True}, options={"model": TINY_BERT, "layer": 1}, tolerance=1e-5),
+    "smurf": Row(
+        other={"grammar_model": TINY_ROBERTA},
+        options={"style_model": TINY_ROBERTA, "grammar_model": TINY_BERT},
+        tolerance=1e-5,
+    ),
+    "wmd": Row(other={"normalize": False}, options={"vectors": SAMPLE_VECTORS}),
+    "wembsim": Row(other={"combine": "max"}, options={"vectors": SAMPLE_VECTORS}),
+    "spice": Row(
+        other={"synonyms": False},
+        require=require_pipeline,
+        undefined=("_object", "_attribute", "_relation", "_color", "_count", "_size"),
+    ),
     "clip_score": Row(other={"middle": True}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "ref_clip_score": Row(other={"prefix": ""}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
@@ -45,6 +67,7 @@ every_metric = pytest.mark.parametrize("name", TABLE)
 
 
 def make(name, /, **options):
+    TABLE[name].require()
     return metric_class(name)(**{**TABLE[name].options, **options})
 
 
@@ -54,7 +77,7 @@ def as_floats(metric, result):
 
 
 def close(name, expected):
-    return pytest.approx(expected, abs=TABLE[name].tolerance, rel=0)
+    return pytest.approx(expected, abs=TABLE[name].tolerance, rel=0, nan_ok=bool(TABLE[name].undefined))
 
 
 def assert_same_scores(name, report, expected):

@@ -1,26 +1,41 @@
 """One backbone and one memory of its features for all who name the same model."""
 
 import threading
-from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
 
-from capmetrics_lightning.encoders.clip.backbone import Backbone
-from capmetrics_lightning.encoders.clip.sources import Held, Named
 from capmetrics_lightning.encoders.feature_cache import RecentFeatures
 from capmetrics_lightning.encoders.isolation import loading, plain_float32
 
-_in_use: "WeakValueDictionary[Hashable, SharedBackbone]" = WeakValueDictionary()
+Loaded = TypeVar("Loaded", bound="HasModel")
+
+_in_use: "WeakValueDictionary[Hashable, SharedBackbone[Any]]" = WeakValueDictionary()
 # Repeated calls of evaluate() with metric names hold no metric in between, and should not load the model again.
-_last_named: "deque[SharedBackbone]" = deque(maxlen=1)
+_last_used: "dict[type, list[SharedBackbone[Any]]]" = {}
 _lock = threading.RLock()
 
 
-class SharedBackbone:
+class HasModel(Protocol):
+    model: Any
+
+
+class Source(Protocol[Loaded]):
+    """Where a backbone comes from. The latest ``kept`` of a class stay loaded when nothing holds them."""
+
+    kept: ClassVar[int]
+
+    def key(self) -> Hashable: ...
+
+    def load(self) -> Loaded: ...
+
+    def has_changed(self, backbone: Loaded) -> bool: ...
+
+
+class SharedBackbone(Generic[Loaded]):
     """Not a module, so that it stays out of the ``state_dict``, casts and modes of whatever holds it.
 
     Attributes:
@@ -28,7 +43,7 @@ class SharedBackbone:
         passing: Features of candidates. They are kept apart so that their endless stream pushes nothing else out.
     """
 
-    def __init__(self, source: Named | Held) -> None:
+    def __init__(self, source: Source[Loaded]) -> None:
         self.source = source
         self._device: torch.device | None = None
         self.lasting: RecentFeatures[Any] = RecentFeatures(0)
@@ -47,7 +62,7 @@ class SharedBackbone:
         self.lasting.capacity = max(self.lasting.capacity, size - size // 8)
 
     @contextmanager
-    def running_on(self, device: torch.device) -> Iterator[Backbone]:
+    def running_on(self, device: torch.device) -> Iterator[Loaded]:
         """Yield the backbone on this device, shielded from the caller's precision settings."""
         with _lock, plain_float32(device):
             if device != self._device:
@@ -68,13 +83,13 @@ class SharedBackbone:
         self.passing.clear()
 
 
-def share(source: Named | Held) -> SharedBackbone:
+def share(source: Source[Loaded]) -> SharedBackbone[Loaded]:
     """Return the backbone of this source, loading it if nobody has."""
     with _lock:
         key = source.key()
         shared = _in_use.get(key)
         if shared is None:
             shared = _in_use[key] = SharedBackbone(source)
-        if isinstance(source, Named):
-            _last_named.append(shared)
+        others = [other for other in _last_used.get(type(source), []) if other is not shared]
+        _last_used[type(source)] = [shared, *others][: source.kept]
         return shared

@@ -1,0 +1,188 @@
+"""BERTScore.
+
+A sample is a sequence of runs of tokens, each token with its best similarity: for every reference, the caption against
+it and it against the caption. Corpus idf is known only after gathering, but which token matches best does not depend
+on it, so with that option the state keeps the runs. An entry is then an int32 token, with its bits inverted at the
+start of a run, and a float32 similarity.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.text.backbone import TextSource
+from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
+from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
+from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
+from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
+
+# It bounds the features held at once when a whole data set comes as one batch.
+_SAMPLES_AT_ONCE = 128
+
+
+class BERTScore(CaptionMetric):
+    """BERTScore (Zhang et al., 2020), equal to the authors' ``bert-score``; at most 1, and mostly above 0.8.
+
+    Each token is matched with the token of the other text whose contextual vector is nearest. Of several references,
+    the best F value, precision and recall are taken separately; their keys are ``bertscore``, ``bertscore_precision``
+    and ``bertscore_recall``. An empty text scores 0 before rescaling. The corpus scores are means. Unlike the authors'
+    code, it keeps padding out of the maxima, and weighs a text's tokens equally if all their weights are 0.
+
+    Args:
+        model: An encoder of the BERT family, as a name on the Hugging Face hub or a folder.
+        layer: How many of its layers to run. By default the number that the authors chose for the model.
+        idf: True or ``"corpus"`` weighs tokens by how few of the references being scored have them, so that a clip's
+            score depends on the others. A list of sentences or a ``References`` is a fixed corpus.
+        rescale: True maps the authors' score of unrelated sentences to 0, so scores can be negative. Or give that
+            baseline as three numbers: precision, recall, F.
+        cache_bytes: The most main memory that features take. Where metrics share a model, the largest holds.
+        spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
+        batch_tokens: The most tokens that the model sees at once.
+        allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        name: Replaces ``bertscore`` in the keys.
+
+    Example:
+        >>> BERTScore(rescale=True).score(["a person is mopping"], [["a man sweeps the floor"]])  # doctest: +SKIP
+    """
+
+    registry_name = "bertscore"
+
+    def __init__(
+        self,
+        model: PathLike = DEFAULT_MODEL,
+        *,
+        layer: int | None = None,
+        idf: bool | Literal["corpus"] | Sequence[str] | Mapping[Any, Sequence[str]] = False,
+        rescale: bool | Sequence[float] = False,
+        cache_bytes: int = 2 * 10**9,
+        spill_bytes: int = 16 * 10**9,
+        batch_tokens: int = 4096,
+        allow_untrained: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        label = TextSource.of(model).label
+        layer = choose_layer(label, layer)
+        baseline = choose_baseline(label, layer, rescale)
+        encoder = TextEncoder(
+            model,
+            allow_untrained=allow_untrained,
+            batch_tokens=whole_number("batch_tokens", batch_tokens, 1),
+            cache_bytes=whole_number("cache_bytes", cache_bytes, 0),
+            spill_bytes=whole_number("spill_bytes", spill_bytes, 0),
+        )
+        backbone = encoder.backbone
+        whole_number("layer", layer, 0, backbone.layers)
+        corpus_idf = idf is True or (isinstance(idf, str) and idf == "corpus")
+        weights, weighting = None, "references" if corpus_idf else "none"
+        if idf is not False and not corpus_idf:
+            tokens, sentences, count, weighting = read_corpus(idf, lambda text: encoder.tokenize(text)[0], "a bool")
+            weights = _idf(tokens, sentences, count, backbone.vocabulary_size)
+        settings = {
+            "model": label,
+            "checksum": backbone.checksum,
+            "layer": layer,
+            "idf": weighting,
+            "baseline": " ".join(map(str, baseline)) if any(baseline) else "none",
+        }
+        super().__init__(name=name, settings=settings, **kwargs)
+        self.english_only = backbone.is_english
+        self._encoder = encoder
+        self._layer = layer
+        self._baseline = baseline
+        self._corpus_idf = corpus_idf
+        self._fixed_idf = weights
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return self.name, f"{self.name}_precision", f"{self.name}_recall"
+
+    @property
+    def depends_on_corpus(self) -> bool:
+        return self._corpus_idf
+
+    def _measure(self, batch: Batch) -> Measured:
+        entries, lengths, empty, truncated = [], [], [], []
+        for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
+            clips = batch.references[start : start + _SAMPLES_AT_ONCE]
+            encoded = iter(self._encode([text for clip in clips for text in clip], lasting=True))
+            captions = self._encode(batch.captions[start : start + _SAMPLES_AT_ONCE], lasting=False)
+            pairs = []
+            for caption, clip in zip(captions, clips, strict=True):
+                references = [next(encoded) for _ in clip]
+                pairs += [(caption, reference) for reference in references]
+                lengths.append(sum(len(caption.tokens) + len(reference.tokens) for reference in references))
+                empty.append(len(caption.tokens) == 2)
+                truncated.append(any(text.truncated for text in (caption, *references)))
+            entries.append(self._entries(pairs))
+        if any(truncated):
+            warnings.warn(
+                "BERTScore ignores the end of texts that are longer than its model's context of "
+                f"{self._encoder.backbone.context_length} tokens. report().counts['truncated'] counts the samples. "
+                "Score a paragraph sentence by sentence.",
+                stacklevel=2,
+            )
+        runs = Ragged.from_lengths(torch.cat(entries), torch.tensor(lengths, device=self.work_device))
+        return Measured(runs if self._corpus_idf else self._scores(runs), empty=empty, truncated=truncated)
+
+    def _statistics(self, values: Ragged) -> Tensor:
+        return self._scores(values) if self._corpus_idf else super()._statistics(values)
+
+    def _encode(self, texts: Sequence[str], lasting: bool) -> list[TokenFeatures]:
+        return self._encoder.token_features(texts, self._layer, self.device, lasting=lasting)
+
+    def _entries(self, pairs: list[tuple[TokenFeatures, TokenFeatures]]) -> Tensor:
+        matches = best_matches([(caption.vectors, reference.vectors) for caption, reference in pairs], self.work_device)
+        similarities = torch.cat([side for pair in matches for side in pair]).float()
+        tokens = [token for pair in pairs for side in pair for token in (~side.tokens[0], *side.tokens[1:])]
+        marked = torch.tensor(tokens, dtype=torch.int32, device=self.work_device)
+        return torch.stack([marked, similarities.view(torch.int32)], 1).view(torch.int64).flatten()
+
+    def _scores(self, values: Ragged) -> Tensor:
+        entries, samples = values.flatten()
+        marked, similarity_bits = entries.view(torch.int32).view(-1, 2).unbind(1)
+        is_start = marked < 0
+        tokens, runs = torch.where(is_start, ~marked, marked).long(), is_start.cumsum(0) - 1
+        owners = samples[is_start][::2]
+        weights = self._weights(tokens, runs, len(owners))
+        means = weighted_means(runs, similarity_bits.view(torch.float32).double(), weights, 2 * len(owners))
+        # An empty text has its start and end tokens only.
+        has_text = (torch.bincount(runs).view(-1, 2) > 2).all(1, keepdim=True)
+        precision, recall = torch.where(has_text, means.view(-1, 2), 0.0).unbind(1)
+        of_pairs = precision, recall, harmonic_mean(precision, recall)
+        best = torch.stack([max_by(owners, score, len(values)) for score in of_pairs], 1)
+        baseline = best.new_tensor(self._baseline)
+        return torch.roll((best - baseline) / (1 - baseline), 1, dims=1)
+
+    def _weights(self, tokens: Tensor, runs: Tensor, pairs: int) -> Tensor:
+        backbone = self._encoder.backbone
+        plain = ((tokens != backbone.start) & (tokens != backbone.end)).double()
+        if self._corpus_idf:
+            in_reference = runs % 2 == 1
+            weights = _idf(tokens[in_reference], runs[in_reference], pairs, backbone.vocabulary_size)[tokens]
+        elif self._fixed_idf is not None:
+            weights = self._fixed_idf.to(tokens.device)[tokens]
+        else:
+            return plain
+        weightless = sum_by(runs, weights, 2 * pairs)[runs] == 0
+        if plain[weightless].any():
+            warnings.warn(
+                "BERTScore weighs the tokens of some texts equally, because each is in every sentence that idf counts. "
+                "Score the whole split together, or pass idf= the training captions.",
+                stacklevel=2,
+            )
+        return torch.where(weightless, plain, weights)
+
+
+def _idf(tokens: Tensor, sentences: Tensor, count: int, vocabulary_size: int) -> Tensor:
+    frequencies = sentence_frequencies(tokens, sentences, vocabulary_size)
+    # A number over a tensor is worked out through the reciprocal, and a token of every sentence must weigh exactly 0.
+    return -((frequencies + 1) / frequencies.new_tensor(count + 1)).log()

@@ -1,0 +1,131 @@
+"""SMURF: SPARCS for meaning, SPURTS for style and MIMA for grammar, and their fusion."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.text.encoder import TextEncoder
+from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.text.concepts import PUNCTUATION, clean, concepts, word_tokenizer
+from capmetrics_lightning.text.stop_words import STOP_WORDS
+
+STYLE_MODEL = "distilbert/distilroberta-base"
+GRAMMAR_MODEL = "distilbert-base-uncased"
+
+# Of SPARCS, SPURTS and MIMA, as the authors estimated them with these two models.
+_MEANS = (0.400853, 0.402463, 0.489233)
+_DEVIATIONS = (0.171832, 0.052658, 0.035721)
+_OUTLIER = -1.96
+_CACHE_BYTES = 2**28
+
+
+class SMURF(CaptionMetric):
+    """SMURF (Feinglass and Yang, 2021), equal to the authors' published scores; about -1 to 2, and -7 if empty.
+
+    SPARCS is the F value of a caption's stemmed content words, weighted by the share of references that have them.
+    SPURTS and MIMA read the attention of two language models over the caption alone. All three lie between 0 and 1.
+    SMURF standardises them, and adds to SPARCS a reward for style and a penalty for bad grammar. The keys are
+    ``smurf``, ``smurf_sparcs``, ``smurf_spurts`` and ``smurf_mima``, and the corpus scores are means.
+
+    Args:
+        style_model: The model of SPURTS, as a name on the Hugging Face hub or a folder.
+        grammar_model: The model of MIMA. The standardisation fits the default models only, so these two options are
+            meant for local copies of them. The signature holds a checksum of each.
+        batch_tokens: The most tokens that a model sees at once.
+        allow_untrained: Accept models that are wholly or partly as they were initialised. The scores mean nothing.
+        name: Replaces ``smurf`` in the keys.
+
+    Example:
+        >>> SMURF().score(["a person is mopping the floor"], [["a man sweeps the floor of a gym"]])  # doctest: +SKIP
+    """
+
+    registry_name = "smurf"
+    english_only = True
+
+    def __init__(
+        self,
+        *,
+        style_model: PathLike = STYLE_MODEL,
+        grammar_model: PathLike = GRAMMAR_MODEL,
+        batch_tokens: int = 2048,
+        allow_untrained: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        whole_number("batch_tokens", batch_tokens, 1)
+        word_tokenizer()
+        style, grammar = (
+            TextEncoder(model, allow_untrained=allow_untrained, batch_tokens=batch_tokens, cache_bytes=_CACHE_BYTES)
+            for model in (style_model, grammar_model)
+        )
+        if not style.backbone.marks_spaces:
+            raise ValueError(f"style_model must be a RoBERTa, such as {STYLE_MODEL!r}, and {style_model} is not.")
+        settings = {"nltk": version("nltk")}
+        for role, backbone in (("style", style.backbone), ("grammar", grammar.backbone)):
+            settings |= {f"{role}_model": backbone.label, f"{role}_checksum": backbone.checksum}
+        super().__init__(name=name, settings=settings, **kwargs)
+        self._style, self._grammar = style, grammar
+        self._stop_tokens = self._style_tokens(STOP_WORDS)
+        self._punctuation_tokens = self._style_tokens(PUNCTUATION)
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return self.name, f"{self.name}_sparcs", f"{self.name}_spurts", f"{self.name}_mima"
+
+    def _measure(self, batch: Batch) -> Measured:
+        captions = list(map(clean, batch.captions))
+        empty = [not caption.strip() for caption in captions]
+        style, grammar = self._style.backbone, self._grammar.backbone
+        spurts, cut_for_style = self._flows(self._style, [self._distinctive(style.pieces(text)) for text in captions])
+        typicality, cut_for_grammar = self._flows(self._grammar, list(map(grammar.pieces, captions)))
+        truncated = list(map(max, cut_for_style, cut_for_grammar))
+        if any(truncated):
+            warnings.warn(
+                f"SMURF judges the style and grammar of a caption's first {grammar.context_length} tokens only. "
+                "report().counts['truncated'] counts the longer ones. Score a paragraph sentence by sentence.",
+                stacklevel=2,
+            )
+        rows = [
+            (0.0, 0.0, 0.0) if is_empty else (_sparcs(caption, references), of_style, 1 - of_grammar)
+            for caption, references, of_style, of_grammar, is_empty in zip(
+                batch.captions, batch.references, spurts, typicality, empty, strict=True
+            )
+        ]
+        parts = torch.tensor(rows, dtype=torch.float64, device=self.work_device)
+        return Measured(torch.column_stack([_fuse(parts), parts]), empty=empty, truncated=truncated)
+
+    def _style_tokens(self, words: frozenset[str]) -> set[int]:
+        vocabulary = self._style.backbone.vocabulary
+        return {vocabulary[token] for word in words for token in (word, f"Ġ{word}") if token in vocabulary}
+
+    def _distinctive(self, pieces: list[int]) -> list[int]:
+        """Drop punctuation and hide stop words. As in the authors' code, that includes fragments that look like one."""
+        hidden = self._style.backbone.padding
+        kept = (piece for piece in pieces if piece not in self._punctuation_tokens)
+        return [hidden if piece in self._stop_tokens else piece for piece in kept]
+
+    def _flows(self, encoder: TextEncoder, texts: list[list[int]]) -> tuple[list[float], Sequence[bool]]:
+        rows, truncated = zip(*map(encoder.backbone.enclose, texts), strict=True)
+        return encoder.flows(list(map(tuple, rows)), self.device), truncated
+
+
+def _sparcs(caption: str, references: Sequence[str]) -> float:
+    counts = Counter(concept for reference in references for concept in concepts(reference))
+    found = [counts[concept] for concept in concepts(caption)]
+    matched = sum(found)
+    # The harmonic mean of m / (m + unmatched) and m / total, with every weight multiplied by the number of references.
+    return 2 * matched / (matched + len(references) * found.count(0) + counts.total()) if matched else 0.0
+
+
+def _fuse(parts: Tensor) -> Tensor:
+    meaning, style, grammar = ((parts - parts.new_tensor(_MEANS)) / parts.new_tensor(_DEVIATIONS)).unbind(1)
+    penalty, reward = (grammar - _OUTLIER).clamp(max=0), (style - _OUTLIER).clamp(min=0)
+    return torch.where(meaning < _OUTLIER, (meaning + penalty) / 2, (meaning + reward + penalty) / 3)

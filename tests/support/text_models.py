@@ -1,0 +1,105 @@
+"""Text models for tests: tiny ones with seeded weights, and real ones from the hub."""
+
+import string
+import tempfile
+from functools import cache
+
+import torch
+from safetensors.torch import save_file
+
+from capmetrics_lightning.encoders.isolation import loading
+from tests.support.requirements import lacking
+from tests.support.samples import ACTIONS, PLACES, SUBJECTS
+
+CONTEXT = 64
+_WORDS = sorted({word for word in " ".join(SUBJECTS + ACTIONS + PLACES).lower().split() if word.isalpha()})
+
+# The example of Inácio and Lopes (2023), Figure 5: a wrong caption and a right one.
+GYM_CAPTIONS = ["a man in a blue shirt and black pants is working out in a gym", "a person is mopping the gym floor"]
+GYM_REFERENCES = [
+    "the person cleans a gym with the large dust mop",
+    "a man sweeps the floor of a gym",
+    "a man sweeps the gymnasium floor with a dust broom",
+    "a man in a blue shirt and black trousers sweeping a gym floor",
+    "a man in a blue shirt is sweeping a classroom",
+    "a man in black pants is mopping the floor of a gym room",
+]
+
+
+@cache
+def require_model(name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except Exception as error:
+        lacking(f"the model {name} ({type(error).__name__})")
+    return name
+
+
+def tiny_tokenizer(kind):
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    if kind == "bert":
+        letters = [*string.ascii_lowercase, *string.digits]
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *string.punctuation, *letters, *_WORDS, "[MASK]"]
+        vocabulary = dict.fromkeys([*tokens, *(f"##{letter}" for letter in letters)])
+        return transformers.BertTokenizer(vocab=_numbered(vocabulary), model_max_length=CONTEXT)
+    merges = sorted({(f"Ġ{word[:end]}", word[end]) for word in _WORDS if word.isascii() for end in range(len(word))})
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
+    return transformers.RobertaTokenizer(vocab=_numbered(tokens), merges=merges)
+
+
+def save_tiny_model(folder, kind="bert", *, seed=0, trained=True):
+    """Save a language model of two layers that passes for a trained one."""
+    import transformers
+
+    tokenizer = tiny_tokenizer(kind)
+    config = transformers.AutoConfig.for_model(
+        kind,
+        vocab_size=len(tokenizer),
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=CONTEXT + 2 * (kind == "roberta"),
+        initializer_range=0.4,
+    )
+    with loading():
+        torch.manual_seed(seed)
+        model = transformers.AutoModelForMaskedLM.from_config(config)
+        for layer in model.modules():
+            if trained and isinstance(layer, torch.nn.LayerNorm):
+                layer.weight.normal_(1, 0.1)
+                layer.bias.normal_(0.5, 0.1)
+    # Within a process group, the model's save_pretrained() is meant to write on the first rank only.
+    config.to_json_file(f"{folder}/config.json")
+    weights = {name: value.clone() for name, value in model.state_dict().items()}
+    save_file(weights, f"{folder}/model.safetensors", {"format": "pt"})
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+class TinyFolder:
+    """The path of a saved tiny model, which is made when the path is first used and is the same in every process."""
+
+    def __init__(self, kind):
+        self.kind = kind
+
+    def __fspath__(self):
+        return _saved(self.kind).name
+
+
+@cache
+def _saved(kind):
+    folder = tempfile.TemporaryDirectory()
+    save_tiny_model(folder.name, kind)
+    return folder
+
+
+def _numbered(tokens):
+    return {token: number for number, token in enumerate(tokens)}
+
+
+TINY_BERT, TINY_ROBERTA = TinyFolder("bert"), TinyFolder("roberta")

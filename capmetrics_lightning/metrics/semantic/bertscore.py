@@ -164,7 +164,7 @@ class BERTScore(CaptionMetric):
 
     def _weights(self, tokens: Tensor, runs: Tensor, pairs: int) -> Tensor:
         backbone = self._encoder.backbone
-        plain = ((tokens != backbone.start) & (tokens != backbone.end)).double()
+        plain: Tensor = ((tokens != backbone.start) & (tokens != backbone.end)).double()
         if self._corpus_idf:
             in_reference = runs % 2 == 1
             weights = _idf(tokens[in_reference], runs[in_reference], pairs, backbone.vocabulary_size)[tokens]
@@ -185,4 +185,4 @@ class BERTScore(CaptionMetric):
 def _idf(tokens: Tensor, sentences: Tensor, count: int, vocabulary_size: int) -> Tensor:
     frequencies = sentence_frequencies(tokens, sentences, vocabulary_size)
     # A number over a tensor is worked out through the reciprocal, and a token of every sentence must weigh exactly 0.
-    return -((frequencies + 1) / frequencies.new_tensor(count + 1)).log()
+    return -torch.log((frequencies + 1) / frequencies.new_tensor(count + 1))

@@ -6,7 +6,7 @@ import pytest
 from torch.utils.data import default_collate
 
 from capmetrics_lightning import References
-from tests.metrics.laws.table import every_metric, make
+from tests.metrics.laws.table import TABLE, every_metric, make
 from tests.support.samples import arguments, feed, make_samples
 
 SAMPLES = make_samples()
@@ -68,11 +68,13 @@ def test_bad_references_matter_to_those_who_need_them(name, mistake):
 
 @every_metric
 def test_empty_and_odd_captions_score_and_are_counted(name):
-    captions = ["", "  \n", "a dog\rruns", "\ud800 \x00 😀", "a " * 500]
+    captions = ["", "  \n", "a dog\rruns", "\ud800 \x00 😀", "dog " * 500]
     samples = [{**sample, "captions": caption} for sample, caption in zip(SAMPLES, captions, strict=False)]
     report = feed(make(name), samples).report()
     assert list(report.captions.values()) == captions
     assert report.counts["scored"] == 5
     # A tokenizer may find no word in the fourth either.
     assert report.counts["empty"] in (2, 3)
-    assert all(math.isfinite(score) for scores in report.samples.values() for score in scores.values())
+    for key, scores in report.samples.items():
+        may_be_nan = key.endswith(TABLE[name].undefined)
+        assert all(math.isfinite(score) or (may_be_nan and math.isnan(score)) for score in scores.values())

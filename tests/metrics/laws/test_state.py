@@ -140,8 +140,9 @@ def test_all_metrics_in_two_settings_keep_their_values_in_one_collection():
     collection = feed(MetricCollection(members()), alike + SAMPLES, batch_size=1)
     expected = {}
     for metric in members().values():
-        expected |= feed(metric, alike + SAMPLES, batch_size=1).report().corpus
-    assert {key: value.item() for key, value in collection.compute().items()} == pytest.approx(expected, abs=1e-12)
+        for key, score in feed(metric, alike + SAMPLES, batch_size=1).report().corpus.items():
+            expected[key] = pytest.approx(score, abs=1e-12, nan_ok=key.endswith(TABLE[metric.registry_name].undefined))
+    assert {key: value.item() for key, value in collection.compute().items()} == expected
 
 
 @every_metric

@@ -1,39 +1,33 @@
 """BERTScore against the authors' bert-score, on MSR-VTT clips with 20 references each.
 
-    CAPMETRICS_TEST_DATA=... python benchmarks/bertscore.py
+    CAPMETRICS_TEST_DATA=... python -m benchmarks.bertscore
 
 Both run DistilBERT on the CPU, since under transformers 5 bert-score tokenizes wrongly for RoBERTa.
 """
 
-import json
 import sys
 import time
-import zipfile
 
 import torch
 from bert_score import BERTScorer
-from timing import data_folder, print_header, print_row
 
+from benchmarks.timing import data_folder, print_header, print_row
 from capmetrics_lightning import BERTScore
+from tests.support.datasets import msrvtt_test
 
 MODEL = "distilbert-base-uncased"
 CLIPS = 32
 
 
 def main() -> None:
-    folder = data_folder() / "msrvtt"
-    references: dict[str, list[str]] = {}
-    with zipfile.ZipFile(folder / "test_videodatainfo.json.zip") as archive:
-        for sentence in json.loads(archive.read("test_videodatainfo.json"))["sentences"]:
-            references.setdefault(sentence["video_id"], []).append(sentence["caption"])
-    predictions = json.loads((folder / "vidil_predictions.json").read_text(encoding="utf-8"))
+    predictions, references = msrvtt_test(data_folder())
     clips = sorted(references)
     targets = [references[clip] for clip in clips[:CLIPS]]
     ours, theirs = BERTScore(MODEL), BERTScorer(MODEL, device="cpu")
     print_header("bert-score")
     for epoch in (1, 2):
         # The captions of other clips stand for a model that has changed.
-        captions = [predictions[clip][0] for clip in clips[(epoch - 1) * CLIPS : epoch * CLIPS]]
+        captions = [predictions[clip] for clip in clips[(epoch - 1) * CLIPS : epoch * CLIPS]]
         start = time.perf_counter()
         expected = torch.stack(theirs.score(captions, targets))
         middle = time.perf_counter()

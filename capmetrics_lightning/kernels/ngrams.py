@@ -1,7 +1,7 @@
 """Counting n-grams, and an inverted index of those of the references."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from capmetrics_lightning.kernels.search import HashedKeys, find_within
 
 # Odd, so that multiplying modulo 2**64 loses nothing. Saved frequency tables depend on this value.
 _ROLL = 0x2F4B_91D7_C35A_E68B
-_NGRAMS_IN_A_PART = 2**21
+_NGRAMS_IN_A_PART = 2**20
 _MOST_PART_BITS = 6
 
 
@@ -62,21 +62,26 @@ class NgramCounts:
 def count_ngrams(sentences: Ragged, max_order: int) -> NgramCounts:
     """Count the n-grams of each sentence of word hashes, for n up to ``max_order``."""
     words, owners = sentences.flatten()
-    return _count_chosen(owners, *_windows(words, owners, max_order))
+    keys, whole = _windows(words, owners, max_order)
+    return _count_at(owners, keys, [mask.nonzero().squeeze(1) for mask in whole])
 
 
 def count_ngrams_in_parts(sentences: Ragged, max_order: int) -> Iterator[NgramCounts]:
     """Yield consecutive parts of ``count_ngrams``, each small enough to be sorted in little memory."""
+    bits = min(_MOST_PART_BITS, (int(sentences.lengths.sum()) * max_order // _NGRAMS_IN_A_PART).bit_length())
+    if not bits:
+        yield count_ngrams(sentences, max_order)
+        return
     words, owners = sentences.flatten()
     keys, whole = _windows(words, owners, max_order)
-    bits = min(_MOST_PART_BITS, (len(words) * max_order // _NGRAMS_IN_A_PART).bit_length())
-    if not bits:
-        yield _count_chosen(owners, keys, whole)
-        return
-    # Keys are spread evenly, so their highest bits divide them into parts of like size.
-    parts = [(key >> (64 - bits)).char().masked_fill_(~fits, 2**bits) for key, fits in zip(keys, whole, strict=True)]
-    for part in range(-(2 ** (bits - 1)), 2 ** (bits - 1)):
-        yield _count_chosen(owners, keys, [numbers == part for numbers in parts])
+    places = []
+    for key, fits in zip(keys, whole, strict=True):
+        # Keys are spread evenly, so their highest bits divide them into parts of like size. The extra part is waste.
+        parts = (key >> (64 - bits)).char().add_(2 ** (bits - 1)).masked_fill_(~fits, 2**bits)
+        sizes = torch.bincount(parts, minlength=2**bits + 1).tolist()
+        places.append(parts.argsort(stable=True).split(sizes)[:-1])
+    for part in zip(*places, strict=True):
+        yield _count_at(owners, keys, part)
 
 
 def _windows(words: Tensor, owners: Tensor, max_order: int) -> tuple[list[Tensor], list[Tensor]]:
@@ -88,11 +93,10 @@ def _windows(words: Tensor, owners: Tensor, max_order: int) -> tuple[list[Tensor
     return keys, whole
 
 
-def _count_chosen(owners: Tensor, keys: list[Tensor], chosen: list[Tensor]) -> NgramCounts:
-    places = [mask.nonzero().squeeze(1) for mask in chosen]
+def _count_at(owners: Tensor, keys: list[Tensor], places: Sequence[Tensor]) -> NgramCounts:
     return NgramCounts.of_occurrences(
         torch.cat([key.index_select(0, at) for key, at in zip(keys, places, strict=True)]),
-        owners.index_select(0, torch.cat(places)),
+        owners.index_select(0, torch.cat(list(places))),
         torch.cat([torch.full_like(at, order, dtype=torch.int8) for order, at in enumerate(places)]),
     )
 

@@ -51,7 +51,7 @@ class _WordHashes(dict[str, bytes]):
 
 
 _hash_word = _WordHashes().__getitem__
-_hashed_clips: MemoryCache[tuple[str, str | None, int], bytes] = MemoryCache(2**28, lambda _, clip: 300 + len(clip))
+_hashed_clips: MemoryCache[tuple[str, str | None, int], bytes] = MemoryCache(2**29, lambda _, clip: 300 + len(clip))
 
 
 def hash_words(words: Iterable[str]) -> bytes:

@@ -14,7 +14,8 @@ from capmetrics_lightning.kernels.meteor.sentences import Batch, Integers
 from capmetrics_lightning.text.tokenizer import Tokenizer
 
 _WORD_CACHE_BYTES = 32 << 20
-_REFERENCE_CACHE_BYTES = 256 << 20
+# An epoch visits every reference in turn, so a cache that is a little too small holds none when it is needed.
+_REFERENCE_CACHE_BYTES = 1 << 30
 _ENTRY_OVERHEAD_BYTES = 300
 # Bounds the working memory, however large a batch is.
 _SAMPLES_AT_ONCE = 512

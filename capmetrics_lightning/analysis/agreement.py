@@ -95,7 +95,9 @@ def human_agreement(
             notes.append(f"Lower is better for {metric.name}, so its scores were negated.")
     for key, row in rows.items():
         if any(map(math.isnan, row.cells().values())):
-            notes.append(f"A figure of {key} is undefined, since all its scores or all the ratings are equal.")
+            notes.append(
+                f"A figure of {key} is undefined: it has no scores, or its scores or the ratings are all equal."
+            )
     return Table(rows, {}, notes, Agreement.cells)
 
 

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
-from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, few_clips_notes
+from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.metrics.report import Report
@@ -86,7 +86,9 @@ def compare(
                     f"{name} skipped {len(skipped)} clips in one report only ({some(skipped)}), so it is compared "
                     f"on the {len(ids)} that it scored in both."
                 )
-            differences.update(_differences(a, b, ids, resampling))
+            for key, found in _differences(a, b, ids, resampling):
+                clips = clips_with_a_score(ids, report_a.samples[key], report_b.samples[key])
+                differences[key] = replace(found, clips=clips)
             left_out.update({key: NOT_FINITE for key in keys if key not in differences})
     for key in report_a.corpus | report_b.corpus:
         if key not in differences:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from capmetrics_lightning.analysis.reduction import find_scorers
-from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, few_clips_notes
+from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.metrics.report import Report
 
@@ -45,7 +45,9 @@ def confidence_intervals(
         resampled = scorer.reduce(resampling.bootstrap_totals(scorer.rows(ids)), len(ids))
         for key, scores in zip(scorer.statistics.keys, resampled.T, strict=True):
             if np.isfinite(scores).all():
-                intervals[key] = Interval(report.corpus[key], *resampling.bounds(scores), len(ids))
+                intervals[key] = Interval(
+                    report.corpus[key], *resampling.bounds(scores), clips_with_a_score(ids, report.samples[key])
+                )
             else:
                 left_out[key] = NOT_FINITE
     notes = few_clips_notes([interval.clips for interval in intervals.values()])

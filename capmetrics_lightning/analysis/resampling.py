@@ -1,6 +1,7 @@
 """Sums of rows over random resamples, as matrix products in blocks of bounded size."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +56,11 @@ class Resampling:
     def _blocks(self, count: int) -> Iterator[int]:
         size = max(1, _WEIGHTS_AT_ONCE // count)
         return (min(size, self.resamples - start) for start in range(0, self.resamples, size))
+
+
+def clips_with_a_score(ids: list[str], *scores: Mapping[str, float]) -> int:
+    """Count the clips behind a key. Some, such as SPICE's sub-scores, are undefined for many of them."""
+    return sum(not all(math.isnan(by_id[clip]) for by_id in scores) for clip in ids)
 
 
 def few_clips_notes(counts: list[int]) -> list[str]:

@@ -14,10 +14,13 @@ class Schedule:
     def __init__(self, metrics: Sequence[CaptionMetric], every_n_epochs: int | Mapping[str, int]) -> None:
         names = [metric.name for metric in metrics]
         given = every_n_epochs if isinstance(every_n_epochs, Mapping) else dict.fromkeys(names, every_n_epochs)
-        unknown = sorted(set(given) - set(names))
+        unknown = sorted(set(given) - {*names, *(metric.registry_name for metric in metrics)})
         if unknown:
             raise ValueError(f"every_n_epochs names {unknown}, but the metrics are {names}.")
-        self._periods = [(metric, whole_number("every_n_epochs", given.get(metric.name, 1), 1)) for metric in metrics]
+        self._periods = [
+            (metric, whole_number("every_n_epochs", given.get(metric.name, given.get(metric.registry_name, 1)), 1))
+            for metric in metrics
+        ]
 
     def due(self, trainer: Any) -> list[CaptionMetric]:
         """Return the metrics of the pass that is starting."""

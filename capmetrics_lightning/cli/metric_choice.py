@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
 
 _ENCODER = "encoder"
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("none", "null")),
+}
 _TEXT_OPTIONS = ("name", "prefix", "tokenizer")
 
 
@@ -112,9 +116,14 @@ def _check_options(name: str, kind: type, options: dict[str, Any]) -> None:
     # PAC-S passes its remaining options on to CLIPScore.
     if "checkpoint" in known:
         known = {option: found for option, found in _parameters(kind.__mro__[1]).items() if option != "model"} | known
-    for option in options:
+    for option, value in options.items():
         if option not in known:
             raise ValueError(f"{name} has no option {option!r}. Its options are: {', '.join(known)}.")
+        # Any other word would count as true.
+        if known[option].annotation in (bool, bool | None) and not isinstance(value, bool):
+            raise ValueError(f"{name}.{option} must be true or false, not {value!r}.")
+        if option == "stop_words" and value is None:
+            raise ValueError(f"{name}.stop_words=none would mean the usual list. To drop no word, write [].")
 
 
 def _value(text: str) -> Any:

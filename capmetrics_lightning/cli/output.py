@@ -89,7 +89,8 @@ def write_csv(path: Path, report: "Report") -> None:
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(["id", "caption", *map(_no_formula, report.samples)])
     for name, caption in report.captions.items():
-        scores = (by_id.get(name, "") for by_id in report.samples.values())
+        found = (by_id.get(name, math.nan) for by_id in report.samples.values())
+        scores = ("" if math.isnan(score) else score for score in found)
         writer.writerow([_no_formula(name), _no_formula(caption), *scores])
     write_text(path, text.getvalue())
 

@@ -1,6 +1,8 @@
 """``capmetrics prepare``."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,17 @@ from capmetrics_lightning.cli.runs import load_references
 from capmetrics_lightning.cli.terminal import printable, progress_bar, say
 
 _VIDEOS_A_STEP = 32
+
+
+@contextmanager
+def _cache_is_required(required: bool = True) -> Iterator[None]:
+    """Scoring can do without a cache, but here it is the whole purpose."""
+    with warnings.catch_warnings():
+        if required:
+            warnings.filterwarnings(
+                "error", "Cannot (write to the feature cache|write the cache file|keep compiled code)"
+            )
+        yield
 
 
 @click.group()
@@ -28,7 +41,8 @@ def meteor() -> None:
     from capmetrics_lightning.data.disk_cache import cache_directory
     from capmetrics_lightning.metrics.lexical.meteor import METEOR
 
-    METEOR().score(["a man rides a bike"], [["a guy is riding a bicycle"]])
+    with _cache_is_required():
+        METEOR().score(["a man rides a bike"], [["a guy is riding a bicycle"]])
     say(f"METEOR is ready; its caches are in {cache_directory()}.")
 
 
@@ -52,7 +66,7 @@ def frequencies(references: Path | None, output: Path | None, tokenizer: str | N
     from capmetrics_lightning.data.disk_cache import cache_directory
     from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies
 
-    with progress_bar() as progress:
+    with progress_bar() as progress, _cache_is_required(output is None):
         progress.add_task("counting", total=None)
         if clips is None:
             table = DocumentFrequencies.coco_val()
@@ -89,9 +103,7 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     built = options.take(MetricChoice, flags).build(default=["clip_score"])
     metrics = [metric for metric in built if isinstance(metric, ClipMetric)]
     unreadable: dict[int, VideoError] = {}
-    with progress_bar() as progress, warnings.catch_warnings():
-        # Scoring can do without the cache, but here it is the whole purpose.
-        warnings.filterwarnings("error", "Cannot write to the feature cache")
+    with progress_bar() as progress, _cache_is_required():
         for metric in metrics:
             task = progress.add_task(printable(metric.name), total=len(clips))
             for start in range(0, len(clips), _VIDEOS_A_STEP):

@@ -38,6 +38,7 @@ def report(run: Path, references: Path | None, baseline: Path | None, output: Pa
         videos=runs.videos,
         names=run_names(paths),
         title=flags["title"],
+        notes=runs.unmatched_notes(),
         headline=flags["headline"],
         intersect=flags["intersect"],
         **options.resampling(flags),

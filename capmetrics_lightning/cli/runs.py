@@ -66,9 +66,12 @@ def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[s
 
     from capmetrics_lightning.metrics.evaluation import match_predictions
     from capmetrics_lightning.metrics.registry import METRICS, metric_class
-    from capmetrics_lightning.metrics.report import Report
+    from capmetrics_lightning.metrics.report import Report, other_references_notes
 
     reports = {path: Report.load(path) for path in saved_paths}
+    for path, saved in reports.items():
+        for note in other_references_notes(saved, references):
+            warnings.warn(f"{path}: {note}", stacklevel=1)
     choice = take(MetricChoice, flags)
     videos = flags["videos"] if references is None else references.locate_videos(flags["videos"])
     if saved_paths and choice != MetricChoice() and not predictions:
@@ -89,7 +92,7 @@ def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[s
     matched, unmatched = {}, {}
     for path, given in predictions.items():
         with naming_file(path):
-            matched[path] = match_predictions(given, references, flags["intersect"])
+            matched[path] = match_predictions(given, references, flags["intersect"], keep_first=flags["keep_first"])
     if flags["intersect"] and len(matched) > 1:
         # Scored apart, the runs would differ in CIDEr's weights as well as in their captions.
         shared = set.intersection(*map(set, matched.values()))
@@ -127,8 +130,10 @@ def _score(
             parts.append(metric.evaluate(list(captions.values()), references, ids=list(captions), videos=videos))
             progress.advance(task)
     report = merge_reports(parts)
-    if report.counts["empty"]:
-        warnings.warn(f"{path}: {report.counts['empty']} predictions are empty and are scored as such.", stacklevel=1)
+    for count in sorted({part.counts["empty"] for part in parts} - {0}):
+        names = [metric.name for metric, part in zip(metrics, parts, strict=True) if part.counts["empty"] == count]
+        whose = "" if len(names) == len(metrics) else f" by {', '.join(names)}, which can use none of their words"
+        warnings.warn(f"{path}: {count} predictions are empty and are scored as such{whose}.", stacklevel=1)
     return report
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -28,6 +28,12 @@ class ClipReferences(tuple[str, ...]):
     def blanks(self) -> int:
         """How many of the references are empty or white space."""
         return sum(not reference.strip() for reference in self)
+
+
+def fingerprint(digests: Iterable[int]) -> str:
+    """Return what a signature shows for the clips with these digests, in whatever order."""
+    content = b"".join(digest.to_bytes(8, "little", signed=True) for digest in sorted(digests))
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 def clip_references(value: Any, owner: str) -> ClipReferences:

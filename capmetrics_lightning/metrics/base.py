@@ -17,6 +17,7 @@ from torchmetrics import Metric
 
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
+from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
@@ -299,8 +300,7 @@ class CaptionMetric(Metric):
         keys, ids = self.result_keys, records.ids
         signature: dict[str, Any] = {"version": __version__, "clips": len(ids)}
         if self.needs_references:
-            digests = np.sort(np.array(records.reference_digests, dtype="<i8"))
-            signature["references"] = hashlib.blake2b(digests.tobytes(), digest_size=8).hexdigest()
+            signature["references"] = fingerprint(records.reference_digests)
         signature["metrics"] = {self.name: dict(self.settings)}
         rows = dict(zip(ids, statistics.tolist(), strict=True))
         columns = zip(keys, self.reduce(statistics, 1).T.tolist(), strict=True)

@@ -62,11 +62,20 @@ def evaluate(
     return merge_reports([metric.evaluate(captions, references, ids=ids, videos=videos) for metric in chosen])
 
 
-def match_predictions(predictions: Mapping[Any, Any], references: References | None, intersect: bool) -> dict[str, Any]:
+def match_predictions(
+    predictions: Mapping[Any, Any], references: References | None, intersect: bool, *, keep_first: bool = False
+) -> dict[str, Any]:
     """Return the one caption of each id that is to be scored."""
     by_id = by_clip_id(predictions, "predictions")
     if has_events(by_id):
         by_id = captions_of_events(by_id, {} if references is None else references.segments)
+        repeated = [name for name, captions in by_id.items() if len(captions) > 1]
+        if repeated and not keep_first:
+            raise ValueError(
+                f"{len(repeated)} clips have several predicted events with their times: {some(repeated)}. Keep one "
+                "of each; on the command line, --keep-first does so."
+            )
+        by_id = {name: captions[0] for name, captions in by_id.items()}
     ids = list(by_id) if references is None else _shared_ids(by_id, references, intersect)
     return {name: _one_caption(name, by_id[name]) for name in ids}
 

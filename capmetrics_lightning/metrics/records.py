@@ -134,9 +134,9 @@ def _resolve_conflicts(records: Records, kept: dict[str, int]) -> int:
     losers = [name for name, content in zip(records.ids, contents, strict=True) if content != contents[kept[name]]]
     if losers:
         warnings.warn(
-            f"{len(losers)} samples repeat an id with another caption or other references: {some(sorted(set(losers)))}. "
-            "One sample of each id was scored. Give each clip one sample with all its references. To score several "
-            "captions of one clip, use metric.score(), which drops nothing.",
+            f"{len(losers)} samples repeat an id with another caption or other references: "
+            f"{some(sorted(set(losers)))}. One sample of each id was scored. Give each clip one sample with all its "
+            "references. To score several captions of one clip, use metric.score(), which drops nothing.",
             stacklevel=2,
         )
     return len(losers)

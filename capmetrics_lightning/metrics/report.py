@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 
 _FORMAT = "capmetrics-report"
@@ -133,6 +134,16 @@ def _without_defaults(statistics: Statistics) -> dict[str, Any]:
     return {
         field.name: value for field in fields(statistics) if (value := getattr(statistics, field.name)) != field.default
     }
+
+
+def other_references_notes(report: Report, references: References | None) -> list[str]:
+    """Return a note if the report was scored against other references than these."""
+    scored_against = report.signature.get("references")
+    if references is None or scored_against is None:
+        return []
+    if scored_against == fingerprint(references[clip].digest for clip in report.captions if clip in references):
+        return []
+    return ["The report was scored against other references than those given here, and its scores are unchanged."]
 
 
 def merge_reports(reports: Sequence[Report]) -> Report:

@@ -18,7 +18,7 @@ from capmetrics_lightning.data.atomic import PathLike, write_text
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.options import whole_number
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.report import Report, other_references_notes
 
 
 def write_html_report(
@@ -31,6 +31,7 @@ def write_html_report(
     names: Sequence[str] = ("A", "B"),
     title: str = "Caption report",
     headline: str | None = None,
+    notes: Sequence[str] = (),
     previews: int = 24,
     confidence: float = 0.95,
     resamples: int = 1000,
@@ -48,6 +49,7 @@ def write_html_report(
         names: What the two runs of a pair are called.
         title: The page's heading.
         headline: The key that ranks clips when the page opens; by default ``cider_d``, or else the first.
+        notes: Caveats of yours, to show with the page's own.
         previews: The most clips that get a preview. Those at both ends of the ranking come first.
         confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
     """
@@ -70,7 +72,8 @@ def write_html_report(
     if known is not None and videos is not None:
         videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
-    notes = [note for table in tables for note in table.notes] + reference_notes + preview_notes
+    reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
+    notes = [*notes, *(note for table in tables for note in table.notes), *reference_notes, *preview_notes]
     style, script = _asset("page.css"), _asset("page.js")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

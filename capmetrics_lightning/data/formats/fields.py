@@ -32,6 +32,9 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
     ),
     "labels": ({"slice", "group", "category", "label"},),
 }
+_MODEL_OUTPUT = re.compile(
+    r"(?!.*(id|score|prob|time|length)s?$)(pred|gen(?!re|der)|hyp|response|answer|(model)?output)"
+)
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
@@ -123,6 +126,9 @@ def find_fields(keys: tuple[str, ...], wanted: Wanted) -> Fields:
         captions = _named(names, wanted.caption_field)
     else:
         captions = _best(stems, _CAPTION_NAMES[wanted.role])
+        if wanted.role == "predictions" and captions and stems[captions[0]] in _ANY_CAPTION:
+            # Beside such a field, a plain "caption" may well be the ground truth.
+            captions += tuple(key for key, name in names.items() if _MODEL_OUTPUT.match(name) and key not in captions)
     # "caption" beside "captions" is a prediction beside its references, or the like, and no numbered series.
     unnumbered = [key for key in captions if not names[key][-1:].isdigit()]
     is_one = len({stems[key] for key in captions}) == 1 and len(unnumbered) <= 1

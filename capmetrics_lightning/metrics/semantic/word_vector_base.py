@@ -69,7 +69,7 @@ class WordVectorMetric(TokenizedMetric):
         dropped = frozenset(STOP_WORDS if stop_words is None else stop_words)
         label = "nltk" if dropped == STOP_WORDS else content_hash(ascii(sorted(dropped)).encode()).hex()
         opened = WordVectors.open(vectors)
-        if name is None and opened.is_spacy:
+        if name in (None, self.registry_name) and opened.is_spacy:
             name = f"{self.registry_name}_spacy"
         settings = {"vectors": opened.fingerprint, "stop_words": label, **settings}
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)

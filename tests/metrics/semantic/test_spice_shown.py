@@ -7,7 +7,7 @@ import wandb
 from click.testing import CliRunner
 from lightning.pytorch.loggers import WandbLogger
 
-from capmetrics_lightning import SPICE, CaptionEvaluator
+from capmetrics_lightning import SPICE, CaptionEvaluator, compare, confidence_intervals
 from capmetrics_lightning.cli.list_metrics import list_metrics
 from capmetrics_lightning.text.scene_graphs import pipeline
 from tests.analysis.html.conftest import browser, show  # noqa: F401
@@ -51,3 +51,12 @@ def test_the_list_of_metrics_says_what_is_missing(monkeypatch):
     monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
     assert listed()["ready"] is False
     assert "capmetrics-lightning[spice]" in listed()["note"]
+
+
+def test_an_interval_counts_only_the_clips_that_have_the_sub_score():
+    metric = SPICE(parser=lambda caption: [tuple(caption.split())], synonyms=False)
+    references = [["car red"]] * 30 + [["dog"]] * 70
+    a, b = (metric.evaluate([caption, "dog"] * 50, references) for caption in ("car red", "car blue"))
+    with pytest.warns(UserWarning, match="there are 30 here"):
+        tables = confidence_intervals(a), compare(a, b)
+    assert [(table["spice_custom"].clips, table["spice_custom_color"].clips) for table in tables] == [(100, 30)] * 2

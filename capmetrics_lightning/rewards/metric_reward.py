@@ -17,7 +17,7 @@ from capmetrics_lightning.rewards.samples import flat_texts
 class MetricReward(Reward):
     """The per-sample score of a metric, negated if lower is better.
 
-    A clip that the metric was told to skip gets 0 for all its samples, and so no advantage.
+    A clip that the metric skips, or for which the score is undefined, gets 0 for all its samples, and so no advantage.
 
     Args:
         metric: A registry name or an instance. Its scores must not depend on what else is scored.

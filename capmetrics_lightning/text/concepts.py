@@ -5,6 +5,7 @@ import string
 from functools import cache, lru_cache
 from typing import Any
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.text.stop_words import STOP_WORDS
 
 PUNCTUATION = frozenset(string.punctuation)
@@ -33,13 +34,7 @@ def concepts(sentence: str) -> tuple[str, ...]:
 @cache
 def word_tokenizer() -> Any:
     """Return NLTK's word tokenizer, which needs no downloaded data."""
-    try:
-        from nltk.tokenize import NLTKWordTokenizer
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"SMURF needs the package {error.name}. Install it with: pip install 'capmetrics-lightning[semantic]'"
-        ) from error
-    tokenizer = NLTKWordTokenizer()
+    tokenizer = import_extra("nltk.tokenize", "semantic").NLTKWordTokenizer()
     others = [rule for rule in tokenizer.STARTING_QUOTES if "re|ve|ll" not in rule[0].pattern]
     tokenizer.STARTING_QUOTES = [*others, (_OPENING_QUOTE, "' ")]
     return tokenizer

@@ -9,8 +9,8 @@ RECIPES = Path(__file__).parents[2] / "recipes"
 
 
 def run_recipe(name, *arguments, folder):
-    # The recipe itself must keep W&B offline.
-    environment = {key: value for key, value in os.environ.items() if key != "WANDB_MODE"}
+    # The recipe itself must keep W&B offline, and this process's W&B service would write into this process's folder.
+    environment = {key: value for key, value in os.environ.items() if key not in ("WANDB_MODE", "WANDB_SERVICE")}
     command = [sys.executable, RECIPES / name, *map(str, arguments)]
     finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr[-4000:]

@@ -27,7 +27,7 @@ CAPTIONS = [[PREDICTIONS[name], "a man runs"] for name in IDS]
 @every_metric
 def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
     metric = make(name)
-    key = metric.result_keys[-1]
+    key = metric.result_keys[0]
     if metric.depends_on_corpus:
         with pytest.raises(ValueError, match="would change with its batch"):
             MetricReward(metric, REFERENCES, key=key)
@@ -36,6 +36,11 @@ def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
     sign = -1 if metric.higher_is_better is False else 1
     expected = sign * metric.score(**arguments(SAMPLES))[key]
     assert reward(CAPTIONS, IDS)[:, 0].tolist() == close(name, expected.tolist())
+
+
+def test_key_chooses_among_several_scores():
+    reward = MetricReward("bleu", {"a": ["a b c"]}, key="bleu_2")
+    assert reward([["a b x"]], ["a"]).item() == pytest.approx((2 / 3 * 1 / 2) ** 0.5)
 
 
 def test_fixed_frequencies_make_cider_a_reward():

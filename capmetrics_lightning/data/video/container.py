@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from capmetrics_lightning.data.video.errors import Unreadable, import_extra
+from capmetrics_lightning.data.extras import import_extra
+from capmetrics_lightning.data.video.errors import Unreadable
 
 # FFmpeg picks a format by content, and playlists (HLS, DASH, concat) would make it open other files or URLs.
 _FORMATS = "mov,matroska,avi,flv,asf,mpegts,mpeg,mpegvideo,ogg,gif,h264,hevc,m4v,ivf,yuv4mpegpipe,mxf"
@@ -13,7 +14,7 @@ _FORMATS = "mov,matroska,avi,flv,asf,mpegts,mpeg,mpegvideo,ogg,gif,h264,hevc,m4v
 @contextmanager
 def open_video(path: str) -> Iterator[Any]:
     """Give the file's first video stream, and turn FFmpeg's errors within the block into ``Unreadable``."""
-    av = import_extra("av")
+    av = import_extra("av", "video")
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
     try:
         container = av.open(f"file:{path}", container_options=options, metadata_errors="ignore")

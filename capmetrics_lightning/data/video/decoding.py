@@ -7,8 +7,8 @@ from typing import Any, Literal, cast, get_args
 
 import torch
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.video.decord_reader import DecordCannot, read_with_decord, suits_decord
-from capmetrics_lightning.data.video.errors import import_extra
 from capmetrics_lightning.data.video.pyav_reader import Pictures, read_with_pyav
 from capmetrics_lightning.data.video.sampling import Sampling
 from capmetrics_lightning.data.video.segment import Span
@@ -27,7 +27,7 @@ def check_backend(backend: Any) -> Backend:
 def decode(path: str, sampling: Sampling, span: Span, backend: Backend) -> Pictures:
     """Yield the sampled frames of the regular file at an absolute path."""
     if backend == "decord":
-        import_extra("decord")
+        import_extra("decord", "video")
     found = survey(path)
     if backend == "decord":
         yield from read_with_decord(path, found, sampling, span)
@@ -48,7 +48,7 @@ def _can_load_decord() -> bool:
     if "decord" not in sys.modules and torch.cuda.device_count() > 0 and not torch.cuda.is_initialized():
         return False
     try:
-        import_extra("decord")
+        import_extra("decord", "video")
     except (ImportError, OSError, RuntimeError):  # the last two where its native library does not load
         return False
     return True

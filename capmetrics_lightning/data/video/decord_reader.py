@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from capmetrics_lightning.data.video.errors import Unreadable, import_extra
+from capmetrics_lightning.data.extras import import_extra
+from capmetrics_lightning.data.video.errors import Unreadable
 from capmetrics_lightning.data.video.pyav_reader import Picture, Pictures, decoded_timeline, first_frame
 from capmetrics_lightning.data.video.sampling import Sampling
 from capmetrics_lightning.data.video.segment import Span
@@ -39,7 +40,7 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
     timeline = found.timeline if found.is_exact else decoded_timeline(path, found)
     repeats = Counter(timeline.choose(sampling, span).tolist())
     keyframes = set(np.searchsorted(found.timeline.stamps, found.keyframes).tolist())
-    decord = import_extra("decord")
+    decord = import_extra("decord", "video")
     try:
         reader = decord.VideoReader(path, num_threads=1)
         picture, reached = _as_array(reader.next()), 0

@@ -1,8 +1,5 @@
 """What goes wrong with videos: one that cannot be read, or a library that is not installed."""
 
-import importlib
-from typing import Any
-
 
 class VideoError(Exception):
     """A video or image is missing or cannot be read.
@@ -27,14 +24,3 @@ class VideoError(Exception):
 
 class Unreadable(Exception):
     """The reason for a ``VideoError``, raised by readers, which do not know whose video it is."""
-
-
-def import_extra(module: str) -> Any:
-    """Import a module of the ``video`` extra, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"Reading this video or image needs {module.partition('.')[0]}, which cannot be imported ({error}). "
-            "Install it with: pip install 'capmetrics-lightning[video]'"
-        ) from error

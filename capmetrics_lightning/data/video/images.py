@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from capmetrics_lightning.data.video.errors import Unreadable, import_extra
+from capmetrics_lightning.data.extras import import_extra
+from capmetrics_lightning.data.video.errors import Unreadable
 from capmetrics_lightning.data.video.pyav_reader import Picture
 
 IMAGE_SUFFIXES = frozenset(
@@ -35,7 +36,7 @@ def _natural_key(file: Path) -> tuple[list[str | int], str]:
 
 def read_image(path: Path) -> Picture:
     """Decode an image file."""
-    pillow = import_extra("PIL.Image")
+    pillow = import_extra("PIL.Image", "video")
     pillow.init()
     try:
         with pillow.open(path, formats=[name for name in _FORMATS if name in pillow.OPEN]) as image:
@@ -49,7 +50,7 @@ def read_image(path: Path) -> Picture:
 
 def image_pixels(image: Any) -> Picture:
     """Return a PIL image turned as its EXIF data says. Transparency is dropped, as in CLIP's own preprocessing."""
-    upright = import_extra("PIL.ImageOps").exif_transpose(image)
+    upright = import_extra("PIL.ImageOps", "video").exif_transpose(image)
     # Pillow's conversion clips these to 255 instead of scaling them, which gives a white picture.
     if upright.mode.startswith("I;16"):
         grey = (np.asarray(upright) >> 8).astype(np.uint8)

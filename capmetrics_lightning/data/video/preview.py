@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from capmetrics_lightning.data.video.errors import import_extra
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.video.reading import clip_with_pixels
 from capmetrics_lightning.data.video.sampling import Sampling
 
@@ -23,7 +23,7 @@ def preview_gif(video: Any, *, num_frames: int = 8, max_side: int = 160, frame_s
     """
     if max_side < 1 or frame_seconds <= 0:
         raise ValueError(f"max_side and frame_seconds must be positive, not {max_side!r} and {frame_seconds!r}.")
-    pillow, operations = import_extra("PIL.Image"), import_extra("PIL.ImageOps")
+    pillow, operations = import_extra("PIL.Image", "video"), import_extra("PIL.ImageOps", "video")
     images: list[Any] = []
     for chunk in clip_with_pixels(video).chunks(Sampling(num_frames=num_frames), chunk_frames=1):
         image = pillow.fromarray(chunk[0].permute(1, 2, 0).numpy())

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.video.container import open_video
-from capmetrics_lightning.data.video.errors import Unreadable, import_extra
+from capmetrics_lightning.data.video.errors import Unreadable
 from capmetrics_lightning.data.video.sampling import Positions, Sampling
 from capmetrics_lightning.data.video.segment import WHOLE, Span
 from capmetrics_lightning.data.video.timeline import NO_STAMP, Survey, Timeline
@@ -142,7 +143,7 @@ def _decode(stream: Any, wanted_stamps: Counter[int] | None = None) -> Iterator[
 def _display_matrix(frame: Any) -> tuple[int, int, int, int]:
     """Return a, b, c and d, by which a stored pixel (x, y) is shown at (a x + c y, b x + d y)."""
     # frame.side_data would tie the frame into a reference cycle, which keeps its pixels until a garbage collection.
-    matrix = import_extra("av.sidedata.sidedata").SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = import_extra("av.sidedata.sidedata", "video").SideDataContainer(frame).get("DISPLAYMATRIX")
     if matrix is None:
         return 1, 0, 0, 1
     a, b, _, c, d = np.frombuffer(bytes(matrix), dtype=np.int32)[:5].tolist()
@@ -153,7 +154,7 @@ class _Converter:
     """Turns decoded frames into upright RGB, with one scaler for all of them."""
 
     def __init__(self) -> None:
-        self._reformatter = import_extra("av.video.reformatter").VideoReformatter()
+        self._reformatter = import_extra("av.video.reformatter", "video").VideoReformatter()
 
     def __call__(self, frame: Any) -> Picture:
         picture: Picture = self._reformatter.reformat(frame, format="rgb24").to_ndarray()

@@ -2,7 +2,6 @@
 
 import hashlib
 import html
-import importlib
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,22 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.clip.pixels import Preprocessing
 from capmetrics_lightning.encoders.weights import find_untrained_layer, weights_checksum
 
 # Either library would turn its own spelling of these into a real start or end token.
 _MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)
 _PROBE = "two dogs run on the grass, 3 times!"
-
-
-def require(module: str) -> Any:
-    """Import a package of the ``clip`` extra."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"This CLIP model needs the package {error.name}. Install it with: pip install 'capmetrics-lightning[clip]'"
-        ) from error
 
 
 @dataclass(eq=False)
@@ -49,7 +39,7 @@ class Backbone(ABC):
 
     def __post_init__(self) -> None:
         self.model.to("cpu", torch.float32).eval().requires_grad_(False)
-        self._fix_text = require("ftfy").fix_text
+        self._fix_text = import_extra("ftfy", "clip").fix_text
         self.width = self._probe()
 
     @abstractmethod

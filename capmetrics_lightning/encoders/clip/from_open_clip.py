@@ -7,8 +7,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.encoders.clip.backbone import Backbone, require
+from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
 
 # OpenAI's checkpoints keep these settings among the weights.
@@ -40,7 +41,7 @@ class OpenClipBackbone(Backbone):
 
 def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
     """Take over a model. Without a tokenizer, it gets OpenAI's."""
-    open_clip = require("open_clip")
+    open_clip = import_extra("open_clip", "clip")
     tower = getattr(model, "text", model)
     if tokenizer is None:
         tokenizer = open_clip.SimpleTokenizer()
@@ -72,13 +73,13 @@ def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
 
 def load_repository(name: str, label: str) -> Backbone:
     """Load ``hf-hub:organisation/name`` or ``local-dir:folder``."""
-    open_clip = require("open_clip")
+    open_clip = import_extra("open_clip", "clip")
     return adopt(open_clip.create_model(name, require_pretrained=True), open_clip.get_tokenizer(name), label)
 
 
 def load_published(architecture: str, tag: str) -> Backbone:
     """Load the weights that open_clip knows by this tag."""
-    open_clip = require("open_clip")
+    open_clip = import_extra("open_clip", "clip")
     _configuration(architecture)
     published = open_clip.get_pretrained_cfg(architecture, tag)
     if not published:
@@ -101,7 +102,7 @@ def load_published(architecture: str, tag: str) -> Backbone:
 
 def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> Backbone:
     """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
-    open_clip = require("open_clip")
+    open_clip = import_extra("open_clip", "clip")
     configuration = _configuration(architecture)
     if quick_gelu is None and not configuration.get("quick_gelu"):
         raise ValueError(
@@ -122,7 +123,7 @@ def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> B
 
 
 def _configuration(architecture: str) -> dict[str, Any]:
-    configuration: dict[str, Any] | None = require("open_clip").get_model_config(architecture)
+    configuration: dict[str, Any] | None = import_extra("open_clip", "clip").get_model_config(architecture)
     if configuration is None:
         raise ValueError(f"open_clip has no architecture {architecture!r}. See open_clip.list_models().")
     return configuration

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.encoders.clip.backbone import Backbone, require
+from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
 
 
@@ -34,7 +35,7 @@ class TransformersBackbone(Backbone):
 
 def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
     """Take over a model. Without a tokenizer, it gets the one of the place it was loaded from."""
-    transformers = require("transformers")
+    transformers = import_extra("transformers", "clip")
     if not isinstance(model, transformers.CLIPModel):
         raise TypeError(f"A model of transformers must be a CLIPModel, with both towers, not {type(model).__name__}.")
     remedy = "Save the tokenizer beside the model, or pass CLIPEncoder(model, tokenizer=...) with a loaded model."
@@ -60,7 +61,7 @@ def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
 
 def load(name: str, label: str) -> Backbone:
     """Load a repository of the hub or a folder. Every weight must be there, and no other."""
-    transformers = require("transformers")
+    transformers = import_extra("transformers", "clip")
     kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
     if kind != "clip":
         raise ValueError(f"{name} is a {kind!r} model. Use a CLIP model, such as 'openai/clip-vit-base-patch32'.")
@@ -81,7 +82,7 @@ def _preprocessing(model: Any, label: str) -> Preprocessing:
     size, options, home = model.config.vision_config.image_size, {}, Path(model.name_or_path)
     # A model that was made or saved without a processor is taken to have CLIP's usual one.
     if model.name_or_path and (not home.is_dir() or any(home.glob("*processor_config.json"))):
-        reader = require("transformers.image_processing_base").ImageProcessingMixin
+        reader = import_extra("transformers.image_processing_base", "clip").ImageProcessingMixin
         options = reader.get_image_processor_dict(model.name_or_path)[0]
     usual = {
         "size": (size, {"shortest_edge": size}),

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.encoders.text.spill import SpillFile
 from capmetrics_lightning.encoders.weights import file_stamps, find_untrained_layer, weights_checksum
@@ -121,13 +122,7 @@ class TextSource:
         return self, file_stamps(self.folder)
 
     def load(self) -> TextBackbone:
-        try:
-            import transformers
-        except ModuleNotFoundError as error:
-            raise ImportError(
-                f"Text models need the package {error.name}. Install it with: "
-                "pip install 'capmetrics-lightning[semantic]'"
-            ) from error
+        transformers = import_extra("transformers", "semantic")
         with _without_warnings(transformers.logging):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.location, trust_remote_code=False)
             model, report = transformers.AutoModel.from_pretrained(

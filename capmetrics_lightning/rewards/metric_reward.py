@@ -79,4 +79,5 @@ class MetricReward(Reward):
             texts, for_each_sample(by_clip.references), ids=for_each_sample(names), videos=for_each_sample(checked)
         )[self.name]
         scores = scores.masked_fill(scores.isnan(), 0).view(clips, samples)
-        return -scores if metric.higher_is_better is False else scores
+        # Unlike a negation, a subtraction leaves no negative zeros.
+        return 0 - scores if metric.higher_is_better is False else scores

@@ -10,7 +10,7 @@ from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
+from capmetrics_lightning.metrics.lexical.bleu import BLEU, offset_ratio
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
@@ -71,7 +71,7 @@ class Bleu:
             *counts, reference_length = np.sum(list(report.statistics["bleu"].rows.values()), 0, dtype=int).tolist()
             correct, guess = counts[: self._n], counts[self._n :]
             print({"testlen": guess[0], "reflen": reference_length, "guess": guess, "correct": correct})
-            print("ratio:", (guess[0] + 1e-15) / (reference_length + 1e-9))
+            print("ratio:", offset_ratio(guess[0], reference_length))
         return list(report.corpus.values()), [list(scores.values()) for scores in report.samples.values()]
 
     def method(self) -> str:

@@ -59,6 +59,11 @@ def hash_words(words: Iterable[str]) -> bytes:
     return b"".join(map(_hash_word, words))
 
 
+def hash_whole(words: Iterable[str]) -> bytes:
+    """Return one int64 that stands for these words in this order."""
+    return content_hash(hash_words(words))
+
+
 def hash_sentences(tokenized: Sequence[str], separator: str | None = None) -> list[bytes]:
     """Return the words of each sentence as int64 bytes. ``separator`` is that of ``str.split``."""
     return [hash_words(sentence.split(separator)) for sentence in tokenized]

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.word_hashes import content_hash, hash_words
+from capmetrics_lightning.text.word_hashes import hash_whole
 
 
 class DistinctCaptions(Diagnostic):
@@ -25,7 +25,7 @@ class DistinctCaptions(Diagnostic):
         return True
 
     def _values(self, sentences: list[list[str]]) -> Ragged:
-        return Ragged.from_bytes([content_hash(hash_words(words)) for words in sentences], self.work_device)
+        return Ragged.from_bytes([hash_whole(words) for words in sentences], self.work_device)
 
     def _statistics(self, values: Ragged) -> Tensor:
         _, kinds, counts = values.first().unique(return_inverse=True, return_counts=True)

@@ -12,7 +12,7 @@ from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
 from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import content_hash, hash_words
+from capmetrics_lightning.text.word_hashes import hash_whole
 
 
 class NovelCaptions(Diagnostic):
@@ -57,4 +57,4 @@ class NovelCaptions(Diagnostic):
 
 
 def _sentence_hashes(sentences: list[list[str]]) -> NDArray[np.int64]:
-    return np.frombuffer(b"".join(content_hash(hash_words(words)) for words in sentences), dtype=np.int64)
+    return np.frombuffer(b"".join(hash_whole(words) for words in sentences), dtype=np.int64)

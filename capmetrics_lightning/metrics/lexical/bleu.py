@@ -1,6 +1,6 @@
 """BLEU as the COCO caption evaluation computes it."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,13 @@ from capmetrics_lightning.text.tokenizer import TokenizerChoice
 # whenever some order has no match.
 _NUMERATOR_OFFSET = 1e-15
 _DENOMINATOR_OFFSET = 1e-9
+
+Number = TypeVar("Number", float, Tensor)
+
+
+def offset_ratio(numerator: Number, denominator: Number) -> Number:
+    """Divide as the reference scorer does."""
+    return (numerator + _NUMERATOR_OFFSET) / (denominator + _DENOMINATOR_OFFSET)
 
 
 class BLEU(CountingMetric):
@@ -58,8 +65,8 @@ class BLEU(CountingMetric):
     def reduce(totals: Tensor, count: int) -> Tensor:
         max_order = totals.shape[-1] // 2
         matches, ngrams, reference_length = totals.split([max_order, max_order, 1], dim=-1)
-        precisions = (matches + _NUMERATOR_OFFSET) / (ngrams + _DENOMINATOR_OFFSET)
-        length_ratio = (ngrams[..., :1] + _NUMERATOR_OFFSET) / (reference_length + _DENOMINATOR_OFFSET)
+        precisions = offset_ratio(matches, ngrams)
+        length_ratio = offset_ratio(ngrams[..., :1], reference_length)
         orders = torch.arange(1, max_order + 1, dtype=totals.dtype, device=totals.device)
         brevity_penalty = torch.exp((1 - 1 / length_ratio).clamp(max=0))
         return brevity_penalty * torch.pow(precisions.cumprod(-1), 1 / orders)

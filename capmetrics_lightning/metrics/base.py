@@ -22,6 +22,7 @@ from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
+from capmetrics_lightning.text.function_names import qualified_name
 from capmetrics_lightning.text.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
@@ -231,9 +232,8 @@ class CaptionMetric(Metric):
     def _reduction_name(cls) -> str:
         """Name ``reduce`` in a report. A subclass may keep its parent's registry name and still reduce otherwise."""
         owner = next(base for base in cls.__mro__ if "reduce" in vars(base))
-        module = owner.__module__.replace("__mp_main__", "__main__")
         # Our own modules may move, and saved reports must outlast that.
-        return owner.__qualname__ if module.startswith("capmetrics_lightning.") else f"{module}.{owner.__qualname__}"
+        return owner.__qualname__ if owner.__module__.startswith("capmetrics_lightning.") else qualified_name(owner)
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
         batch = check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)

@@ -1,12 +1,11 @@
 """The ``tokenizer=`` option of a metric, with one shared cache for each choice."""
 
-import sys
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.text.function_names import identify
 from capmetrics_lightning.text.ptb import ptb_tokenize
 from capmetrics_lightning.text.unicode_words import chinese_tokenize, unicode_tokenize
 
@@ -20,7 +19,6 @@ _NAMED: dict[str, Callable[[list[str]], list[str]]] = {
 }
 _PROBE = "two dogs"
 
-_first_of_name: dict[str, object] = {}
 _in_use: "WeakValueDictionary[str | int, Tokenizer]" = WeakValueDictionary()
 _tokenized: MemoryCache[tuple[str, str], str] = MemoryCache(2**27, lambda key, text: 300 + len(key[1]) + len(text))
 
@@ -39,15 +37,7 @@ class Tokenizer:
         if isinstance(choice, str):
             self.name = self.identity = self.lasting_identity = choice
             return
-        named = choice if hasattr(choice, "__qualname__") else type(choice)
-        module = getattr(named, "__module__", None) or "builtins"
-        # A spawned process knows the main script by another name.
-        self.name = f"{module.replace('__mp_main__', '__main__')}.{named.__qualname__}"
-        self.identity = f"{self.name}:{uuid.uuid4().hex}"
-        importable = getattr(sys.modules.get(module), named.__qualname__, None) is choice
-        # A notebook may define a function anew, under the same name.
-        lasts = importable and _first_of_name.setdefault(self.name, choice) is choice
-        self.lasting_identity = self.name if lasts else self.identity
+        self.name, self.identity, self.lasting_identity = identify(choice)
         self._refuse_batch_function(choice)
 
     def __call__(self, captions: Sequence[str]) -> list[str]:

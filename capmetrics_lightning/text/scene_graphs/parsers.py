@@ -1,12 +1,11 @@
 """Our scene-graph parser or the user's, behind one cache."""
 
-import sys
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.text.function_names import identify
 from capmetrics_lightning.text.scene_graphs.graph import SceneTuple
 from capmetrics_lightning.text.scene_graphs.pipeline import dependencies, installed_version
 from capmetrics_lightning.text.scene_graphs.rules import scene_tuples
@@ -67,13 +66,7 @@ class CustomParser(SceneGraphParser):
                 "To choose a spaCy pipeline, pass model=."
             )
         self._function = function
-        named: Any = function if hasattr(function, "__qualname__") else type(function)
-        module = getattr(named, "__module__", None) or "builtins"
-        # A spawned process knows the main script by another name.
-        self.name = f"{module.replace('__mp_main__', '__main__')}.{named.__qualname__}"
-        self.identity = f"{self.name}:{uuid.uuid4().hex}"
-        importable = getattr(sys.modules.get(module), named.__qualname__, None) is function
-        self.lasting_identity = self.name if importable else self.identity
+        self.name, self.identity, self.lasting_identity = identify(function)
 
     def _parse(self, text: str) -> Parse:
         try:

@@ -60,3 +60,11 @@ def test_an_interval_counts_only_the_clips_that_have_the_sub_score():
     with pytest.warns(UserWarning, match="there are 30 here"):
         tables = confidence_intervals(a), compare(a, b)
     assert [(table["spice_custom"].clips, table["spice_custom_color"].clips) for table in tables] == [(100, 30)] * 2
+
+
+def test_a_parser_that_is_defined_anew_keeps_its_own_state():
+    metrics = []
+    for body in ("[(text,)]", "[(text.upper(),)]"):
+        exec(f"def redefined(text): return {body}", globals())
+        metrics.append(SPICE(parser=globals()["redefined"], synonyms=False))
+    assert not set(metrics[0].metric_state) & set(metrics[1].metric_state)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from capmetrics_lightning.data.events import EventReferences, is_event
 from capmetrics_lightning.data.ids import clip_id, look_up, some
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
@@ -15,6 +16,7 @@ TRANSPOSED_REMEDY = (
     "PyTorch's default collation groups references by position instead of by sample. Look them up by id in a "
     "References, or give the DataLoader collate_fn=collate_captions."
 )
+_EVENT_METRICS_REMEDY = "The metrics for events are dense, soda_c and paragraph."
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
         check_length(len(names), "ids", captions, None)
     for position, caption in enumerate(captions):
         if not isinstance(caption, str):
+            if is_event(caption) or (isinstance(caption, list | tuple) and any(map(is_event, caption))):
+                raise TypeError(
+                    f"{metric} takes one caption a sample, but {sample_name(position, names)} holds timed events. "
+                    f"{_EVENT_METRICS_REMEDY}"
+                )
             raise TypeError(
                 f"The caption of {sample_name(position, names)} must be one string, not {caption!r:.80}. "
                 "Decode token ids to text first, and pass one caption a sample."
@@ -58,6 +65,11 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
     if target is None:
         first = f"; {sample_name(0, names)} has none" if captions else ""
         raise ValueError(f"{metric} needs references{first}. Pass a list of references a sample, or a References.")
+    if isinstance(target, EventReferences):
+        raise TypeError(
+            f"{metric} takes captions as references, not the timed events of an EventReferences. "
+            f"{_EVENT_METRICS_REMEDY} References.load makes a clip of each event."
+        )
     references = _looked_up(target, names) if isinstance(target, Mapping) else _listed(target, captions, names)
     warn_of_blank_references(references, names)
     return Batch(captions, names, references)
@@ -113,10 +125,8 @@ def check_length(length: int, argument: str, captions: list[Any], ids: list[str]
     )
 
 
-def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipReferences]:
-    if ids is None:
-        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
-    found: list[Any] = target.find(ids) if isinstance(target, References) else [look_up(target, name) for name in ids]
+def refuse_missing_references(found: Sequence[Any], target: Mapping[Any, Any], ids: list[str]) -> None:
+    """Raise if looking up one of the ids in ``target`` has found None."""
     missing = [position for position, clip in enumerate(found) if clip is None]
     if missing:
         raise ValueError(
@@ -124,6 +134,13 @@ def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipRef
             f"them. The references have {len(target)} ids, such as {some(list(target), 3)}. Check that the ids are "
             "spelled alike and belong to the same split."
         )
+
+
+def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipReferences]:
+    if ids is None:
+        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
+    found: list[Any] = target.find(ids) if isinstance(target, References) else [look_up(target, name) for name in ids]
+    refuse_missing_references(found, target, ids)
     if isinstance(target, References):
         return found
     return [clip_references(clip, sample_name(position, ids)) for position, clip in enumerate(found)]

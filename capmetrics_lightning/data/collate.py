@@ -5,9 +5,11 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
+from capmetrics_lightning.data.events import Event
+
 
 def collate_captions(samples: Sequence[Any]) -> Any:
-    """Collate like PyTorch, but keep every list of strings whole, however many strings each sample has.
+    """Collate like PyTorch, but keep every list of strings or of ``Event`` whole, however long each sample's is.
 
     The default collation regroups such lists by position and fails when their lengths differ. Samples may be
     mappings or tuples, nested to any depth. A field named ``references`` is always kept whole.
@@ -22,9 +24,20 @@ def collate_captions(samples: Sequence[Any]) -> Any:
 
 
 def _collate(values: Sequence[Any]) -> Any:
-    if all(isinstance(value, list | tuple) and all(isinstance(item, str) for item in value) for value in values):
+    if all(_is_list_of(str, value) for value in values) or all(map(_holds_events, values)):
         return [list(value) for value in values]
     return _collate_fields(values)
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
+
+
+def _holds_events(value: Any) -> bool:
+    """The events of a video, or those of each of its annotations."""
+    return _is_list_of(Event, value) or (
+        isinstance(value, list | tuple) and all(_is_list_of(Event, one) for one in value)
+    )
 
 
 def _collate_fields(values: Sequence[Any]) -> Any:

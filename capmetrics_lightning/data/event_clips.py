@@ -50,7 +50,10 @@ def has_events(predictions: Mapping[str, Any]) -> bool:
 def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Segment]) -> dict[str, list[str]]:
     """Give each predicted event the id of the clip with the same times, or else an id that shows its own times."""
     if not segments:
-        raise ValueError("The predictions are timed events, but the references have no times to match them with.")
+        raise ValueError(
+            "The predictions are timed events, but the references have no times to match them with. If they are "
+            "paragraphs, use the metric paragraph."
+        )
     by_video: dict[str, list[str]] = {}
     for name, segment in segments.items():
         by_video.setdefault(segment.video, []).append(name)

@@ -2,14 +2,16 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
-from capmetrics_lightning.data.ids import by_clip_id, clip_id
-from capmetrics_lightning.data.limits import check_caption_length, check_reference_count
+from capmetrics_lightning.data.formats.records import Entry
+from capmetrics_lightning.data.ids import by_clip_id, clip_id, some
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 
 
 class Event(NamedTuple):
@@ -20,18 +22,38 @@ class Event(NamedTuple):
     caption: str
 
 
+def is_event(value: Any) -> bool:
+    """Tell whether a value has the form of an ``Event``, whatever its times."""
+    has_form = isinstance(value, list | tuple) and len(value) == 3 and isinstance(value[2], str)
+    return isinstance(value, Event) or (has_form and not isinstance(value[0], str))
+
+
 def check_events(values: Any, owner: str) -> tuple[Event, ...]:
     """Return the events of one video. Times may be out of order or range, as they are in official files."""
     if isinstance(values, str) or not isinstance(values, Sequence):
         raise TypeError(f"The events of {owner} must be a list of Event(start, end, caption), not {values!r:.80}.")
     events = []
     for position, value in enumerate(values):
+        if _needs_no_conversion(value):
+            events.append(value if type(value) is Event else Event(*value))
+            continue
         name = f"Event {position} of {owner}"
         if not (isinstance(value, list | tuple) and len(value) == 3 and isinstance(value[2], str)):
-            raise TypeError(f"{name} must be Event(start, end, caption), not {value!r:.80}.")
+            is_collated = isinstance(value, Event) and getattr(value.start, "ndim", 0) == 1
+            hint = " If a DataLoader made it, give that collate_fn=collate_captions." if is_collated else ""
+            raise TypeError(f"{name} must be Event(start, end, caption), not {value!r:.80}.{hint}")
         check_caption_length(value[2], name)
         events.append(Event(_seconds(value[0], name), _seconds(value[1], name), value[2]))
     return tuple(events)
+
+
+def _needs_no_conversion(value: Any) -> bool:
+    return (
+        type(value) in (Event, tuple)
+        and tuple(map(type, value)) == (float, float, str)
+        and math.isfinite(value[0] - value[1])
+        and len(value[2]) <= MAX_CAPTION_CHARACTERS
+    )
 
 
 def _seconds(time: Any, owner: str) -> float:
@@ -90,27 +112,32 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
         """Read one annotation from each file of timed events. The options are those of ``References.load``."""
         if not paths:
             raise TypeError("EventReferences.load takes the path of at least one file.")
-        annotations, durations = [], {}
-        for path in paths:
-            events: dict[str, list[Event]] = {}
-            for entry in read_references(path, split, id_field, caption_field):
-                if entry.caption is None:
-                    continue
-                if entry.span is None:
-                    raise ValueError(f"{path}: The captions have no start and end. Read them with References.load.")
-                events.setdefault(entry.clip, []).append(Event(*entry.span, entry.caption))
-                if entry.duration is not None:
-                    durations[entry.clip] = entry.duration
-            with naming_file(path):
-                for video, listed in events.items():
-                    check_reference_count(listed, f"video {video!r}")
-            annotations.append(events)
+        files = ((path, read_references(path, split, id_field, caption_field)) for path in paths)
+        annotations, durations = events_of_files(files)
         return cls(*annotations, durations=durations)
+
+    def subset(self, ids: Iterable[str | int]) -> "EventReferences":
+        """Return the references of these videos alone, against which no other video counts as missed."""
+        if isinstance(ids, str):
+            raise TypeError(f"subset takes a list of ids, not the string {ids!r:.80}. Wrap it in a list.")
+        videos = dict.fromkeys(map(clip_id, ids))
+        unknown = [video for video in videos if video not in self._videos]
+        if unknown or not videos:
+            found = f"{len(unknown)} are not among them: {some(unknown)}" if unknown else "there are none"
+            raise ValueError(f"subset takes a list of ids of these references, but {found}.")
+        annotations = zip(*map(self._videos.__getitem__, videos), strict=True)
+        durations = {video: self._durations[video] for video in videos if video in self._durations}
+        return type(self)(*(dict(zip(videos, events, strict=True)) for events in annotations), durations=durations)
 
     @property
     def durations(self) -> Mapping[str, float]:
         """The length in seconds of each video for which it is known; where files differ, that of the last."""
         return MappingProxyType(self._durations)
+
+    @cached_property
+    def _as_text(self) -> dict[str, Any]:
+        """Holds each video's annotations once a metric has spelled them out, for all metrics and epochs."""
+        return {}
 
     def __getitem__(self, key: str | int) -> tuple[tuple[Event, ...], ...]:
         try:
@@ -127,3 +154,25 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
     def __repr__(self) -> str:
         count = sum(len(events) for video in self._videos.values() for events in video)
         return f"EventReferences({len(self)} videos, {count} events)"
+
+
+def events_of_files(
+    files: Iterable[tuple[PathLike, Sequence[Entry]]],
+) -> tuple[list[dict[str, list[Event]]], dict[str, float]]:
+    """Return each file's events by video, and the durations that the files give."""
+    annotations, durations = [], {}
+    for path, entries in files:
+        events: dict[str, list[Event]] = {}
+        for entry in entries:
+            if entry.caption is None:
+                continue
+            if entry.span is None:
+                raise ValueError(f"{path}: The captions have no start and end. Read them with References.load.")
+            events.setdefault(entry.clip, []).append(Event(*entry.span, entry.caption))
+            if entry.duration is not None:
+                durations[entry.clip] = entry.duration
+        with naming_file(path):
+            for video, listed in events.items():
+                check_reference_count(listed, f"video {video!r}")
+        annotations.append(events)
+    return annotations, durations

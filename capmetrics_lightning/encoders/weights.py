@@ -6,6 +6,8 @@ from pathlib import Path
 
 from torch import nn
 
+from capmetrics_lightning.data.ids import some
+
 
 def weights_checksum(model: nn.Module, preprocessing: str) -> str:
     """Return sixteen hexadecimal digits that depend on the weights and on a description of their input."""
@@ -23,6 +25,14 @@ def find_untrained_layer(model: nn.Module) -> str | None:
         if (layer.weight == 1).all() and (layer.bias is None or not layer.bias.any()):
             return str(name)
     return None
+
+
+def find_flaw(model: nn.Module, missing: list[str]) -> str | None:
+    """Say why the weights cannot be those of a trained model, if they cannot. ``missing`` names those not loaded."""
+    if missing:
+        return f"it lacks {len(missing)} weights: {some(missing, 3)}"
+    layer = find_untrained_layer(model)
+    return layer and f"its layer {layer} is as it was initialised"
 
 
 def file_stamps(path: Path | None) -> Hashable:

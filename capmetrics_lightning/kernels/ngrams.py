@@ -199,7 +199,7 @@ class NgramIndex:
     def postings(self, entries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each posting of the entries, return its position in ``entries``, its reference and its count."""
         starts = self.entry_bounds.index_select(0, entries)
-        owners, places = spread(starts, self.entry_bounds.index_select(0, entries + 1) - starts)
+        owners, places = spread(starts, self.entry_bounds[1:].index_select(0, entries) - starts)
         return owners, self.posting_references.index_select(0, places), self.posting_counts.index_select(0, places)
 
     def posting_grams(self) -> Iterator[tuple[slice, Tensor]]:

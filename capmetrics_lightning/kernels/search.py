@@ -9,20 +9,36 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_KEYS_IN_A_BUCKET = 8
+_KEYS_IN_A_BUCKET = 4
+_SHORT_STRETCH = 16
 
 
 def find_within(table: Tensor, queries: Tensor, starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-    """Look for query ``i`` in ``table[starts[i] :][: sizes[i]]``; return the hits' positions in queries and table."""
+    """Look for query ``i`` in ``table[starts[i] :][: sizes[i]]``; return the hits' positions in queries and table.
+
+    The whole table must ascend, and a query must not occur outside its stretch.
+    """
     if not (len(table) and len(queries)):
         return queries.new_empty(0), queries.new_empty(0)
-    places = starts.clamp(max=len(table) - 1)
-    for _ in range((int(sizes.max()) - 1).bit_length()):
-        halves = sizes >> 1
-        sizes = sizes - halves
-        places.addcmul_(halves, table.index_select(0, places + halves) <= queries)
+    width = max(1, int(sizes.max()))
+    if width > 4 * _SHORT_STRETCH:
+        # Most stretches are short, and their queries need not take the first steps of the long ones.
+        long = (sizes > _SHORT_STRETCH).nonzero().squeeze(1)
+        nearer = _narrow(table, queries.index_select(0, long), starts.index_select(0, long), width, _SHORT_STRETCH)
+        starts, width = starts.scatter(0, long, nearer), _SHORT_STRETCH
+    places = _narrow(table, queries, starts, width, 1)
     found = (table.index_select(0, places) == queries).nonzero().squeeze(1)
     return found, places.index_select(0, found)
+
+
+def _narrow(table: Tensor, queries: Tensor, starts: Tensor, width: int, goal: int) -> Tensor:
+    """Halve stretches of one width, and return where those of at most ``goal`` values start."""
+    places = starts.clamp(max=len(table) - width)
+    while width > goal:
+        half = width // 2
+        places.add_(table[half:].index_select(0, places).le_(queries), alpha=half)
+        width -= half
+    return places
 
 
 @dataclass(frozen=True)

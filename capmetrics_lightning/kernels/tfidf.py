@@ -30,8 +30,7 @@ class FrequencyTable:
     def idf(self, size: int, known: Tensor, places: Tensor) -> Tensor:
         """Return ``size`` weights. Those at ``known`` come from the table's ``places``; the rest count as seen once."""
         counts = torch.ones(size, dtype=torch.float64, device=known.device)
-        counts[known] = self.counts.index_select(0, places).double()
-        return self.weights(counts)
+        return self.weights(counts.scatter_(0, known, self.counts.index_select(0, places).double()))
 
     def weights(self, counts: Tensor) -> Tensor:
         """Return the idf of n-grams that occur in these float64 numbers of documents."""
@@ -94,19 +93,26 @@ class WeightedIndex:
         inverse_norms = _inverse_roots(sum_by(cells, (idf * ngrams.counts).square_(), len(candidates) * orders))
         factors = idf.square_().mul_(inverse_norms.index_select(0, cells))
 
+        # There are several postings to an n-gram, so whatever can be done for the n-gram is not done for them.
+        sentences, counts, shared_orders, factors = (
+            column.index_select(0, matches.shared)
+            for column in (ngrams.sentences, ngrams.counts, ngrams.orders, factors)
+        )
         owners, references, reference_counts = index.postings(matches.entries)
-        rows = matches.shared.index_select(0, owners)
-        sentences = ngrams.sentences.index_select(0, rows)
-        counts = ngrams.counts.index_select(0, rows)
-        terms = factors.index_select(0, rows)
-        terms *= (counts.minimum(reference_counts) if clipped else counts).mul_(reference_counts)
-        terms *= self.inverse_norms.index_select(0, references * orders + ngrams.orders.index_select(0, rows))
+        counts = counts.int().index_select(0, owners)
+        terms = self.inverse_norms.index_select(
+            0, shared_orders.long().index_select(0, owners).add_(references, alpha=orders)
+        )
+        terms *= counts.minimum(reference_counts) if clipped else counts
+        terms *= reference_counts
         if sigma is not None:
             # The reference scorer measures length in bigrams, which differs from words for an empty sentence.
             # An empty sentence shares no n-gram, so words will do.
-            gaps = candidates.lengths.index_select(0, sentences) - index.layout.lengths.index_select(0, references)
-            terms *= gaps.square_().double().div_(-2 * sigma**2).exp_()
-        return sum_by(sentences, terms, len(candidates)) / (orders * index.layout.counts.index_select(0, clips))
+            gaps = candidates.lengths.index_select(0, sentences).index_select(0, owners)
+            gaps = gaps.sub_(index.layout.lengths.index_select(0, references)).double()
+            terms *= gaps.square_().div_(-2 * sigma**2).exp_()
+        totals = sum_by(sentences, sum_by(owners, terms, len(sentences)).mul_(factors), len(candidates))
+        return totals / (orders * index.layout.counts.index_select(0, clips))
 
 
 def _inverse_roots(squares: Tensor) -> Tensor:

@@ -32,6 +32,8 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     parts = {name: content[key] for name, key in fields.by_name.items() if _holds_records(content[key])}
     container = next((name for name in (wanted.role, *_CONTAINERS) if name in parts), None)
     clips = next((name for name in _CLIP_LISTS if isinstance(parts.get(name), list)), None)
+    if content.get("format") == REPORT_FORMAT and "events" in parts:
+        container = "events"
     is_record = fields.captions and any(not isinstance(content[key], dict | list) for key in fields.ids)
     is_grouped = are_split_names(content) and len(parts) == len(content)
     if not (is_record or container or clips or is_grouped or _lists_several_clips(content, wanted)):

@@ -1,8 +1,7 @@
 """Captions and videos in, unit vectors out, each encoded once."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,20 +9,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.video import (
-    Backend,
-    Clip,
-    Embeddings,
-    Sampling,
-    Video,
-    VideoError,
-    check_backend,
-    prefetch,
-)
+from capmetrics_lightning.data.video import Backend, Clip, Embeddings, Sampling
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.sources import Held, find_source
-from capmetrics_lightning.encoders.feature_cache import FeatureFolder
-from capmetrics_lightning.encoders.shared import share
+from capmetrics_lightning.encoders.shared import SharedBackbone, share
+from capmetrics_lightning.encoders.video import VideoEncoder
 from capmetrics_lightning.kernels.padding import batches_by_length
 
 OPENAI_VIT_B_32 = "ViT-B-32:openai"
@@ -47,7 +37,7 @@ class TextFeatures(NamedTuple):
         return self.vectors[-1]
 
 
-class CLIPEncoder:
+class CLIPEncoder(VideoEncoder[Tensor]):
     """A CLIP model for the visual metrics' ``model=``, with options for how it is loaded, run and cached.
 
     Encoders that name the same model share one copy of it and one memory of its features. The model is loaded and
@@ -80,20 +70,15 @@ class CLIPEncoder:
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        for option, value, lowest in (
-            ("cache_bytes", cache_bytes, 0),
-            ("batch_size", batch_size, 1),
-            ("decode_workers", decode_workers or 0, 0),
-        ):
-            if type(value) is not int or value < lowest:
-                raise ValueError(f"{option} must be an integer of at least {lowest}, not {value!r}.")
+        super().__init__(
+            cache_dir=cache_dir,
+            cache_bytes=cache_bytes,
+            batch_size=batch_size,
+            decode_workers=decode_workers,
+            video_backend=video_backend,
+        )
         self._allow_untrained = allow_untrained
-        self._folder = None if cache_dir is None else FeatureFolder(Path(cache_dir).expanduser().resolve())
-        self._cache_bytes = cache_bytes
-        self._batch_size = batch_size
-        self._decode_workers = decode_workers
-        self._video_backend = check_backend(video_backend)
-        self.shared = share(find_source(model, tokenizer, quick_gelu))
+        self.shared: SharedBackbone[Backbone] = share(find_source(model, tokenizer, quick_gelu))
         self.refresh()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CLIPEncoder":
@@ -120,8 +105,7 @@ class CLIPEncoder:
 
     def refresh(self) -> None:
         """Catch up with a model that the user holds. Call it once before the encoding of each batch."""
-        self.shared.refresh()
-        self.shared.allow_memory(self._cache_bytes)
+        super().refresh()
         backbone = self.shared.backbone
         if backbone.untrained_layer and not self._allow_untrained:
             raise ValueError(
@@ -148,28 +132,6 @@ class CLIPEncoder:
                     memory.put((text, per_token), features, features.vectors.nbytes + len(text))
         return [found[text] for text in texts]  # type: ignore[misc]
 
-    def encode_videos(
-        self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
-    ) -> list[Tensor | VideoError]:
-        """Return unit vectors ``[frames, width]`` on the CPU. An unreadable video raises, or gives its error."""
-        found: dict[str, Tensor | VideoError] = {}
-        missing: dict[str, Clip] = {}
-        for video in videos:
-            if isinstance(video, VideoError):
-                if not keep_errors:
-                    raise video
-            elif video.key not in found and video.key not in missing:
-                if isinstance(video, Embeddings):
-                    found[video.key] = self._given(video, sampling)
-                elif (features := self._recall(video, sampling)) is not None:
-                    found[video.key] = features
-                else:
-                    missing[video.key] = video
-        if missing:
-            with self.shared.running_on(device) as backbone:
-                found |= self._encode_clips(backbone, list(missing.values()), sampling, device, keep_errors)
-        return [video if isinstance(video, VideoError) else found[video.key] for video in videos]
-
     def _encode_texts(
         self, backbone: Backbone, texts: list[str], device: torch.device, per_token: bool
     ) -> Iterator[tuple[str, TextFeatures]]:
@@ -185,44 +147,14 @@ class CLIPEncoder:
                 kept = row[0 if per_token else length - 1 : length].clone()
                 yield texts[position], TextFeatures(rows[position], kept, tokenized[position][1])
 
-    def _encode_clips(
-        self, backbone: Backbone, clips: list[Clip], sampling: Sampling, device: torch.device, keep_errors: bool
-    ) -> dict[str, Tensor | VideoError]:
-        frames = _FrameBatches(backbone, self._batch_size)
-        places: dict[Clip, slice] = {}
-        found: dict[str, Tensor | VideoError] = {}
-        with prefetch(clips, sampling, workers=self._decode_workers, backend=self._video_backend) as decoded:
-            for clip, chunks in decoded:
-                first = frames.count
-                try:
-                    for chunk in chunks:
-                        frames.add(backbone.preprocessing.crop(chunk, device))
-                    places[clip] = slice(first, frames.count)
-                except VideoError as error:
-                    if not keep_errors:
-                        raise
-                    found[clip.key] = error
-        vectors = frames.finish()
-        for clip, place in places.items():
-            features = found[clip.key] = vectors[place].clone()
-            self.shared.lasting.put((clip.key, sampling), features, features.nbytes)
-            if self._folder:
-                self._folder.put(self._file_key(clip, sampling), features)
-        return found
+    def _prepare(self, backbone: Backbone, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
+        return backbone.preprocessing.crop(frames, device).unbind()
 
-    def _recall(self, clip: Clip, sampling: Sampling) -> Tensor | None:
-        features: Tensor | None = self.shared.lasting.get((clip.key, sampling))
-        if self._folder:
-            key = self._file_key(clip, sampling)
-            if features is None:
-                with torch.inference_mode(False):
-                    features = self._folder.get(key)
-                if features is not None:
-                    self.shared.lasting.put((clip.key, sampling), features, features.nbytes)
-            elif key not in self._folder:
-                # Another encoder of this model, without a folder, came first.
-                self._folder.put(key, features)
-        return features
+    def _encode_frames(self, backbone: Backbone, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
+        return encode_crops(backbone, torch.stack(inputs)).unbind()
+
+    def _joined(self, frames: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(frames))
 
     def _file_key(self, clip: Clip, sampling: Sampling) -> str:
         return f"{self.shared.backbone.image_fingerprint} {sampling} {clip.key}"
@@ -238,31 +170,9 @@ class CLIPEncoder:
         return _unit(video.values.cpu().double()[positions]).float()
 
 
-class _FrameBatches:
-    """Encodes the frames of successive clips in full batches, so that only one batch of pixels is held."""
-
-    def __init__(self, backbone: Backbone, size: int) -> None:
-        self.count = 0
-        self._backbone = backbone
-        self._size = size
-        self._waiting: list[Tensor] = []
-        self._vectors = [torch.empty(0, backbone.width, dtype=torch.float32, device="cpu")]
-
-    def add(self, crops: Tensor) -> None:
-        self.count += len(crops)
-        self._waiting.extend(crops)
-        while len(self._waiting) >= self._size:
-            self._encode()
-
-    def finish(self) -> Tensor:
-        if self._waiting:
-            self._encode()
-        return torch.cat(self._vectors)
-
-    def _encode(self) -> None:
-        crops, self._waiting = self._waiting[: self._size], self._waiting[self._size :]
-        pixels = self._backbone.preprocessing.normalize(torch.stack(crops))
-        self._vectors.append(_unit(self._backbone.image_features(pixels)))
+def encode_crops(backbone: Backbone, crops: Tensor) -> Tensor:
+    """Return unit vectors on the CPU for uint8 images of the model's size."""
+    return _unit(backbone.image_features(backbone.preprocessing.normalize(crops)))
 
 
 def _unit(features: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.pretrained import load_tokenizer
 
 
 class TransformersBackbone(Backbone):
@@ -42,7 +43,7 @@ def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
     if tokenizer is None:
         if not model.name_or_path:
             raise ValueError(f"The model {label} has no tokenizer. {remedy}")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+        tokenizer = load_tokenizer(transformers, model.name_or_path)
     text = model.config.text_config
     # A folder without tokenizer files gives a vocabulary of two tokens and no error.
     if len(tokenizer) != text.vocab_size:

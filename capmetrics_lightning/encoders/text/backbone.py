@@ -1,9 +1,7 @@
 """A text encoder of transformers with its tokenizer, loaded strictly."""
 
-import os
 import re
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,9 +10,9 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.extras import import_extra
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.encoders.pretrained import find_folder, load_tokenizer, without_warnings
 from capmetrics_lightning.encoders.text.spill import SpillFile
-from capmetrics_lightning.encoders.weights import file_stamps, find_untrained_layer, weights_checksum
+from capmetrics_lightning.encoders.weights import file_stamps, find_flaw, weights_checksum
 
 # The hub serves these organisations' models with and without the prefix.
 _OPTIONAL_PREFIX = re.compile("^(FacebookAI|google-bert|distilbert)/")
@@ -59,11 +57,7 @@ class TextBackbone:
         # RoBERTa's positions start after the number of its padding token.
         unused_positions = getattr(model.embeddings, "padding_idx", -1) + 1
         self.context_length = min(tokenizer.model_max_length, model.config.max_position_embeddings - unused_positions)
-        self.flaw = None
-        if missing:
-            self.flaw = f"it lacks {len(missing)} weights: {some(missing, 3)}"
-        elif layer := find_untrained_layer(model):
-            self.flaw = f"its layer {layer} is as it was initialised"
+        self.flaw = find_flaw(model, missing)
         self.checksum = weights_checksum(model, repr((sorted(self.vocabulary.items()), self.pieces(_PROBE))))
         self.spilled = SpillFile()
 
@@ -107,24 +101,17 @@ class TextSource:
     @classmethod
     def of(cls, model: Any) -> "TextSource":
         """Make sense of a ``model=`` option."""
-        forms = "A text model is a name on the Hugging Face hub, or a folder written by save_pretrained()"
-        if not isinstance(model, str | os.PathLike):
-            raise TypeError(f"{forms}, not {model!r:.80}.")
-        name = os.fspath(model)
-        if name and Path(name).expanduser().is_dir():
-            folder = Path(name).expanduser().resolve()
+        if folder := find_folder(model, "A text model", needs_organisation=False):
             return cls("transformers folder", folder, str(folder))
-        if not (isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name)) or Path(name).is_file():
-            raise ValueError(f"{forms}, and {name!r} is neither.")
-        return cls(_OPTIONAL_PREFIX.sub("", name), None, name)
+        return cls(_OPTIONAL_PREFIX.sub("", model), None, model)
 
     def key(self) -> Hashable:
         return self, file_stamps(self.folder)
 
     def load(self) -> TextBackbone:
         transformers = import_extra("transformers", "semantic")
-        with _without_warnings(transformers.logging):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.location, trust_remote_code=False)
+        with without_warnings(transformers.logging):
+            tokenizer = load_tokenizer(transformers, self.location)
             model, report = transformers.AutoModel.from_pretrained(
                 self.location,
                 dtype=torch.float32,
@@ -142,14 +129,3 @@ class TextSource:
 
     def has_changed(self, backbone: TextBackbone) -> bool:
         return False
-
-
-@contextmanager
-def _without_warnings(logging: Any) -> Iterator[None]:
-    """transformers would advise training the model, on account of the heads and the pooler that are not used."""
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)

@@ -1,7 +1,7 @@
 """Texts in, token vectors or attention flow out, each worked out once."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.encoders.text.backbone import TextBackbone, TextSource
+from capmetrics_lightning.encoders.text.holder import BackboneHolder
 from capmetrics_lightning.kernels.attention import information_flow
 from capmetrics_lightning.kernels.padding import batches_by_length
 
@@ -21,7 +22,7 @@ class TokenFeatures(NamedTuple):
     truncated: bool
 
 
-class TextEncoder:
+class TextEncoder(BackboneHolder[TextBackbone]):
     """Encoders that name the same model share one copy of it and one store of its features, whatever their layer.
 
     Args:
@@ -35,31 +36,10 @@ class TextEncoder:
     def __init__(
         self, model: PathLike, *, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
     ) -> None:
-        self.shared = share(TextSource.of(model))
+        super().__init__(share(TextSource.of(model)), model, allow_untrained)
         self._batch_tokens = batch_tokens
         self._cache_bytes = cache_bytes
         self._spill_bytes = spill_bytes
-        self._checksum = self.backbone.checksum
-        if self.backbone.flaw and not allow_untrained:
-            raise ValueError(
-                f"The model {model} is untrained or partly loaded: {self.backbone.flaw}. Save the whole trained model "
-                "again. If you mean to score with it anyway, pass allow_untrained=True."
-            )
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "TextEncoder":
-        return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self.backbone.checksum != self._checksum:
-            raise ValueError(
-                f"The weights of {self.backbone.label} have changed since this metric was made, so its signature "
-                "would be wrong. Make the metric anew."
-            )
-
-    @property
-    def backbone(self) -> TextBackbone:
-        return self.shared.backbone
 
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end as BERTScore has them, and whether some were cut to fit."""

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.text.scene_graphs.tree import Token
 
 DEFAULT_MODEL = "en_core_web_sm"
 
 _BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
 _FINAL_MARKS = (".", "!", "?")
+
+_trees: MemoryCache[tuple[str, str, str], list[Token]] = MemoryCache(2**28, lambda _, tree: 300 + 330 * len(tree))
 
 
 def installed_version(model: str) -> str:
@@ -22,19 +25,23 @@ def installed_version(model: str) -> str:
         raise ValueError(f"model must name an English spaCy pipeline such as {DEFAULT_MODEL!r}, not {model!r:.80}.")
     download = f"python -m spacy download {model}"
     if find_spec("spacy") is None:
-        raise ImportError(f"SPICE needs spaCy. Run: pip install 'capmetrics-lightning[spice]' && {download}")
+        raise ImportError(f"Parsing needs spaCy. Run: pip install 'capmetrics-lightning[spice]' && {download}")
     try:
         return metadata.version(model)
     except metadata.PackageNotFoundError:
-        raise ImportError(f"SPICE needs spaCy's pipeline {model}. Run: {download}") from None
+        raise ImportError(f"Parsing needs spaCy's pipeline {model}. Run: {download}") from None
 
 
 def dependencies(text: str, model: str, version: str) -> list[Token]:
     """Parse tokens that are joined by spaces, as one sentence.
 
     It takes one caption at a time: in a batch, the rounding of matrix products depends on the other captions, and
-    could tip a close decision.
+    could tip a close decision. A text is parsed once for all who ask.
     """
+    return list(_trees.get((text, model, version), lambda: _parse(text, model, version)))
+
+
+def _parse(text: str, model: str, version: str) -> list[Token]:
     # spaCy stores UTF-8, which has no lone surrogates.
     words = [_BRACKETS.get(word.lower(), word) for word in text.encode(errors="replace").decode().split()]
     if not words:

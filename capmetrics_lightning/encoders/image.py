@@ -1,0 +1,111 @@
+"""Encoders for metrics that are defined on one image, and the features that their users computed themselves."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.video import Clip, Embeddings, Sampling, Video, VideoError
+from capmetrics_lightning.encoders.feature_cache import RecentFeatures
+from capmetrics_lightning.encoders.video import Decoded, VideoEncoder
+
+# Metrics with different backbones take the same frames one after the other.
+_decoded: RecentFeatures[list[Tensor]] = RecentFeatures(2**28)
+_MOST_BYTES_OF_A_CLIP = 2**25
+
+
+class ImageEncoder(VideoEncoder[list[Tensor]]):
+    """Gives one tensor a frame, of any shape. A subclass supplies ``signature`` and ``_encode_frames``."""
+
+    def _prepare(self, backbone: Any, frames: Tensor, device: torch.device) -> Iterable[Any]:
+        return frames.unbind()
+
+    def _given(self, video: Embeddings, sampling: Sampling) -> list[Tensor]:
+        raise ValueError(
+            f"The embeddings of {video.name} have {video.values.shape[-1]} dimensions, but {type(self).__name__} "
+            "needs pixels. Pass the video itself, or see the metric's options for features of your own."
+        )
+
+    def _joined(self, frames: Sequence[Tensor]) -> list[Tensor]:
+        return [frame.clone() for frame in frames]
+
+    def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
+        return self._file_key(clip, sampling)
+
+    def _file_key(self, clip: Clip, sampling: Sampling) -> str:
+        return f"{type(self).__name__} {self.signature} {sampling} {clip.key}"
+
+    @contextmanager
+    def _decoding(self, clips: list[Clip], sampling: Sampling) -> Iterator[Decoded]:
+        if not self._cache_bytes:
+            with super()._decoding(clips, sampling) as decoded:
+                yield decoded
+            return
+        known = {clip: chunks for clip in clips if (chunks := _decoded.get((clip.key, sampling)))}
+
+        def all_clips(decoded: Decoded) -> Decoded:
+            yield from ((clip, iter(chunks)) for clip, chunks in known.items())
+            yield from ((clip, _kept(clip, sampling, chunks)) for clip, chunks in decoded)
+
+        with super()._decoding([clip for clip in clips if clip not in known], sampling) as decoded:
+            yield all_clips(decoded)
+
+
+class GivenFeatures:
+    """Stands where an encoder would, for users who bring the features. One frame's have ``axes`` axes."""
+
+    def __init__(self, axes: int, signature: dict[str, Any]) -> None:
+        self.axes = axes
+        self.signature = signature
+
+    def refresh(self) -> None:
+        """Do nothing: there is no model."""
+
+    def encode_videos(
+        self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
+    ) -> list[list[Tensor] | VideoError]:
+        """Return the sampled features of each video."""
+        for video in videos:
+            if isinstance(video, Clip):
+                raise ValueError(
+                    f"The video of {video.name} is pixels, but the metric was set up for features of your own and "
+                    "has no model to encode it. Pass its features as floats."
+                )
+            if isinstance(video, VideoError) and not keep_errors:
+                raise video
+        return [
+            given_frames(video, sampling, self.axes) if isinstance(video, Embeddings) else video  # type: ignore[misc]
+            for video in videos
+        ]
+
+
+def given_frames(video: Embeddings, sampling: Sampling, axes: int, width: int | None = None) -> list[Tensor]:
+    """Sample the caller's features, as float32 on the CPU. One frame's have ``axes`` axes, and a clip's one more."""
+    values = video.values.cpu().float()
+    if width is not None and values.shape[-1] != width:
+        raise ValueError(
+            f"The embeddings of {video.name} have {values.shape[-1]} dimensions, and this metric's have {width}. "
+            "Pass the features of the metric's own model, or the video itself."
+        )
+    if values.ndim not in (axes, axes + 1):
+        raise ValueError(
+            f"The features of {video.name} have the shape {list(values.shape)}. Those of an image have {axes} axes, "
+            "and those of a clip have one more, in front, for its frames."
+        )
+    frames = values[None] if values.ndim == axes else values
+    positions = [0] if len(frames) == 1 else sampling.positions(len(frames), str(video.name)).tolist()
+    return [frames[position] for position in positions]
+
+
+def _kept(clip: Clip, sampling: Sampling, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
+    """Pass the chunks on, and remember them if the clip comes from a file, ends well and is small."""
+    kept, size = [], 0
+    for chunk in chunks:
+        size += chunk.nbytes
+        if size <= _MOST_BYTES_OF_A_CLIP:
+            kept.append(chunk)
+        yield chunk
+    if clip.path is not None and size <= _MOST_BYTES_OF_A_CLIP:
+        _decoded.put((clip.key, sampling), kept, size)

@@ -1,0 +1,1 @@
+"""Models that read a text together with an image."""

@@ -1,0 +1,1 @@
+"""What a caption claims, and what is wrong with its wording."""

@@ -1,0 +1,55 @@
+"""The word classes that claims and probes know by name."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NEGATIONS = _words("n't neither never no nobody none nor not nothing without")
+
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
+COUNTS = {text: count for count, word in enumerate(_NUMBERS.split(), 1) for text in (word, str(count))}
+
+# People may call one colour by two names if these have a family in common.
+_FAMILIES = {
+    "red": "red maroon pink orange burgundy",
+    "yellow": "yellow orange gold golden tan beige cream blond blonde",
+    "green": "green teal turquoise",
+    "blue": "blue navy teal turquoise purple violet",
+    "pink": "pink purple violet",
+    "brown": "brown tan beige maroon orange golden",
+    "black": "black gray grey navy brown",
+    "white": "white gray grey silver cream beige",
+}
+COLOR_FAMILIES = {
+    color: frozenset(family for family, members in _FAMILIES.items() if color in members.split())
+    for color in " ".join(_FAMILIES.values()).split()
+}
+
+# If A does this to B, then B may well do it to A.
+MUTUAL_VERBS = _words(
+    """
+    accompany argue battle be box chat compete cuddle dance date debate embrace face fight greet hug include join kiss
+    marry match meet race resemble speak talk touch wrestle
+    """
+)
+ONE_WAY_PREPOSITIONS = _words("across after down from in inside into off on onto over through under up")
+
+# In "a group of dogs" the dogs act.
+COLLECTIVES = _words("bunch couple crowd flock group herd kind lot number pair piece series set sort team type variety")
+VAGUE_NOUNS = _words(
+    """
+    background clip foreground footage front image middle one other photo picture scene side something thing time top
+    video view way
+    """
+)
+
+# Word vectors put "man" nearer to "woman" than to "person". Two of these may be one person if they share a group.
+# Two words may name the same person if a group has both. A child may be a boy or a girl, but a boy is no girl.
+_CHILD = "child kid baby toddler infant"
+_PEOPLE = ("man guy male gentleman boy", "woman lady female girl", f"{_CHILD} boy", f"{_CHILD} girl")
+_ANYONE = "person people individual"
+PEOPLE_GROUPS = {
+    word: frozenset(group for group, members in enumerate(_PEOPLE) if word in f"{members} {_ANYONE}".split())
+    for word in " ".join([*_PEOPLE, _ANYONE]).split()
+}

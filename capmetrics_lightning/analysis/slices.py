@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
 from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.ids import by_clip_id, some
-from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.video_references import as_any_references
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.text.unicode_words import chinese_tokenize
 
@@ -18,7 +19,7 @@ Groups = Mapping[Any, Hashable] | Callable[[str], Hashable] | Literal["caption_l
 
 
 def scores_by_slice(
-    report: Report, groups: Groups, *, references: Mapping[Any, Sequence[str]] | None = None
+    report: Report, groups: Groups, *, references: Mapping[Any, Sequence[Any]] | None = None
 ) -> Table[Any, Report]:
     """Return a ``Report`` of each group of clips, by group.
 
@@ -30,6 +31,7 @@ def scores_by_slice(
         report: The run.
         groups: A mapping or a function from id to group, where the group None leaves a clip out. Or
             ``"caption_length"`` or ``"reference_length"`` (the mean of a clip's references), cut at the quartiles.
+            A list of timed events is as long as all its captions.
         references: Needed for ``"reference_length"``.
 
     Example:
@@ -77,6 +79,7 @@ def _part(report: Report, scorers: dict[str, Scorer], ids: list[str], group: Has
         counts={"scored": len(ids)},
         signature={**report.signature, "slice": str(group), "clips": len(ids), "metrics": settings},
         statistics=measured,
+        events=None if report.events is None else {clip: report.events[clip] for clip in ids if clip in report.events},
     )
 
 
@@ -100,12 +103,14 @@ def _by_group(ids: list[str], groups: Any) -> dict[Any, list[str]]:
     return members
 
 
-def _lengths(report: Report, ids: list[str], kind: str, references: Mapping[Any, Sequence[str]] | None) -> list[int]:
-    def mean_length(texts: Sequence[str]) -> int:
+def _lengths(report: Report, ids: list[str], kind: str, references: Mapping[Any, Sequence[Any]] | None) -> list[int]:
+    def mean_length(items: Sequence[str | Sequence[Event]]) -> int:
+        texts = [item if isinstance(item, str) else " ".join(event.caption for event in item) for item in items]
         return round(statistics.fmean(len(text.split()) for text in chinese_tokenize(texts)))
 
     if kind == "caption_length":
-        return [mean_length([report.captions[clip]]) for clip in ids]
+        predicted: Mapping[str, Any] = report.captions if report.events is None else report.events
+        return [mean_length([predicted.get(clip, "")]) for clip in ids]
     if kind != "reference_length":
         raise ValueError(
             f"Unknown grouping {kind!r}. Choose 'caption_length', 'reference_length', or a mapping or function from "
@@ -113,8 +118,9 @@ def _lengths(report: Report, ids: list[str], kind: str, references: Mapping[Any,
         )
     if references is None:
         raise ValueError("A report does not hold the references. Pass references= to slice by their length.")
-    checked = _covering(as_references(references), ids, "references", "Pass those that the report was made with.")
-    return [mean_length(checked[clip]) for clip in ids]
+    checked = _covering(as_any_references(references), ids, "references", "Pass those that the report was made with.")
+    # An annotation that lacks the video is an empty tuple.
+    return [mean_length([one for one in checked[clip] if one != ()]) for clip in ids]
 
 
 def _by_quartile(ids: list[str], lengths: list[int]) -> dict[Any, list[str]]:

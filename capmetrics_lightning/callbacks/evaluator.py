@@ -9,7 +9,7 @@ from typing import Any
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.history import History
-from capmetrics_lightning.callbacks.loaders import named_loaders, warn_of_dropped_clips
+from capmetrics_lightning.callbacks.loaders import is_cut_short, named_loaders, warn_of_dropped_clips
 from capmetrics_lightning.callbacks.publisher import Publisher
 from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.schedule import Schedule
@@ -17,15 +17,23 @@ from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
 from capmetrics_lightning.callbacks.step_output import read_step
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS
-from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.video_references import (
+    AnyReferences,
+    are_paths,
+    as_any_references,
+    as_video_references,
+    holds_events,
+)
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
 from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.report import Report, default_headline
 
 # If References were named here, LightningCLI would read the file as a configuration. os.PathLike would match anything.
-OneSet = Mapping[Any, Sequence[str]] | str | Path
-ReferencesChoice = OneSet | Sequence[OneSet | None] | None
+OneSet = Mapping[Any, Sequence[Any]] | str | Path
+ReferencesChoice = OneSet | Sequence[OneSet | list[str | Path] | None] | None
 
 
 class CaptionEvaluator(Callback):
@@ -33,11 +41,14 @@ class CaptionEvaluator(Callback):
 
     The step returns ``{"ids": ..., "captions": ...}``, and optionally ``"references"`` and ``"videos"``. Scores are
     logged as ``val/cider_d``, ``test/bleu_4`` and so on; with several dataloaders, as ``val/<name or index>/cider_d``.
+    For metrics over timed events, ``"captions"`` holds a list of ``Event`` for each video.
 
     Args:
         references: References by id or their file, or a list with one of these (or None) for each dataloader. Without
             them, they come from the step's return value or the batch. Ids are looked up in all splits of a file.
-        metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
+            Metrics over events score every video of their references, for which an inner list names several files.
+        metrics: Registry names and metric instances; by default the usual ones of a captioning paper, or ``dense``
+            and ``soda_c`` for an ``EventReferences`` or an inner list of files.
         test_references: Takes the place of ``references`` in ``Trainer.test``.
         videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
         generate: A function of the module and the batch, or the name of a method that takes the batch. It returns
@@ -74,14 +85,18 @@ class CaptionEvaluator(Callback):
         save: bool = True,
         table_rows: int = 8,
     ) -> None:
-        self._metrics = make_metrics(metrics)
+        are_timed = _are_timed(references) or _are_timed(test_references)
+        self._metrics = make_metrics(DEFAULT_EVENT_METRICS if metrics is None and are_timed else metrics)
+        self._takes_events = take_events(self._metrics)
         self._keys = [key for metric in self._metrics for key in metric.result_keys]
-        headline = headline or ("cider_d" if "cider_d" in self._keys else self._keys[0])
+        headline = headline or default_headline(self._keys)
         if headline not in self._keys:
             raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {self._keys}.")
         self._schedule = Schedule(self._metrics, every_n_epochs)
-        self._references = {"val": _checked(references)}
-        self._references["test"] = self._references["val"] if test_references is None else _checked(test_references)
+        self._references = {"val": _checked(references, self._metrics)}
+        self._references["test"] = (
+            self._references["val"] if test_references is None else _checked(test_references, self._metrics)
+        )
         self._videos = videos
         self._generate = generate
         self._dataloaders = dataloaders
@@ -165,7 +180,11 @@ class CaptionEvaluator(Callback):
         if not isinstance(references, list):
             references = [references] * len(loaders)
         if len(references) != len(loaders):
-            raise ValueError(f"There are {len(loaders)} {stage} dataloaders but {len(references)} sets of references.")
+            hint = " Several annotations of one set go into one EventReferences, or into an inner list of files."
+            raise ValueError(
+                f"There are {len(loaders)} {stage} dataloaders but {len(references)} sets of references."
+                + (hint if self._takes_events else "")
+            )
         chosen = range(len(loaders)) if self._dataloaders is None else self._dataloaders
         if not any(0 <= index < len(loaders) for index in chosen):
             raise ValueError(f"dataloaders={list(chosen)} names none of the {len(loaders)} {stage} dataloaders.")
@@ -179,7 +198,7 @@ class CaptionEvaluator(Callback):
                 with self._ranks.holding_errors():
                     warn_of_dropped_clips(label, loader)
                     known, videos = references[index], self._videos
-                    if known is not None and any(metric.needs_videos for metric in due):
+                    if isinstance(known, References) and any(metric.needs_videos for metric in due):
                         videos = known.locate_videos(videos)
                     self._passes[index] = ScoringPass(label, loader, due, known, videos, self._ranks, module.device)
 
@@ -214,16 +233,32 @@ class CaptionEvaluator(Callback):
             if not any(by_rank):
                 warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
                 continue
+            if self._takes_events and any(self._ranks.gather(is_cut_short(trainer, scoring.loader, scoring.batches))):
+                scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = scoring.report()
             self._publisher.publish(trainer, module, scoring, report, with_tables=with_tables)
 
 
-def _checked(choice: ReferencesChoice) -> References | list[References | None] | None:
+def _are_timed(choice: ReferencesChoice) -> bool:
+    sets = choice if isinstance(choice, list | tuple) else [choice]
+    return any(holds_events(one) if isinstance(one, Mapping) else are_paths(one) for one in sets)
+
+
+def _checked(
+    choice: ReferencesChoice, metrics: Sequence[CaptionMetric]
+) -> AnyReferences | list[AnyReferences | None] | None:
     if isinstance(choice, list | tuple):
-        return [None if one is None else _one_set(one) for one in choice]
-    return None if choice is None else _one_set(choice)  # type: ignore[arg-type]
+        return [None if one is None else _one_set(one, metrics) for one in choice]
+    return None if choice is None else _one_set(choice, metrics)
 
 
-def _one_set(choice: OneSet) -> References:
-    # The dataloader decides which clips are scored, so the other splits of a file do no harm.
-    return References.load(choice, ALL_SPLITS) if isinstance(choice, str | os.PathLike) else as_references(choice)
+def _one_set(choice: Any, metrics: Sequence[CaptionMetric]) -> AnyReferences:
+    if take_events(metrics):
+        references = as_video_references(choice)
+    elif isinstance(choice, str | os.PathLike):
+        # The dataloader decides which clips are scored, so the other splits of a file do no harm.
+        references = References.load(choice, ALL_SPLITS)
+    else:
+        references = as_any_references(choice)
+    refuse_other_references(references, metrics)
+    return references

@@ -27,6 +27,17 @@ def warn_of_dropped_clips(label: str, loader: Any) -> None:
         )
 
 
+def is_cut_short(trainer: Any, loader: Any, batches: int) -> bool:
+    """Tell whether a pass that has ended after this many batches met a limit such as ``limit_val_batches``."""
+    limit = trainer.limit_test_batches if trainer.testing else trainer.limit_val_batches
+    if isinstance(limit, float) and limit == 1:
+        return False
+    try:
+        return batches < len(loader)
+    except (TypeError, NotImplementedError):
+        return bool(batches >= limit)
+
+
 def _flatten(loaders: Any, path: list[str]) -> list[tuple[str, Any]]:
     if not isinstance(loaders, Mapping | list | tuple):
         return [("_".join(path), loaders)]

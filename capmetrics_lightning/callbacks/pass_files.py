@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.data.formats.submission import save_submission
 from capmetrics_lightning.data.ids import as_integer
 from capmetrics_lightning.metrics.report import Report
 
@@ -31,7 +32,10 @@ def save_pass(folder: PathLike, label: str, epoch: int, step: int, report: Repor
         stem = f"{safe_label}-epoch={epoch}-step={step}" + (f"-v{attempt}" if attempt else "")
         predictions = Path(folder, f"{stem}.predictions.json")
         if not predictions.exists():
-            save_coco_results(predictions, report.captions)
+            if report.events is None:
+                save_coco_results(predictions, report.captions)
+            else:
+                save_submission(predictions, report.events)
             report.save(Path(folder, f"{stem}.report.json"))
             return
 

@@ -14,7 +14,7 @@ from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.metrics.report import Report
 
 # The other counts depend on the number of ranks, or belong to a warning.
-_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped")
+_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "unpredicted")
 _BOUNDS = ("low", "high")
 
 
@@ -51,7 +51,8 @@ class Publisher:
 
     def publish(self, trainer: Any, module: Any, scoring: ScoringPass, report: Report, *, with_tables: bool) -> None:
         """Every rank must call it."""
-        scalars = report.corpus | {self.key("clips", name): float(report.counts[name]) for name in _LOGGED_COUNTS}
+        counts = {name: float(report.counts[name]) for name in _LOGGED_COUNTS if name in report.counts}
+        scalars = report.corpus | {self.key("clips", name): count for name, count in counts.items()}
         if self.intervals:
             scalars |= _bounds(report)
         for name, value in scalars.items():
@@ -64,7 +65,7 @@ class Publisher:
                 reduce_fx="max",
                 add_dataloader_idx=False,
             )
-        directions = {key: metric.higher_is_better for metric in scoring.metrics for key in metric.result_keys}
+        directions = {key: way for part in report.statistics.values() for key, way in part.directions().items()}
         if not trainer.testing:
             self._offer_best(trainer, scoring.label, report, directions)
         if self.save and trainer.is_global_zero:

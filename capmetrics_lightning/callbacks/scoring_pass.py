@@ -1,5 +1,6 @@
 """One pass over one dataloader."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,12 @@ import torch
 from capmetrics_lightning.callbacks.previews import Previews
 from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation, warn_of_other_references
+from capmetrics_lightning.data.event_batch import readable_references
 from capmetrics_lightning.data.ids import look_up
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.report import Report, merge_reports
 
 
@@ -19,6 +23,7 @@ class ScoringPass:
 
     Attributes:
         label: The start of every key that the pass logs, such as ``val``.
+        loader: The dataloader.
         batches: How many batches this rank has seen.
         previews: Shows the clips of this pass.
     """
@@ -28,7 +33,7 @@ class ScoringPass:
         label: str,
         loader: Any,
         metrics: Sequence[CaptionMetric],
-        references: References | None,
+        references: AnyReferences | None,
         videos: Any,
         ranks: Ranks,
         device: torch.device,
@@ -37,11 +42,11 @@ class ScoringPass:
         self.batches = 0
         self.metrics = [_fresh_copy(metric, device, ranks) for metric in metrics]
         self.previews = Previews(videos, ranks)
-        self._loader = loader
+        self.loader = loader
         self._references = references
         self._videos = videos
         self._ranks = ranks
-        self._batch_references: dict[str, Sequence[str] | None] = {}
+        self._batch_references: dict[str, Any] = {}
 
     def add(self, step: StepOutput, batch: Any) -> None:
         """Update every metric."""
@@ -53,8 +58,8 @@ class ScoringPass:
                 "references=, or put 'references' in the batch or in what the step returns."
             )
         if from_batch:
-            refuse_default_collation(step, batch, self._loader)
-        elif self._references is not None and self.batches == 1:
+            refuse_default_collation(step, batch, self.loader)
+        elif isinstance(self._references, References) and self.batches == 1:
             warn_of_other_references(step, self._references, self.label)
         references = step.references if from_batch else self._references
         videos = step.videos if self._videos is None else self._videos
@@ -65,6 +70,17 @@ class ScoringPass:
                 [look_up(references, name) for name in step.ids] if isinstance(references, Mapping) else step.references
             )
             self._batch_references.update(zip(step.ids, rows, strict=True))
+
+    def score_only_what_was_seen(self) -> None:
+        """In a pass that was cut short, the videos that it never reached are no fault of the model."""
+        warnings.warn(
+            f"The Trainer's limit on batches cut the pass of {self.label!r} short. Only the videos that it reached are "
+            "scored, so the scores are not those of the whole set.",
+            stacklevel=2,
+        )
+        for metric in self.metrics:
+            if isinstance(metric, EventMetric):
+                metric.scores_unpredicted = False
 
     def report(self) -> Report:
         """Return the report of all ranks. Every rank must call it."""
@@ -77,11 +93,12 @@ class ScoringPass:
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""
-        if self._references is not None:
-            return {name: self._references.get(name, ()) for name in ids}
-        seen = {name: list(map(str, found)) for name in ids if (found := self._batch_references.get(name)) is not None}
-        gathered = {name: found for part in self._ranks.gather(seen) for name, found in part.items()}
-        return {name: gathered.get(name, ()) for name in ids}
+        known: Mapping[str, Any] = self._batch_references if self._references is None else self._references
+        texts = readable_references if self.metrics[0].takes_events else lambda found: list(map(str, found))
+        seen = {name: texts(found) for name in ids if (found := known.get(name)) is not None}
+        if self._references is None:
+            seen = {name: found for part in self._ranks.gather(seen) for name, found in part.items()}
+        return {name: seen.get(name, ()) for name in ids}
 
 
 def _fresh_copy(metric: CaptionMetric, device: torch.device, ranks: Ranks) -> CaptionMetric:

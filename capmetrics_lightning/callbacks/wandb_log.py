@@ -11,6 +11,8 @@ from capmetrics_lightning.metrics.report import Report
 
 _HISTOGRAM_BINS = 32
 _MOST_REFERENCES_SHOWN = 5
+# Rows go into checkpoints, and a video may have a thousand proposals.
+_MOST_EVENTS_SHOWN = 30
 
 
 def wandb_loggers(trainer: Any) -> list[Any]:
@@ -26,15 +28,20 @@ def worst_clips(scores: Mapping[str, float], how_many: int, *, higher_is_better:
 
 def table_row(report: Report, name: str, epoch: int, step: int, references: Sequence[str]) -> dict[str, Any]:
     """Describe one clip in one pass."""
-    shown = list(references[:_MOST_REFERENCES_SHOWN])
-    if len(references) > len(shown):
-        shown.append(f"(and {len(references) - len(shown)} more)")
-    row = {"epoch": epoch, "step": step, "id": name, "caption": report.captions[name], "references": "\n".join(shown)}
+    caption, between = report.captions[name], "\n"
+    if report.events is not None:
+        caption, between = "\n".join(_first(caption.split("\n"), _MOST_EVENTS_SHOWN)), "\n\n"
+    shown = between.join(_first(references, _MOST_REFERENCES_SHOWN))
+    row = {"epoch": epoch, "step": step, "id": name, "caption": caption, "references": shown}
     # A table is stored as JSON, which has no NaN.
     scores = {
         key: None if math.isnan(score := by_id.get(name, math.nan)) else score for key, by_id in report.samples.items()
     }
     return row | scores | {f"{metric} details": text for metric, text in report.details.get(name, {}).items()}
+
+
+def _first(texts: Sequence[str], how_many: int) -> list[str]:
+    return [*texts[:how_many], f"(and {len(texts) - how_many} more)"] if len(texts) > how_many else list(texts)
 
 
 def log_summary(logger: Any, key: str, report: Report, best: Mapping[str, Mapping[str, float]], separator: str) -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.loaders import named_loaders
@@ -15,7 +15,12 @@ from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.step_output import read_step
 from capmetrics_lightning.data.atomic import PathLike, write_text
 from capmetrics_lightning.data.batch import check_batch
+from capmetrics_lightning.data.event_batch import check_predicted_events, spelled_out
+from capmetrics_lightning.data.events import Event, is_event
+from capmetrics_lightning.data.formats.submission import save_submission
 from capmetrics_lightning.data.ids import some
+
+Format = Literal["coco", "plain", "activitynet"]
 
 
 class CaptionWriter(Callback):
@@ -26,17 +31,19 @@ class CaptionWriter(Callback):
 
     Args:
         path: The file, which is replaced. With several dataloaders there is one for each, as in ``captions-0.json``.
-        format: ``"coco"`` for COCO results, ``[{"image_id": ..., "caption": ...}]``; ``"plain"`` for ``{id: caption}``.
+        format: ``"coco"`` for COCO results, ``[{"image_id": ..., "caption": ...}]``; ``"plain"`` for ``{id: caption}``;
+            ``"activitynet"`` for that challenge, where each video has a list of ``Event`` in place of a caption. By
+            default, ``"coco"`` for captions and ``"activitynet"`` for events.
     """
 
-    def __init__(self, path: PathLike, *, format: Literal["coco", "plain"] = "coco") -> None:
-        if format not in ("coco", "plain"):
-            raise ValueError(f"format must be 'coco' or 'plain', not {format!r}.")
+    def __init__(self, path: PathLike, *, format: Format | None = None) -> None:
+        if format not in (None, *get_args(Format)):
+            raise ValueError(f"format must be 'coco' or 'plain', or 'activitynet' for events, not {format!r}.")
         self._path = Path(path).expanduser()
         if "://" in str(path) or self._path.is_dir():
             raise ValueError(f"CaptionWriter takes the name of a local file, such as captions.json, not '{path}'.")
         self._format = format
-        self._predicted: list[tuple[int, str, str]] = []
+        self._predicted: list[tuple[int, str, Any]] = []
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage == "predict":
@@ -54,8 +61,16 @@ class CaptionWriter(Callback):
                 raise ValueError(
                     f"CaptionWriter needs predict_step to return {{'ids': ids, 'captions': captions}}, not {found}."
                 ) from None
-            check_batch(step.captions, None, step.ids, metric="CaptionWriter", needs_references=False)
-            self._predicted += [(dataloader_idx, *sample) for sample in zip(step.ids, step.captions, strict=True)]
+            checked = self._checked(step.captions, step.ids)
+            self._predicted += [(dataloader_idx, *sample) for sample in zip(step.ids, checked, strict=True)]
+
+    def _checked(self, predictions: list[Any], ids: list[str]) -> list[Any]:
+        user = f"CaptionWriter(format={self._format!r})" if self._format else "CaptionWriter"
+        if self._format == "activitynet" or (self._format is None and any(map(_is_list_of_events, predictions))):
+            return check_predicted_events(predictions, ids, user)
+        if any(map(_is_list_of_events, predictions)):
+            raise TypeError(f"{user} has no place for timed events. Pass format='activitynet'.")
+        return check_batch(predictions, None, ids, metric=user, needs_references=False).captions
 
     # Lightning calls none of the hooks of the predict loop on a rank whose dataloader has the length 0.
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
@@ -70,16 +85,30 @@ class CaptionWriter(Callback):
                     self._write(name, [(clip, caption) for loader, clip, caption in gathered if loader == index])
         self._ranks.raise_held_error()
 
-    def _write(self, loader_name: str, samples: list[tuple[str, str]]) -> None:
+    def _write(self, loader_name: str, samples: list[tuple[str, Any]]) -> None:
         path = self._path
         if loader_name:
             path = path.with_stem(path.stem + "-" + re.sub(r"[^\w.=-]+", "-", loader_name))
         if not samples:
             warnings.warn(f"CaptionWriter got no captions and does not write {path}.", stacklevel=2)
-        elif self._format == "coco":
-            save_coco_results(path, _one_caption_each(samples))
-        else:
+        elif not all(isinstance(prediction, str) for _, prediction in samples):
+            save_submission(path, _one_list_each(samples))
+        elif self._format == "plain":
             write_text(path, json.dumps(_one_caption_each(samples)) + "\n")
+        else:
+            save_coco_results(path, _one_caption_each(samples))
+
+
+def _is_list_of_events(prediction: Any) -> bool:
+    return isinstance(prediction, list | tuple) and all(map(is_event, prediction))
+
+
+def _one_list_each(samples: list[tuple[str, Any]]) -> dict[str, list[Event]]:
+    ids = [name for name, _ in samples]
+    lists = check_predicted_events([prediction for _, prediction in samples], ids, "CaptionWriter")
+    texts = list(map(spelled_out, lists))
+    by_text = dict(zip(texts, lists, strict=True))
+    return {name: list(by_text[text]) for name, text in _one_caption_each(list(zip(ids, texts, strict=True))).items()}
 
 
 def _one_caption_each(samples: list[tuple[str, str]]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """``capmetrics agreement``."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def agreement(judgments: Path, references: Path | None, **flags: Any) -> None:
             )
     keys = [key for metric in metrics for key in metric.result_keys]
     rows = [(key, limit, table[key]) for key in keys for limit, table in tables.items()]
-    notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
+    notes = _notes({limit: table.notes for limit, table in tables.items()})
     if display.as_json:
         listed = [{"key": key, "max_references": limit, **vars(row)} for key, limit, row in rows]
         settings = {metric.name: metric.settings for metric in metrics}
@@ -81,6 +82,15 @@ def _limits(text: str) -> list[int | None]:
     if not all(count == _ALL or (count.isdecimal() and int(count)) for count in counts):
         raise click.UsageError(f"--max-references takes counts from 1 on or {_ALL}, as in 1,3,{_ALL}, not {text!r}.")
     return list(dict.fromkeys(None if count == _ALL else int(count) for count in counts))
+
+
+def _notes(by_limit: dict[int | None, Sequence[str]]) -> list[str]:
+    """Return each note once, with the limits that it holds for unless it holds for all."""
+    labelled = []
+    for note in dict.fromkeys(note for notes in by_limit.values() for note in notes):
+        limits = [str(limit or _ALL) for limit, notes in by_limit.items() if note in notes]
+        labelled.append(note if len(limits) == len(by_limit) else f"With --max-references {','.join(limits)}: {note}")
+    return labelled
 
 
 def _with_field_flags(message: str, options: list[str]) -> str:

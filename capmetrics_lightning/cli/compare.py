@@ -14,12 +14,12 @@ from capmetrics_lightning.cli.terminal import print_table, say
 @click.command()
 @click.argument("a", type=options.INPUT_FILE)
 @click.argument("b", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.INPUT_FILE, nargs=-1)
 @options.metric_options
 @options.file_options
 @options.resampling_options
 @options.display_options
-def compare(a: Path, b: Path, references: Path | None, **flags: Any) -> None:
+def compare(a: Path, b: Path, references: tuple[Path, ...], **flags: Any) -> None:
     """Test whether run B differs from run A by more than chance.
 
     Each is a file of predictions or a saved report. Two reports need no REFERENCES.

@@ -66,7 +66,8 @@ metric_options = _together(
         "-m",
         multiple=True,
         metavar="NAMES",
-        help="Names with commas between them. The default is bleu,meteor,rouge_l,cider_d.",
+        help="Names with commas between them. The default is bleu,meteor,rouge_l,cider_d; for dense captioning, "
+        "dense,soda_c.",
     ),
     click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
     tokenizer_option,

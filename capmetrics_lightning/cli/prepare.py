@@ -93,7 +93,7 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     known = None if references is None else load_references(references, flags)
 
     from capmetrics_lightning.data.video import VideoError, check_videos
-    from capmetrics_lightning.metrics.visual.base import ClipMetric
+    from capmetrics_lightning.encoders.video import VideoEncoder
 
     if known is None:
         files = _media(videos)
@@ -101,7 +101,12 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     else:
         clips = check_videos(known.locate_videos(videos), list(known), len(known))
     built = options.take(MetricChoice, flags).build(default=["clip_score"])
-    metrics = [metric for metric in built if isinstance(metric, ClipMetric)]
+    metrics: list[Any] = [metric for metric in built if isinstance(getattr(metric, "encoder", None), VideoEncoder)]
+    if not metrics:
+        raise ValueError(
+            f"There is nothing to prepare: with these options, {', '.join(metric.name for metric in built)} would "
+            "encode no frames. Name a metric that does with --metrics, and give it no features of your own."
+        )
     unreadable: dict[int, VideoError] = {}
     with progress_bar() as progress, _cache_is_required():
         for metric in metrics:

@@ -12,21 +12,21 @@ from capmetrics_lightning.cli.terminal import say
 
 @click.command()
 @click.argument("run", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.INPUT_FILE, nargs=-1)
 @click.option("--baseline", type=options.INPUT_FILE, help="Another run, against which RUN is held.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
 @click.option("--title", default="Caption report", help="Its heading.")
-@click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default cider_d.")
+@click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default cider_d or soda_c.")
 @options.metric_options
 @options.file_options
 @options.resampling_options
-def report(run: Path, references: Path | None, baseline: Path | None, output: Path, **flags: Any) -> None:
+def report(run: Path, references: tuple[Path, ...], baseline: Path | None, output: Path, **flags: Any) -> None:
     """Write one HTML page with the scores and the clips of RUN.
 
     RUN is a file of predictions or a saved report. The page shows REFERENCES, and previews from --videos.
     """
     paths = [run] if baseline is None else [baseline, run]
-    options.check_outputs([output], [*paths, references])
+    options.check_outputs([output], [*paths, *references])
     runs = load_runs(paths, references, flags, rescore=False)
 
     from capmetrics_lightning.analysis.html.page import write_html_report

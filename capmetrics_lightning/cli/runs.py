@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import printable, progress_bar
+from capmetrics_lightning.data.event_clips import has_events
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.data.formats.predictions import load_predictions
 from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.video_references import AnyReferences, load_video_references, only
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
@@ -36,7 +38,7 @@ class Runs:
     """
 
     reports: list["Report"]
-    references: References | None
+    references: AnyReferences | None
     videos: Any
     metrics: list["CaptionMetric"] = field(default_factory=list)
     unmatched: dict[Path, dict[str, int]] = field(default_factory=dict)
@@ -51,29 +53,42 @@ class Runs:
 
 
 def load_references(path: Path, flags: Mapping[str, Any]) -> References:
-    split = [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
     with _field_flags("reference"):
-        return References.load(
-            path, split, id_field=flags["reference_id_field"], caption_field=flags["reference_field"]
-        )
+        return References.load(path, **_reference_options(flags))
 
 
-def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[str, Any], *, rescore: bool) -> Runs:
+def load_runs(paths: Sequence[Path], reference_paths: Sequence[Path], flags: dict[str, Any], *, rescore: bool) -> Runs:
     """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
     saved_paths = [] if rescore else [path for path in paths if _is_saved_report(path)]
     predictions = {path: _load_predictions(path, flags) for path in paths if path not in saved_paths}
-    references = None if references_path is None else load_references(references_path, flags)
 
+    from capmetrics_lightning.metrics.dense.choice import (
+        DEFAULT_EVENT_METRICS,
+        have_own_times,
+        match_videos,
+        refuse_other_references,
+        take_events,
+    )
     from capmetrics_lightning.metrics.evaluation import match_predictions
     from capmetrics_lightning.metrics.registry import METRICS, metric_class
     from capmetrics_lightning.metrics.report import Report, other_references_notes
 
     reports = {path: Report.load(path) for path in saved_paths}
+    choice = take(MetricChoice, flags)
+    saved_metrics = [part.metric for report in reports.values() for part in report.statistics.values()]
+    default: Sequence[str] = [name for name in saved_metrics if name in METRICS]
+    if len(reference_paths) > 1 and not default and any(map(has_events, predictions.values())):
+        default = DEFAULT_EVENT_METRICS
+    are_timed = take_events([metric_class(name) for name in choice.names(default)])
+    references = _read_references(reference_paths, flags, are_timed=are_timed)
+    is_open = not (choice.metrics or default or flags["intersect"]) and isinstance(references, References)
+    if is_open and any(have_own_times(given, references) for given in predictions.values()):  # type: ignore[arg-type]
+        default, are_timed = DEFAULT_EVENT_METRICS, True
+        references = _read_references(reference_paths, flags, are_timed=True)
     for path, saved in reports.items():
         for note in other_references_notes(saved, references):
             warnings.warn(f"{path}: {note}", stacklevel=1)
-    choice = take(MetricChoice, flags)
-    videos = flags["videos"] if references is None else references.locate_videos(flags["videos"])
+    videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
     if saved_paths and choice != MetricChoice() and not predictions:
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect. "
@@ -82,17 +97,17 @@ def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[s
     if not predictions:
         return Runs([reports[path] for path in paths], references, videos)
 
-    saved_metrics = [part.metric for report in reports.values() for part in report.statistics.values()]
-    default = [name for name in saved_metrics if name in METRICS]
     for name in choice.names(default):
-        if metric_class(name).needs_references and references is None and name != "pac_score":
-            raise ValueError(f"{name} needs references. Give their file after the predictions.")
-        if metric_class(name).needs_videos and videos is None:
-            raise ValueError(f"{name} needs videos. Give their folder with --videos.")
+        # Say it before a model is loaded, unless options may change what the metric needs.
+        if name != "pac_score" and not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
+            _check_needs(name, metric_class(name), references, videos)
     matched, unmatched = {}, {}
     for path, given in predictions.items():
         with naming_file(path):
-            matched[path] = match_predictions(given, references, flags["intersect"], keep_first=flags["keep_first"])
+            if isinstance(references, References | None) and not are_timed:
+                matched[path] = match_predictions(given, references, flags["intersect"], keep_first=flags["keep_first"])
+            elif references is not None:
+                matched[path] = match_videos(given, references, flags["intersect"])
     if flags["intersect"] and len(matched) > 1:
         # Scored apart, the runs would differ in CIDEr's weights as well as in their captions.
         shared = set.intersection(*map(set, matched.values()))
@@ -100,13 +115,17 @@ def load_runs(paths: Sequence[Path], references_path: Path | None, flags: dict[s
             raise ValueError(f"The files of predictions {some(list(map(str, matched)))} have no scored id in common.")
         matched = {path: {name: one[name] for name in one if name in shared} for path, one in matched.items()}
     metrics = choice.build(default)
+    refuse_other_references(references, metrics)
+    for metric in metrics:
+        _check_needs(metric.registry_name, metric, references, videos)
     if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
         warnings.warn("None of the metrics looks at --videos. Add one, as in --metrics clip_score.", stacklevel=1)
     for path, captions in matched.items():
-        reports[path] = _score(path, captions, references, metrics, videos)
+        target = only(references, list(captions)) if references and are_timed and flags["intersect"] else references
+        reports[path] = _score(path, captions, target, metrics, videos)
         unmatched[path] = {
-            "predictions": _count(predictions[path]) - len(captions),
-            "references": len(references or captions) - len(captions),
+            "predictions": (len if are_timed else _count)(predictions[path]) - len(captions),
+            "references": len(references or captions) - len(reports[path].captions if are_timed else captions),
         }
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched)
 
@@ -117,8 +136,25 @@ def run_names(paths: Sequence[Path]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else list(map(str, paths))
 
 
+def _reference_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    split = [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
+    return {"split": split, "id_field": flags["reference_id_field"], "caption_field": flags["reference_field"]}
+
+
+def _read_references(paths: Sequence[Path], flags: Mapping[str, Any], *, are_timed: bool) -> AnyReferences | None:
+    if are_timed and paths:
+        with _field_flags("reference"):
+            return load_video_references(paths, **_reference_options(flags))
+    if len(paths) > 1:
+        raise ValueError(
+            f"There are {len(paths)} files of references, which only the metrics for timed events take. The other "
+            "metrics need all references in one file."
+        )
+    return load_references(paths[0], flags) if paths else None
+
+
 def _score(
-    path: Path, captions: dict[str, str], references: References | None, metrics: list["CaptionMetric"], videos: Any
+    path: Path, captions: dict[str, Any], references: AnyReferences | None, metrics: list["CaptionMetric"], videos: Any
 ) -> "Report":
     from capmetrics_lightning.metrics.report import merge_reports
 
@@ -135,6 +171,13 @@ def _score(
         whose = "" if len(names) == len(metrics) else f" by {', '.join(names)}, which can use none of their words"
         warnings.warn(f"{path}: {count} predictions are empty and are scored as such{whose}.", stacklevel=1)
     return report
+
+
+def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:
+    if metric.needs_references and references is None:
+        raise ValueError(f"{name} needs references. Give their file after the predictions.")
+    if metric.needs_videos and videos is None:
+        raise ValueError(f"{name} needs videos. Give their folder with --videos.")
 
 
 def _count(predictions: dict[str, Any]) -> int:

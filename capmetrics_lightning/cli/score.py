@@ -11,6 +11,7 @@ from capmetrics_lightning.cli.runs import Runs, load_runs
 from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
 from capmetrics_lightning.data.formats.loading import read_labels
 from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.data.references import References
 
 if TYPE_CHECKING:
     from capmetrics_lightning.analysis.human import HumanBaseline
@@ -20,7 +21,7 @@ _LENGTHS = ("caption_length", "reference_length")
 
 @click.command()
 @click.argument("predictions", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.INPUT_FILE, nargs=-1)
 @options.metric_options
 @options.file_options
 @click.option("--intervals", is_flag=True, help="Add bootstrap confidence intervals.")
@@ -35,19 +36,22 @@ _LENGTHS = ("caption_length", "reference_length")
 @options.display_options
 @click.option("--csv", type=options.OUTPUT_FILE, help="Write each clip's caption and scores to this file.")
 @click.option("--save", type=options.OUTPUT_FILE, help="Write the whole report, for `compare` and `report`.")
-def score(predictions: Path, references: Path | None, **flags: Any) -> None:
+def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None:
     """Score PREDICTIONS against REFERENCES.
 
     Both may be a data set's own file, JSON, JSON Lines, CSV or TSV. Metrics that need no references need no such file.
+    For timed events, REFERENCES may be several files with an annotation each.
     """
     display = options.take(Display, flags)
     labels_path = None if flags["slices"] in (None, *_LENGTHS) else Path(flags["slices"])
-    options.check_outputs([flags["csv"], flags["save"]], [predictions, references, labels_path])
-    if references is None and (flags["human"] or flags["slices"] == "reference_length"):
+    options.check_outputs([flags["csv"], flags["save"]], [predictions, *references, labels_path])
+    if not references and (flags["human"] or flags["slices"] == "reference_length"):
         raise click.UsageError("--human and --slices reference_length need REFERENCES.")
     labels = _labels(labels_path, flags["slice_field"])
     runs = load_runs([predictions], references, flags, rescore=True)
     (report,) = runs.reports
+    if flags["human"] and report.events is not None:
+        raise click.UsageError("--human is for captions. For timed events, score one annotation file against another.")
     if flags["save"]:
         report.save(flags["save"])
     if flags["csv"]:
@@ -94,7 +98,7 @@ def _labels(path: Path | None, field: str | None) -> dict[str, str] | None:
 
 
 def _groups(labels: dict[str, str], runs: Runs) -> dict[str, str | int | None]:
-    segments = runs.references.segments if runs.references else {}
+    segments = runs.references.segments if isinstance(runs.references, References) else {}
     ids = list(runs.reports[0].captions)
     groups = {name: labels.get(name, labels.get(segments[name].video) if name in segments else None) for name in ids}
     found = set(groups.values()) - {None}
@@ -108,7 +112,7 @@ def _groups(labels: dict[str, str], runs: Runs) -> dict[str, str | int | None]:
 def _human(runs: Runs) -> "HumanBaseline":
     from capmetrics_lightning.analysis.human import human_baseline
 
-    assert runs.references is not None
+    assert isinstance(runs.references, References)
     scored = {name: runs.references[name] for name in runs.reports[0].captions}
     with progress_bar() as progress:
         progress.add_task("human baseline", total=None)

@@ -80,8 +80,10 @@ def progress_bar() -> Iterator["Progress"]:
 
     description = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    with Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
+    # Some versions of rich end even a disabled bar with an empty line.
+    hidden = not sys.stderr.isatty()
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=hidden)
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
         yield progress
 
 

@@ -17,6 +17,7 @@ from torchmetrics import Metric
 
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
+from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -26,6 +27,9 @@ from capmetrics_lightning.text.function_names import qualified_name
 from capmetrics_lightning.text.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
+Predictions = Sequence[str] | Sequence[Sequence[Event]]
+EventTarget = Sequence[Event] | Sequence[Sequence[Event]]
+AnyTarget = Target | Sequence[EventTarget] | Mapping[Any, EventTarget]
 AnyMetric = TypeVar("AnyMetric", bound="CaptionMetric")
 Result = Tensor | dict[str, Tensor]
 
@@ -55,7 +59,7 @@ class CaptionMetric(Metric):
 
     ``update``, ``forward`` and ``score`` take the same arguments, and a metric ignores those it does not need:
 
-    - ``preds``: one caption a sample.
+    - ``preds``: one caption a sample; for a metric that ``takes_events``, one list of ``Event``.
     - ``target``: one list of references a sample, or a ``References`` in which ids are looked up.
     - ``ids``: one string or integer a sample. They let ``compute`` drop the copies that a distributed sampler adds.
     - ``videos``: for metrics that look at the video.
@@ -73,7 +77,8 @@ class CaptionMetric(Metric):
 
     registry_name: ClassVar[str]
     needs_references: bool = True
-    needs_videos: ClassVar[bool] = False
+    needs_videos: bool = False
+    takes_events: ClassVar[bool] = False
     english_only: bool = False
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
@@ -105,6 +110,11 @@ class CaptionMetric(Metric):
         return (self.name,)
 
     @property
+    def lower_is_better(self) -> tuple[str, ...]:
+        """The keys of which less is better, in a metric whose other keys follow ``higher_is_better``."""
+        return ()
+
+    @property
     def depends_on_corpus(self) -> bool:
         """Whether a sample's score changes with the samples that are scored with it."""
         return False
@@ -131,16 +141,14 @@ class CaptionMetric(Metric):
 
     @fork_safe()
     def update(
-        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
         """Add a batch. Bad input raises before the state changes."""
-        records = self._records(preds, target, ids, videos)
-        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
-            getattr(self, state).append(chunk)
+        self._append(self._records(preds, target, ids, videos))
 
     @fork_safe()
     def forward(
-        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Result:
         """Add a batch and return the value of that batch alone, without a collective."""
         for state in self._state_types:
@@ -171,7 +179,7 @@ class CaptionMetric(Metric):
 
     @fork_safe()
     def score(
-        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> dict[str, Tensor]:
         """Return each sample's scores in input order. No state is used, nothing is dropped, and no rank is waited for.
 
@@ -187,7 +195,7 @@ class CaptionMetric(Metric):
 
     @fork_safe()
     def evaluate(
-        self, preds: Sequence[str], target: Target | None = None, *, ids: Ids | None = None, videos: Any = None
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:
         """Return a ``Report`` of these samples alone. No state is used, and no rank is waited for."""
         return self._report(self._records(preds, target, ids, videos))
@@ -235,8 +243,11 @@ class CaptionMetric(Metric):
         # Our own modules may move, and saved reports must outlast that.
         return owner.__qualname__ if owner.__module__.startswith("capmetrics_lightning.") else qualified_name(owner)
 
+    def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
+        return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
+
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
-        batch = check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
+        batch = self._checked(preds, target, ids)
         if self.needs_videos:
             batch = replace(batch, videos=videos)
         self._check_language(batch)
@@ -264,6 +275,10 @@ class CaptionMetric(Metric):
             marks=marks.tolist(),
             values=values,
         )
+
+    def _append(self, records: Records) -> None:
+        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
+            getattr(self, state).append(chunk)
 
     def _state(self) -> Records:
         parts = []
@@ -304,7 +319,7 @@ class CaptionMetric(Metric):
         signature["metrics"] = {self.name: dict(self.settings)}
         rows = dict(zip(ids, statistics.tolist(), strict=True))
         columns = zip(keys, self.reduce(statistics, 1).T.tolist(), strict=True)
-        return Report(
+        report = Report(
             corpus=dict(zip(keys, self.reduce(statistics.sum(0), len(ids)).tolist(), strict=True)),
             samples={key: dict(zip(ids, column, strict=True)) for key, column in columns},
             captions=dict(zip(ids, records.captions, strict=True)),
@@ -319,9 +334,15 @@ class CaptionMetric(Metric):
                     self._reduction_name(),
                     self.resamplable,
                     self.higher_is_better,
+                    list(self.lower_is_better) or None,
                 )
             },
         )
+        return self._with_predictions(report, records)
+
+    def _with_predictions(self, report: Report, records: Records) -> Report:
+        """Add to a report what was predicted, where the captions alone do not tell."""
+        return report
 
     def _not_a_number(self, *shape: int) -> Tensor:
         return torch.full(shape, math.nan, dtype=torch.float64, device=self.work_device)

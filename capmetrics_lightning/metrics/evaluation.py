@@ -6,19 +6,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.batch import Target
 from capmetrics_lightning.data.event_clips import captions_of_events, has_events
 from capmetrics_lightning.data.formats.predictions import load_predictions
 from capmetrics_lightning.data.ids import by_clip_id, some
 from capmetrics_lightning.data.references import References, as_references
-from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.data.video_references import are_paths, as_video_references, holds_events, only
+from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
+from capmetrics_lightning.metrics.dense.choice import (
+    DEFAULT_EVENT_METRICS,
+    have_own_times,
+    match_videos,
+    refuse_other_references,
+    take_events,
+)
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report, merge_reports
 
 
 def evaluate(
-    predictions: Mapping[Any, Any] | Sequence[str] | PathLike,
-    references: Target | PathLike | None = None,
+    predictions: Mapping[Any, Any] | Predictions | PathLike,
+    references: AnyTarget | PathLike | Sequence[PathLike] | None = None,
     metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
     *,
     videos: Any = None,
@@ -30,13 +37,18 @@ def evaluate(
 
     Args:
         predictions: A caption for each id; a list that holds one caption counts as that caption. Or a plain list of
-            captions, with a list of references for each. Or a file for ``load_predictions``.
+            captions, with a list of references for each. Or a file for ``load_predictions``. For dense captioning, a
+            list of ``Event`` takes the place of a caption.
         references: The references of each id, or a file for ``References.load``. If they are timed events, the
-            predictions may be lists of ``Event`` by video, with the same times.
-        metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
+            predictions may be lists of ``Event`` by video, with the same times. For the metrics over events, an
+            ``EventReferences``, or one or more files with an annotation each.
+        metrics: Registry names and metric instances; by default the usual ones of a captioning paper. The default is
+            ``dense`` and ``soda_c`` if the references are events or several files, or if the predicted events have
+            other times than those of the one file.
         videos: For metrics that look at the video.
         intersect: Score just the ids that have both a prediction and references. Without it, a prediction that has
-            no references is an error, and references that have no prediction get a warning.
+            no references is an error, and references that have no prediction get a warning. Metrics over events
+            warn of both, and treat the videos as their protocols say.
 
     Example:
         >>> references = {"a": ["a dog runs on the grass"], "b": ["two cats sleep on a sofa"]}
@@ -44,22 +56,55 @@ def evaluate(
         >>> round(report.corpus["cider_d"], 3), round(report.samples["cider_d"]["a"], 3)
         (5.0, 10.0)
     """
-    chosen = make_metrics(metrics)
+    are_timed = holds_events(references) or are_paths(references)
+    chosen = make_metrics(DEFAULT_EVENT_METRICS if metrics is None and are_timed else metrics)
     if isinstance(predictions, str | os.PathLike):
         predictions = load_predictions(predictions)
+    if take_events(chosen):
+        return _evaluate_events(predictions, references, chosen, intersect)
+    target: Any = references
     if isinstance(references, str | os.PathLike):
-        references = References.load(references)
+        target = References.load(references)
+        if (
+            metrics is None
+            and not intersect
+            and isinstance(predictions, Mapping)
+            and have_own_times(predictions, target)
+        ):
+            return evaluate(predictions, references, DEFAULT_EVENT_METRICS)
     ids = None
     captions: Any = predictions
     if isinstance(predictions, Mapping):
-        if not isinstance(references, Mapping | None):
-            raise TypeError("Predictions by id need references by id: a mapping from id to a list of captions.")
-        references = None if references is None else as_references(references)
-        by_id = match_predictions(predictions, references, intersect)
+        if are_timed and (isinstance(target, Mapping) or are_paths(target)):
+            refuse_other_references(as_video_references(target), chosen)
+        if not isinstance(target, Mapping | None):
+            raise TypeError(
+                "Predictions by id need references by id: a mapping from id to a list of captions, or files that "
+                f"exist, not {target!r:.120}."
+            )
+        target = None if target is None else as_references(target)
+        by_id = match_predictions(predictions, target, intersect)
         ids, captions = list(by_id), list(by_id.values())
-        if references is not None and any(metric.needs_videos for metric in chosen):
-            videos = references.locate_videos(videos)
-    return merge_reports([metric.evaluate(captions, references, ids=ids, videos=videos) for metric in chosen])
+        if target is not None and any(metric.needs_videos for metric in chosen):
+            videos = target.locate_videos(videos)
+    return merge_reports([metric.evaluate(captions, target, ids=ids, videos=videos) for metric in chosen])
+
+
+def _evaluate_events(predictions: Any, references: Any, metrics: list[CaptionMetric], intersect: bool) -> Report:
+    ids = None
+    if isinstance(references, Mapping | str | os.PathLike) or are_paths(references):
+        references = as_video_references(references)
+        refuse_other_references(references, metrics)
+    if isinstance(predictions, Mapping):
+        if not isinstance(references, Mapping):
+            raise TypeError(
+                "Events by video need references by video: an EventReferences, or files that exist, not "
+                f"{references!r:.120}."
+            )
+        by_id = match_videos(predictions, references, intersect)  # type: ignore[arg-type]
+        ids, predictions = list(by_id), list(by_id.values())
+        references = only(references, ids) if intersect else references  # type: ignore[arg-type]
+    return merge_reports([metric.evaluate(predictions, references, ids=ids) for metric in metrics])
 
 
 def match_predictions(

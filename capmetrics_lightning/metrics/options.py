@@ -1,6 +1,13 @@
-"""Checks of numeric options."""
+"""Checks of options."""
 
 import math
+
+
+def true_or_false(option: str, value: bool) -> bool:
+    """Return ``value`` if it is a bool. Any word would count as true."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{option} must be True or False, not {value!r:.80}.")
+    return value
 
 
 def whole_number(option: str, value: int, lowest: int, highest: float = math.inf) -> int:

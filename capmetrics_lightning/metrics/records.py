@@ -28,6 +28,8 @@ class Mark(enum.IntEnum):
     TRUNCATED = 2
     SKIPPED = 4
     NO_ID = 8
+    # Stands in for a video that has references, in case no rank brings a prediction for it.
+    UNPREDICTED = 16
 
 
 @dataclass(frozen=True)

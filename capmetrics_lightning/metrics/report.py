@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.data.event_batch import reference_digest
+from capmetrics_lightning.data.events import Event, EventReferences
+from capmetrics_lightning.data.formats.submission import from_results, to_results
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 
 _FORMAT = "capmetrics-report"
-_VERSION = 1
+# Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
+_VERSIONS = (1, 2)
+_HEADLINES = ("cider_d", "soda_c", "dense_meteor", "paragraph_cider_d")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Statistics:
         reduction: The class whose ``reduce`` turns sums of rows into scores; if empty, the registered one.
         resamplable: Whether a selection of the rows gives the score of those clips.
         higher_is_better: The direction of the scores; None if neither is better.
+        lower_is_better: The keys of which less is better all the same, if there are any.
     """
 
     metric: str
@@ -34,6 +40,11 @@ class Statistics:
     reduction: str = ""
     resamplable: bool = True
     higher_is_better: bool | None = True
+    lower_is_better: list[str] | None = None
+
+    def directions(self) -> dict[str, bool | None]:
+        """Return, by key, whether higher is better."""
+        return {key: False if key in (self.lower_is_better or ()) else self.higher_is_better for key in self.keys}
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,14 +54,15 @@ class Report:
     Attributes:
         corpus: The score of the whole set, by key.
         samples: The score of each clip, by key and id. A score that is not defined, here or in ``corpus``, is NaN.
-        captions: What was scored, by id.
+        captions: What was scored, by id. Timed events stand one a line, with rounded times.
         details: Explanations, by id and metric name, from the metrics that give them.
         counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
             many captions were ``empty`` or ``truncated``; how many clips were ``skipped``. Where metrics differ, the
-            highest count.
+            highest count. Metrics over timed events count videos, and add those that were ``unpredicted``.
         signature: What must be equal for two scores to be comparable: the library's ``version``, the number of
             ``clips``, a fingerprint of the ``references``, and the settings of each of the ``metrics``.
         statistics: What each metric measured, by metric name.
+        events: From metrics over timed events, the prediction of each video that had one; otherwise None.
     """
 
     corpus: dict[str, float]
@@ -60,6 +72,7 @@ class Report:
     counts: dict[str, int]
     signature: dict[str, Any]
     statistics: dict[str, Statistics]
+    events: dict[str, list[Event]] | None = None
 
     def __eq__(self, other: object) -> bool:
         return self._content() == other._content() if isinstance(other, Report) else NotImplemented
@@ -91,7 +104,8 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
-        content = {"format": _FORMAT, "version": _VERSION, **self._content()}
+        is_plain = self.events is None and all(part.lower_is_better is None for part in self.statistics.values())
+        content = {"format": _FORMAT, "version": 1 if is_plain else 2, **self._content()}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
@@ -103,13 +117,15 @@ class Report:
             raise ValueError(f"{path} is damaged or is not a saved Report: {error}") from error
         if not isinstance(content, dict) or content.get("format") != _FORMAT:
             raise ValueError(f"{path} is not a saved Report. Load a file that Report.save wrote.")
-        if content.get("version") != _VERSION:
+        if content.get("version") not in _VERSIONS:
             raise ValueError(
-                f"{path} has report format version {content.get('version')!r} and this release reads version "
-                f"{_VERSION}. Upgrade capmetrics_lightning."
+                f"{path} has report format version {content.get('version')!r} and this release reads up to "
+                f"version {_VERSIONS[-1]}. Upgrade capmetrics_lightning."
             )
         try:
-            parts = {field.name: dict(content[field.name]) for field in fields(cls)}
+            parts = {field.name: dict(content[field.name]) for field in fields(cls) if field.name != "events"}
+            if "events" in content:
+                parts["events"] = from_results(content["events"])
             parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
             parts["corpus"] = _from_null(parts["corpus"])
             parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
@@ -119,7 +135,9 @@ class Report:
 
     def _content(self) -> dict[str, Any]:
         samples = {key: _to_null(scores) for key, scores in self.samples.items()}
-        return {**vars(self), "corpus": _to_null(self.corpus), "samples": samples}
+        content = {**vars(self), "corpus": _to_null(self.corpus), "samples": samples}
+        events = content.pop("events", None)
+        return content if events is None else {**content, "events": to_results(events)}
 
 
 def _to_null(scores: dict[str, float]) -> dict[str, float | None]:
@@ -136,12 +154,18 @@ def _without_defaults(statistics: Statistics) -> dict[str, Any]:
     }
 
 
-def other_references_notes(report: Report, references: References | None) -> list[str]:
+def default_headline(keys: Sequence[str]) -> str:
+    """Return the key that ranks clips unless the user names another."""
+    return next((key for key in _HEADLINES if key in keys), keys[0])
+
+
+def other_references_notes(report: Report, references: References | EventReferences | None) -> list[str]:
     """Return a note if the report was scored against other references than these."""
     scored_against = report.signature.get("references")
     if references is None or scored_against is None:
         return []
-    if scored_against == fingerprint(references[clip].digest for clip in report.captions if clip in references):
+    digests = (reference_digest(references, clip) for clip in report.captions if clip in references)
+    if scored_against == fingerprint(digests):
         return []
     return ["The report was scored against other references than those given here, and its scores are unchanged."]
 
@@ -162,4 +186,6 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     by_size = sorted(reports, key=lambda report: report.counts["scored"])
     signature = {key: value for report in by_size for key, value in report.signature.items()}
     signature["metrics"] = {name: part for report in reports for name, part in report.signature["metrics"].items()}
-    return Report(joined("corpus"), joined("samples"), captions, details, counts, signature, joined("statistics"))
+    events = None if reports[0].events is None else joined("events")
+    statistics = joined("statistics")
+    return Report(joined("corpus"), joined("samples"), captions, details, counts, signature, statistics, events)

@@ -41,6 +41,8 @@ class MetricReward(Reward):
         # A copy, since the reward moves it between devices.
         self._metric = make_metrics([metric])[0].clone()
         kind, keys = type(self._metric).__name__, self._metric.result_keys
+        if self._metric.takes_events:
+            raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
         if self._metric.depends_on_corpus:
             raise ValueError(
                 f"With these settings {kind} depends on the captions that are scored together, so a reward would "

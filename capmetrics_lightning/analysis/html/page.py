@@ -15,10 +15,12 @@ from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.atomic import PathLike, write_text
+from capmetrics_lightning.data.event_batch import readable_references
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.metrics.options import whole_number
-from capmetrics_lightning.metrics.report import Report, other_references_notes
+from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes
 
 
 def write_html_report(
@@ -26,7 +28,7 @@ def write_html_report(
     report: Report,
     other: Report | None = None,
     *,
-    references: Mapping[Any, Sequence[str]] | None = None,
+    references: Mapping[Any, Sequence[Any]] | None = None,
     videos: Any = None,
     names: Sequence[str] = ("A", "B"),
     title: str = "Caption report",
@@ -44,7 +46,7 @@ def write_html_report(
         path: The file to write, atomically.
         report: The run; in a pair, the baseline.
         other: A second run. Differences are ``other`` minus ``report``.
-        references: The references by id, which a report does not hold, to show beside the captions.
+        references: The references or true events by id, which a report does not hold, to show beside the captions.
         videos: A folder or mapping in which ids are looked up for previews.
         names: What the two runs of a pair are called.
         title: The page's heading.
@@ -61,15 +63,16 @@ def write_html_report(
     differences = None if other is None else compare(report, other, intersect=intersect, **options)
     intervals = [confidence_intervals(run, **options) for run in runs]
     tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
-    higher = {key: part.higher_is_better for run in runs for part in run.statistics.values() for key in part.keys}
+    higher = {key: way for run in runs for part in run.statistics.values() for key, way in part.directions().items()}
     keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
-    headline = headline or ("cider_d" if "cider_d" in keys else keys[0])
+    headline = headline or default_headline(keys)
     if headline not in keys:
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
     ids = sorted({clip for run in runs for clip in run.captions})
-    known = None if references is None else as_references(references)
+    check = as_any_references if report.events is None else as_video_references
+    known = None if references is None else check(references)
     shown_references, reference_notes = _references_of(ids, known)
-    if known is not None and videos is not None:
+    if isinstance(known, References) and videos is not None:
         videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
@@ -122,12 +125,12 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
     }
 
 
-def _references_of(ids: list[str], known: References | None) -> tuple[list[Any], list[str]]:
+def _references_of(ids: list[str], known: AnyReferences | None) -> tuple[list[Any], list[str]]:
     if known is None:
         return [()] * len(ids), []
     missing = [clip for clip in ids if clip not in known]
     notes = [f"The references given for this page lack {len(missing)} clips: {some(missing)}."] if missing else []
-    return [known.get(clip, ()) for clip in ids], notes
+    return [readable_references(known[clip]) if clip in known else () for clip in ids], notes
 
 
 def _extremes_first(runs: list[Report], ids: list[str], key: str) -> list[str]:

@@ -1,8 +1,8 @@
-"""What the CLIP metrics share: their model, their frames, and what happens to an unreadable video."""
+"""What the CLIP metrics share: their model, and the features of a batch's texts and frames."""
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,19 +12,17 @@ from torch.nn.functional import normalize
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.video import Sampling, Video, VideoError, check_videos
+from capmetrics_lightning.data.video import Sampling
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
 from capmetrics_lightning.encoders.clip.sources import Held, Named
-from capmetrics_lightning.kernels.ragged import Ragged, max_by
+from capmetrics_lightning.kernels.ragged import max_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.visual.video_input import VideoInput, as_ragged
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
 ModelChoice = CLIPEncoder | nn.Module | PathLike
-
-# It bounds the features held at once when a whole data set comes as one batch.
-_VIDEOS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,7 @@ class ClipMetric(CaptionMetric):
     """A metric over CLIP features. ``prefix`` goes before captions and references."""
 
     needs_videos = True
+    encoder_class = CLIPEncoder
     needs_token_features: ClassVar[bool] = False
 
     def __init__(
@@ -72,7 +71,7 @@ class ClipMetric(CaptionMetric):
             identity=repr((skip_unreadable, source.key() if isinstance(source, Held) else None)),
             **kwargs,
         )
-        if isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/")):
+        if knows_only_english(encoder):
             self.english_only = True
         self.encoder = encoder
         self.sampling = sampling
@@ -84,35 +83,16 @@ class ClipMetric(CaptionMetric):
         """Return what the state keeps of each sample, as int64 on the CPU."""
 
     def _measure(self, batch: Batch) -> Measured:
-        videos = check_videos(batch.videos, batch.ids, len(batch.captions))
-        missing = [video for video in videos if isinstance(video, VideoError)]
-        if missing and not self.skip_unreadable:
-            raise missing[0]
-        self.encoder.refresh()
-        rows = [torch.empty(0, dtype=torch.int64, device="cpu")] * len(videos)
-        truncated, errors = [False] * len(videos), {}
-        for positions in _parts(videos):
-            part = [videos[position] for position in positions]
-            results = self.encoder.encode_videos(part, self.sampling, self.device, keep_errors=self.skip_unreadable)
-            frames = {}
-            for position, result in zip(positions, results, strict=True):
-                if isinstance(result, VideoError):
-                    errors[position] = result
-                else:
-                    frames[position] = result
-            if frames:
-                encoded = self._with_texts(batch, frames)
-                samples = zip(frames, self._rows(encoded), encoded.captions, encoded.references, strict=True)
-                for position, row, caption, references in samples:
-                    rows[position] = row
-                    truncated[position] = any(text.truncated for text in (caption, *references))
-        self._warn(errors, any(truncated))
-        lengths = torch.tensor(list(map(len, rows)), dtype=torch.int64, device=self.work_device)
-        return Measured(
-            Ragged.from_lengths(torch.cat(rows).to(self.work_device), lengths),
-            truncated=truncated,
-            skipped=[position in errors for position in range(len(videos))],
-        )
+        measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
+        if any(measured.truncated):
+            warn_of_truncation(self, self.encoder)
+        return measured
+
+    def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
+        encoded = self._with_texts(batch, frames)
+        texts = zip(encoded.captions, encoded.references, strict=True)
+        truncated = [any(text.truncated for text in (caption, *references)) for caption, references in texts]
+        return Measured(as_ragged(self._rows(encoded)), truncated=truncated)
 
     def _report(self, records: Records) -> Report:
         # A model that the user holds may have changed, and a rank without samples has not noticed.
@@ -120,33 +100,29 @@ class ClipMetric(CaptionMetric):
         self.settings.update(self.encoder.signature)
         return super()._report(records)
 
-    def _with_texts(self, batch: Batch, frames: dict[int, Tensor]) -> Encoded:
+    def _with_texts(self, batch: Batch, frames: list[Tensor]) -> Encoded:
         def encode(texts: list[str], lasting: bool) -> list[TextFeatures]:
             prefixed = [self.prefix + text for text in texts]
             per_token = self.needs_token_features
             return self.encoder.encode_texts(prefixed, self.device, per_token=per_token, lasting=lasting)
 
-        clips = [batch.references[position] if batch.references else () for position in frames]
+        clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
         references = iter(encode([text for clip in clips for text in clip], lasting=True))
         return Encoded(
-            encode([batch.captions[position] for position in frames], lasting=False),
+            encode(batch.captions, lasting=False),
             [[next(references) for _ in clip] for clip in clips],
-            list(frames.values()),
+            frames,
         )
 
-    def _warn(self, errors: dict[int, VideoError], any_truncated: bool) -> None:
-        if errors:
-            warnings.warn(
-                f"{type(self).__name__} skips {len(errors)} of this batch's samples. {errors[min(errors)]}",
-                stacklevel=2,
-            )
-        if any_truncated:
-            warnings.warn(
-                f"{type(self).__name__} ignores the end of texts that are longer than its model's context of "
-                f"{self.encoder.shared.backbone.context_length} tokens. report().counts['truncated'] counts the "
-                "samples. Score a paragraph sentence by sentence, or use a model with a longer context.",
-                stacklevel=2,
-            )
+
+def warn_of_truncation(metric: CaptionMetric, encoder: CLIPEncoder) -> None:
+    """Say that some texts did not fit the model's context."""
+    warnings.warn(
+        f"{type(metric).__name__} ignores the end of texts that are longer than its model's context of "
+        f"{encoder.shared.backbone.context_length} tokens. report().counts['truncated'] counts the "
+        "samples. Score a paragraph sentence by sentence, or use a model with a longer context.",
+        stacklevel=2,
+    )
 
 
 def as_encoder(model: ModelChoice) -> CLIPEncoder:
@@ -157,15 +133,11 @@ def as_encoder(model: ModelChoice) -> CLIPEncoder:
     return CLIPEncoder(model)
 
 
+def knows_only_english(encoder: CLIPEncoder) -> bool:
+    """Whether the model is one of OpenAI's. Of others it cannot be told."""
+    source = encoder.shared.source
+    return isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/"))
+
+
 def _sentences(texts: list[TextFeatures], device: torch.device) -> Tensor:
     return torch.stack([text.sentence for text in texts]).to(device).double()
-
-
-def _parts(videos: list[Video]) -> Iterator[list[int]]:
-    """Split the positions of a batch, keeping together the samples that have the same video."""
-    by_video: dict[str | None, list[int]] = {}
-    for position, video in enumerate(videos):
-        by_video.setdefault(None if isinstance(video, VideoError) else video.key, []).append(position)
-    groups = list(by_video.values())
-    for start in range(0, len(groups), _VIDEOS_AT_ONCE):
-        yield [position for group in groups[start : start + _VIDEOS_AT_ONCE] for position in group]

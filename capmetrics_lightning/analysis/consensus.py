@@ -1,0 +1,248 @@
+"""Consensus selection (Devlin et al., 2015), of which minimum-Bayes-risk decoding is a special case."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, overload
+
+import torch
+from torch import Tensor, nn
+
+from capmetrics_lightning.analysis import consensus_pairs as pairs
+from capmetrics_lightning.analysis.consensus_input import Candidates, read_texts, read_tokens
+from capmetrics_lightning.kernels.all_pairs import Pools
+from capmetrics_lightning.kernels.forking import fork_safe
+from capmetrics_lightning.kernels.nearest import first_of_the_best
+from capmetrics_lightning.kernels.ragged import Ragged, spread, starts_of
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.lexical.bleu import BLEU
+from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
+from capmetrics_lightning.metrics.lexical.frequencies import warn_of_foreign_table
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.rewards.base import Reward
+from capmetrics_lightning.text.function_names import identify
+from capmetrics_lightning.text.language import warn_of_wrong_tokenizer
+from capmetrics_lightning.text.word_hashes import hash_sentences
+
+Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
+SpecialIds: TypeAlias = int | Sequence[int] | None
+
+_CPU = torch.device("cpu")
+_CANDIDATES_IN_A_GROUP = 2**12
+
+
+@dataclass(frozen=True)
+class Consensus:
+    """The choice for each clip.
+
+    Attributes:
+        indices: Its position among the clip's candidates, int64 ``[clips]``.
+        captions: The chosen candidates as they were given: text, or rows of token ids.
+        scores: For each clip, the summed similarity of each of its candidates. A distance is negated.
+        signature: The metric's settings, the key and ``m``.
+    """
+
+    indices: Tensor
+    captions: list[Any]
+    scores: list[Tensor]
+    signature: dict[str, Any]
+
+
+@overload
+def select_consensus(
+    candidates: Sequence[Any] | Tensor,
+    metric: str | Similarity = ...,
+    *,
+    m: int | None = ...,
+    key: str | None = ...,
+    eos_id: SpecialIds = ...,
+    bos_id: SpecialIds = ...,
+    pad_id: int | None = ...,
+) -> Consensus: ...
+
+
+@overload
+def select_consensus(
+    candidates: Sequence[Any] | Tensor,
+    metric: str | Similarity = ...,
+    *,
+    m: Sequence[int | None],
+    key: str | None = ...,
+    eos_id: SpecialIds = ...,
+    bos_id: SpecialIds = ...,
+    pad_id: int | None = ...,
+) -> dict[int | None, Consensus]: ...
+
+
+@fork_safe()
+def select_consensus(
+    candidates: Sequence[Any] | Tensor,
+    metric: str | Similarity = "cider_d",
+    *,
+    m: int | Sequence[int | None] | None = None,
+    key: str | None = None,
+    eos_id: SpecialIds = None,
+    bos_id: SpecialIds = None,
+    pad_id: int | None = None,
+) -> Consensus | dict[int | None, Consensus]:
+    """Pick, for each clip, the candidate with the highest summed similarity to its ``m`` most similar fellows.
+
+    A candidate is scored as the caption, with each other member of its pool in turn as the only reference. It is never
+    compared with itself, but its copies are other members, so a caption that was sampled often gains by it. Sums within
+    a relative 1e-12 of the best are tied, and the first of them wins. A clip's choice does not depend on other clips.
+
+    Args:
+        candidates: For each clip, a list of any number of captions. With ``eos_id``, token ids: a tensor
+            ``[clips, candidates, length]``, one ``[candidates, length]`` a clip, or nested lists.
+        metric: A registry name, a metric, or a function of a caption and a reference that is higher for more similar
+            ones, unless its attribute ``higher_is_better`` is False. CIDEr needs fixed document frequencies: by name it
+            has those of COCO, ``"coco-val"``, and ``CIDErD(frequencies=...)`` takes others. ``CIDErD`` and ``BLEU``
+            score all pairs at once, and only they take token ids.
+        m: How many of the most similar members count. None, or more than a clip has, counts all: minimum-Bayes-risk
+            decoding. A list gives a dict with the result for each, from one pass over the similarities.
+        key: Which score of a metric that has several, such as ``"bleu_4"``.
+        eos_id: The end id, or several. A row ends before the first, and the work is done on the tokens' device.
+        bos_id: A start id, which is dropped where a row begins with it. Several, in order, if rows begin with more.
+        pad_id: An id that is dropped wherever it stands.
+
+    Example:
+        >>> pools = [["a cat", "a dog runs", "the dog runs", "a dog runs fast"], ["two birds sing"]]
+        >>> select_consensus(pools, "bleu", key="bleu_2").captions
+        ['a dog runs', 'two birds sing']
+    """
+    counts = _counts(m)
+    similarity, key = _similarity(metric, key)
+    if eos_id is None and (bos_id is not None or pad_id is not None):
+        raise ValueError("bos_id and pad_id are for token ids, which need eos_id as well.")
+    if eos_id is not None:
+        _check_takes_tokens(similarity)
+    given = read_texts(candidates) if eos_id is None else read_tokens(candidates, eos_id, bos_id, pad_id)
+    settings = _settings(similarity, key, given)
+
+    device = given.flat.device if isinstance(given.flat, Ragged) else _device_of(similarity)
+    if not given.sizes:
+        nothing = torch.empty(0, dtype=torch.int64, device=device)
+        results = {count: Consensus(nothing, [], [], {**settings, "m": count}) for count in counts}
+    else:
+        # MPS has no float64.
+        pools = Pools.of(given.sizes, _CPU if device.type == "mps" else device)
+        results = {}
+        for count, scores in zip(counts, _sums(given, pools, similarity, key, counts).T.contiguous(), strict=True):
+            indices = first_of_the_best(scores, pools)
+            captions = [given.pools[clip][index] for clip, index in enumerate(indices.tolist())]
+            by_clip = (scores.float() if device.type == "mps" else scores).to(device).split(given.sizes)
+            results[count] = Consensus(indices.to(device), captions, list(by_clip), {**settings, "m": count})
+    return results if isinstance(m, Sequence) else results[m]
+
+
+def _counts(m: Any) -> list[int | None]:
+    listed = list(m) if isinstance(m, Sequence) and not isinstance(m, str) else [m]
+    if not listed:
+        raise ValueError("m is an empty list. Give at least one value, or None for all other candidates.")
+    return list(dict.fromkeys(None if value is None else whole_number("m", value, 1) for value in listed))
+
+
+def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
+    """Return the metric or function and its key, or say why it cannot compare two candidates."""
+    if not isinstance(choice, str | CaptionMetric):
+        if not callable(choice) or isinstance(choice, type | Reward | nn.Module):
+            raise TypeError(
+                "metric must be a registry name, an instance such as BLEU(), or a plain function of a caption and a "
+                f"reference, not {choice!r:.80}. For a CIDErDReward, pass CIDErD(frequencies=reward.frequencies)."
+            )
+        if key is not None:
+            raise ValueError(f"key={key!r} chooses among a metric's scores, and a function has one. Leave it out.")
+        return choice, ""
+    metric = make_metrics([choice])[0]
+    if isinstance(choice, str) and isinstance(metric, CIDErD | CIDErPlain):
+        metric = type(metric)(frequencies="coco-val")
+    kind, keys = type(metric).__name__, metric.result_keys
+    if metric.needs_videos or metric.takes_events or not metric.needs_references or metric.higher_is_better is None:
+        raise ValueError(
+            f"{kind} does not tell how similar two captions are. Use a metric that compares a caption with references "
+            "and needs no video, such as 'cider_d', 'bleu' or 'bertscore'."
+        )
+    if metric.depends_on_corpus:
+        raise ValueError(
+            f"With these settings {kind} depends on the captions that are scored together, so a clip's choice would "
+            "change with its batch. Give it fixed frequencies or idf, as in "
+            "CIDErD(frequencies=DocumentFrequencies.build(training_references))."
+        )
+    if key is None and len(keys) == 1:
+        key = keys[0]
+    if key is None or key not in keys:
+        raise ValueError(f"Choose which score of {kind} is the similarity: key must be one of {keys}, not {key!r}.")
+    return metric, key
+
+
+def _check_takes_tokens(similarity: Similarity) -> None:
+    if type(similarity) not in (BLEU, CIDErD):
+        raise ValueError("Token ids can be compared by CIDErD and BLEU only. For any other similarity, decode them.")
+    if isinstance(similarity, CIDErD) and similarity.settings["frequencies"] == "coco-val":
+        raise ValueError(
+            "COCO's document frequencies are of words, not of token ids. Pass CIDErD(frequencies=reward.frequencies), "
+            "where reward is CIDErDReward.from_token_ids of the training references."
+        )
+
+
+def _settings(similarity: Similarity, key: str, given: Candidates) -> dict[str, Any]:
+    if not isinstance(similarity, CaptionMetric):
+        return {"metric": identify(similarity)[0]}
+    return {**similarity.settings, **({"tokenizer": "token ids"} if isinstance(given.flat, Ragged) else {}), "key": key}
+
+
+def _device_of(similarity: Similarity) -> torch.device:
+    return similarity.device if isinstance(similarity, CaptionMetric) else _CPU
+
+
+def _sums(given: Candidates, pools: Pools, similarity: Similarity, key: str, counts: pairs.Counts) -> Tensor:
+    """Return ``[candidates, counts]``."""
+    device, starts = pools.sizes.device, starts_of(pools.sizes)
+    sum_group = _group_summer(given.flat, similarity, key, counts, device)
+    sums = torch.empty(len(pools.owners), len(counts), dtype=torch.float64, device=device)
+    for clips in _groups(given.sizes):
+        group = Pools.of([given.sizes[clip] for clip in clips], device)
+        rows = spread(starts[torch.tensor(clips, device=device)], group.sizes)[1]
+        sums[rows] = sum_group(rows, group)
+    return sums
+
+
+def _groups(sizes: list[int]) -> Iterator[list[int]]:
+    """Yield clips with pools of like size, so few that their n-grams take little memory."""
+    clips, start = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True), 0
+    while start < len(clips):
+        stop = start + max(1, _CANDIDATES_IN_A_GROUP // sizes[clips[start]])
+        yield clips[start:stop]
+        start = stop
+
+
+def _group_summer(
+    flat: list[str] | Ragged, similarity: Any, key: str, counts: pairs.Counts, device: torch.device
+) -> Callable[[Tensor, Pools], Tensor]:
+    # A subclass may score in another way, so it takes the general path.
+    if isinstance(flat, list) and type(similarity) not in (BLEU, CIDErD):
+        is_metric = isinstance(similarity, CaptionMetric)
+        score = pairs.metric_scorer(similarity, key) if is_metric else pairs.function_scorer(similarity)
+        is_distance = getattr(similarity, "higher_is_better", True) is False
+        is_distance |= is_metric and key in similarity.lower_is_better
+        # Unlike a negation, a subtraction leaves no negative zeros.
+        signed = (lambda *sides: 0 - score(*sides)) if is_distance else score
+        return lambda rows, group: pairs.scored_sums([flat[row] for row in rows.tolist()], group, signed, counts)
+
+    words = flat.to(device) if isinstance(flat, Ragged) else _hashed(flat, similarity, device)
+    if isinstance(similarity, BLEU):
+        order = similarity.result_keys.index(key) + 1
+        return lambda rows, group: pairs.block_sums(pairs.bleu_blocks(words.select(rows), group, order), group, counts)
+    table, sigma = similarity.frequencies._on(device), similarity.sigma
+    spread_out = torch.arange(0, len(words), max(1, len(words) // _CANDIDATES_IN_A_GROUP), device=device)
+    warn_of_foreign_table(table, words.select(spread_out).flatten()[0])
+    return lambda rows, group: pairs.block_sums(
+        pairs.cider_blocks(words.select(rows), group, table, sigma), group, counts
+    )
+
+
+def _hashed(texts: list[str], metric: BLEU | CIDErD, device: torch.device) -> Ragged:
+    warn_of_wrong_tokenizer(metric.tokenizer.name, texts, [])
+    numbers: dict[str, int] = {}
+    rows = torch.tensor([numbers.setdefault(text, len(numbers)) for text in texts], device=device)
+    return Ragged.from_bytes(hash_sentences(metric.tokenizer(list(numbers))), device).select(rows)

@@ -1,0 +1,79 @@
+"""``capmetrics fit``."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from capmetrics_lightning.cli import options
+from capmetrics_lightning.cli.metric_choice import MetricChoice
+from capmetrics_lightning.cli.runs import load_references
+from capmetrics_lightning.cli.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.metrics.learned.training import Epoch
+
+_LEARNED = ("nneval", "lceval", "leic", "umic", "faier")
+_SCHEDULE = ("epochs", "batch_size", "learning_rate")
+_ARGUMENTS = re.compile(r"\b(machine_captions|videos|learning_rate)=(?=[ .]|$)")
+
+
+@click.command()
+@click.argument("metric", type=click.Choice(_LEARNED), metavar="METRIC")
+@click.argument("references", type=options.INPUT_FILE)
+@click.option("--output", "-o", type=options.OUTPUT_FILE, required=True, help="For --set METRIC.weights=FILE.")
+@click.option(
+    "--machine-captions",
+    type=options.INPUT_FILE,
+    multiple=True,
+    help="A system's captions of the same clips, for nneval, lceval and leic. May be repeated.",
+)
+@click.option("--videos", type=options.INPUT_FOLDER, help="A folder of videos or images, named by id.")
+@click.option("--epochs", type=click.IntRange(1), help="By default the metric's own, as for the next two.")
+@click.option("--batch-size", type=click.IntRange(2), help="Examples a step.")
+@click.option("--learning-rate", type=click.FloatRange(0, min_open=True), help="Adam's rate in the first epoch.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes all that is drawn.")
+@options.model_options
+@options.reference_options
+def fit(metric: str, references: Path, output: Path, machine_captions: tuple[Path, ...], **flags: Any) -> None:
+    """Train a learned metric on human captions, and save its weights.
+
+    METRIC is nneval, lceval, leic, umic or faier.
+    """
+    options.check_outputs([output], [references, *machine_captions])
+    if any(assignment.startswith(f"{metric}.weights=") for assignment in flags["assignments"]):
+        raise click.UsageError(f"Fitting starts from a new network. Leave out --set {metric}.weights.")
+    _check_folder_of(output)
+    clips = load_references(references, flags)
+    learned: Any = options.take(MetricChoice, {**flags, "metrics": [metric]}).build()[0]
+    with progress_bar() as progress:
+        task = progress.add_task("preparing examples", total=None)
+
+        def show(epoch: "Epoch") -> None:
+            progress.update(task, description=f"loss {epoch.loss:.4f}", completed=epoch.number, total=epoch.epochs)
+
+        arguments = {name: flags[name] for name in (*_SCHEDULE, "videos", "seed")}
+        try:
+            learned.fit(clips, machine_captions=machine_captions or None, on_epoch=show, **arguments)
+        except ValueError as error:
+            raise ValueError(_ARGUMENTS.sub(lambda found: f"--{found[1].replace('_', '-')}", str(error))) from error
+    learned.save(output)
+    record = learned.training_record
+    held_out = "" if record["held_out_loss"] is None else f", and {record['held_out_loss']:.4f} on held-out clips"
+    say(
+        f"Fitted {metric} on {record['clips']} clips. Epoch {record['kept_epoch']} of {record['epochs']} is kept: "
+        f"its loss is {record['loss']:.4f}{held_out}."
+    )
+    assignments = [f"{metric}.weights={output}", *flags["assignments"]]
+    use = ["--metrics", metric, *(word for assignment in assignments for word in ("--set", assignment))]
+    say(f"Score with: {shlex.join(use)}")
+
+
+def _check_folder_of(output: Path) -> None:
+    """Hours of training must not end in a file that cannot be written."""
+    nearest = next(folder for folder in output.resolve().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise click.UsageError(f"Cannot write {output}: {nearest} is not a folder that you may write to.")

@@ -1,0 +1,160 @@
+"""What metrics over timed events share: a sample is a video, and references by id name the whole set."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.data.event_batch import EventBatch, TimedVideo, check_event_batch, readable
+from capmetrics_lightning.data.events import Event
+from capmetrics_lightning.data.ids import clip_id, some
+from capmetrics_lightning.kernels.forking import fork_safe
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Measured, Predictions
+from capmetrics_lightning.metrics.dense.packing import pack_videos, unpack_videos
+from capmetrics_lightning.metrics.dense.table import EventTable
+from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files
+from capmetrics_lightning.metrics.records import Mark, Records
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.text.language import warn_unless_english
+
+# Files round times to hundredths of a second or to float32.
+_ROUNDING_SECONDS = 0.006
+
+
+class EventMetric(CaptionMetric):
+    """A metric whose ``preds`` are one list of ``Event`` a video.
+
+    ``target`` is an ``EventReferences``, or for each sample its events or a list of annotations. The protocols score
+    every video of the references. So a target by id also puts a stand-in for each of its videos into the state, which
+    counts if no rank brings a prediction. The state holds the events themselves, and all are scored after gathering.
+
+    Attributes:
+        scores_unpredicted: Whether the stand-ins count. A pass that is known to be cut short turns it off.
+    """
+
+    takes_events = True
+    takes_paragraphs: ClassVar[bool] = False
+    skips_unpredicted: ClassVar[bool] = False
+    # Ends the sentence "They ..." about videos without a prediction.
+    fate_of_unpredicted: ClassVar[str]
+
+    def __init__(self, *, name: str | None, settings: Mapping[str, Any], **kwargs: Any) -> None:
+        data = find_meteor_files()
+        super().__init__(name=name, settings=settings, **kwargs)
+        self.scores_unpredicted = True
+        self._meteor_data = data
+        self._with_stand_in: set[Any] = set()
+
+    @abstractmethod
+    def _score_videos(self, table: EventTable) -> Tensor:
+        """Return the float64 statistics ``[videos, columns]`` of a whole corpus."""
+
+    @fork_safe()
+    def update(
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> None:
+        """Add a batch. Bad input raises before the state changes."""
+        records = self._records(preds, target, ids, videos)
+        if not any(len(getattr(self, state)) for state in self._state_types):
+            self._with_stand_in = set()
+        if isinstance(target, Mapping) and not self._with_stand_in.issuperset(target):
+            self._append(self._stand_ins(target, [key for key in target if key not in self._with_stand_in]))
+            self._with_stand_in.update(target)
+        self._append(records)
+
+    @fork_safe()
+    def evaluate(
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> Report:
+        """Return a ``Report`` of these samples, and of the other videos of a target by id. No state is used."""
+        records = self._records(preds, target, ids, videos)
+        if isinstance(target, Mapping):
+            given = set(records.ids)
+            others = self._stand_ins(target, [key for key in target if clip_id(key) not in given])
+            both = zip(records.pack(self.work_device), others.pack(self.work_device), strict=True)
+            records = Records.unpack(*map(torch.cat, both))
+        return self._report(records)
+
+    def _checked(self, preds: Any, target: Any, ids: Any) -> EventBatch:
+        metric = type(self).__name__
+        return check_event_batch(preds, target, ids, metric=metric, takes_paragraphs=self.takes_paragraphs)
+
+    def _check_language(self, batch: Batch) -> None:
+        warn_unless_english(type(self).__name__, batch.captions, batch.references)
+
+    def _is_truncated(self, video: TimedVideo) -> bool:
+        return False
+
+    def _measure(self, batch: Batch) -> Measured:
+        assert isinstance(batch, EventBatch)
+        return Measured(
+            pack_videos(batch.timed, self.work_device),
+            empty=[not any(event.caption.strip() for event in video.predicted) for video in batch.timed],
+            truncated=list(map(self._is_truncated, batch.timed)),
+        )
+
+    def _stand_ins(self, target: Mapping[Any, Any], ids: list[Any]) -> Records:
+        marks = Mark.UNPREDICTED | (Mark.SKIPPED if self.skips_unpredicted else 0)
+        return replace(self._records([()] * len(ids), target, ids, None), marks=[marks] * len(ids))
+
+    def _statistics(self, values: Ragged) -> Tensor:
+        table, durations = unpack_videos(values)
+        _warn_of_odd_times(table, durations)
+        with torch.autocast(self.work_device.type, enabled=False):
+            return self._score_videos(table)
+
+    def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
+        stand_ins = set(records.marked(Mark.UNPREDICTED))
+        given = [position for position in range(len(records)) if position not in stand_ins]
+        predicted = {records.ids[position] for position in given}
+        # Each rank brings its own stand-ins, which are no repeated samples.
+        by_content = {(records.ids[at], records.reference_digests[at]): at for at in sorted(stand_ins)}
+        kept = [at for (name, _), at in by_content.items() if self.scores_unpredicted and name not in predicted]
+        scored, counts = super()._settled(records.select(given + kept))
+        missing = sorted({records.ids[position] for position in kept})
+        if missing:
+            warnings.warn(
+                f"{type(self).__name__}: {len(missing)} of {counts['scored'] + counts['skipped']} videos with "
+                f"references have no prediction: {some(missing)}. They {self.fate_of_unpredicted}, as the protocol "
+                "says. To score part of a set on purpose, name the metrics and pass intersect=True, or in Python "
+                "references.subset(ids).",
+                stacklevel=2,
+            )
+        return scored, {**counts, "unpredicted": len(missing)}
+
+    def _with_predictions(self, report: Report, records: Records) -> Report:
+        table, _ = unpack_videos(records.values)
+        lists = list(table.by_list())
+        predicted = {
+            name: list(map(Event, *table.times[lists[first]].T.tolist(), table.captions[lists[first]]))
+            for name, first in zip(records.ids, table.predicted_lists.tolist(), strict=True)
+        }
+        missing = {records.ids[position] for position in records.marked(Mark.UNPREDICTED)}
+        return replace(
+            report,
+            captions={name: readable(events) for name, events in predicted.items()},
+            events={name: events for name, events in predicted.items() if name not in missing},
+        )
+
+
+def _warn_of_odd_times(table: EventTable, durations: NDArray[np.float64]) -> None:
+    starts, ends = table.times.T
+    outside = (starts < 0) | (ends > durations[table.videos] + _ROUNDING_SECONDS)
+    predicted, true = outside[~table.is_true].sum(), outside[table.is_true].sum()
+    backwards = (ends < starts)[~table.is_true].sum()
+    if predicted or true:
+        warnings.warn(
+            f"{predicted} predicted and {true} reference events start before 0 or end after their video does. They are "
+            "scored with the times as given, which must be seconds.",
+            stacklevel=2,
+        )
+    if backwards:
+        warnings.warn(f"{backwards} predicted events end before they start, and so overlap nothing.", stacklevel=2)

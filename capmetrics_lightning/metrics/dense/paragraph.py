@@ -1,0 +1,128 @@
+"""The sentences of a video, scored as one paragraph."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.event_batch import EventBatch
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
+from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
+from capmetrics_lightning.kernels.ngrams import count_ngrams
+from capmetrics_lightning.kernels.ragged import Ragged, run_starts, sum_by
+from capmetrics_lightning.metrics.dense.base import EventMetric
+from capmetrics_lightning.metrics.dense.table import EventTable
+from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
+from capmetrics_lightning.metrics.lexical.bleu import BLEU
+from capmetrics_lightning.metrics.lexical.cider import CIDErD
+from capmetrics_lightning.metrics.lexical.meteor import METEOR
+from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
+from capmetrics_lightning.text.word_hashes import hash_sentences
+
+_SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "repetition_4")
+_LOWER_LETTERS = bytes(code if bytes([code]).isalpha() else ord(" ") for code in range(256)).lower()
+
+
+class ParagraphScores(EventMetric):
+    """The paragraph scores of video paragraph captioning (Xiong et al., 2018; Lei et al., 2020).
+
+    A video's sentences are joined, and each annotation gives one reference; references may also be paragraphs without
+    times. Words are runs of the letters A to Z, in lower case. All videos form one corpus, in which a video without
+    a prediction has the empty paragraph.
+
+    The keys are ``paragraph_bleu_1`` to ``paragraph_bleu_4``, ``paragraph_meteor``, ``paragraph_rouge_l``,
+    ``paragraph_cider_d`` and ``paragraph_repetition_4``. The last, of which less is better, is the share of the
+    4-grams within a video's sentences that repeat an earlier one, averaged over the videos that have predicted events.
+
+    Args:
+        sort_by_time: Join the predicted sentences in order of their start, and not as they are given.
+        name: Replaces ``paragraph`` in the keys.
+
+    Example:
+        >>> from capmetrics_lightning import Event
+        >>> predicted = [[Event(0, 5, "A dog runs fast."), Event(5, 9, "A dog runs fast.")], [Event(0, 3, "It rains.")]]
+        >>> scores = ParagraphScores().score(predicted, [["A dog runs fast. It stops by a tree."], ["It rains."]])
+        >>> scores["paragraph_repetition_4"].tolist(), scores["paragraph_rouge_l"][1].item()
+        ([0.5, 0.0], 1.0)
+    """
+
+    registry_name = "paragraph"
+    takes_paragraphs = True
+    fate_of_unpredicted = "are scored as empty paragraphs"
+
+    def __init__(self, *, sort_by_time: bool = False, name: str | None = None, **kwargs: Any) -> None:
+        if not isinstance(sort_by_time, bool):
+            raise ValueError(f"sort_by_time must be True or False, not {sort_by_time!r}.")
+        super().__init__(name=name, settings={"sort_by_time": sort_by_time}, **kwargs)
+        self.sort_by_time = sort_by_time
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}_{score}" for score in _SCORES)
+
+    @property
+    def lower_is_better(self) -> tuple[str, ...]:
+        return self.result_keys[-1:]
+
+    @property
+    def depends_on_corpus(self) -> bool:
+        return True
+
+    @staticmethod
+    def reduce(totals: Tensor, count: int) -> Tensor:
+        bleu, meteor, means, repetition, predicted = totals.split([2 * USUAL_ORDER + 1, METEOR_COLUMNS, 2, 1, 1], -1)
+        pooled = BLEU.reduce(bleu, count), METEOR.reduce(meteor, count)
+        return torch.cat([*pooled, means / count, repetition / predicted.clamp(min=1)], dim=-1)
+
+    def _checked(self, preds: Any, target: Any, ids: Any) -> EventBatch:
+        batch = super()._checked(preds, target, ids)
+        for position, video in enumerate(batch.timed):
+            # Spelled out, the events are longer than their paragraph.
+            if max(len(batch.captions[position]), *map(len, batch.references[position])) <= MAX_CAPTION_CHARACTERS:
+                continue
+            for events in (video.predicted, *video.annotations):
+                paragraph = "".join(event.caption for event in events)
+                check_caption_length(paragraph, f"A paragraph of {sample_name(position, batch.ids)}")
+        return batch
+
+    def _score_videos(self, table: EventTable) -> Tensor:
+        in_order = table.by_start(annotations_too=False)
+        if self.sort_by_time:
+            table = in_order
+        elif unsorted := len(np.unique(table.videos[table.times[:, 0] != in_order.times[:, 0]])):
+            warnings.warn(
+                f"In {unsorted} of {len(table)} videos the predicted events are not in order of time. ParagraphScores "
+                "joins them as given, as the protocol says. Its option sort_by_time sorts them.",
+                stacklevel=2,
+            )
+        sentences = table.captions.tolist()
+        paragraphs = [_words(" ".join(sentences[events])) for events in table.by_list()]
+        firsts, counts = table.predicted_lists.tolist(), table.list_counts.tolist()
+        references = [ClipReferences(paragraphs[at + 1 : at + count]) for at, count in zip(firsts, counts, strict=True)]
+        batch, columns = Batch([paragraphs[first] for first in firsts], None, references), []
+        for kind in (BLEU, METEOR, RougeL, CIDErD):
+            # A new metric starts out on the default device, which may be one that it cannot be moved from.
+            with torch.device("cpu"):
+                metric = kind(tokenizer="none")
+            values = metric.to(self.work_device)._measure(batch).values
+            columns.append(values.double() if isinstance(values, Tensor) else metric._statistics(values))
+        return torch.cat([*columns, self._repetition(table)], dim=1)
+
+    def _repetition(self, table: EventTable) -> Tensor:
+        """Return each video's share of repeated 4-grams, and whether it has events."""
+        sizes = torch.as_tensor(table.predicted_counts, device=self.work_device)
+        sentences = hash_sentences(list(map(_words, table.captions[~table.is_true])))
+        ngrams = count_ngrams(Ragged.from_bytes(sentences, self.work_device), USUAL_ORDER)
+        longest = ngrams.orders == USUAL_ORDER - 1
+        owners = torch.repeat_interleave(sizes)[ngrams.sentences[longest]]
+        totals = sum_by(owners, ngrams.counts[longest].double(), len(table))
+        distinct = torch.bincount(owners[run_starts(ngrams.keys[longest], owners)], minlength=len(table))
+        return torch.stack([(totals - distinct) / totals.clamp(min=1), (sizes > 0).double()], dim=1)
+
+
+def _words(text: str) -> str:
+    return " ".join(text.encode("ascii", "replace").translate(_LOWER_LETTERS).decode().split())

@@ -1,0 +1,73 @@
+"""SODA_c, which scores the events of a video as a story."""
+
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.kernels.overlap import f_measure
+from capmetrics_lightning.kernels.ragged import max_by
+from capmetrics_lightning.kernels.temporal import ordered_matching
+from capmetrics_lightning.metrics.dense.base import EventMetric
+from capmetrics_lightning.metrics.dense.meteor_pairs import meteor_statistics
+from capmetrics_lightning.metrics.dense.pairs import EventPairs
+from capmetrics_lightning.metrics.dense.table import EventTable
+from capmetrics_lightning.metrics.lexical.meteor import METEOR
+
+Annotations = Literal["merged", "best"]
+
+
+class SODA_c(EventMetric):
+    """SODA_c (Fujita et al., 2020), from 0 to 1; keys ``soda_c``, ``soda_c_precision`` and ``soda_c_recall``.
+
+    Predicted and true events are matched one to one and in order of time, so that the sum of their temporal overlap
+    times METEOR is highest. That sum over the number of predictions is the precision, and over the number of true
+    events the recall. ``soda_c`` is the mean over videos of their harmonic mean, so both redundant and missed events
+    cost. A video that the predictions lack is left out, whereas one with an empty list of events scores 0.
+
+    Args:
+        annotations: ``"merged"`` joins a video's annotations into one story. ``"best"`` scores against each in its
+            own order, and keeps the highest.
+        name: Replaces ``soda_c`` in the keys.
+
+    Example:
+        >>> from capmetrics_lightning import Event
+        >>> truth = [Event(0, 10, "A dog runs."), Event(10, 20, "It sleeps.")]
+        >>> scores = SODA_c().evaluate([[Event(0, 6, "a dog runs")]], [truth]).corpus
+        >>> {key: round(score, 6) for key, score in scores.items()}
+        {'soda_c': 0.4, 'soda_c_precision': 0.6, 'soda_c_recall': 0.3}
+    """
+
+    registry_name = "soda_c"
+    skips_unpredicted = True
+    fate_of_unpredicted = "are left out (an empty list of events would score 0)"
+
+    def __init__(self, *, annotations: Annotations = "merged", name: str | None = None, **kwargs: Any) -> None:
+        if annotations not in get_args(Annotations):
+            raise ValueError(f"annotations must be one of {get_args(Annotations)}, not {annotations!r}.")
+        super().__init__(name=name, settings={"annotations": annotations}, **kwargs)
+        self.annotations = annotations
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return self.name, f"{self.name}_precision", f"{self.name}_recall"
+
+    def _score_videos(self, table: EventTable) -> Tensor:
+        table = table.merged() if self.annotations == "merged" else table
+        stories = table.by_start(annotations_too=self.annotations == "merged").apart()
+        scores = torch.cat([self._score_stories(EventPairs(part, self.work_device)) for part in stories.in_parts()])
+        owners = torch.repeat_interleave(torch.as_tensor(table.list_counts - 1, device=scores.device))
+        best = (scores[:, 0] == max_by(owners, scores[:, 0], len(table))[owners]).nonzero().squeeze(1)
+        first_best = -max_by(owners[best], -best, len(table))
+        return scores[first_best]
+
+    def _score_stories(self, pairs: EventPairs) -> Tensor:
+        near = pairs.overlaps > 0
+        # The authors' program gives METEOR the true sentence as its candidate, and published scores rest on that.
+        sides = pairs.true[near], pairs.predicted[near]
+        statistics = meteor_statistics(self._meteor_data, pairs.sentences, *sides, recurring="candidates")
+        weights = pairs.overlaps.clone()
+        weights[near] *= METEOR.reduce(statistics, 1)[:, 0]
+        totals = ordered_matching(weights, pairs.predicted_counts, pairs.true_counts)
+        precision, recall = totals / pairs.predicted_counts.clamp(min=1), totals / pairs.true_counts
+        return torch.stack([f_measure(precision, recall, 1), precision, recall], dim=1)

@@ -1,0 +1,1 @@
+"""Metrics that are fitted to captions."""

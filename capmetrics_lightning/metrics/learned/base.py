@@ -1,0 +1,238 @@
+"""What the learned metrics share: one way to fit, save and load them."""
+
+import json
+import os
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from random import Random
+from typing import Any, ClassVar, Literal, TypeVar
+
+from torch import nn
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.references import fingerprint
+from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.kernels.forking import fork_safe
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedule, seeded, train
+from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
+from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
+from capmetrics_lightning.metrics.options import positive_number, whole_number
+from capmetrics_lightning.metrics.records import Records
+
+Learned = TypeVar("Learned", bound="LearnedMetric")
+
+
+class LearnedMetric(CaptionMetric):
+    """A metric with a network of its own, which scores once it has been fitted or given weights.
+
+    Args:
+        weights: A file from ``save``. It is read here, so whatever ``_build`` uses must be set beforehand.
+        options: The subclass's arguments, for ``load`` to pass again. Those that are objects are not stored.
+        settings: As for any metric. Weights are refused unless they were fitted with the same.
+    """
+
+    schedule: ClassVar[Schedule]
+    machine_captions_are: ClassVar[Literal["required", "optional", "unused"]] = "unused"
+    # The settings that may differ between fitting and scoring.
+    free_settings: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self, *, weights: PathLike | None, options: Mapping[str, Any], settings: Mapping[str, Any], **kwargs: Any
+    ) -> None:
+        super().__init__(settings=settings, **kwargs)
+        self._options = {
+            option: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for option, value in options.items()
+            if isinstance(value, str | int | float | os.PathLike | None)
+        }
+        self._bound_settings = _as_stored({key: settings[key] for key in settings if key not in self.free_settings})
+        self._unfitted_states = dict(self._state_types)
+        self._fitted: Fitted | None = None
+        self._why_unfitted = ""
+        if weights is not None:
+            if not isinstance(weights, str | os.PathLike):
+                raise TypeError(f"weights must be the path of a file that save() wrote, not {weights!r:.80}.")
+            self._read(weights)
+
+    # What a learned metric supplies, beside `_measure`.
+
+    @abstractmethod
+    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+        """Prepare the examples. All chance comes from ``rng`` or from torch's generator, which is seeded."""
+
+    @abstractmethod
+    def _build(self, layout: Mapping[str, Any]) -> nn.Module:
+        """Return a new network that shares no tensor with any other."""
+
+    # What users call.
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the metric has weights to score with."""
+        return self._fitted is not None
+
+    @property
+    def training_record(self) -> dict[str, Any]:
+        """How the weights were fitted: the data's size and fingerprint, the settings, and the epoch that was kept."""
+        return dict(self._require_fitted().description.training)
+
+    @fork_safe()
+    def fit(
+        self: Learned,
+        references: Mapping[Any, Sequence[str]] | PathLike,
+        *,
+        machine_captions: MachineCaptions | None = None,
+        videos: Any = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        seed: int = 0,
+        on_epoch: Callable[[Epoch], None] | None = None,
+    ) -> Learned:
+        """Train a new network on the metric's device, in this process alone, and return the metric.
+
+        Args:
+            references: The human captions of each clip, or a file for ``References.load``.
+            machine_captions: One or more captions for each id, or a file of them, or a list of those.
+            videos: A folder or a mapping by id, for a metric that looks at videos.
+            epochs: With ``batch_size`` and ``learning_rate``, it overrides the metric's own schedule.
+            seed: The same seed and data give the same weights on the same CPU.
+            on_epoch: Called with the ``number``, ``loss`` and ``held_out_loss`` of each epoch in one object.
+        """
+        if any(len(getattr(self, state)) for state in self._state_types):
+            raise ValueError(f"{type(self).__name__} holds scores from its present weights. Call reset() first.")
+        schedule = self._schedule(epochs, batch_size, learning_rate)
+        whole_number("seed", seed, 0, 2**63 - 1)
+        self._check_sources(machine_captions, videos)
+        data = check_training_data(references, machine_captions, videos)
+        self._check_language(data.as_batch())
+        with seeded(seed, self.work_device):
+            lesson = self._lesson(data, Random(seed))
+        # Seeded anew, since preparing the lesson may draw numbers or not, depending on what is cached.
+        with seeded(seed, self.work_device):
+            layout = _as_stored(lesson.layout)
+            network = self._build(layout)
+            if lesson.initialize is not None:
+                lesson.initialize(network)
+            kept = train(network, lesson, schedule, self.work_device, on_epoch or (lambda epoch: None))
+        record = {
+            "clips": len(data),
+            "references": fingerprint(clip.digest for clip in data.references),
+            "machine_captions": sum(map(len, data.machine_captions)),
+            "seed": seed,
+            **asdict(schedule),
+            "kept_epoch": kept.number,
+            "loss": kept.loss,
+            "held_out_loss": kept.held_out_loss,
+        }
+        self._adopt(
+            Fitted(network, Description(self.registry_name, self._options, self._bound_settings, layout, record))
+        )
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write the weights, with their scaler or vocabulary and their settings, to a safetensors file."""
+        self._require_fitted().save(path)
+
+    @classmethod
+    def load(cls: type[Learned], path: PathLike, **options: Any) -> Learned:
+        """Return the metric that was saved. ``options`` add to the stored ones, or replace them."""
+        return cls(**cls.with_stored_options({**options, "weights": os.fspath(path)}))
+
+    # For `load` and the command line.
+
+    @classmethod
+    def with_stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return these options, and for the rest those with which their ``weights`` were fitted."""
+        path = options.get("weights")
+        if not isinstance(path, str | os.PathLike):
+            return dict(options)
+        _, description = read_weights(path, cls.registry_name)
+        # The features that it was fitted on belong to other clips than those to be scored, perhaps under the same ids.
+        if "features" in description.settings and options.get("features") is None:
+            raise ValueError(f"{path} was fitted on features of your own. Pass features= for the clips to be scored.")
+        return {**description.options, **options}
+
+    # For subclasses.
+
+    @property
+    def _layout(self) -> Mapping[str, Any]:
+        return self._require_fitted().description.layout
+
+    @contextmanager
+    def _network(self) -> Iterator[Any]:
+        """Yield the fitted network on ``work_device``, shielded from the caller's precision settings."""
+        with plain_float32(self.work_device):
+            yield self._require_fitted().network.to(self.work_device)
+
+    def _check_vocabulary(self, is_known: Sequence[bool]) -> None:
+        """Given whether the network knows each word of a batch, warn if it is blind to most."""
+        if 2 * sum(is_known) < len(is_known):
+            warnings.warn(
+                f"{type(self).__name__} does not know most words of these texts and cannot tell them apart, so its "
+                "scores mean little. Fit it on more captions, of the same language and kind.",
+                stacklevel=2,
+            )
+
+    def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
+        self._require_fitted()
+        return super()._records(preds, target, ids, videos)
+
+    def _require_fitted(self) -> Fitted:
+        if self._fitted is not None:
+            return self._fitted
+        metric, name = type(self).__name__, self.registry_name
+        needed = [("machine_captions", "--machine-captions FILE")] * (self.machine_captions_are == "required")
+        needed += [("videos", "--videos FOLDER")] * self.needs_videos
+        arguments = "".join(f", {argument}=..." for argument, _ in needed)
+        flags = "".join(f" {flag}" for _, flag in needed)
+        raise ValueError(
+            f"{metric} is not fitted, and an untrained network's scores mean nothing. Call fit(references{arguments}) "
+            f"on it, or use {metric}.load(path). On the command line, run `capmetrics fit {name} REFERENCES{flags} "
+            f"--output FILE`, then score with --set {name}.weights=FILE.{self._why_unfitted}"
+        )
+
+    def _schedule(self, epochs: int | None, batch_size: int | None, learning_rate: float | None) -> Schedule:
+        usual = self.schedule
+        return replace(
+            usual,
+            epochs=whole_number("epochs", usual.epochs if epochs is None else epochs, 1),
+            batch_size=whole_number("batch_size", usual.batch_size if batch_size is None else batch_size, 2),
+            learning_rate=positive_number(
+                "learning_rate", usual.learning_rate if learning_rate is None else learning_rate
+            ),
+        )
+
+    def _check_sources(self, machine_captions: Any, videos: Any) -> None:
+        metric = type(self).__name__
+        if machine_captions is None and self.machine_captions_are == "required":
+            raise ValueError(f"{metric} learns to tell human captions from a system's. Pass machine_captions=.")
+        if machine_captions is not None and self.machine_captions_are == "unused":
+            raise ValueError(f"{metric} makes its own wrong captions. Leave out machine_captions=.")
+        if videos is None and self.needs_videos:
+            raise ValueError(f"{metric} learns from videos or images. Pass videos= with a folder or mapping of them.")
+        if videos is not None and not self.needs_videos:
+            raise ValueError(f"{metric} does not look at videos with these options. Leave out videos=.")
+
+    def _read(self, path: PathLike) -> None:
+        self._adopt(load_fitted(path, self.registry_name, self._bound_settings, self._build))
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        self.settings["weights"] = fitted.digest
+        # A MetricCollection would merge two metrics that differ only in their weights, unless their states' names do.
+        names = [f"{state}_{fitted.digest}" for state in self._unfitted_states]
+        for old, new in zip(self._state_types, names, strict=True):
+            delattr(self, old)
+            del self._defaults[old], self._reductions[old]
+            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
+        self._state_types = dict(zip(names, self._unfitted_states.values(), strict=True))
+
+
+def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a file would give back, in which tuples have become lists."""
+    return dict(json.loads(json.dumps(dict(values))))

@@ -1,0 +1,199 @@
+"""Fidelity: whether a caption says what its references say, and who does what to whom."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import torch
+
+from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.data.extras import import_extra
+from capmetrics_lightning.encoders.text import entailment, sentences
+from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
+from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
+from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
+from capmetrics_lightning.metrics.semantic.sentence_similarity import warn_of_truncation
+from capmetrics_lightning.text.claims.checking import Cosine, Evidence
+from capmetrics_lightning.text.claims.statement import Statement, read_statements
+from capmetrics_lightning.text.scene_graphs import pipeline
+from capmetrics_lightning.text.stop_words import STOP_WORDS
+
+# Raise it whenever a rule, a word list or a constant changes the scores.
+_DESIGN = 1
+# The default models by name, and by checksum for a copy in a folder.
+_USUAL = (sentences.DEFAULT_MODEL, "437ee8076fb48344"), (entailment.DEFAULT_MODEL, "84100f58aa87f48d")
+# It bounds the features held at once when a whole data set comes as one batch.
+_SAMPLES_AT_ONCE = 256
+
+
+class _Text(NamedTuple):
+    statement: Statement
+    features: SentenceFeatures
+
+
+class _Scored(NamedTuple):
+    parts: Parts
+    explanation: str
+    truncated: bool = False
+
+
+class Fidelity(TokenizedMetric):
+    """This library's own metric of an English caption against its references, from 0 to 1, with its reasons.
+
+    It is a weighted geometric mean of four parts, times two more. Each has a key, such as ``fidelity_recall``:
+
+    - ``similarity``: the cosine of the caption's sentence vector with the centroid of the references'.
+    - ``precision`` and ``recall``: how well content words match, by their vectors in context.
+    - ``entailment``: whether the closest reference entails the caption or contradicts it.
+    - ``consistency``: falls for each action whose roles are swapped, wrong colour or number, and false denial.
+    - ``fluency``: falls with repetition and broken grammar.
+
+    ``Report.details`` lists the claims that are supported, contradicted and unsupported, and what most references say
+    and the caption omits. Case and punctuation are ignored. A caption without words scores 0, and references without
+    words are left out. The corpus scores are means.
+
+    Args:
+        model: The sentence encoder, as for ``SentenceSimilarity``.
+        entailment_model: A classifier of natural language inference, as a name on the Hugging Face hub or a folder.
+        cache_bytes: The most main memory that features take. Where metrics share a model, the largest holds.
+        spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
+        batch_tokens: The most tokens that a model sees at once.
+        allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        name: Replaces the start of the keys. With other models than the default ones, they start with
+            ``fidelity_custom``, since the weights and thresholds were chosen for those.
+
+    Raises:
+        ImportError: transformers, spaCy or its pipeline ``en_core_web_sm`` is not installed.
+
+    Example:
+        >>> Fidelity().evaluate(["a dog is chasing a cat"], [["a cat chases a dog"]]).details  # doctest: +SKIP
+    """
+
+    registry_name = "fidelity"
+    english_only = True
+
+    def __init__(
+        self,
+        model: PathLike = sentences.DEFAULT_MODEL,
+        *,
+        entailment_model: PathLike = entailment.DEFAULT_MODEL,
+        cache_bytes: int = 2 * 10**9,
+        spill_bytes: int = 16 * 10**9,
+        batch_tokens: int = 2048,
+        allow_untrained: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Asked for first, since its extra also brings spaCy.
+        import_extra("transformers", "semantic")
+        parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
+        encoder = SentenceEncoder(
+            model,
+            allow_untrained=allow_untrained,
+            batch_tokens=whole_number("batch_tokens", batch_tokens, 1),
+            cache_bytes=whole_number("cache_bytes", cache_bytes, 0),
+            spill_bytes=whole_number("spill_bytes", spill_bytes, 0),
+        )
+        judge = EntailmentEncoder(entailment_model, allow_untrained=allow_untrained, batch_tokens=batch_tokens)
+        settings = {
+            "design": _DESIGN,
+            "model": encoder.backbone.label,
+            "checksum": encoder.backbone.checksum,
+            "entailment_model": judge.backbone.label,
+            "entailment_checksum": judge.backbone.checksum,
+            "parser": "-".join(parser),
+        }
+        super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
+        self._encoder, self._judge, self._parser = encoder, judge, parser
+        marks = (
+            (settings["model"], settings["checksum"]),
+            (settings["entailment_model"], settings["entailment_checksum"]),
+        )
+        is_usual = all(set(own) & set(usual) for own, usual in zip(marks, _USUAL, strict=True))
+        self._key = self.name if is_usual or self.name.lower() != self.registry_name else "fidelity_custom"
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return self._key, *(f"{self._key}_{part}" for part in Parts._fields)
+
+    def _measure(self, batch: Batch) -> Measured:
+        captions, clips = self.tokenizer(batch.captions), [self.tokenizer(clip) for clip in batch.references]
+        scored: list[_Scored] = []
+        for start in range(0, len(captions), _SAMPLES_AT_ONCE):
+            scored += self._score(captions[start : start + _SAMPLES_AT_ONCE], clips[start : start + _SAMPLES_AT_ONCE])
+        truncated = [sample.truncated for sample in scored]
+        if any(truncated):
+            warn_of_truncation(type(self).__name__)
+        rows = [[sample.parts.combined(), *sample.parts] for sample in scored]
+        return Measured(
+            torch.tensor(rows, dtype=torch.float64, device=self.work_device),
+            empty=[not caption.strip() for caption in captions],
+            truncated=truncated,
+            details=[sample.explanation for sample in scored],
+        )
+
+    def _score(self, captions: list[str], clips: list[list[str]]) -> list[_Scored]:
+        references, own = self._read(list(chain(*clips)), lasting=True), self._read(captions, lasting=False)
+        samples = {
+            place: (own[caption], [references[text] for text in clip if text in references])
+            for place, (caption, clip) in enumerate(zip(captions, clips, strict=True))
+            if caption in own and any(text in references for text in clip)
+        }
+        closest = [_closest(*sample) for sample in samples.values()]
+        pairs = [
+            (_as_sentence(text), _as_sentence(captions[place])) for place, text in zip(samples, closest, strict=True)
+        ]
+        inferences = self._judge.infer(pairs, self.device)
+        terms = sorted({term for text in chain(references.values(), own.values()) for term in text.statement.terms})
+        vectors = dict(zip(terms, self._encoder.sentences(terms, self.device, lasting=True), strict=True))
+        scored = [_Scored(Parts(), "the caption or its references have no words")] * len(captions)
+        for (place, (caption, clip)), premise, inference in zip(samples.items(), closest, inferences, strict=True):
+            scored[place] = _compare(caption, clip, premise, inference, _cosine([caption, *clip], vectors))
+        return scored
+
+    def _read(self, tokenized: list[str], lasting: bool) -> dict[str, _Text]:
+        texts = [text for text in dict.fromkeys(tokenized) if text.strip()]
+        words = [tuple((word, word not in STOP_WORDS) for word in text.split()) for text in texts]
+        features = self._encoder.features(words, self.device, lasting=lasting)
+        return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
+
+
+def _closest(caption: _Text, references: list[_Text]) -> str:
+    cosines = torch.stack([other.features.vector for other in references]).double() @ caption.features.vector.double()
+    return references[int(cosines.argmax())].statement.text
+
+
+def _as_sentence(tokenized: str) -> str:
+    """The classifier was trained on sentences with a capital and a full stop."""
+    return f"{tokenized[:1].upper()}{tokenized[1:]}."
+
+
+def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cosine:
+    terms = dict.fromkeys(term for text in texts for term in text.statement.terms)
+    rows = {term: row for row, term in enumerate(terms)}
+    stacked = torch.stack([vectors[term].vector for term in terms] or [texts[0].features.vector]).double()
+    table = (stacked @ stacked.T).numpy()
+    return lambda first, second: float(table[rows[first], rows[second]])
+
+
+def _compare(caption: _Text, clip: list[_Text], closest: str, inference: Inference, cosine: Cosine) -> _Scored:
+    statements, features = [other.statement for other in clip], [other.features for other in clip]
+    verdicts = Evidence(statements, cosine).judge(caption.statement)
+    broken = parts.broken_joints(caption.statement, statements)
+    found = Parts(
+        parts.similarity(caption.features, features),
+        *parts.precision_and_recall(caption.features, features),
+        parts.entailment(inference),
+        parts.consistency(verdicts),
+        parts.fluency(caption.statement, broken),
+    )
+    return _Scored(
+        found,
+        parts.explanation(verdicts, closest, inference, caption.statement.repeated, broken),
+        inference.truncated or any(text.truncated for text in (caption.features, *features)),
+    )

@@ -1,0 +1,121 @@
+"""The arithmetic of Fidelity, and the words in which it explains itself."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
+from capmetrics_lightning.text.claims.checking import Verdicts
+from capmetrics_lightning.text.claims.statement import Statement
+from capmetrics_lightning.text.claims.wording import Joint, joints
+
+# The exponents of similarity, precision, recall and entailment. recipes/fit_fidelity.py finds them.
+WEIGHTS = (0.15, 0.45, 0.25, 0.15)
+# The classifier is nearly always sure, and its log-odds say more than its probabilities.
+_TEMPERATURE = 4
+_KEPT_AFTER_A_CONTRADICTION = 0.6
+_KEPT_AFTER_A_DOUBT = 0.9
+_KEPT_AFTER_A_BROKEN_JOINT = 0.8
+# Unrelated texts have cosines a little below 0 too, and should not all tie.
+_LOWEST_COSINE = -0.1
+
+
+class Parts(NamedTuple):
+    """Each runs from 0 to 1."""
+
+    similarity: float = 0.0
+    precision: float = 0.0
+    recall: float = 0.0
+    entailment: float = 0.0
+    consistency: float = 0.0
+    fluency: float = 0.0
+
+    def combined(self, weights: Sequence[float] = WEIGHTS) -> float:
+        # In an arithmetic mean, "a man" would make up for saying nothing by being entailed.
+        content = math.prod(part**weight for weight, part in zip(weights, self, strict=False))
+        return _share(content * self.consistency * self.fluency)
+
+
+def similarity(caption: SentenceFeatures, references: Sequence[SentenceFeatures]) -> float:
+    """Return the cosine with the references' centroid, which unlike the mean cosine forgives their disagreeing."""
+    centroid = normalize(torch.stack([reference.vector for reference in references]).double().sum(0), dim=0)
+    return _rescaled(float(centroid @ caption.vector.double()))
+
+
+def precision_and_recall(caption: SentenceFeatures, references: Sequence[SentenceFeatures]) -> tuple[float, float]:
+    """Match content words by their vectors in context. A word weighs as much as its vector is long.
+
+    Any one reference can vouch for a word of the caption. Recall is the mean over the references, so it asks most for
+    what most of them say.
+    """
+    theirs = [reference.parts.double() for reference in references if len(reference.parts)]
+    if not (len(caption.parts) and theirs):
+        return 0.0, 0.0
+    own = caption.parts.double()
+    cosines = normalize(own, dim=1) @ normalize(torch.cat(theirs), dim=1).T
+    covered = cosines.amax(0).split([len(words) for words in theirs])
+    return _weighted(cosines.amax(1), own), sum(map(_weighted, covered, theirs)) / len(theirs)
+
+
+def entailment(inference: Inference) -> float:
+    """Return the softened odds of entailment against contradiction as a share: about a half for neither."""
+    entailed, contradicted = (share ** (1 / _TEMPERATURE) for share in inference[:2])
+    return float(entailed / (entailed + contradicted)) if entailed else 0.0
+
+
+def consistency(verdicts: Verdicts) -> float:
+    # "Does not ride a horse on a beach" is two claims and one mistake.
+    mistakes, doubts = (
+        {(claim.subject, claim.predicate) for claim, _ in pairs} for pairs in (verdicts.contradicted, verdicts.doubted)
+    )
+    return _KEPT_AFTER_A_CONTRADICTION ** len(mistakes) * _KEPT_AFTER_A_DOUBT ** len(doubts - mistakes)
+
+
+def broken_joints(caption: Statement, references: Sequence[Statement]) -> list[Joint]:
+    """Return the suspect joints that no reference has: a data set may have a grammar of its own."""
+    attested = {joint for other in references for joint in joints(other.text.split())} if caption.suspect else set()
+    return [joint for joint in caption.suspect if joint not in attested]
+
+
+def fluency(caption: Statement, broken: Sequence[Joint]) -> float:
+    return (1 - len(caption.repeated) / len(caption.text.split())) * _KEPT_AFTER_A_BROKEN_JOINT ** len(broken)
+
+
+def explanation(
+    verdicts: Verdicts, closest: str, inference: Inference, repeated: Sequence[str], broken: Sequence[Joint]
+) -> str:
+    neutral = 1 - inference.entailment - inference.contradiction
+    shares = {"entails it": inference.entailment, "contradicts it": inference.contradiction, "leaves it open": neutral}
+    lines = {
+        "supported": _listed(verdicts.supported),
+        "contradicted": "; ".join(f"{claim} by {other}" for claim, other in verdicts.contradicted) or "none",
+        "doubted": "; ".join(f"{claim} given {other}" for claim, other in verdicts.doubted),
+        "unsupported": _listed(verdicts.unsupported),
+        "omitted": _listed(verdicts.omitted),
+        f"the closest reference {max(shares, key=shares.__getitem__)}": closest,
+        "repeated": " ".join(repeated),
+        "broken": "; ".join(map(" ".join, broken)),
+    }
+    return "\n".join(f"{title}: {text}" for title, text in lines.items() if text)
+
+
+def _listed(claims: Iterable[object]) -> str:
+    return " ".join(map(str, claims)) or "none"
+
+
+def _weighted(cosines: Tensor, vectors: Tensor) -> float:
+    lengths = vectors.norm(dim=1)
+    return _rescaled(float(cosines @ lengths / lengths.sum().clamp(min=1e-12)))
+
+
+def _rescaled(cosine: float) -> float:
+    return _share((cosine - _LOWEST_COSINE) / (1 - _LOWEST_COSINE))
+
+
+def _share(value: float) -> float:
+    return max(0.0, min(value, 1.0))

@@ -1,0 +1,187 @@
+"""What TIGEr and REO share: the regions of an image and the words of texts in one space."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable, check_features
+from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
+from capmetrics_lightning.encoders.clip.regions import CLIPRegions
+from capmetrics_lightning.encoders.clip.sources import Held
+from capmetrics_lightning.encoders.detection import REGIONS, DetectorChoice, as_detector
+from capmetrics_lightning.encoders.image import GivenFeatures
+from capmetrics_lightning.kernels.grounding import context_vectors
+from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
+from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder, knows_only_english, warn_of_truncation
+from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
+from capmetrics_lightning.text.function_names import identify
+
+WordsChoice = FeatureChoice | Callable[[str], Any]
+
+_SCAN = "scan"
+_SCAN_SHAPE = (REGIONS, 1024)
+
+
+class _CLIPWords:
+    """The vectors of all of a text's tokens, with its start and end as in SCAN."""
+
+    def __init__(self, clip: CLIPEncoder) -> None:
+        self.clip = clip
+        source = clip.shared.source
+        self.identity = repr(source.key()) if isinstance(source, Held) else ""
+
+    def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
+        encoded = self.clip.encode_texts(texts, device, per_token=True, lasting=lasting)
+        return [(text.vectors, text.truncated) for text in encoded]
+
+
+class _GivenWords:
+    """The vectors that the user has for each text, or computes for it."""
+
+    def __init__(self, words: WordsChoice) -> None:
+        self._find: Callable[[str], Any]
+        if callable(words) and not isinstance(words, Mapping | os.PathLike):
+            self._find, self.identity = words, identify(words)[2]
+        else:
+            table = FeatureTable(words, "words")
+            self._find, self.identity = table.get, table.identity
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_GivenWords":
+        return self
+
+    def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
+        return [(self._vectors(text), False) for text in texts]
+
+    def _vectors(self, text: str) -> Tensor:
+        found = self._find(text)
+        if found is None:
+            raise ValueError(f"words has nothing for {text!r:.120}. It needs every caption and reference, as written.")
+        vectors = check_features(found, f"What words has for {text!r:.80}")
+        if vectors.ndim != 2:
+            raise ValueError(f"words has the shape {list(vectors.shape)} for {text!r:.80}. Give [words, width].")
+        return vectors
+
+
+class GroundedMetric(CaptionMetric):
+    """A metric over the context vectors that SCAN's attention gives each region. ``TIGEr`` documents the options."""
+
+    needs_videos = True
+    encoder_class = CLIPEncoder
+
+    def __init__(
+        self,
+        *,
+        model: ModelChoice | None,
+        detector: DetectorChoice | None,
+        features: FeatureChoice | None,
+        words: WordsChoice | None,
+        backbone: str | None,
+        num_frames: NumFrames,
+        skip_unreadable: bool,
+        name: str | None,
+        settings: Mapping[str, Any],
+        **kwargs: Any,
+    ) -> None:
+        _check_choices(model, detector, features, words, backbone)
+        sampling = image_sampling(num_frames)
+        table = None if features is None else FeatureTable(features, "features")
+        encoder: CLIPRegions | GivenFeatures
+        text_encoder: _CLIPWords | _GivenWords
+        if words is None:
+            clip = as_encoder(OPENAI_VIT_B_32 if model is None else model)
+            text_encoder, backbone = _CLIPWords(clip), "clip"
+            regions = CLIPRegions(clip, None if detector is None else as_detector(detector))
+            encoder = regions if table is None else GivenFeatures(2, clip.signature)
+        else:
+            text_encoder, backbone = _GivenWords(words), own_backbone(backbone, default_model="clip")
+            encoder = GivenFeatures(2, {"words": "given"})
+        images = VideoInput(encoder, sampling, skip_unreadable, table)
+        super().__init__(
+            name=name_with_stand_ins(name, self.registry_name, [] if backbone == _SCAN else [backbone]),
+            settings={"backbone": backbone, **images.settings, **settings},
+            identity=images.identity + text_encoder.identity,
+            **kwargs,
+        )
+        self.encoder = encoder
+        self.sampling = sampling
+        self.needs_videos = table is None
+        self.english_only = isinstance(text_encoder, _CLIPWords) and knows_only_english(text_encoder.clip)
+        self._images = images
+        self._words = text_encoder
+
+    @abstractmethod
+    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, str]:
+        """Return one frame's scores, and a remark if they need one.
+
+        Args:
+            regions: Unit vectors ``[regions, width]`` in float64.
+            candidate: Its context vectors, of the same shape.
+            references: Theirs, ``[references, regions, width]``.
+        """
+
+    def _measure(self, batch: Batch) -> Measured:
+        if isinstance(self._words, _CLIPWords) and not self.needs_videos:
+            self._words.clip.refresh()
+        measured = self._images.measure_frames(self, batch, self._score)
+        if any(measured.truncated) and isinstance(self._words, _CLIPWords):
+            warn_of_truncation(self, self._words.clip)
+        return measured
+
+    def _report(self, records: Records) -> Report:
+        if isinstance(self._words, _CLIPWords):
+            # A model that the user holds may have changed, and a rank without samples has not noticed.
+            self._words.clip.shared.refresh()
+            self.settings.update(self._words.clip.signature)
+        return super()._report(records)
+
+    def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
+        clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
+        encoded = self._encode(batch.captions, lasting=False)
+        encoded |= self._encode([text for clip in clips for text in clip], lasting=True)
+        scores, remarks, truncated = [], [], []
+        for caption, clip, frame in zip(batch.captions, clips, frames, strict=True):
+            texts = [encoded[text][0] for text in (caption, *clip)]
+            self._check_shapes(caption, frame, texts)
+            regions = normalize(frame.to(self.work_device).double(), dim=1)
+            contexts = context_vectors(regions, texts)
+            values, remark = self._compare(regions, contexts[0], contexts[1:])
+            scores.append(values)
+            remarks.append(remark)
+            truncated.append(any(encoded[text][1] for text in (caption, *clip)))
+        return Measured(torch.stack(scores), truncated=truncated, details=remarks)
+
+    def _encode(self, texts: list[str], *, lasting: bool) -> dict[str, tuple[Tensor, bool]]:
+        distinct = list(dict.fromkeys(texts))
+        found = zip(distinct, self._words(distinct, self.device, lasting=lasting), strict=True)
+        return {text: (normalize(vectors.double(), dim=1), truncated) for text, (vectors, truncated) in found}
+
+    def _check_shapes(self, caption: str, regions: Tensor, texts: list[Tensor]) -> None:
+        subject = f"The regions that go with the caption {caption!r:.80}"
+        if other_widths := {text.shape[1] for text in texts} - {regions.shape[1]}:
+            raise ValueError(
+                f"{subject} have {regions.shape[1]} dimensions, and its words or its references' have "
+                f"{min(other_widths)}. Pass both as one model gives them, after their projection into its joint space."
+            )
+        if self.settings["backbone"] == _SCAN and regions.shape != _SCAN_SHAPE:
+            raise ValueError(
+                f"{subject} have the shape {list(regions.shape)}, and those of the published SCAN model have "
+                f"{list(_SCAN_SHAPE)}. Pass its image encoder's output, or give backbone= another name."
+            )
+
+
+def _check_choices(model: Any, detector: Any, features: Any, words: Any, backbone: Any) -> None:
+    if words is not None and model is not None:
+        raise ValueError("words replaces CLIP, so model would have no effect. Pass only one of them.")
+    if detector is not None and (words is not None or features is not None):
+        raise ValueError("With regions of your own, detector would have no effect. Leave it out.")
+    if backbone is not None and words is None:
+        raise ValueError("backbone names the model that your own features come from. Pass words= too, or leave it out.")

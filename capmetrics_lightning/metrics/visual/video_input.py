@@ -1,0 +1,170 @@
+"""How a metric takes ``videos=``: which frames, through which encoder, and what happens to an unreadable video."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.feature_table import FeatureTable
+from capmetrics_lightning.data.video import Embeddings, Sampling, Video, VideoError, check_videos
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+
+NumFrames = int | Literal["middle"] | None
+
+# It bounds the features held at once when a whole data set comes as one batch.
+_VIDEOS_AT_ONCE = 128
+
+
+class FrameSource(Protocol):
+    """A ``VideoEncoder``, or ``GivenFeatures``."""
+
+    @property
+    def signature(self) -> dict[str, Any]: ...
+
+    def refresh(self) -> None: ...
+
+    def encode_videos(
+        self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
+    ) -> Sequence[Any]: ...
+
+
+def image_sampling(num_frames: NumFrames) -> Sampling:
+    """Read an image metric's ``num_frames``: ``"middle"``, a number of frames at even distances, or None for all."""
+    if isinstance(num_frames, str):
+        if num_frames != "middle":
+            raise ValueError(f"num_frames must be 'middle', a number, or None for every frame, not {num_frames!r}.")
+        return Sampling(middle=True)
+    return Sampling(num_frames=num_frames)
+
+
+@dataclass(frozen=True, eq=False)
+class VideoInput:
+    """A metric holds one and hands it each batch. With ``features``, ids are looked up and videos are ignored."""
+
+    encoder: FrameSource
+    sampling: Sampling
+    skip_unreadable: bool = False
+    features: FeatureTable | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What belongs in the metric's signature."""
+        given = {"features": "given"} if self.features else {}
+        return {**self.encoder.signature, **given, "frames": str(self.sampling)}
+
+    @property
+    def identity(self) -> str:
+        """What else tells two metrics apart."""
+        return repr((self.skip_unreadable, self.features and self.features.identity))
+
+    def parts(
+        self, videos: Any, ids: Sequence[str] | None, count: int, device: torch.device, owner: str
+    ) -> Iterator[dict[int, Any]]:
+        """Yield the frames' features of the readable samples by position, a bounded number of videos at a time."""
+        checked = check_videos(videos, ids, count) if self.features is None else _looked_up(self.features, ids)
+        missing = [video for video in checked if isinstance(video, VideoError)]
+        if missing and not self.skip_unreadable:
+            raise missing[0]
+        self.encoder.refresh()
+        errors: dict[int, VideoError] = {}
+        for positions in _parts(checked):
+            part = [checked[position] for position in positions]
+            results = self.encoder.encode_videos(part, self.sampling, device, keep_errors=self.skip_unreadable)
+            found = dict(zip(positions, results, strict=True))
+            errors |= {position: error for position, error in found.items() if isinstance(error, VideoError)}
+            if readable := {position: frames for position, frames in found.items() if position not in errors}:
+                yield readable
+        if errors:
+            warnings.warn(f"{owner} skips {len(errors)} of this batch's samples. {errors[min(errors)]}", stacklevel=2)
+
+    def measure(self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Any]], Measured]) -> Measured:
+        """Do a metric's ``_measure``. ``score`` gets some readable samples, and the features of each one's frames."""
+        count = len(batch.captions)
+        rows = [torch.empty(0, dtype=torch.int64, device=metric.work_device)] * count
+        empty = [not caption.strip() for caption in batch.captions]
+        truncated, skipped, details = [False] * count, [True] * count, [""] * count
+        for part in self.parts(batch.videos, batch.ids, count, metric.device, type(metric).__name__):
+            measured = score(_selected(batch, list(part)), list(part.values()))
+            for number, (position, row) in enumerate(zip(part, _rows(measured.values), strict=True)):
+                rows[position], skipped[position] = row.to(metric.work_device), False
+                empty[position] = measured.empty[number] if measured.empty else empty[position]
+                truncated[position] = bool(measured.truncated) and measured.truncated[number]
+                details[position] = measured.details[number] if measured.details else ""
+        return Measured(as_ragged(rows), empty, truncated, skipped, details)
+
+    def measure_frames(
+        self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Tensor]], Measured]
+    ) -> Measured:
+        """Do an image metric's ``_measure``: a sample's values are the mean of those of its frames.
+
+        ``score`` gets a sample once for each of its frames, with that frame's features, and gives a tensor of values.
+        The explanation is that of the middle one, or else the first that there is.
+        """
+
+        def mean_over_frames(part: Batch, clips: list[Any]) -> Measured:
+            counts = list(map(len, clips))
+            owners = [owner for owner, count in enumerate(counts) for _ in range(count)]
+            measured = score(_selected(part, owners), [frame for clip in clips for frame in clip])
+            assert isinstance(measured.values, Tensor)
+            spans = torch.arange(len(owners), device="cpu").split(counts)
+            middles = [int(span[len(span) // 2]) for span in spans]
+            remarks = measured.details or [""] * len(owners)
+            return Measured(
+                torch.stack([rows.mean(0) for rows in measured.values.to(metric.work_device).double().split(counts)]),
+                measured.empty and [measured.empty[middle] for middle in middles],
+                measured.truncated and [any(measured.truncated[frame] for frame in span.tolist()) for span in spans],
+                details=[
+                    next(filter(None, (remarks[frame] for frame in (middle, *span.tolist()))), "")
+                    for middle, span in zip(middles, spans, strict=True)
+                ],
+            )
+
+        return self.measure(metric, batch, mean_over_frames)
+
+
+def as_ragged(rows: list[Tensor]) -> Ragged:
+    """Join one or more rows of int64."""
+    values = torch.cat(rows)
+    return Ragged.from_lengths(values, torch.tensor(list(map(len, rows)), dtype=torch.int64, device=values.device))
+
+
+def _rows(values: Tensor | Ragged) -> list[Tensor]:
+    if isinstance(values, Tensor):
+        return list(values.cpu().double().contiguous().view(torch.int64))
+    spans = zip(values.starts.tolist(), values.lengths.tolist(), strict=True)
+    return [values.values[start : start + length] for start, length in spans]
+
+
+def _selected(batch: Batch, positions: list[int]) -> Batch:
+    return Batch(
+        [batch.captions[position] for position in positions],
+        batch.ids and [batch.ids[position] for position in positions],
+        batch.references and [batch.references[position] for position in positions],
+    )
+
+
+def _looked_up(features: FeatureTable, ids: Sequence[str] | None) -> list[Video]:
+    if ids is None:
+        raise ValueError("The metric's features are looked up by id, but sample 0 has none. Pass ids=.")
+    found = {clip: features.get(clip) for clip in dict.fromkeys(ids)}
+    return [
+        VideoError("there is no entry for it in the metric's features", None, sample_name(position, ids))
+        if (values := found[clip]) is None
+        else Embeddings(sample_name(position, ids), values)
+        for position, clip in enumerate(ids)
+    ]
+
+
+def _parts(videos: list[Video]) -> Iterator[list[int]]:
+    """Split the positions of a batch, keeping together the samples that have the same video."""
+    by_video: dict[str | None, list[int]] = {}
+    for position, video in enumerate(videos):
+        by_video.setdefault(None if isinstance(video, VideoError) else video.key, []).append(position)
+    groups = list(by_video.values())
+    for start in range(0, len(groups), _VIDEOS_AT_ONCE):
+        yield [position for group in groups[start : start + _VIDEOS_AT_ONCE] for position in group]

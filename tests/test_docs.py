@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 import wandb
 
+from scripts.build_api_reference import PAGE as API_PAGE
+from scripts.build_api_reference import page as api_page
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -42,3 +45,7 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_api_reference_is_current():
+    assert API_PAGE.read_text(encoding="utf-8") == api_page(), "Run: python -m scripts.build_api_reference"

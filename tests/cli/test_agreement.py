@@ -27,6 +27,13 @@ def test_agreement_by_the_number_of_references(run):
     assert "3 captions with 3 ratings; each rating is an observation." in lines
 
 
+def test_a_note_names_its_limits_unless_it_holds_for_all(run):
+    Path("rated.csv").write_text(RATED)
+    notes = json.loads(run("agreement rated.csv -m rouge_l --max-references 1,2,all --json").stdout)["notes"]
+    assert notes[0] == "3 captions with 3 ratings; each rating is an observation."
+    assert notes[-1] == "With --max-references all: 2 of 3 distinct captions are among their own references."
+
+
 def test_references_from_their_own_file(run):
     Path("pairs.csv").write_text("id,better,worse\nv1,a dog,two cats\n")
     assert run("agreement pairs.csv refs.json -m rouge_l --latex --digits 1").stdout.endswith("all & 1.0 & 0.0 \\\\\n")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from capmetrics_lightning import CLIPScore, DocumentFrequencies, evaluate
-from capmetrics_lightning.encoders.clip import encoder
+from capmetrics_lightning.encoders import video
 from capmetrics_lightning.metrics.registry import METRICS
 from tests.data.formats.layouts import TIMED_LAYOUTS
 from tests.support.clips import write_clip
@@ -50,7 +50,7 @@ def test_scoring_decodes_nothing_after_features_are_prepared(run, monkeypatch):
     expected = evaluate("events.json", "events.json", metric, videos="videos").corpus
     metric.encoder.shared.lasting.clear()
     with monkeypatch.context() as patch:
-        patch.delattr(encoder, "prefetch")
+        patch.delattr(video, "prefetch")
         result = run("score events.json events.json -m clip_score --videos videos --json", *model)
     assert json.loads(result.stdout)["corpus"] == pytest.approx(expected)
     Path("videos/broken.mp4").write_bytes(b"not a video")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from capmetrics_lightning import CaptionMetric, Report, evaluate
+from capmetrics_lightning import CaptionMetric, Report, compare, evaluate
 from capmetrics_lightning.metrics.base import Measured
 
 VERSION_1 = {
@@ -42,6 +42,17 @@ def test_explanations_and_marks_reach_the_report():
     assert math.isnan(Letters().score(["ab", "skip"])["letters"][1])
 
 
+def test_a_file_that_the_first_release_wrote_opens_and_can_be_analysed(tmp_path):
+    frozen = Path(__file__).with_name("report-v1.json")
+    loaded = Report.load(frozen)
+    again = evaluate(frozen, {"x": ["a dog runs"], "y": ["two cats sleep"]}, ["bleu", "rouge_l", "cider_d"])
+    assert again.signature["references"] == loaded.signature["references"]
+    with pytest.warns(UserWarning, match="fewer"):
+        assert [row.difference for row in compare(loaded, again).values()] == pytest.approx([0] * 6)
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == frozen.read_text()
+
+
 def test_a_file_of_version_1_loads_and_saves_unchanged(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps(VERSION_1))
     Report.load(tmp_path / "old.json").save(tmp_path / "new/report.json")
@@ -53,7 +64,7 @@ def test_a_file_of_version_1_loads_and_saves_unchanged(tmp_path):
     [
         (json.dumps(VERSION_1)[:-20], "damaged"),
         ("[]", "not a saved Report"),
-        (json.dumps({**VERSION_1, "version": 2}), "version 2.*Upgrade"),
+        (json.dumps({**VERSION_1, "version": 3}), "version 3.*Upgrade"),
         (json.dumps({**VERSION_1, "samples": None}), "damaged"),
     ],
 )

@@ -28,8 +28,8 @@ CAPTIONS = [[PREDICTIONS[name], "a man runs"] for name in IDS]
 def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
     metric = make(name)
     key = metric.result_keys[0]
-    if metric.depends_on_corpus:
-        with pytest.raises(ValueError, match="would change with its batch"):
+    if metric.depends_on_corpus or metric.takes_events:
+        with pytest.raises(ValueError, match="timed events" if metric.takes_events else "would change with its batch"):
             MetricReward(metric, REFERENCES, key=key)
         return
     reward = pickle.loads(pickle.dumps(MetricReward(metric, REFERENCES, videos=VIDEOS, key=key)))

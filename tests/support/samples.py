@@ -4,6 +4,8 @@ import random
 
 import numpy as np
 
+from capmetrics_lightning.data.events import Event
+
 SUBJECTS = ["a man", "A woman", "the dog", "two cats", "a child's robot", "someone at the café", "people"]
 ACTIONS = ["is running", "runs", "is slicing bread", "cuts a loaf", "plays the guitar", "isn't talking", "rides a bike"]
 PLACES = ["", "", "in a kitchen", "on the grass", "on a black-and-white stage", "(outdoors)", "with 3 1/2 friends"]
@@ -35,15 +37,36 @@ def make_samples(count=11, seed=0):
     return samples
 
 
-def arguments(samples):
-    """Return the keyword arguments of ``update`` for these samples."""
+def story(texts):
+    """Return events one after another, whose times depend on the texts alone."""
+    generator = random.Random(repr(texts).encode("ascii", "backslashreplace"))
+    return [
+        Event(10 * number + generator.uniform(0, 3), 10 * number + generator.uniform(7, 14), text)
+        for number, text in enumerate(texts)
+    ]
+
+
+def as_events(sample):
+    """Return the sample as a video: up to three predicted events, the latest first, and one or two annotations."""
+    caption, references = sample["captions"], sample["references"]
+    generator = random.Random(ascii(caption))
+    further = [generator.choice([caption, sentence(generator, "a man")]) for _ in range(len(caption) % 3)]
+    predicted = story([caption, *further] if caption.strip() else [caption] if caption else [])
+    annotations = [story(texts) for texts in (references[::2], references[1::2]) if texts]
+    return {**sample, "captions": predicted[::-1], "references": annotations}
+
+
+def arguments(samples, metric=None):
+    """Return the keyword arguments of ``update`` for these samples, as events if the metric or class takes those."""
+    if getattr(metric, "takes_events", False):
+        samples = list(map(as_events, samples))
     fields = {"preds": "captions", "target": "references", "ids": "ids", "videos": "videos"}
     return {argument: [sample[field] for sample in samples] for argument, field in fields.items()}
 
 
 def feed(metric, samples, batch_size=4):
     for start in range(0, len(samples), batch_size):
-        metric.update(**arguments(samples[start : start + batch_size]))
+        metric.update(**arguments(samples[start : start + batch_size], metric))
     return metric
 
 

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from capmetrics_lightning.encoders.isolation import loading
 from tests.support.requirements import lacking
 from tests.support.samples import ACTIONS, PLACES, SUBJECTS
+from tests.support.tiny_tokenizers import tokenizer_from
 
 CONTEXT = 64
 _WORDS = sorted({word for word in " ".join(SUBJECTS + ACTIONS + PLACES).lower().split() if word.isalpha()})
@@ -38,17 +39,16 @@ def require_model(name):
 
 
 def tiny_tokenizer(kind):
-    import transformers
     from tokenizers.pre_tokenizers import ByteLevel
 
     if kind == "bert":
         letters = [*string.ascii_lowercase, *string.digits]
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *string.punctuation, *letters, *_WORDS, "[MASK]"]
         vocabulary = dict.fromkeys([*tokens, *(f"##{letter}" for letter in letters)])
-        return transformers.BertTokenizer(vocab=_numbered(vocabulary), model_max_length=CONTEXT)
+        return tokenizer_from("Bert", _numbered(vocabulary), model_max_length=CONTEXT)
     merges = sorted({(f"Ġ{word[:end]}", word[end]) for word in _WORDS if word.isascii() for end in range(len(word))})
     tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(ByteLevel.alphabet()), *map("".join, merges), "<mask>"]
-    return transformers.RobertaTokenizer(vocab=_numbered(tokens), merges=merges)
+    return tokenizer_from("Roberta", _numbered(tokens), merges=merges)
 
 
 def save_tiny_model(folder, kind="bert", *, seed=0, trained=True):

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from capmetrics_lightning.encoders.isolation import loading
+from tests.support.tiny_tokenizers import tokenizer_from
 
 TINY = {
     "embed_dim": 16,
@@ -101,12 +102,10 @@ def as_transformers(model, config=TINY):
 @cache
 def transformers_tokenizer():
     """Return OpenAI's vocabulary, which open_clip ships, as a tokenizer of transformers."""
-    import transformers
-
     source = open_clip_tokenizer()
     markers = {"<start_of_text>": "<|startoftext|>", "<end_of_text>": "<|endoftext|>"}
     vocabulary = {markers.get(token, token): number for token, number in source.encoder.items()}
-    return transformers.CLIPTokenizer(vocab=vocabulary, merges=list(source.bpe_ranks))
+    return tokenizer_from("CLIP", vocabulary, merges=list(source.bpe_ranks))
 
 
 @cache

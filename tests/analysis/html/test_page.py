@@ -2,6 +2,7 @@ import pytest
 
 from capmetrics_lightning import evaluate, write_html_report
 from tests.analysis.numbers import Mean, MeanOfPositives, Whole, report_of
+from tests.metrics.dense.videos import NAMES, PREDICTIONS, REFERENCES, TRUTH
 from tests.support.clips import write_clip
 
 pytestmark = pytest.mark.filterwarnings("ignore:Bootstrap intervals of fewer")
@@ -111,3 +112,15 @@ def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         write_html_report(tmp_path / "report.html", report_of([1]), **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:.*have no prediction")
+def test_timed_events_stand_one_a_line(show):
+    runs = [evaluate(predictions, REFERENCES, NAMES) for predictions in (PREDICTIONS, TRUTH)]
+    page = show(runs[0], references=REFERENCES)
+    assert sorted(texts(page, "#clips .id")) == list("abcd")
+    page.fill("#search", "dog")
+    page.click("#clips summary")
+    lines = "[0.00 to 10.00] a dog runs home\n[10.00 to 20.00] the dog sleeps there"
+    assert page.inner_text("#clips .caption") == page.inner_text("#clips li") == lines
+    assert texts(show(*runs, references=REFERENCES), "#wins .id") == ["c", "b"]

@@ -153,8 +153,8 @@ def drop_a_weight(folder):
     save_file(weights, path)
 
 
-def remove(pattern):
-    return lambda folder: [path.unlink() for path in folder.glob(pattern)]
+def remove(*patterns):
+    return lambda folder: [path.unlink() for pattern in patterns for path in folder.glob(pattern)]
 
 
 def write(name, content):
@@ -172,7 +172,7 @@ def write(name, content):
             "squash",
         ),
         ("transformers", drop_a_weight, "1 missing weights.*text_projection"),
-        ("transformers", remove("tokenizer*"), "tokenizer"),
+        ("transformers", remove("tokenizer*", "vocab*", "merges*"), "tokenizer"),
         ("transformers", lambda folder: (folder / "preprocessor_config.json").write_text("{"), "valid JSON"),
         ("transformers", write("config.json", {"model_type": "bert"}), "'bert' model"),
         ("transformers", write("preprocessor_config.json", {"do_center_crop": False}), "do_center_crop=False"),

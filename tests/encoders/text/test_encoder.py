@@ -59,7 +59,7 @@ def test_untrained_and_incomplete_models_are_refused(tmp_path):
     save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
     with pytest.raises(ValueError, match="lacks 1 weights"):
         BERTScore(tmp_path, layer=1)
-    for file in tmp_path.glob("tokenizer*"):
+    for file in [*tmp_path.glob("tokenizer*"), *tmp_path.glob("vocab*")]:
         file.unlink()
     with pytest.raises(ValueError, match="own tokenizer"):
         BERTScore(tmp_path, layer=1)

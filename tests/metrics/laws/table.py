@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
+from tests.support.entailment_models import TINY_CLASSIFIER
+from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline
+from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
 from tests.support.samples import GAMED
 from tests.support.spacy_models import require_pipeline
 from tests.support.text_models import TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
+from tests.support.tiny_detr import TINY_DETR
+from tests.support.tiny_faier import TINY_FAIER, word_triples
 from tests.support.word_vectors import SAMPLE_VECTORS
 
 
@@ -55,6 +60,33 @@ TABLE = {
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
+    "sentence_similarity": Row(other={"model": TINY_ROBERTA}, options={"model": TINY_BERT}, tolerance=1e-5),
+    "fidelity": Row(
+        other={"model": TINY_ROBERTA},
+        options={"model": TINY_BERT, "entailment_model": TINY_CLASSIFIER},
+        tolerance=1e-5,
+        require=require_pipeline,
+    ),
+    "vifidel": Row(
+        other={"with_references": True}, options={"vectors": SAMPLE_VECTORS, "detector": TINY_DETR, "threshold": 0.3}
+    ),
+    "tiger": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "reo": Row(other={"with_references": True}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "faier": Row(
+        other={"with_references": True},
+        options={"weights": TINY_FAIER, "detector": TINY_DETR, "parser": word_triples},
+        tolerance=1e-5,
+    ),
+    "vilbertscore": Row(other={"num_frames": 2}, options={"model": TINY_VILT}, tolerance=1e-5),
+    "leic": Row(
+        other={"num_frames": 2}, options={"model": TINY_RESNET, "weights": TINY_LEIC, "width": 8}, tolerance=1e-5
+    ),
+    "umic": Row(other={"num_frames": 2}, options={"model": TINY_VILT, "weights": TINY_UMIC}, tolerance=1e-5),
+    "nneval": Row(other={"weights": TOY_NNEVAL}, require=require_medium_pipeline),
+    "lceval": Row(other={"weights": TOY_LCEVAL}, require=require_medium_pipeline),
+    "dense": Row(other={"thresholds": [0.5]}),
+    "soda_c": Row(other={"annotations": "best"}),
+    "paragraph": Row(other={"sort_by_time": True}),
     "length": Row(other={"tokenizer": "none"}),
     "distinct_captions": Row(other={"tokenizer": "none"}),
     "vocabulary": Row(other={"tokenizer": "none"}),

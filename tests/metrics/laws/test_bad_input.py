@@ -5,12 +5,17 @@ import math
 import pytest
 from torch.utils.data import default_collate
 
-from capmetrics_lightning import References
+from capmetrics_lightning import Event, EventReferences, References
+from capmetrics_lightning.data.event_batch import readable
+from capmetrics_lightning.metrics.registry import METRICS, metric_class
 from tests.metrics.laws.table import TABLE, every_metric, make
-from tests.support.samples import arguments, feed, make_samples
+from tests.support.samples import arguments, as_events, feed, make_samples
 
 SAMPLES = make_samples()
 GOOD = {**arguments(SAMPLES[:2]), "ids": ["x", "y"]}
+EVENT = Event(0, 4, "a dog")
+OVER_EVENTS = [name for name in TABLE if METRICS[name].startswith("dense.")]
+every_caption_metric = pytest.mark.parametrize("name", [name for name in TABLE if name not in OVER_EVENTS])
 
 
 def transposed(references_a_clip):
@@ -22,6 +27,7 @@ BAD_CAPTIONS = {
     "bare string": ({"preds": "ab"}, "preds is the bare string 'ab'.*wrap it in a list"),
     "no caption": ({"preds": ["a dog", None]}, r"sample 1 \(id 'y'\) must be one string"),
     "token ids": ({"preds": [[1, 2], [3]]}, r"sample 0 \(id 'x'\).*Decode"),
+    "events": ({"preds": [[EVENT], []]}, r"sample 0 \(id 'x'\) holds timed events.*dense, soda_c and paragraph"),
     "too few ids": ({"ids": ["x"]}, "2 captions but 1 entries in ids: sample 1 has none"),
     "bare id": ({"ids": "xy"}, "ids is the bare string"),
     "float id": ({"ids": [1, 2.5]}, "sample 1.*string or an integer, not 2.5"),
@@ -39,6 +45,27 @@ BAD_REFERENCES = {
     "not text": ({"target": [["a"], ["b", math.nan]]}, r"Reference 1 of sample 1 \(id 'y'\)"),
     "transposed": ({"target": transposed(3)}, "sample 2.*transposed.*collate_captions"),
     "transposed square": ({"target": transposed(2)}, r"transposed.*sample 0 \(id 'x'\).*collate_captions"),
+    "events": ({"target": EventReferences({"x": [EVENT], "y": [EVENT]})}, "not the timed events.*References.load"),
+}
+BY_ID = EventReferences({"x": [EVENT], "z": [EVENT]})
+BAD_EVENTS = {
+    **{mistake: BAD_CAPTIONS[mistake] for mistake in ("bare string", "too few ids", "bare id", "float id")},
+    **{mistake: BAD_REFERENCES[mistake] for mistake in ("no target", "bare target")},
+    "captions": ({"preds": ["a dog", "a cat"]}, r"list of Event.*sample 0 \(id 'x'\) is 'a dog'.*cider_d"),
+    "bare events": ({"preds": [EVENT, EVENT]}, r"sample 0 \(id 'x'\).*Wrap it in a list"),
+    "no events": ({"preds": [[EVENT], None]}, r"events of sample 1 \(id 'y'\) must be a list"),
+    "token ids": ({"preds": [[EVENT], [Event(0, 1, [3, 4])]]}, r"Event 0 of sample 1 \(id 'y'\) must be"),
+    "NaN": ({"preds": [[], [EVENT, Event(math.nan, 1, "a")]]}, r"Event 1 of sample 1 \(id 'y'\) has the time nan"),
+    "endless": (
+        {"target": [[EVENT], [Event(0, math.inf, "a")]]},
+        r"references of sample 1 \(id 'y'\) has the time inf",
+    ),
+    "missing id": ({"target": BY_ID}, r"no references for sample 1 \(id 'y'\)"),
+    "lookup without ids": ({"target": BY_ID, "ids": None}, "Pass ids="),
+    "no references": ({"target": [[EVENT], [[], []]]}, r"no references for sample 1 \(id 'y'\)"),
+    "too few": ({"target": [[EVENT]]}, r"1 entries in target: sample 1 \(id 'y'\) has none"),
+    "bare references": ({"target": [[EVENT], "a cat"]}, r"sample 1 \(id 'y'\)"),
+    "collated": ({"target": default_collate([[EVENT, EVENT]] * 2)}, r"sample 0 \(id 'x'\).*collate_captions"),
 }
 
 
@@ -46,17 +73,23 @@ def assert_refused(metric, change, message):
     before = feed(metric, SAMPLES).report()
     for call in (metric.update, metric, metric.score):
         with pytest.raises((TypeError, ValueError), match=message):
-            call(**{**GOOD, **change})
+            call(**{**arguments(SAMPLES[:2], metric), "ids": GOOD["ids"], **change})
     assert metric.report() == before
 
 
-@every_metric
+@pytest.mark.parametrize("name", OVER_EVENTS)
+@pytest.mark.parametrize("mistake", BAD_EVENTS)
+def test_bad_events(name, mistake):
+    assert_refused(make(name), *BAD_EVENTS[mistake])
+
+
+@every_caption_metric
 @pytest.mark.parametrize("mistake", BAD_CAPTIONS)
 def test_bad_captions_and_ids(name, mistake):
     assert_refused(make(name), *BAD_CAPTIONS[mistake])
 
 
-@every_metric
+@every_caption_metric
 @pytest.mark.parametrize("mistake", BAD_REFERENCES)
 def test_bad_references_matter_to_those_who_need_them(name, mistake):
     metric, (change, message) = make(name), BAD_REFERENCES[mistake]
@@ -71,6 +104,9 @@ def test_empty_and_odd_captions_score_and_are_counted(name):
     captions = ["", "  \n", "a dog\rruns", "\ud800 \x00 😀", "dog " * 500]
     samples = [{**sample, "captions": caption} for sample, caption in zip(SAMPLES, captions, strict=False)]
     report = feed(make(name), samples).report()
+    if metric_class(name).takes_events:
+        assert list(report.events.values()) == [as_events(sample)["captions"] for sample in samples]
+        captions = list(map(readable, report.events.values()))
     assert list(report.captions.values()) == captions
     assert report.counts["scored"] == 5
     # A tokenizer may find no word in the fourth either.

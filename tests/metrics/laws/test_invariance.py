@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.utils.data import DistributedSampler
 
-from capmetrics_lightning import References, Report
+from capmetrics_lightning import Report
+from capmetrics_lightning.data.video_references import as_any_references
 from capmetrics_lightning.metrics.registry import METRICS, metric_class
 from tests.metrics.laws.table import TABLE, as_floats, assert_same_scores, close, every_metric, make
-from tests.support.samples import arguments, feed, make_samples, predictions_and_references
+from tests.support.samples import arguments, feed, make_samples
 
 SAMPLES = make_samples()
 SHARDS = {
@@ -23,7 +24,7 @@ SHARDS = {
 
 
 def whole(name):
-    return make(name).evaluate(**arguments(SAMPLES))
+    return make(name).evaluate(**arguments(SAMPLES, metric_class(name)))
 
 
 def test_every_registered_metric_has_a_row():
@@ -46,15 +47,16 @@ def test_batch_size_and_order_do_not_matter(name, batch_size):
 
 @every_metric
 def test_references_by_id_equal_references_in_lists(name):
-    references = predictions_and_references(SAMPLES)[1]
-    for target in (references, References(references)):
-        assert_same_scores(name, make(name).evaluate(**{**arguments(SAMPLES), "target": target}), whole(name))
+    given = arguments(SAMPLES, metric_class(name))
+    references = dict(zip(given["ids"], given["target"], strict=True))
+    for target in (references, as_any_references(references)):
+        assert_same_scores(name, make(name).evaluate(**{**given, "target": target}), whole(name))
 
 
 @every_metric
 def test_score_keeps_input_order_and_leaves_no_state(name):
     metric, backwards = make(name), SAMPLES[::-1]
-    scores = metric.score(**arguments(backwards))
+    scores = metric.score(**arguments(backwards, metric))
     assert tuple(scores) == metric.result_keys
     for key, expected in whole(name).samples.items():
         assert scores[key].tolist() == close(name, [expected[sample["ids"]] for sample in backwards])
@@ -66,10 +68,11 @@ def test_a_sample_scores_alike_alone_unless_the_metric_says_otherwise(name):
     metric = make(name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        alone = [metric.score(**arguments([sample])) for sample in SAMPLES]
+        alone = [metric.score(**arguments([sample], metric)) for sample in SAMPLES]
     for key, expected in whole(name).samples.items():
         same = [scores[key].item() for scores in alone] == close(name, [expected[sample["ids"]] for sample in SAMPLES])
-        assert same != metric.depends_on_corpus
+        # Of the paragraph scores, CIDEr-D alone has weights from the corpus.
+        assert same != (metric.depends_on_corpus and (name != "paragraph" or key == "paragraph_cider_d"))
 
 
 @every_metric
@@ -78,7 +81,7 @@ def test_a_saved_report_holds_the_statistics_of_its_scores(name, tmp_path):
     report.save(tmp_path / "report.json")
     loaded = Report.load(tmp_path / "report.json")
     assert loaded == report
-    statistics = loaded.statistics[name]
+    statistics = loaded.statistics[make(name).name]
     rows = torch.tensor(list(statistics.rows.values()), dtype=torch.float64)
     twice = metric_class(statistics.metric).reduce(rows.sum(0).expand(2, -1), len(rows))
     for scores in twice.tolist():

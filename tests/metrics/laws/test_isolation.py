@@ -20,16 +20,16 @@ SAMPLES = make_samples()
 def work_on_one_rank_alone(rank, name):
     metric = make(name)
     if rank == 0:
-        metric.update(**arguments(SAMPLES[:4]))
-        metric(**arguments(SAMPLES[4:]))
-        metric.score(**arguments(SAMPLES))
-        metric.evaluate(**arguments(SAMPLES))
+        metric.update(**arguments(SAMPLES[:4], metric))
+        metric(**arguments(SAMPLES[4:], metric))
+        metric.score(**arguments(SAMPLES, metric))
+        metric.evaluate(**arguments(SAMPLES, metric))
     return as_floats(metric, metric.compute())
 
 
 @every_metric
 def test_only_compute_and_report_are_collectives(name, three_ranks):
-    expected = make(name).evaluate(**arguments(SAMPLES)).corpus
+    expected = make(name).evaluate(**arguments(SAMPLES, metric_class(name))).corpus
     assert three_ranks.run(work_on_one_rank_alone, name) == [close(name, expected)] * 3
 
 
@@ -70,15 +70,15 @@ def test_a_text_is_tokenized_once_for_all_metrics_and_epochs():
 @pytest.mark.parametrize("field", ["captions", "references", "videos"])
 def test_caches_go_by_content_and_not_by_id(name, field):
     metric = make(name)
-    metric.score(**arguments(SAMPLES))
+    metric.score(**arguments(SAMPLES, metric))
     changed = [{**sample, field: other[field]} for sample, other in zip(SAMPLES, SAMPLES[::-1], strict=True)]
     renamed = [{**sample, "ids": f"new {sample['ids']}"} for sample in changed]
-    for key, scores in metric.score(**arguments(changed)).items():
-        assert scores.tolist() == close(name, metric.score(**arguments(renamed))[key].tolist())
+    for key, scores in metric.score(**arguments(changed, metric)).items():
+        assert scores.tolist() == close(name, metric.score(**arguments(renamed, metric))[key].tolist())
 
 
 def score_in_a_fork(name, connection):
-    connection.send(make(name).evaluate(**arguments(make_samples(seed=5))).corpus)
+    connection.send(make(name).evaluate(**arguments(make_samples(seed=5), metric_class(name))).corpus)
 
 
 @every_metric
@@ -92,7 +92,9 @@ def test_a_fork_of_a_process_that_has_scored_can_score(name):
         feed(make(name), SAMPLES).compute()
         child.start()
         assert ours.poll(60), "the fork hangs"
-        assert ours.recv() == close(name, make(name).evaluate(**arguments(make_samples(seed=5))).corpus)
+        assert ours.recv() == close(
+            name, make(name).evaluate(**arguments(make_samples(seed=5), metric_class(name))).corpus
+        )
     finally:
         torch.set_num_threads(threads)
         child.kill()

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torchmetrics import MetricCollection
 
+from capmetrics_lightning.metrics.registry import metric_class
 from tests.metrics.laws.table import TABLE, as_floats, assert_same_scores, close, every_metric, make
 from tests.support.samples import arguments, feed, make_samples
 
@@ -98,7 +99,7 @@ def test_no_tensor_is_made_on_the_default_device(name):
     metric, samples = make(name), make_samples(seed=3)
     with torch.device("meta"):
         report = feed(metric, samples).report()
-        scores = metric.score(**arguments(samples))
+        scores = metric.score(**arguments(samples, metric))
     assert {score.device.type for score in scores.values()} == {"cpu"}
     assert_same_scores(name, report, feed(make(name), samples).report())
 
@@ -116,8 +117,8 @@ def test_forward_updates_once_and_gives_the_value_of_its_batch(name):
     metric = feed(make(name), FIRST)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        values = [as_floats(metric, metric(**arguments(batch))) for batch in (REST[:3], REST[3:])]
-    assert values[1] == close(name, make(name).evaluate(**arguments(REST[3:])).corpus)
+        values = [as_floats(metric, metric(**arguments(batch, metric))) for batch in (REST[:3], REST[3:])]
+    assert values[1] == close(name, make(name).evaluate(**arguments(REST[3:], metric_class(name))).corpus)
     assert metric.report().counts == whole(name).counts
     assert sum("epoch's score" in str(warning.message) for warning in caught) == metric.depends_on_corpus
 
@@ -125,19 +126,24 @@ def test_forward_updates_once_and_gives_the_value_of_its_batch(name):
 @every_metric
 def test_an_empty_batch_changes_nothing(name):
     metric = feed(make(name), SAMPLES)
-    metric.update(**arguments([]))
-    assert [len(scores) for scores in metric.score(**arguments([])).values()] == [0] * len(metric.result_keys)
+    metric.update(**arguments([], metric))
+    assert [len(scores) for scores in metric.score(**arguments([], metric)).values()] == [0] * len(metric.result_keys)
     assert metric.report() == whole(name)
 
 
-def test_all_metrics_in_two_settings_keep_their_values_in_one_collection():
+@pytest.mark.parametrize("takes_events", [False, True])
+def test_all_metrics_in_two_settings_keep_their_values_in_one_collection(takes_events):
+    names = [name for name in TABLE if metric_class(name).takes_events == takes_events]
+
     def members():
-        usual = {name: make(name) for name in TABLE}
-        return usual | {f"other_{name}": make(name, name=f"other_{name}", **row.other) for name, row in TABLE.items()}
+        others = (make(name, name=f"other_{name}", **TABLE[name].other) for name in names)
+        return {metric.name: metric for metric in (*map(make, names), *others)}
 
     # A first batch on which every metric agrees is what makes a collection merge its members.
     alike = [{**SAMPLES[0], "ids": "alike", "captions": "a dog", "references": ["a dog"]}]
-    collection = feed(MetricCollection(members()), alike + SAMPLES, batch_size=1)
+    collection = MetricCollection(members())
+    for sample in alike + SAMPLES:
+        collection.update(**arguments([sample], metric_class(names[0])))
     expected = {}
     for metric in members().values():
         for key, score in feed(metric, alike + SAMPLES, batch_size=1).report().corpus.items():

@@ -8,13 +8,17 @@ import pytest
 import torch
 
 from capmetrics_lightning import VideoError
+from capmetrics_lightning.metrics.learned.base import LearnedMetric
 from capmetrics_lightning.metrics.registry import metric_class
 from tests.metrics.laws.table import TABLE, assert_same_scores, close, make
 from tests.metrics.laws.test_bad_input import GOOD, assert_refused
 from tests.support.samples import arguments, feed, make_samples
+from tests.support.tiny_clip import TINY_CLIP
+from tests.support.tiny_detr import TINY_DETR
 
 SAMPLES = make_samples()
-VISUAL = [name for name in TABLE if metric_class(name).needs_videos]
+NO_VIDEOS = {"features", "image_free", "labels"}
+VISUAL = [name for name in TABLE if metric_class(name).needs_videos and not TABLE[name].options.keys() & NO_VIDEOS]
 every_visual_metric = pytest.mark.parametrize("name", VISUAL)
 
 BAD_VIDEOS = {
@@ -45,7 +49,8 @@ def test_bad_videos_matter_to_those_who_need_them(name, mistake):
         assert_refused(make(name), {"videos": videos}, message)
         assert_refused(make(name, skip_unreadable=True), {"videos": videos}, message)
     else:
-        assert make(name).evaluate(**{**GOOD, "videos": videos}).counts["scored"] == 2
+        metric = make(name)
+        assert metric.evaluate(**{**arguments(SAMPLES[:2], metric), "videos": videos}).counts["scored"] == 2
 
 
 @every_visual_metric
@@ -63,11 +68,13 @@ def test_a_skipped_video_is_counted_and_takes_no_part(name, unreadable, batch_si
     metric, samples = make(name, skip_unreadable=True), with_video(5, unreadable)
     expected = make(name).evaluate(**arguments(SAMPLES[:5] + SAMPLES[6:]))
     with pytest.warns(UserWarning, match=r"skips 1 .*clip-5-é.*clip\.mp4"):
-        report, scores = feed(metric, samples, batch_size).report(), metric.score(**arguments(samples))[name].tolist()
+        report, scores = feed(metric, samples, batch_size).report(), metric.score(**arguments(samples))
     assert_same_scores(name, report, expected)
     assert report.counts == {**expected.counts, "skipped": 1}
-    assert math.isnan(scores.pop(5))
-    assert scores == close(name, [expected.samples[name][sample["ids"]] for sample in SAMPLES[:5] + SAMPLES[6:]])
+    for key in metric.result_keys:
+        column = scores[key].tolist()
+        assert math.isnan(column.pop(5))
+        assert column == close(name, [expected.samples[key][sample["ids"]] for sample in SAMPLES[:5] + SAMPLES[6:]])
 
 
 def skip_on_the_first_rank(rank, name, samples):
@@ -82,12 +89,21 @@ def test_a_rank_may_skip_all_that_it_has(name, tmp_path, three_ranks):
 
 
 @every_visual_metric
-def test_one_backbone_serves_all_metrics_and_their_copies(name):
+def test_one_backbone_serves_a_metric_and_its_copies(name):
     metric = make(name)
     pickled = pickle.dumps(metric)
     copies = [metric, metric.clone(), copy.deepcopy(metric), pickle.loads(pickled)]
-    assert {other.encoder.shared for other in copies} == {make(VISUAL[0]).encoder.shared}
-    assert len(pickled) < 10_000
+    assert {other.encoder.shared for other in copies} == {make(name).encoder.shared}
+    # A learned metric carries its own network.
+    own = metric._fitted.network.state_dict().values() if isinstance(metric, LearnedMetric) else ()
+    assert len(pickled) < 10_000 + sum(weights.nbytes + 2000 for weights in own)
+
+
+@pytest.mark.parametrize("model", [TINY_CLIP, TINY_DETR], ids=["clip", "detr"])
+def test_metrics_that_name_one_model_share_it(model):
+    users = [name for name in VISUAL if any(option is model for option in TABLE[name].options.values())]
+    assert len(users) > 1
+    assert len({make(name).encoder.shared for name in users}) == 1
 
 
 @every_visual_metric

@@ -27,4 +27,5 @@ def test_a_metric_survives_a_saved_configuration(kind, argument, options, frames
     parser.add_subclass_arguments(CaptionMetric, "metric")
     given = {"metric": {"class_path": f"capmetrics_lightning.{kind}", "init_args": {argument: model, **options}}}
     saved = parser.parse_string(parser.dump(parser.parse_object(given)))
-    assert parser.instantiate(saved).metric.settings["frames"] == frames
+    instantiate = getattr(parser, "instantiate", None) or parser.instantiate_classes
+    assert instantiate(saved).metric.settings["frames"] == frames

@@ -32,6 +32,7 @@ def test_it_is_loaded_once_and_leaves_the_random_state_alone():
 
     require_pipeline()
     pipeline._load.cache_clear()
+    pipeline._trees.clear()
     before, version = random_state(), pipeline.installed_version("en_core_web_sm")
     for text in ("a dog", "a cat"):
         pipeline.dependencies(text, "en_core_web_sm", version)

@@ -1,0 +1,7 @@
+import pytest
+from pycocoevalcap.meteor.meteor import Meteor
+
+
+@pytest.fixture(scope="package")
+def jar(java):
+    return Meteor()

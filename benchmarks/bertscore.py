@@ -32,7 +32,9 @@ def main() -> None:
         expected = torch.stack(theirs.score(captions, targets))
         middle = time.perf_counter()
         scores = ours.score(captions, targets)
-        print_row(f"{CLIPS} clips, epoch {epoch}", middle - start, time.perf_counter() - middle)
+        print_row(
+            f"BERTScore on DistilBERT, {CLIPS} clips, epoch {epoch}", middle - start, time.perf_counter() - middle
+        )
         found = torch.stack([scores["bertscore_precision"], scores["bertscore_recall"], scores["bertscore"]])
         difference = (found - expected).abs().max().item()
         if not difference < 1e-5:

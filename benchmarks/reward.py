@@ -118,10 +118,10 @@ def main() -> None:
     del counted
 
     print_header("pycocoevalcap")
-    print_row("A step from token ids", theirs, step_seconds(by_id))
-    print_row("A step from text, with PTB tokenizing", theirs, step_seconds(by_text))
+    print_row("A self-critical step from token ids", theirs, step_seconds(by_id))
+    print_row("From text, with PTB tokenizing", theirs, step_seconds(by_text))
     print_row(
-        "A step from token ids, with COCO's references in the index too",
+        "From token ids, with COCO's references in the index too",
         theirs,
         step_seconds(from_ids(coco() | references)),
     )

@@ -4,6 +4,7 @@ We get raw captions in batches of 64, as under the callback. The peers get every
 """
 
 import math
+import tempfile
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -24,9 +25,10 @@ from benchmarks.timing import (
     print_row,
     seconds,
 )
-from capmetrics_lightning import References
+from capmetrics_lightning import CaptionEvaluator, References
 from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, make_metrics, metric_class
 from capmetrics_lightning.text import tokenizer
+from tests.callbacks.scripted import Scripted, loader, make_trainer
 from tests.support.datasets import msrvtt_test
 
 BATCH_SIZE = 64
@@ -64,6 +66,19 @@ def first_and_later_pass(names: Sequence[str], copies: int = 1) -> tuple[float, 
     first = seconds(lambda: our_pass(names, predictions, References(references)))
     later = median_seconds(partial(our_pass, names, predictions, References(references)), 5)
     return first, later, peak_megabytes() - imports
+
+
+def callback_seconds(predictions: dict[str, str], references: References) -> float:
+    """Time ``Trainer.validate`` on a model that has its captions at hand."""
+    batches = loader([{"ids": name, "captions": caption} for name, caption in predictions.items()], BATCH_SIZE)
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = make_trainer(folder, CaptionEvaluator(references))
+
+        def epoch() -> None:
+            tokenizer._tokenized.clear()
+            trainer.validate(Scripted(), batches, verbose=False)
+
+        return median_seconds(epoch, 7)
 
 
 def their_tokenizing(predictions: dict[str, str], references: dict[str, list[str]]) -> tuple[Any, Any]:
@@ -105,6 +120,8 @@ def main() -> None:
     first, later, memory = in_new_process(first_and_later_pass, DEFAULT_METRICS)
     print_row("The four default metrics, a process's first pass", counting + cold_meteor, first)
     print_row("The four default metrics, a later epoch", counting + theirs["meteor"], later)
+    whole = callback_seconds(predictions, references)
+    print_row("A later epoch under the callback, with Lightning and saved files", counting + theirs["meteor"], whole)
 
     print(f"\nThe four default metrics need {memory:.0f} MB above the imports.")
     tenfold = in_new_process(first_and_later_pass, DEFAULT_METRICS, 10)

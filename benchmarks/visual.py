@@ -8,7 +8,6 @@ the second epoch. The weights are seeded, since speed does not depend on them. L
 
 import argparse
 import itertools
-import os
 import shutil
 import tempfile
 import time
@@ -21,6 +20,7 @@ import torch
 from torch import Tensor
 from torchmetrics import MetricCollection
 
+from benchmarks.timing import data_folder, print_header, print_row
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScoreRef, RefCLIPScore, read_frames
 from tests.support.datasets import msrvtt_test, read_json
 from tests.support.plain_clip import END, as_images, greedy_f, harmonic, idf_of, pillow_pipeline, unit
@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=8)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    data = Path(os.environ["CAPMETRICS_TEST_DATA"])
+    data = data_folder()
     # The library computes in full float32, which a GPU's convolutions do not by default.
     torch.backends.cudnn.allow_tf32 = False
 
@@ -123,13 +123,12 @@ def main() -> None:
         loop.epoch(*warm_up)
         library_epoch(metrics, *warm_up)
 
-        print(f"{len(ids)} clips on {options.device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-        print("| Epoch | Loop (s) | Library (s) | Ratio | Largest difference |\n|---|---|---|---|---|")
+        print_header("A loop by clip and metric")
         for name, captions in epochs.items():
             slow, expected = timed(loop.epoch, captions, references, paths)
             fast, found = timed(library_epoch, metrics, captions, references, paths)
             gap = max(abs(a - b) for key in expected for a, b in zip(found[key], expected[key], strict=True))
-            print(f"| {name} | {slow:.2f} | {fast:.2f} | {slow / fast:.1f}× | {gap:.0e} |")
+            print_row(f"CLIPScore, RefCLIPScore and EMScore_ref on {len(ids)} clips, {name} epoch", slow, fast)
             if not gap < 1e-5:
                 raise SystemExit("The scores do not agree.")
 

@@ -62,7 +62,7 @@ def main(path: Path) -> None:
     assert difference < 1e-6, f"The scores differ by up to {difference}."
     print_header("gensim")
     print_row(f"WMD, {CLIPS} clips with 20 references, first pass", peer, first)
-    print_row("later passes", peer, later)
+    print_row("A later pass", peer, later)
     print(f"\nThe scores differ by at most {difference:.1e}.")
 
 

@@ -16,9 +16,9 @@ from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption
 from capmetrics_lightning.data.judgments import HumanJudgments
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
 
 _FEWEST_SYSTEMS = 3

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.analysis import consensus_pairs as pairs
 from capmetrics_lightning.analysis.consensus_input import Candidates, read_texts, read_tokens
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.all_pairs import Pools
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.nearest import first_of_the_best
@@ -17,8 +18,7 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
 from capmetrics_lightning.metrics.lexical.frequencies import warn_of_foreign_table
-from capmetrics_lightning.metrics.options import whole_number
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.text.function_names import identify
 from capmetrics_lightning.text.language import warn_of_wrong_tokenizer
@@ -156,7 +156,7 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
     metric = make_metrics([choice])[0]
     if isinstance(choice, str) and isinstance(metric, CIDErD | CIDErPlain):
         metric = type(metric)(frequencies="coco-val")
-    kind, keys = type(metric).__name__, metric.result_keys
+    kind = type(metric).__name__
     if metric.needs_videos or metric.takes_events or not metric.needs_references or metric.higher_is_better is None:
         raise ValueError(
             f"{kind} does not tell how similar two captions are. Use a metric that compares a caption with references "
@@ -168,11 +168,7 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
             "change with its batch. Give it fixed frequencies or idf, as in "
             "CIDErD(frequencies=DocumentFrequencies.build(training_references))."
         )
-    if key is None and len(keys) == 1:
-        key = keys[0]
-    if key is None or key not in keys:
-        raise ValueError(f"Choose which score of {kind} is the similarity: key must be one of {keys}, not {key!r}.")
-    return metric, key
+    return metric, choose_key(metric, key, "similarity")
 
 
 def _check_takes_tokens(similarity: Similarity) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.references import ClipReferences, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.text.claims.reading import parse
 from capmetrics_lightning.text.corruptions.faults import FAULTS

@@ -8,9 +8,9 @@ import torch
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.failures import warn_on_failure
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens, flat_texts
 

@@ -4,7 +4,6 @@ import json
 import re
 import warnings
 from collections.abc import Mapping
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -19,6 +18,7 @@ from capmetrics_lightning.data.event_batch import check_predicted_events, spelle
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.formats.submission import save_submission
 from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.metrics.records import conflict_rank
 
 Format = Literal["coco", "plain", "activitynet"]
 
@@ -122,8 +122,5 @@ def _one_caption_each(samples: list[tuple[str, str]]) -> dict[str, str]:
             "is written. Give each clip one sample.",
             stacklevel=2,
         )
-    # The metrics choose by the same hash, so the file scores as the pass did.
-    return {
-        name: min(texts, key=lambda text: blake2b(text.encode("utf-8", "surrogatepass")).digest())
-        for name, texts in captions.items()
-    }
+    # The metrics choose in the same way, so the file scores as the pass did.
+    return {name: min(texts, key=conflict_rank) for name, texts in captions.items()}

@@ -6,12 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capmetrics_lightning.data.events import Event, check_events
+from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event, check_events
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.data.ids import look_up
-
-# Files round times to hundredths of a second or to float32.
-_TOLERANCE_SECONDS = 0.006
 
 
 class Segment(NamedTuple):
@@ -64,7 +61,7 @@ def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Se
                 name: max(abs(segments[name].start - start), abs(segments[name].end - end))
                 for name in by_video.get(video, ())
             }
-            near = [name for name, gap in gaps.items() if gap <= _TOLERANCE_SECONDS]
+            near = [name for name, gap in gaps.items() if gap <= ROUNDING_SECONDS]
             # Clips that have the same times take their predictions in order.
             clip = min(near, key=lambda one: (one in captions, gaps[one]), default=None)
             captions.setdefault(clip or f"{video} from {start:g} to {end:g} s", []).append(caption)

@@ -13,6 +13,9 @@ from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.data.ids import by_clip_id, clip_id, some
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 
+# Files round times to hundredths of a second or to float32.
+ROUNDING_SECONDS = 0.006
+
 
 class Event(NamedTuple):
     """A caption of the stretch of a video from ``start`` to ``end``, in seconds."""

@@ -14,7 +14,7 @@ LabelsChoice = PathLike | Mapping[Any, Sequence[str]]
 _FORM = 'one label for each object, as in {"image1": ["dog", "dog", "frisbee"], "image2": []}'
 
 
-def read_labels(labels: LabelsChoice) -> dict[str, tuple[str, ...]]:
+def read_object_labels(labels: LabelsChoice) -> dict[str, tuple[str, ...]]:
     """Return the labels by id, from a mapping or from a JSON file of one."""
     if not isinstance(labels, str | os.PathLike):
         return _checked(labels)

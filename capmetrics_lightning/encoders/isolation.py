@@ -1,12 +1,12 @@
 """Keeping the settings of a training run out of a backbone, and a backbone out of the run's random numbers."""
 
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-import numpy as np
 import torch
+
+from capmetrics_lightning.data.random_state import keeping_random_state
 
 
 @contextmanager
@@ -29,13 +29,8 @@ def plain_float32(device: torch.device) -> Iterator[None]:
 def loading() -> Iterator[None]:
     """Build a model in float32 on the CPU, leaving the global random state as it was."""
     cpu = torch.device("cpu")
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with cpu, torch.random.fork_rng(devices=[]), plain_float32(cpu):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+    with keeping_random_state(), cpu, torch.random.fork_rng(devices=[]), plain_float32(cpu):
+        yield
 
 
 def _turn_off_reduced_precision(stack: ExitStack) -> None:

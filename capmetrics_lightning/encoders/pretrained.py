@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
 
 def find_folder(model: Any, subject: str, *, needs_organisation: bool) -> Path | None:
     """Return the folder that a ``model=`` option names, or None for a name on the hub. ``subject`` opens the errors."""
@@ -23,12 +25,27 @@ def find_folder(model: Any, subject: str, *, needs_organisation: bool) -> Path |
 
 
 def load_tokenizer(transformers: Any, location: str) -> Any:
-    """Return a model's tokenizer. Check its size: for a folder without one, transformers 5 makes up a tiny one."""
+    """Return a model's tokenizer, whose size must then be checked."""
     try:
         return transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
     except TypeError as error:
         # That is how transformers 4 says that the files are missing.
         raise ValueError(f"The model {location} has no tokenizer. Save the model's own tokenizer beside it.") from error
+
+
+def check_tokenizer(tokenizer: Any, config: Any, label: str) -> None:
+    """Refuse the handful of tokens that transformers 5 makes up for a folder without tokenizer files."""
+    # Models may round their number of tokens up.
+    if not 0.9 * config.vocab_size <= len(tokenizer) <= config.vocab_size:
+        raise ValueError(
+            f"The model {label} has {config.vocab_size} tokens and its tokenizer {len(tokenizer)}. Save the model's "
+            "own tokenizer beside it."
+        )
+
+
+def plain_pieces(backend_tokenizer: Any, text: str) -> list[int]:
+    """Tokenize without special tokens. The tokenizer stores UTF-8, which has no lone surrogates."""
+    return list(backend_tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False).ids)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.video import (
     Backend,
     Clip,
@@ -44,17 +45,10 @@ class VideoEncoder(ABC, Generic[Features]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        for option, value, lowest in (
-            ("cache_bytes", cache_bytes, 0),
-            ("batch_size", batch_size, 1),
-            ("decode_workers", decode_workers or 0, 0),
-        ):
-            if type(value) is not int or value < lowest:
-                raise ValueError(f"{option} must be an integer of at least {lowest}, not {value!r}.")
         self._folder = None if cache_dir is None else FeatureFolder(Path(cache_dir).expanduser().resolve())
-        self._cache_bytes = cache_bytes
-        self._batch_size = batch_size
-        self._decode_workers = decode_workers
+        self._cache_bytes = whole_number("cache_bytes", cache_bytes, 0)
+        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._decode_workers = None if decode_workers is None else whole_number("decode_workers", decode_workers, 0)
         self._video_backend = check_backend(video_backend)
 
     @property

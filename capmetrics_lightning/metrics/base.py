@@ -354,3 +354,9 @@ def _has_several_ranks() -> bool:
         and torch.distributed.is_initialized()
         and torch.distributed.get_world_size() > 1
     )
+
+
+def unchecked_statistics(metric: CaptionMetric, batch: Batch) -> Tensor:
+    """Return the statistics of a batch for a metric that serves another, which has checked it and warned already."""
+    values = metric._measure(batch).values
+    return values.double() if isinstance(values, Tensor) else metric._statistics(values)

@@ -108,6 +108,12 @@ def settle(records: Records) -> tuple[Records, dict[str, int]]:
     }
 
 
+def conflict_rank(caption: str) -> bytes:
+    """Of several captions for one id, that with the lowest rank is kept."""
+    # A hash favours no kind of caption, whereas alphabetical order would favour empty ones.
+    return hashlib.blake2b(caption.encode("utf-8", "surrogatepass")).digest()
+
+
 def _numbered(records: Records) -> Records:
     """Name samples that came without an id after their position."""
     unnamed = records.marked(Mark.NO_ID)
@@ -126,9 +132,8 @@ def _resolve_conflicts(records: Records, kept: dict[str, int]) -> int:
     contents = list(zip(records.captions, records.reference_digests, strict=True))
 
     def rank(position: int) -> tuple[bytes, int]:
-        # A hash favours no kind of caption, whereas alphabetical order would favour empty ones.
         caption, references = contents[position]
-        return hashlib.blake2b(caption.encode("utf-8", "surrogatepass")).digest(), references
+        return conflict_rank(caption), references
 
     for position, name in enumerate(records.ids):
         if contents[position] != contents[kept[name]]:

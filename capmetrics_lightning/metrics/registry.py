@@ -85,3 +85,14 @@ def make_metrics(choices: Sequence[str | CaptionMetric] | str | CaptionMetric | 
         if count > 1:
             raise ValueError(f"Two metrics report under {name!r}. Give one of them another name=.")
     return metrics
+
+
+def choose_key(metric: CaptionMetric, key: str | None, role: str) -> str:
+    """Return the result key that a ``key=`` option names. A metric with one score needs none."""
+    keys = metric.result_keys
+    if key is None and len(keys) == 1:
+        return keys[0]
+    if key is None or key not in keys:
+        kind = type(metric).__name__
+        raise ValueError(f"Choose which score of {kind} is the {role}: key must be one of {keys}, not {key!r}.")
+    return key

@@ -10,11 +10,11 @@ from typing import Any
 from capmetrics_lightning.data.atomic import PathLike, write_text
 from capmetrics_lightning.data.event_batch import reference_digest
 from capmetrics_lightning.data.events import Event, EventReferences
+from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.formats.submission import from_results, to_results
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 
-_FORMAT = "capmetrics-report"
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
 _VERSIONS = (1, 2)
 _HEADLINES = ("cider_d", "soda_c", "dense_meteor", "paragraph_cider_d")
@@ -105,7 +105,7 @@ class Report:
     def save(self, path: PathLike) -> None:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
         is_plain = self.events is None and all(part.lower_is_better is None for part in self.statistics.values())
-        content = {"format": _FORMAT, "version": 1 if is_plain else 2, **self._content()}
+        content = {"format": REPORT_FORMAT, "version": 1 if is_plain else 2, **self._content()}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
@@ -115,7 +115,7 @@ class Report:
             content = json.loads(Path(path).read_bytes())
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is damaged or is not a saved Report: {error}") from error
-        if not isinstance(content, dict) or content.get("format") != _FORMAT:
+        if not isinstance(content, dict) or content.get("format") != REPORT_FORMAT:
             raise ValueError(f"{path} is not a saved Report. Load a file that Report.save wrote.")
         if content.get("version") not in _VERSIONS:
             raise ValueError(

@@ -11,6 +11,7 @@ from capmetrics_lightning.data.array_file import checksum, load_arrays, save_arr
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import check_ids, sample_name
 from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.data.options import positive_number
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ngrams import NgramIndex
@@ -26,7 +27,6 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     choose_frequencies,
     warn_of_foreign_table,
 )
-from capmetrics_lightning.metrics.options import positive_number
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import special_ids

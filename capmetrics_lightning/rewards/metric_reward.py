@@ -9,7 +9,7 @@ from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.data.video import check_videos
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 
@@ -40,7 +40,7 @@ class MetricReward(Reward):
     ) -> None:
         # A copy, since the reward moves it between devices.
         self._metric = make_metrics([metric])[0].clone()
-        kind, keys = type(self._metric).__name__, self._metric.result_keys
+        kind = type(self._metric).__name__
         if self._metric.takes_events:
             raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
         if self._metric.depends_on_corpus:
@@ -48,10 +48,7 @@ class MetricReward(Reward):
                 f"With these settings {kind} depends on the captions that are scored together, so a reward would "
                 "change with its batch. Give it fixed frequencies or idf; for CIDEr-D, use CIDErDReward."
             )
-        if key is None and len(keys) == 1:
-            key = keys[0]
-        if key is None or key not in keys:
-            raise ValueError(f"Choose which score of {kind} is the reward: key must be one of {keys}, not {key!r}.")
+        key = choose_key(self._metric, key, "reward")
         if references is None and self._metric.needs_references:
             raise ValueError(f"{kind} needs references. Pass those of the training split.")
         super().__init__(key, {**self._metric.settings, "key": key})

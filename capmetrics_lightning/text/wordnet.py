@@ -4,8 +4,7 @@ import functools
 
 import numpy as np
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.text.meteor.files import IRREGULAR_FORMS, REMEDY, SYNSETS, DataFile, find
+from capmetrics_lightning.text.meteor.files import REMEDY, DataFile
 
 _NO_ENTRY = 0
 # In order of precedence: nouns, verbs, adjectives.
@@ -18,7 +17,7 @@ _ANY_ENDING = tuple(ending for ending, _ in _ENDINGS)
 
 
 class WordNet:
-    """The synsets of words and of their base forms. Get one from :func:`load_wordnet`.
+    """The synsets of words and of their base forms. Get one from :func:`read_wordnet`.
 
     A synset's number carries no part of speech, so a few unrelated synsets share one, as they do in Meteor.
 
@@ -60,19 +59,9 @@ class WordNet:
         return _NO_ENTRY
 
 
-def load_wordnet(data_dir: PathLike | None = None) -> WordNet:
-    """Return the WordNet in Meteor's jar, from ``data_dir`` or else the installed pycocoevalcap. It is read once.
-
-    >>> wordnet = load_wordnet()
-    >>> bool(wordnet.synsets("bikes") & wordnet.synsets("bicycle"))
-    True
-    """
-    return read_wordnet(find(SYNSETS, data_dir), find(IRREGULAR_FORMS, data_dir))
-
-
 @functools.lru_cache(maxsize=2)
 def read_wordnet(synsets: DataFile, irregular_forms: DataFile) -> WordNet:
-    """Like :func:`load_wordnet`, for files that are already found."""
+    """Return the WordNet in these files of Meteor's jar, reading it once."""
     return WordNet(synsets, irregular_forms)
 
 

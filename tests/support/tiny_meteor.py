@@ -3,6 +3,9 @@
 import gzip
 import zipfile
 
+from capmetrics_lightning.text.meteor.files import IRREGULAR_FORMS, SYNSETS, find
+from capmetrics_lightning.text.wordnet import read_wordnet
+
 PAIRS = [("big cat", "lion"), ("lion", "big cat"), ("sprints", "runs very fast")]
 
 
@@ -20,3 +23,7 @@ def write_meteor_folder(folder, table=None):
     text = table_text(PAIRS) if table is None else table
     (folder / "data/paraphrase-en.gz").write_bytes(gzip.compress(text.encode(), compresslevel=1, mtime=0))
     return folder
+
+
+def load_wordnet(data_dir=None):
+    return read_wordnet(find(SYNSETS, data_dir), find(IRREGULAR_FORMS, data_dir))

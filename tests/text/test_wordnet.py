@@ -1,7 +1,6 @@
 import pytest
 
-from capmetrics_lightning.text.wordnet import load_wordnet
-from tests.support.tiny_meteor import write_meteor_folder
+from tests.support.tiny_meteor import load_wordnet, write_meteor_folder
 
 
 @pytest.mark.parametrize(

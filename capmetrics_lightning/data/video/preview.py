@@ -7,22 +7,21 @@ from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.video.reading import clip_with_pixels
 from capmetrics_lightning.data.video.sampling import Sampling
 
+_FRAME_MILLISECONDS = 250
 
-def preview_gif(video: Any, *, num_frames: int = 8, max_side: int = 160, frame_seconds: float = 0.25) -> bytes:
+
+def preview_gif(video: Any, *, num_frames: int = 8, max_side: int = 160) -> bytes:
     """Return a looping GIF of evenly spaced frames.
 
     Args:
         video: One sample's video in any form that has pixels, or what ``check_videos`` made of it.
         num_frames: How many frames to show.
         max_side: The longer side in pixels; smaller videos keep their size.
-        frame_seconds: How long each frame is shown.
 
     Raises:
         VideoError: If the video is missing or cannot be read.
         ValueError: If it is given as embeddings.
     """
-    if max_side < 1 or frame_seconds <= 0:
-        raise ValueError(f"max_side and frame_seconds must be positive, not {max_side!r} and {frame_seconds!r}.")
     pillow, operations = import_extra("PIL.Image", "video"), import_extra("PIL.ImageOps", "video")
     images: list[Any] = []
     for chunk in clip_with_pixels(video).chunks(Sampling(num_frames=num_frames), chunk_frames=1):
@@ -33,5 +32,5 @@ def preview_gif(video: Any, *, num_frames: int = 8, max_side: int = 160, frame_s
         images.append(image)
     first, *rest = (image.quantize(method=pillow.Quantize.FASTOCTREE) for image in images)
     gif = io.BytesIO()
-    first.save(gif, format="GIF", save_all=True, append_images=rest, duration=round(frame_seconds * 1000), loop=0)
+    first.save(gif, format="GIF", save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0)
     return gif.getvalue()

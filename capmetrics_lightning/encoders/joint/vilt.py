@@ -1,6 +1,5 @@
 """ViLT (Kim et al., 2021) as a joint model."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from capmetrics_lightning.encoders.joint.model import JointBackbone
 from capmetrics_lightning.encoders.picture_models import Pixels, Place, read_model
-from capmetrics_lightning.encoders.pretrained import load_tokenizer
+from capmetrics_lightning.encoders.pretrained import check_tokenizer, load_tokenizer, plain_pieces
 from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
 
 VILT_COCO = "dandelin/vilt-b32-finetuned-coco"
 
 _LONGEST_TO_SHORTEST = 1333 / 800
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Vilt(nn.Module):
@@ -46,7 +44,7 @@ class Vilt(nn.Module):
         return self._pixels.resize(frame, height, width)
 
     def is_truncated(self, text: str) -> bool:
-        return len(self._pieces(text)) > self._most_pieces
+        return len(plain_pieces(self._tokenizer, text)) > self._most_pieces
 
     def token_states(self, texts: Sequence[str], images: Sequence[Tensor]) -> list[Tensor]:
         output, lengths = self._run(texts, images)
@@ -56,12 +54,9 @@ class Vilt(nn.Module):
         pooled: Tensor = self._run(texts, images)[0].pooler_output
         return pooled
 
-    def _pieces(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False).ids)
-
     def _run(self, texts: Sequence[str], images: Sequence[Tensor]) -> tuple[Any, list[int]]:
         device = self.vilt.device
-        rows = [[self._start, *self._pieces(text)[: self._most_pieces], self._end] for text in texts]
+        rows = [[self._start, *plain_pieces(self._tokenizer, text)[: self._most_pieces], self._end] for text in texts]
         tokens, has_token = _padded([torch.tensor(row, dtype=torch.int64, device=device) for row in rows])
         distinct = {id(image): image for image in images}
         embedded = {number: self._patches(image.to(device)) for number, image in distinct.items()}
@@ -90,12 +85,7 @@ def read_vilt(transformers: Any, place: Place) -> JointBackbone:
             "text-only encoder, use BERTScore."
         )
     tokenizer = load_tokenizer(transformers, place.location)
-    # A folder without tokenizer files gives a handful of tokens and no error.
-    if not 0.9 * config.vocab_size <= len(tokenizer) <= config.vocab_size:
-        raise ValueError(
-            f"The model {place.location} has {config.vocab_size} tokens and its tokenizer {len(tokenizer)}. Save the "
-            "model's own tokenizer beside it."
-        )
+    check_tokenizer(tokenizer, config, place.location)
     stored, _ = transformers.ImageProcessingMixin.get_image_processor_dict(place.location)
     pixels, size_divisor = Pixels.of(stored, place), stored.get("size_divisor") or config.patch_size
     whole, missing = read_model(transformers.ViltForImageAndTextRetrieval, place, config)

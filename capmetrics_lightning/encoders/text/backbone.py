@@ -10,7 +10,13 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.extras import import_extra
-from capmetrics_lightning.encoders.pretrained import find_folder, load_tokenizer, without_warnings
+from capmetrics_lightning.encoders.pretrained import (
+    check_tokenizer,
+    find_folder,
+    load_tokenizer,
+    plain_pieces,
+    without_warnings,
+)
 from capmetrics_lightning.encoders.text.spill import SpillFile
 from capmetrics_lightning.encoders.weights import file_stamps, find_flaw, weights_checksum
 
@@ -18,7 +24,6 @@ from capmetrics_lightning.encoders.weights import file_stamps, find_flaw, weight
 _OPTIONAL_PREFIX = re.compile("^(FacebookAI|google-bert|distilbert)/")
 # The English vocabularies of BERT, uncased and cased, and of RoBERTa, which many other models have taken over.
 _ENGLISH_TOKENS = (("the", 1996), ("the", 1103), ("Ġthe", 5))
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PROBE = "Two DOGS at the café, 3 times!"
 
 
@@ -42,12 +47,7 @@ class TextBackbone:
             )
         self.layers = len(self._stack.layer)  # type: ignore[union-attr]
         self.vocabulary_size: int = model.config.vocab_size
-        # A folder without tokenizer files gives a handful of tokens and no error. Models may round their number up.
-        if not 0.9 * self.vocabulary_size <= len(tokenizer) <= self.vocabulary_size:
-            raise ValueError(
-                f"The model {label} has {self.vocabulary_size} tokens and its tokenizer {len(tokenizer)}. Save the "
-                "model's own tokenizer beside it."
-            )
+        check_tokenizer(tokenizer, model.config, label)
         self._tokenizer = tokenizer.backend_tokenizer
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -63,7 +63,7 @@ class TextBackbone:
 
     def pieces(self, text: str) -> list[int]:
         """Tokenize without start token, end token or truncation."""
-        return list(self._tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False).ids)
+        return plain_pieces(self._tokenizer, text)
 
     def enclose(self, pieces: list[int]) -> tuple[list[int], bool]:
         """Return the tokens from start to end, and whether pieces were cut to fit."""

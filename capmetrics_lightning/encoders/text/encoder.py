@@ -1,12 +1,13 @@
 """Texts in, token vectors or attention flow out, each worked out once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.encoders.text.backbone import TextBackbone, TextSource
 from capmetrics_lightning.encoders.text.holder import BackboneHolder
@@ -36,10 +37,10 @@ class TextEncoder(BackboneHolder[TextBackbone]):
     def __init__(
         self, model: PathLike, *, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
     ) -> None:
+        self._batch_tokens = whole_number("batch_tokens", batch_tokens, 1)
+        self._cache_bytes = whole_number("cache_bytes", cache_bytes, 0)
+        self._spill_bytes = whole_number("spill_bytes", spill_bytes, 0)
         super().__init__(share(TextSource.of(model)), model, allow_untrained)
-        self._batch_tokens = batch_tokens
-        self._cache_bytes = cache_bytes
-        self._spill_bytes = spill_bytes
 
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end as BERTScore has them, and whether some were cut to fit."""
@@ -111,11 +112,15 @@ class TextEncoder(BackboneHolder[TextBackbone]):
         return features
 
     def _keep(self, text: str, layer: int, features: TokenFeatures, lasting: bool) -> None:
-        key, size = (text, layer), features.vectors.nbytes + 40 * len(features.tokens) + len(text)
+        size = features.vectors.nbytes + 40 * len(features.tokens) + len(text)
+        self._store((text, layer), features, features.vectors, size, lasting)
+
+    def _store(self, key: Hashable, features: object, vectors: Tensor, size: int, lasting: bool) -> None:
+        """Keep the features in memory or, for a reference that finds no room there, their vectors on disk."""
         # References come round in a cycle, so making room would push out the very ones that are needed next.
         if lasting and self.shared.lasting.has_room(size):
             self.shared.lasting.put(key, features, size)
-        elif not (lasting and self._spill_bytes and self.backbone.spilled.put(key, features.vectors)):
+        elif not (lasting and self._spill_bytes and self.backbone.spilled.put(key, vectors)):
             self.shared.passing.put(key, features, size)
 
     def _finite(self, values: Tensor, present: Tensor) -> Tensor:

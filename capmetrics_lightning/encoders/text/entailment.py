@@ -9,11 +9,11 @@ import torch
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.encoders.pretrained import load_tokenizer, without_warnings
+from capmetrics_lightning.encoders.pretrained import check_tokenizer, load_tokenizer, without_warnings
 from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.encoders.text.backbone import TextSource
 from capmetrics_lightning.encoders.text.holder import BackboneHolder
-from capmetrics_lightning.encoders.weights import find_untrained_layer, weights_checksum
+from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
 from capmetrics_lightning.kernels.padding import batches_by_length
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -44,19 +44,11 @@ class EntailmentBackbone:
                 f"The model {label} has the classes {some(list(classes), 3)}. Use a model of natural language "
                 f"inference whose configuration names 'entailment' and 'contradiction', such as {DEFAULT_MODEL}."
             )
-        if not 0.9 * model.config.vocab_size <= len(tokenizer) <= model.config.vocab_size:
-            raise ValueError(
-                f"The model {label} has {model.config.vocab_size} tokens and its tokenizer {len(tokenizer)}. Save the "
-                "model's own tokenizer beside it."
-            )
+        check_tokenizer(tokenizer, model.config, label)
         self.columns = [classes[name] for name in _LABELS]
         # RoBERTa leaves two positions unused.
         self.context_length = min(tokenizer.model_max_length, model.config.max_position_embeddings - 2)
-        self.flaw = None
-        if missing:
-            self.flaw = f"it lacks {len(missing)} weights: {some(missing, 3)}"
-        elif layer := find_untrained_layer(model):
-            self.flaw = f"its layer {layer} is as it was initialised"
+        self.flaw = find_flaw(model, missing)
         self.checksum = weights_checksum(model, repr((sorted(tokenizer.get_vocab().items()), self.columns)))
 
     def tokenize(self, premise: str, hypothesis: str) -> tuple[dict[str, list[int]], bool]:

@@ -60,11 +60,7 @@ class SentenceEncoder(TextEncoder):
 
     def _hold(self, text: Parts, stacked: Tensor, truncated: bool, lasting: bool) -> SentenceFeatures:
         size = stacked.nbytes + sum(120 + len(part) for part, _ in text)
-        # References come round in a cycle, so making room would push out the very ones that are needed next.
-        if lasting and self.shared.lasting.has_room(size):
-            self.shared.lasting.put(text, (stacked, truncated), size)
-        elif not (lasting and self._spill_bytes and self.backbone.spilled.put(text, stacked)):
-            self.shared.passing.put(text, (stacked, truncated), size)
+        self._store(text, (stacked, truncated), stacked, size, lasting)
         return _unstacked(stacked, truncated)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.event_batch import EventBatch, TimedVideo, check_event_batch, readable
-from capmetrics_lightning.data.events import Event
+from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
 from capmetrics_lightning.data.ids import clip_id, some
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -25,8 +25,8 @@ from capmetrics_lightning.metrics.records import Mark, Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.text.language import warn_unless_english
 
-# Files round times to hundredths of a second or to float32.
-_ROUNDING_SECONDS = 0.006
+# A centre plus half a width may overshoot 1.
+_LARGEST_SHARE = 1.5
 
 
 class EventMetric(CaptionMetric):
@@ -108,6 +108,8 @@ class EventMetric(CaptionMetric):
     def _statistics(self, values: Ragged) -> Tensor:
         table, durations = unpack_videos(values)
         _warn_of_odd_times(table, durations)
+        if not self.takes_paragraphs:
+            _warn_of_fractions(table)
         with torch.autocast(self.work_device.type, enabled=False):
             return self._score_videos(table)
 
@@ -147,7 +149,7 @@ class EventMetric(CaptionMetric):
 
 def _warn_of_odd_times(table: EventTable, durations: NDArray[np.float64]) -> None:
     starts, ends = table.times.T
-    outside = (starts < 0) | (ends > durations[table.videos] + _ROUNDING_SECONDS)
+    outside = (starts < 0) | (ends > durations[table.videos] + ROUNDING_SECONDS)
     predicted, true = outside[~table.is_true].sum(), outside[table.is_true].sum()
     backwards = (ends < starts)[~table.is_true].sum()
     if predicted or true:
@@ -158,3 +160,14 @@ def _warn_of_odd_times(table: EventTable, durations: NDArray[np.float64]) -> Non
         )
     if backwards:
         warnings.warn(f"{backwards} predicted events end before they start, and so overlap nothing.", stacklevel=2)
+
+
+def _warn_of_fractions(table: EventTable) -> None:
+    """Many models predict times as shares of the duration. Those lie within the video, and score about 0."""
+    predicted, true = table.times[~table.is_true, 1], table.times[table.is_true, 1]
+    if len(predicted) > 1 and predicted.max() <= _LARGEST_SHARE < np.median(true) / 2:
+        warnings.warn(
+            f"No predicted event ends after {predicted.max():.2f} s, and half of the reference events end after "
+            f"{np.median(true):.0f} s. If the predicted times are shares of the duration, multiply them by it.",
+            stacklevel=2,
+        )

@@ -10,10 +10,12 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch, sample_name
 from capmetrics_lightning.data.event_batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
 from capmetrics_lightning.kernels.ngrams import count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, run_starts, sum_by
+from capmetrics_lightning.metrics.base import unchecked_statistics
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
@@ -55,8 +57,7 @@ class ParagraphScores(EventMetric):
     fate_of_unpredicted = "are scored as empty paragraphs"
 
     def __init__(self, *, sort_by_time: bool = False, name: str | None = None, **kwargs: Any) -> None:
-        if not isinstance(sort_by_time, bool):
-            raise ValueError(f"sort_by_time must be True or False, not {sort_by_time!r}.")
+        true_or_false("sort_by_time", sort_by_time)
         super().__init__(name=name, settings={"sort_by_time": sort_by_time}, **kwargs)
         self.sort_by_time = sort_by_time
 
@@ -108,8 +109,7 @@ class ParagraphScores(EventMetric):
             # A new metric starts out on the default device, which may be one that it cannot be moved from.
             with torch.device("cpu"):
                 metric = kind(tokenizer="none")
-            values = metric.to(self.work_device)._measure(batch).values
-            columns.append(values.double() if isinstance(values, Tensor) else metric._statistics(values))
+            columns.append(unchecked_statistics(metric.to(self.work_device), batch))
         return torch.cat([*columns, self._repetition(table)], dim=1)
 
     def _repetition(self, table: EventTable) -> Tensor:

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.ngrams import count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, sum_by
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.text.tokenizer import TokenizerChoice
 from capmetrics_lightning.text.word_hashes import hash_words
 

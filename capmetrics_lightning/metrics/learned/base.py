@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from torch import nn
 
 from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.data.options import positive_number, whole_number
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.kernels.forking import fork_safe
@@ -20,7 +21,6 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedule, seeded, train
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
-from capmetrics_lightning.metrics.options import positive_number, whole_number
 from capmetrics_lightning.metrics.records import Records
 
 Learned = TypeVar("Learned", bound="LearnedMetric")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
+from capmetrics_lightning.data.options import true_or_false, whole_number
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, REGIONS, Detections, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.metrics.base import Measured
@@ -19,7 +20,6 @@ from capmetrics_lightning.metrics.learned.base import LearnedMetric
 from capmetrics_lightning.metrics.learned.faier_network import FAIErNetwork, Text, hardest_negative_loss
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
-from capmetrics_lightning.metrics.options import true_or_false, whole_number
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.text.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser

@@ -11,7 +11,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.kernels.transport import Floats
-from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.base import CaptionMetric, unchecked_statistics
 from capmetrics_lightning.metrics.learned.hwcm import Chains, headword_chains, hwcm
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
@@ -41,12 +41,7 @@ class _ShiftedCosine(WEmbSim):
     """One more than the best signed cosine of mean vectors, so that the 0 of a text without words stands for -1."""
 
     def _compare(self, bags: Bags) -> Floats:
-        members, points, starts = map(torch.from_numpy, (bags.members, bags.points, bags.bounds[:-1]))
-        sums = torch.nn.functional.embedding_bag(members, points, starts, mode="sum").numpy()
-        lengths = np.linalg.norm(sums, axis=1)[bags.pairs].prod(axis=1)
-        products = np.einsum("pd,pd->p", sums[bags.pairs[:, 0]], sums[bags.pairs[:, 1]])
-        cosines = np.divide(products, lengths, out=np.full_like(products, -1), where=lengths > 0)
-        return np.maximum.reduceat(cosines, bags.first_pairs) + 1
+        return np.maximum.reduceat(bags.mean_vector_cosines(undefined=-1), bags.first_pairs) + 1
 
 
 class Features:
@@ -114,7 +109,7 @@ class Features:
         return _rows.get_many(keys, measure)
 
     def _bleus_and_precisions(self, batch: Batch) -> Tensor:
-        counts = _statistics(self._bleu, batch)
+        counts = unchecked_statistics(self._bleu, batch)
         matches, ngrams, _ = counts.split(len(BLEUS), dim=1)
         return torch.cat([BLEU.reduce(counts, 1), matches / ngrams.clamp(min=1)], dim=1)
 
@@ -139,11 +134,5 @@ def shared_features(vectors: WordVectors) -> Features:
     return Features(vectors)
 
 
-def _statistics(metric: CaptionMetric, batch: Batch) -> Tensor:
-    """Go round ``score``, in which each metric would check the batch again and repeat every warning about it."""
-    values = metric._measure(batch).values
-    return values.double() if isinstance(values, Tensor) else metric._statistics(values)
-
-
 def _first_score(metric: CaptionMetric, batch: Batch) -> Tensor:
-    return metric.reduce(_statistics(metric, batch), 1)[:, :1]
+    return metric.reduce(unchecked_statistics(metric, batch), 1)[:, :1]

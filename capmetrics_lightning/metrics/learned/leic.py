@@ -12,6 +12,7 @@ from torch import Tensor
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch, sample_name
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
+from capmetrics_lightning.data.options import true_or_false, whole_number
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.encoders.resnet import RESNET_152, ResNetEncoder
 from capmetrics_lightning.kernels.ragged import sum_by
@@ -21,7 +22,6 @@ from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws, cri
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, frequent_words, words_of
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
-from capmetrics_lightning.metrics.options import true_or_false, whole_number
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.data.video import check_videos
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
@@ -18,11 +19,10 @@ from capmetrics_lightning.metrics.learned.base import LearnedMetric
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
-from capmetrics_lightning.metrics.options import true_or_false
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
-from capmetrics_lightning.metrics.visual.video_input import NumFrames, image_sampling
+from capmetrics_lightning.metrics.visual.video_input import NumFrames
 
 _HEAD = "head"
 
@@ -78,7 +78,7 @@ class UMIC(LearnedMetric):
         if (weights is not None) + matching_head + brings_head > 1:
             raise ValueError("UMIC's head comes from one of weights, matching_head, and features or backbone='umic'.")
         source = joint_input(model, features, backbone, num_frames, skip_unreadable)
-        self._source, self.encoder, self.sampling = source, source.encoder, image_sampling(num_frames)
+        self._source, self.encoder, self.sampling = source, source.encoder, source.sampling
         self._is_ready_made = matching_head or brings_head
         stand_ins = [] if is_original else [source.backbone]
         if not brings_head:
@@ -135,7 +135,7 @@ class UMIC(LearnedMetric):
                 if usable := [(clip, right, wrong) for clip, right, wrong in drawn if wrong is not None]:
                     clips, right, wrong = map(list, zip(*usable, strict=True))
                     frames: list[Any] = source.encoder.encode_videos(
-                        [videos[clip] for clip in clips], source.images.sampling, self.device, keep_errors=False
+                        [videos[clip] for clip in clips], source.sampling, self.device, keep_errors=False
                     )
                     yield Contrasts(right, wrong, list(map(rng.choice, frames)))
 

@@ -15,14 +15,15 @@ from torch import Tensor
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.encoders.text.backbone import TextSource
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 128
@@ -75,9 +76,9 @@ class BERTScore(CaptionMetric):
         encoder = TextEncoder(
             model,
             allow_untrained=allow_untrained,
-            batch_tokens=whole_number("batch_tokens", batch_tokens, 1),
-            cache_bytes=whole_number("cache_bytes", cache_bytes, 0),
-            spill_bytes=whole_number("spill_bytes", spill_bytes, 0),
+            batch_tokens=batch_tokens,
+            cache_bytes=cache_bytes,
+            spill_bytes=spill_bytes,
         )
         backbone = encoder.backbone
         whole_number("layer", layer, 0, backbone.layers)
@@ -124,12 +125,7 @@ class BERTScore(CaptionMetric):
                 truncated.append(any(text.truncated for text in (caption, *references)))
             entries.append(self._entries(pairs))
         if any(truncated):
-            warnings.warn(
-                "BERTScore ignores the end of texts that are longer than its model's context of "
-                f"{self._encoder.backbone.context_length} tokens. report().counts['truncated'] counts the samples. "
-                "Score a paragraph sentence by sentence.",
-                stacklevel=2,
-            )
+            warn_of_truncation(self, self._encoder.backbone.context_length)
         runs = Ragged.from_lengths(torch.cat(entries), torch.tensor(lengths, device=self.work_device))
         return Measured(runs if self._corpus_idf else self._scores(runs), empty=empty, truncated=truncated)
 

@@ -11,13 +11,14 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
+from capmetrics_lightning.encoders.text.holder import Checked
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
-from capmetrics_lightning.metrics.semantic.sentence_similarity import warn_of_truncation
+from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.text.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.claims.statement import Statement, read_statements
 from capmetrics_lightning.text.scene_graphs import pipeline
@@ -26,7 +27,8 @@ from capmetrics_lightning.text.stop_words import STOP_WORDS
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 1
 # The default models by name, and by checksum for a copy in a folder.
-_USUAL = (sentences.DEFAULT_MODEL, "437ee8076fb48344"), (entailment.DEFAULT_MODEL, "84100f58aa87f48d")
+_USUAL_ENCODER = {sentences.DEFAULT_MODEL, "437ee8076fb48344"}
+_USUAL_JUDGE = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256
 
@@ -95,9 +97,9 @@ class Fidelity(TokenizedMetric):
         encoder = SentenceEncoder(
             model,
             allow_untrained=allow_untrained,
-            batch_tokens=whole_number("batch_tokens", batch_tokens, 1),
-            cache_bytes=whole_number("cache_bytes", cache_bytes, 0),
-            spill_bytes=whole_number("spill_bytes", spill_bytes, 0),
+            batch_tokens=batch_tokens,
+            cache_bytes=cache_bytes,
+            spill_bytes=spill_bytes,
         )
         judge = EntailmentEncoder(entailment_model, allow_untrained=allow_untrained, batch_tokens=batch_tokens)
         settings = {
@@ -110,12 +112,8 @@ class Fidelity(TokenizedMetric):
         }
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
         self._encoder, self._judge, self._parser = encoder, judge, parser
-        marks = (
-            (settings["model"], settings["checksum"]),
-            (settings["entailment_model"], settings["entailment_checksum"]),
-        )
-        is_usual = all(set(own) & set(usual) for own, usual in zip(marks, _USUAL, strict=True))
-        self._key = self.name if is_usual or self.name.lower() != self.registry_name else "fidelity_custom"
+        is_usual = _is_among(encoder.backbone, _USUAL_ENCODER) and _is_among(judge.backbone, _USUAL_JUDGE)
+        self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -128,7 +126,7 @@ class Fidelity(TokenizedMetric):
             scored += self._score(captions[start : start + _SAMPLES_AT_ONCE], clips[start : start + _SAMPLES_AT_ONCE])
         truncated = [sample.truncated for sample in scored]
         if any(truncated):
-            warn_of_truncation(type(self).__name__)
+            warn_of_truncation(self)
         rows = [[sample.parts.combined(), *sample.parts] for sample in scored]
         return Measured(
             torch.tensor(rows, dtype=torch.float64, device=self.work_device),
@@ -161,6 +159,10 @@ class Fidelity(TokenizedMetric):
         words = [tuple((word, word not in STOP_WORDS) for word in text.split()) for text in texts]
         features = self._encoder.features(words, self.device, lasting=lasting)
         return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
+
+
+def _is_among(backbone: Checked, usual: set[str]) -> bool:
+    return backbone.label in usual or backbone.checksum in usual
 
 
 def _closest(caption: _Text, references: list[_Text]) -> str:

@@ -1,6 +1,5 @@
 """The cosine between the sentence vectors of a caption and its references."""
 
-import warnings
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.options import whole_number
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256
@@ -51,9 +50,9 @@ class SentenceSimilarity(CaptionMetric):
         encoder = SentenceEncoder(
             model,
             allow_untrained=allow_untrained,
-            batch_tokens=whole_number("batch_tokens", batch_tokens, 1),
-            cache_bytes=whole_number("cache_bytes", cache_bytes, 0),
-            spill_bytes=whole_number("spill_bytes", spill_bytes, 0),
+            batch_tokens=batch_tokens,
+            cache_bytes=cache_bytes,
+            spill_bytes=spill_bytes,
         )
         backbone = encoder.backbone
         super().__init__(name=name, settings={"model": backbone.label, "checksum": backbone.checksum}, **kwargs)
@@ -77,13 +76,5 @@ class SentenceSimilarity(CaptionMetric):
                 scores.append([max(-1.0, min(total / len(clip), 1.0)) if caption.strip() else 0.0])
                 truncated.append(any(features.truncated for features in (own, *references)))
         if any(truncated):
-            warn_of_truncation(type(self).__name__)
+            warn_of_truncation(self, self._encoder.backbone.context_length)
         return Measured(torch.tensor(scores, dtype=torch.float64, device=self.work_device), truncated=truncated)
-
-
-def warn_of_truncation(metric: str) -> None:
-    warnings.warn(
-        f"{metric} ignores the end of texts that are longer than its model's context. report().counts['truncated'] "
-        "counts the samples. Score a paragraph sentence by sentence.",
-        stacklevel=3,
-    )

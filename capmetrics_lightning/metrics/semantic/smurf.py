@@ -13,7 +13,6 @@ from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.options import whole_number
 from capmetrics_lightning.text.concepts import PUNCTUATION, clean, concepts, word_tokenizer
 from capmetrics_lightning.text.stop_words import STOP_WORDS
 
@@ -60,7 +59,6 @@ class SMURF(CaptionMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        whole_number("batch_tokens", batch_tokens, 1)
         word_tokenizer()
         style, grammar = (
             TextEncoder(model, allow_untrained=allow_untrained, batch_tokens=batch_tokens, cache_bytes=_CACHE_BYTES)

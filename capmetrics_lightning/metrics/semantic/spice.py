@@ -11,6 +11,7 @@ from torch import Tensor
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
@@ -81,8 +82,7 @@ class SPICE(TokenizedMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(synonyms, bool):
-            raise TypeError(f"synonyms must be True or False, not {synonyms!r:.80}.")
+        true_or_false("synonyms", synonyms)
         if parser is not None and model is not None:
             raise ValueError("parser replaces spaCy, so model would have no effect. Pass only one of them.")
         if parser is not None and str(name).lower().startswith(_SPACY_KEY):

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.kernels.transport import Floats
@@ -57,11 +56,6 @@ class WEmbSim(WordVectorMetric):
         self.combine = combine
 
     def _compare(self, bags: Bags) -> Floats:
-        members, points, starts = map(torch.from_numpy, (bags.members, bags.points, bags.bounds[:-1]))
-        # A cosine is the same for sums as for means.
-        sums = torch.nn.functional.embedding_bag(members, points, starts, mode="sum").numpy()
-        lengths = np.sqrt(np.einsum("td,td->t", sums, sums))[bags.pairs].prod(axis=1)
-        products = np.einsum("pd,pd->p", sums[bags.pairs[:, 0]], sums[len(bags.first_pairs) :])
-        cosines = (np.abs(products) / np.where(lengths > 0, lengths, 1)).clip(max=1)
+        cosines = np.abs(bags.mean_vector_cosines(undefined=0)).clip(max=1)
         scores: Floats = _COMBINATIONS[self.combine].reduceat(cosines, bags.first_pairs)
         return scores / np.bincount(bags.pairs[:, 0]) if self.combine == "mean" else scores

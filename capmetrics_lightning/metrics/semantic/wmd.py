@@ -8,6 +8,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Target
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
@@ -48,9 +49,7 @@ class WMD(WordVectorMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(normalize, bool):
-            raise TypeError(f"normalize must be True or False, not {normalize!r}.")
-        settings = {"normalize": normalize}
+        settings = {"normalize": true_or_false("normalize", normalize)}
         super().__init__(
             vectors=vectors, stop_words=stop_words, tokenizer=tokenizer, name=name, settings=settings, **kwargs
         )

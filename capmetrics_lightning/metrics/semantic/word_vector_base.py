@@ -50,6 +50,16 @@ class Bags:
     pairs: Integers
     first_pairs: Integers
 
+    def mean_vector_cosines(self, *, undefined: float) -> Floats:
+        """Return the cosine of each pair's mean vectors, or ``undefined`` where one has no direction."""
+        members, points, starts = map(torch.from_numpy, (self.members, self.points, self.bounds[:-1]))
+        # A cosine is the same for sums as for means.
+        sums = torch.nn.functional.embedding_bag(members, points, starts, mode="sum").numpy()
+        lengths = np.sqrt(np.einsum("td,td->t", sums, sums))[self.pairs].prod(axis=1)
+        products = np.einsum("pd,pd->p", sums[self.pairs[:, 0]], sums[len(self.first_pairs) :])
+        cosines: Floats = np.divide(products, lengths, out=np.full_like(products, undefined), where=lengths > 0)
+        return cosines
+
 
 class WordVectorMetric(TokenizedMetric):
     """A metric that sees a text as the vectors of its words, less stop words and words that have none."""

@@ -1,6 +1,5 @@
 """What the CLIP metrics share: their model, and the features of a batch's texts and frames."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from capmetrics_lightning.kernels.ragged import max_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput, as_ragged
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
@@ -85,7 +85,7 @@ class ClipMetric(CaptionMetric):
     def _measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
         if any(measured.truncated):
-            warn_of_truncation(self, self.encoder)
+            warn_of_truncation(self, self.encoder.shared.backbone.context_length)
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
@@ -113,16 +113,6 @@ class ClipMetric(CaptionMetric):
             [[next(references) for _ in clip] for clip in clips],
             frames,
         )
-
-
-def warn_of_truncation(metric: CaptionMetric, encoder: CLIPEncoder) -> None:
-    """Say that some texts did not fit the model's context."""
-    warnings.warn(
-        f"{type(metric).__name__} ignores the end of texts that are longer than its model's context of "
-        f"{encoder.shared.backbone.context_length} tokens. report().counts['truncated'] counts the "
-        "samples. Score a paragraph sentence by sentence, or use a model with a longer context.",
-        stacklevel=2,
-    )
 
 
 def as_encoder(model: ModelChoice) -> CLIPEncoder:

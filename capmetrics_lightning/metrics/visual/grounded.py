@@ -21,7 +21,8 @@ from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
-from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder, knows_only_english, warn_of_truncation
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder, knows_only_english
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.text.function_names import identify
 
@@ -133,7 +134,7 @@ class GroundedMetric(CaptionMetric):
             self._words.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
         if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(self, self._words.clip)
+            warn_of_truncation(self, self._words.clip.shared.backbone.context_length)
         return measured
 
     def _report(self, records: Records) -> Report:

@@ -1,6 +1,5 @@
 """Where ViLBERTScore and UMIC get the vectors of a text with its image: from a model, or from the user's table."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.stand_ins import own_backbone
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 
 VILT = "vilt"
@@ -24,9 +24,9 @@ class ModelInput:
     """A joint model that is run on the frames of ``videos=``. ``backbone`` is its name in result keys."""
 
     def __init__(self, model: JointChoice, backbone: str, num_frames: NumFrames, skip_unreadable: bool) -> None:
-        sampling = image_sampling(num_frames)
+        self.sampling = image_sampling(num_frames)
         self.encoder = model if isinstance(model, JointEncoder) else JointEncoder(VILT_COCO if model is None else model)
-        self.images = VideoInput(self.encoder, sampling, skip_unreadable)
+        self.images = VideoInput(self.encoder, self.sampling, skip_unreadable)
         self.backbone = backbone
         self.settings = {"backbone": backbone, **self.images.settings}
         # Two models of the user's may have equal weights and still differ.
@@ -38,18 +38,14 @@ class ModelInput:
         """Do a metric's ``_measure``, as ``VideoInput.measure_frames`` does."""
         measured = self.images.measure_frames(metric, batch, score)
         if any(measured.truncated):
-            warnings.warn(
-                f"{type(metric).__name__} ignores the end of texts that are longer than its model's context. "
-                "report().counts['truncated'] counts the samples. Score a paragraph sentence by sentence.",
-                stacklevel=2,
-            )
+            warn_of_truncation(metric)
         return measured
 
 
 class TableInput:
     """A joint model's output, which the user computed. An entry's name is a clip's id, a tab, and a text."""
 
-    encoder = None
+    encoder = sampling = None
 
     def __init__(self, features: FeatureChoice, backbone: str) -> None:
         self.backbone = backbone

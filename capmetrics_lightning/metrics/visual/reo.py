@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.feature_table import FeatureChoice
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.encoders.detection import DetectorChoice
 from capmetrics_lightning.kernels.grounding import (
     SquaredLengths,
@@ -17,7 +18,6 @@ from capmetrics_lightning.kernels.grounding import (
     relevance_extraness_omission,
     shrunk_mahalanobis,
 )
-from capmetrics_lightning.metrics.options import true_or_false
 from capmetrics_lightning.metrics.visual.base import ModelChoice
 from capmetrics_lightning.metrics.visual.grounded import GroundedMetric, WordsChoice
 from capmetrics_lightning.metrics.visual.video_input import NumFrames

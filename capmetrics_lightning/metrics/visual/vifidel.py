@@ -14,11 +14,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch, sample_name
-from capmetrics_lightning.data.object_labels import LabelsChoice, read_labels
+from capmetrics_lightning.data.object_labels import LabelsChoice, read_object_labels
+from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, DetectorChoice, as_detector
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.options import true_or_false
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.text.glasgow_stop_words import GLASGOW_STOP_WORDS
@@ -75,7 +75,7 @@ class VIFIDEL(CaptionMetric):
         true_or_false("with_references", with_references)
         opened = WordVectors.open(vectors)
         settings: dict[str, Any] = {"vectors": opened.fingerprint, "with_references": with_references}
-        self._labels = None if labels is None else read_labels(labels)
+        self._labels = None if labels is None else read_object_labels(labels)
         if self._labels is None:
             self.sampling, threshold = image_sampling(num_frames), _checked_threshold(threshold)
             self.encoder = as_detector(DETR_RESNET_50 if detector is None else detector)

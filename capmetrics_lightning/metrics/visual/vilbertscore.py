@@ -14,7 +14,7 @@ from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
-from capmetrics_lightning.metrics.visual.video_input import NumFrames, image_sampling
+from capmetrics_lightning.metrics.visual.video_input import NumFrames
 
 # It bounds the token vectors held at once.
 _SAMPLES_AT_ONCE = 32
@@ -66,7 +66,7 @@ class ViLBERTScore(CaptionMetric):
             )
         name = name_with_stand_ins(name, self.registry_name, [] if source.backbone == "vilbert" else [source.backbone])
         super().__init__(name=name, settings=source.settings, identity=source.identity, **kwargs)
-        self._source, self.encoder, self.sampling = source, source.encoder, image_sampling(num_frames)
+        self._source, self.encoder, self.sampling = source, source.encoder, source.sampling
         self.needs_videos = features is None
         self.english_only = source.backbone == VILT
 

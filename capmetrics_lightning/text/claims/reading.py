@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from capmetrics_lightning.text.claims.word_lists import COLLECTIVES, COLOR_FAMILIES, COUNTS, VAGUE_NOUNS
 from capmetrics_lightning.text.scene_graphs.pipeline import dependencies
-from capmetrics_lightning.text.scene_graphs.tree import Word, make_tree
+from capmetrics_lightning.text.scene_graphs.tree import Word, each_conjunct, make_tree
 from capmetrics_lightning.text.scene_graphs.word_lists import NOUN_LEMMAS, PLURALS_THAT_ARE_LEMMAS, VERB_LEMMAS
 
 _PEOPLE = {
@@ -61,7 +61,7 @@ def _of_noun(noun: Word) -> Iterator[Claim]:
         return
     name = _name(noun)
     yield Claim("thing", name, denied=_is_absent(noun))
-    for word in _each(noun.children("amod", "compound", "nmod", "nummod")):
+    for word in each_conjunct(noun.children("amod", "compound", "nmod", "nummod")):
         yield from _property(name, word, denied=False)
     for link, thing in _links(noun):
         yield Claim("place", name, "", link, _name(thing))
@@ -84,7 +84,7 @@ def _of_verb(verb: Word) -> Iterator[Claim]:
         for subject in subjects or _things(verb.children("attr")):
             if denied and not verb.children("acomp", "prep"):
                 yield Claim("thing", _name(subject), denied=True)
-            for word in _each(verb.children("acomp")):
+            for word in each_conjunct(verb.children("acomp")):
                 yield from _property(_name(subject), word, denied)
             for link, thing in _links(verb):
                 yield Claim("place", _name(subject), "", link, _name(thing), denied)
@@ -140,12 +140,8 @@ def _is_absent(noun: Word) -> bool:
     return is_lacked or any(word.text in ("no", "not") for word in noun.children("det", "neg"))
 
 
-def _each(words: list[Word]) -> list[Word]:
-    return [conjunct for word in words for conjunct in word.with_conjuncts()]
-
-
 def _things(words: list[Word]) -> list[Word]:
-    return [thing for thing in map(_member, _each(words)) if _is_thing(thing)]
+    return [thing for thing in map(_member, each_conjunct(words)) if _is_thing(thing)]
 
 
 def _is_thing(word: Word) -> bool:

@@ -1,14 +1,12 @@
 """Finding, loading and running one of spaCy's English pipelines."""
 
 import functools
-import random
 from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.data.random_state import keeping_random_state
 from capmetrics_lightning.text.scene_graphs.tree import Token
 
 DEFAULT_MODEL = "en_core_web_sm"
@@ -63,14 +61,10 @@ def _load(model: str, version: str) -> Any:
     # A metric may have been pickled on another machine.
     if (installed := installed_version(model)) != version:
         raise ValueError(f"The metric was made with {model} {version}, but {installed} is installed. Make it again.")
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
+    with keeping_random_state():
         import spacy
 
         pipeline = spacy.load(model, exclude=["ner"])
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
     if absent := sorted({"lemmatizer", "parser", "tagger"}.difference(pipeline.pipe_names)):
         raise ValueError(f"The pipeline {model} has no {' or '.join(absent)}. Use one such as {DEFAULT_MODEL!r}.")
     return pipeline

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from capmetrics_lightning.text.scene_graphs.graph import SceneTuple
 from capmetrics_lightning.text.scene_graphs.repairs import repair
-from capmetrics_lightning.text.scene_graphs.tree import Token, Word, make_tree
+from capmetrics_lightning.text.scene_graphs.tree import Token, Word, each_conjunct, make_tree
 from capmetrics_lightning.text.scene_graphs.word_lists import PLURAL_PRONOUNS
 
 # A preposition, empty for a direct object, and the word that it leads to.
@@ -31,7 +31,7 @@ def _clause(head: Word) -> Iterator[SceneTuple]:
     for subject in _subjects(head):
         yield from ((subject.lemma, _predicate(head, link), thing.lemma) for link, thing in objects)
         if head.lemma == "be":
-            yield from ((subject.lemma, word.lemma) for word in _each(head.children("acomp", "attr")))
+            yield from ((subject.lemma, word.lemma) for word in each_conjunct(head.children("acomp", "attr")))
         elif head.is_verb and not objects:
             yield subject.lemma, head.lemma
     for patient in _nouns(head.children("nsubjpass")):
@@ -94,12 +94,8 @@ def _doers(participle: Word) -> list[Word]:
     return [word for word in participle.children("npadvmod") if word.is_noun] if participle.role == "amod" else []
 
 
-def _each(words: list[Word]) -> list[Word]:
-    return [conjunct for word in words for conjunct in word.with_conjuncts()]
-
-
 def _nouns(words: list[Word]) -> list[Word]:
-    return [noun for noun in map(_referent, _each(words)) if noun.is_noun]
+    return [noun for noun in map(_referent, each_conjunct(words)) if noun.is_noun]
 
 
 def _first_conjunct(verb: Word) -> Word:
@@ -121,7 +117,7 @@ def _subjects(head: Word) -> list[Word]:
 
 
 def _objects(head: Word) -> list[Link]:
-    links = [("", word) for word in _each(head.children("dobj", "dative"))] + _prepositions(head)
+    links = [("", word) for word in each_conjunct(head.children("dobj", "dative"))] + _prepositions(head)
     return [(link, thing) for link, word in links if (thing := _referent(word)).is_noun]
 
 

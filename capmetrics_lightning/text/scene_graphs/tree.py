@@ -76,3 +76,8 @@ def make_tree(tokens: Sequence[Token]) -> list[Word]:
         word.previous = words[word.position - 1] if word.position else None
         word.attach(words[token[4]], word.role)
     return words
+
+
+def each_conjunct(words: Sequence[Word]) -> list[Word]:
+    """Return the words, each followed by those that are joined to it."""
+    return [conjunct for word in words for conjunct in word.with_conjuncts()]

@@ -169,12 +169,32 @@ def test_annotations_that_lack_a_video_do_not_count():
         (DenseCaptionScores, "thresholds", []),
         (DenseCaptionScores, "max_events", 0),
         (SODA_c, "annotations", "mean"),
-        (ParagraphScores, "sort_by_time", "no"),
     ],
 )
 def test_bad_options(kind, option, value):
     with pytest.raises(ValueError, match=f"{option} must be"):
         kind(**{option: value})
+
+
+def test_a_word_does_not_pass_for_true():
+    with pytest.raises(TypeError, match="sort_by_time must be True or False"):
+        ParagraphScores(sort_by_time="no")
+
+
+@pytest.mark.parametrize("kind", [DenseCaptionScores, SODA_c])
+def test_times_as_shares_of_the_duration_get_a_warning(kind):
+    truth = [[Event(0, 40, "a dog runs"), Event(40, 80, "it sleeps")]]
+    with pytest.warns(UserWarning, match="shares of the duration"):
+        kind().evaluate([[Event(0, 0.5, "a dog runs"), Event(0.5, 1.02, "it sleeps")]], truth)
+
+
+@pytest.mark.filterwarnings("error")
+def test_short_times_are_no_fault_where_they_fit_or_do_not_count():
+    short = [[Event(0, 0.5, "a dog runs"), Event(0.5, 1, "it sleeps")]]
+    assert SODA_c().evaluate(short, short).corpus["soda_c"] == pytest.approx(1)
+    long = [[Event(0, 40, "a dog runs")], [Event(0, 80, "it sleeps")]]
+    paragraphs = [[Event(0, 0, "a dog runs")], [Event(0, 0, "it sleeps")]]
+    assert ParagraphScores().evaluate(paragraphs, long).corpus["paragraph_rouge_l"] == 1
 
 
 def test_the_advice_for_part_of_a_set_keeps_the_metrics(tmp_path):

@@ -8,8 +8,7 @@ from nltk.stem.porter import PorterStemmer
 from nltk.translate.meteor_score import single_meteor_score
 
 from capmetrics_lightning import METEOR2005
-from capmetrics_lightning.text.wordnet import load_wordnet
-from tests.support.tiny_meteor import write_meteor_folder
+from tests.support.tiny_meteor import load_wordnet, write_meteor_folder
 
 PORTER = PorterStemmer(PorterStemmer.MARTIN_EXTENSIONS)
 

@@ -1,6 +1,7 @@
 """METEOR 1.5's four matchers. Throughout, i is a position in the candidate and j one in a reference."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.compiled import compiled
 from capmetrics_lightning.kernels.meteor.sentences import FIRST_PHRASE, NO_PHRASE, STEM, WORD, Integers, Synsets
@@ -17,16 +18,7 @@ _PHRASE, _LINK_START, _LINK_LENGTH, _PLACE, _NEXT, _LINK_COLUMNS = range(6)
 _NO_LINK = -1
 LINK_CHAINS = 1 << 9
 _PRESENCE_SLOTS = 1 << 15
-
-
-@compiled
-def grown(table: Integers) -> Integers:
-    """Return the rows of ``table`` followed by as many undefined ones."""
-    larger = np.empty((2 * len(table), table.shape[1]), np.int64)
-    for row in range(len(table)):
-        for column in range(table.shape[1]):
-            larger[row, column] = table[row, column]
-    return larger
+_FIRST_ROOM = 4096
 
 
 @compiled
@@ -41,27 +33,44 @@ def link_paraphrases(candidate: Integers, references: Integers, index: Paraphras
     for j in range(len(references)):
         for extra in range(index.longest):
             present[references[j, FIRST_PHRASE + extra] & (_PRESENCE_SLOTS - 1)] = True
-    links = np.empty((256, _LINK_COLUMNS), np.int64)
-    chains = np.full(LINK_CHAINS, _NO_LINK, np.int64)
-    count = 0
+
+    # A common word has thousands of paraphrases, of which few are present. They are sifted without a branch.
+    found, count = np.empty(_FIRST_ROOM, np.int64), 0
+    stops = np.empty((len(candidate), index.longest), np.int64)
     for i in range(len(candidate) - 1, -1, -1):
         for extra in range(index.longest):
             phrase = candidate[i, FIRST_PHRASE + extra]
-            if phrase == NO_PHRASE:
-                continue
-            while count + offsets[phrase + 1] - offsets[phrase] > len(links):
-                links = grown(links)
-            for pair in range(offsets[phrase], offsets[phrase + 1]):
-                partner = partners[pair]
-                if present[partner & (_PRESENCE_SLOTS - 1)]:
-                    links[count, _PHRASE] = partner
-                    links[count, _LINK_START] = i
-                    links[count, _LINK_LENGTH] = extra + 1
-                    links[count, _PLACE] = places[pair]
-                    links[count, _NEXT] = chains[partner & (LINK_CHAINS - 1)]
-                    chains[partner & (LINK_CHAINS - 1)] = count
-                    count += 1
+            if phrase != NO_PHRASE:
+                room = count + offsets[phrase + 1] - offsets[phrase]
+                if room > len(found):
+                    found = np.concatenate((found[:count], np.empty(room, np.int64)))
+                count = _sift(partners, offsets[phrase], offsets[phrase + 1], present, found, count)
+            stops[i, extra] = count
+
+    links = np.empty((count, _LINK_COLUMNS), np.int64)
+    chains = np.full(LINK_CHAINS, _NO_LINK, np.int64)
+    first = 0
+    for i in range(len(candidate) - 1, -1, -1):
+        for extra in range(index.longest):
+            for link in range(first, stops[i, extra]):
+                partner = partners[found[link]]
+                links[link, _PHRASE], links[link, _PLACE] = partner, places[found[link]]
+                links[link, _LINK_START], links[link, _LINK_LENGTH] = i, extra + 1
+                links[link, _NEXT] = chains[partner & (LINK_CHAINS - 1)]
+                chains[partner & (LINK_CHAINS - 1)] = link
+            first = stops[i, extra]
     return links, chains
+
+
+@compiled
+def _sift(partners: Integers, start: int, stop: int, present: NDArray[np.bool_], found: Integers, count: int) -> int:
+    """Add the pairs whose partner is present to the ``count`` in ``found``, and return how many it then holds."""
+    # Unsigned positions spare numba its test for an index from the end.
+    filled = np.uint64(count)
+    for pair in range(np.uint64(start), np.uint64(stop)):
+        found[filled] = pair
+        filled += np.uint64(present[np.uint64(partners[pair] & (_PRESENCE_SLOTS - 1))])
+    return int(np.int64(filled))
 
 
 @compiled

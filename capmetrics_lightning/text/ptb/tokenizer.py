@@ -85,7 +85,7 @@ def ptb_tokenize(captions: Iterable[str]) -> list[str]:
 
 def _tokenize_plain(caption: str) -> str | None:
     """Tokenize a caption that is ASCII words and commas up to its last chunk; give None for any other."""
-    text = caption.rstrip(" \n").replace(", ", " ")
+    text = caption.strip(" \n").replace(", ", " ")
     words, _, last_chunk = text.rpartition(" ")
     if "  " in text or not _LETTERS_AND_SPACES.fullmatch(words):
         return None

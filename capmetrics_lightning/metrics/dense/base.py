@@ -1,6 +1,7 @@
 """What metrics over timed events share: a sample is a video, and references by id name the whole set."""
 
 import warnings
+import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.event_batch import EventBatch, TimedVideo, check_event_batch, readable
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
 from capmetrics_lightning.data.ids import clip_id, some
+from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Measured, Predictions
@@ -52,6 +54,10 @@ class EventMetric(CaptionMetric):
         self.scores_unpredicted = True
         self._meteor_data = data
         self._with_stand_in: set[Any] = set()
+        self._last_target: weakref.ref[AnyReferences] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_last_target": None}
 
     @abstractmethod
     def _score_videos(self, table: EventTable) -> Tensor:
@@ -64,10 +70,9 @@ class EventMetric(CaptionMetric):
         """Add a batch. Bad input raises before the state changes."""
         records = self._records(preds, target, ids, videos)
         if not any(len(getattr(self, state)) for state in self._state_types):
-            self._with_stand_in = set()
-        if isinstance(target, Mapping) and not self._with_stand_in.issuperset(target):
-            self._append(self._stand_ins(target, [key for key in target if key not in self._with_stand_in]))
-            self._with_stand_in.update(target)
+            self._with_stand_in, self._last_target = set(), None
+        if isinstance(target, Mapping):
+            self._add_stand_ins(target)
         self._append(records)
 
     @fork_safe()
@@ -100,6 +105,16 @@ class EventMetric(CaptionMetric):
             empty=[not any(event.caption.strip() for event in video.predicted) for video in batch.timed],
             truncated=list(map(self._is_truncated, batch.timed)),
         )
+
+    def _add_stand_ins(self, target: Mapping[Any, Any]) -> None:
+        # Going through all videos for each batch would take a time that grows with the square of their number.
+        if self._last_target is not None and self._last_target() is target:
+            return
+        if missing := [key for key in target if key not in self._with_stand_in]:
+            self._append(self._stand_ins(target, missing))
+            self._with_stand_in.update(missing)
+        # Any other mapping may have changed by the next batch.
+        self._last_target = weakref.ref(target) if isinstance(target, AnyReferences) else None
 
     def _stand_ins(self, target: Mapping[Any, Any], ids: list[Any]) -> Records:
         marks = Mark.UNPREDICTED | (Mark.SKIPPED if self.skips_unpredicted else 0)

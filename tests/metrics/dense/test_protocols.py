@@ -1,6 +1,7 @@
 """Cases worked by hand, above all of videos without a prediction."""
 
 import json
+import pickle
 import warnings
 
 import pytest
@@ -41,6 +42,18 @@ def test_update_scores_the_whole_set_in_every_epoch(target):
         with pytest.warns(UserWarning, match="1 of 4 videos"):
             assert_expected(collection.compute())
         collection.reset()
+
+
+@pytest.mark.parametrize("as_given", [EventReferences, lambda growing: growing])
+def test_videos_that_join_the_target_within_a_pass_count(as_given):
+    metric, event = DenseCaptionScores(), [Event(0, 10, "a dog runs")]
+    growing = {"a": event}
+    metric.update([event], first := as_given(growing), ids=["a"])
+    metric.update([event], first, ids=["a"])
+    growing |= {"b": event, "c": event, "d": event}
+    metric.update([event], as_given(growing), ids=["b"])
+    with pytest.warns(UserWarning, match="2 of 4 videos"):
+        assert pickle.loads(pickle.dumps(metric)).compute()["dense_recall"] == 0.5
 
 
 def test_forward_and_score_see_only_their_batch():

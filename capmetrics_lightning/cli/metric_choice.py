@@ -1,25 +1,17 @@
 """From flags to metrics."""
 
 import inspect
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from capmetrics_lightning.data.references import References
+from capmetrics_lightning.cli.assignments import read_assignments
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
 
 _ENCODER = "encoder"
-_WORDS = {
-    **dict.fromkeys(("true", "yes", "on"), True),
-    **dict.fromkeys(("false", "no", "off"), False),
-    **dict.fromkeys(("none", "null")),
-}
-_TEXT_OPTIONS = ("name", "prefix", "tokenizer", "backbone")
 # With one of these, a metric runs no model on frames.
 _IN_PLACE_OF_FRAMES = ("features", "image_free", "labels", "words")
 
@@ -47,7 +39,7 @@ class MetricChoice:
 
         classes = {name: metric_class(name) for name in self.names(default)}
         may_encode = any(_encoders(kind, {}) for kind in classes.values())
-        options = self._options([*classes, *([_ENCODER] if may_encode else [])])
+        options = read_assignments(self.assignments, [*classes, *([_ENCODER] if may_encode else [])])
         for name, kind in classes.items():
             if complete := getattr(kind, "with_stored_options", None):
                 options[name] = complete(options[name])
@@ -75,18 +67,6 @@ class MetricChoice:
                 self._add_encoder(kind, options[name], option, encoder_class, encoder_options)
             metrics.append(kind(**options[name]).to(device))
         return make_metrics(metrics)
-
-    def _options(self, owners: list[str]) -> dict[str, dict[str, Any]]:
-        options: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
-        for assignment in self.assignments:
-            target, equals, text = assignment.partition("=")
-            owner, _, option = target.partition(".")
-            if not (equals and option):
-                raise ValueError(f"--set takes METRIC.OPTION=VALUE, such as cider_d.sigma=6, not {assignment!r}.")
-            if owner not in options:
-                raise ValueError(f"--set names {owner!r}, which is not among the metrics: {', '.join(owners)}.")
-            options[owner][option] = text if option in _TEXT_OPTIONS else _value(text)
-        return options
 
     def _device(self) -> Any:
         import torch
@@ -170,17 +150,3 @@ def _check_options(name: str, known: dict[str, inspect.Parameter], options: dict
             raise ValueError(f"{name}.{option} must be true or false, not {value!r}.")
         if option == "stop_words" and value is None:
             raise ValueError(f"{name}.stop_words=none would mean the usual list. To drop no word, write [].")
-
-
-def _value(text: str) -> Any:
-    if text.startswith("@"):
-        path, _, split = text[1:].partition("#")
-        try:
-            return References.load(path, split.split(",") if split else None)
-        except ValueError as error:
-            raise ValueError(str(error).replace("with split=", "with @FILE#SPLIT")) from None
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    with suppress(ValueError):
-        return json.loads(text)
-    return text

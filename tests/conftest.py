@@ -10,6 +10,11 @@ from tests.support.requirements import require_data, require_java
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
 
+# Workers that each took every core would spend their time waiting for one another's threads.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    torch.set_num_threads(1)
+
 # W&B would stage the media of tables in the user's home.
 if "WANDB_DATA_DIR" not in os.environ:
     staging = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -67,8 +67,8 @@ def test_the_cosine_is_signed_and_the_best_and_minus_one_without_words(tmp_path)
 
 def test_both_metrics_together_measure_each_feature_and_parse_each_text_once_with_one_pipeline(monkeypatch):
     measured, parsed = Counter(), Counter()
-    statistics, parse = features._statistics, pipeline._parse
-    monkeypatch.setattr(features, "_statistics", lambda m, batch: measured.update([m.name]) or statistics(m, batch))
+    measure, parse = features.unchecked_statistics, pipeline._parse
+    monkeypatch.setattr(features, "unchecked_statistics", lambda m, b: measured.update([m.name]) or measure(m, b))
     monkeypatch.setattr(pipeline, "_parse", lambda *key: parsed.update([key[:2]]) or parse(*key))
     for metric in (NNEval(), LCEval(), NNEval()):
         metric.score(["a heron wades"], [["a heron stands in a pond"]])

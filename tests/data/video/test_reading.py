@@ -1,6 +1,7 @@
 """Which frames come out of a file, for every kind of file and back end."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 
@@ -73,6 +74,12 @@ def test_what_decord_misreads_goes_to_pyav_or_is_refused(tmp_path, name, request
     request.getfixturevalue("decord")
     with pytest.raises(VideoError, match="use backend='auto' or 'pyav'"):
         read_frames(path, backend="decord")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's scheduling policies")
+def test_writing_and_reading_av1_leave_no_real_time_priority(tmp_path):
+    read_frames(write_clip(tmp_path / "av1.mp4", **ONLY_PYAV_READS["av1.mp4"]))
+    assert os.sched_getscheduler(0) not in (os.SCHED_FIFO, os.SCHED_RR)
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "open_groups.mp4", "intra_refresh.mp4", "hevc.mp4", "vp9.webm"])

@@ -1,22 +1,16 @@
 """Writes test clips with PyAV. A numbered frame shows its own number, so a test can tell which frames it was given."""
 
-import os
-from contextlib import contextmanager
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 
-# The AV1 encoder prints a page of settings unless told otherwise.
-os.environ.setdefault("SVT_LOG", "0")
-
 BITS = 12
 _QUIET = {
     "libx264": {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0"},
     "libx265": {"preset": "ultrafast", "x265-params": "log-level=none:pools=none:scenecut=0"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8"},
-    "libsvtav1": {"preset": "12", "svtav1-params": "lp=1"},
 }
 
 
@@ -43,24 +37,6 @@ def frame_numbers(frames):
     return (bits @ (1 << np.arange(BITS))).tolist()
 
 
-@contextmanager
-def _keeping_the_scheduling_policy():
-    """Undo the real-time priority that the AV1 encoder gives its caller's thread under root.
-
-    Later threads and processes would inherit it, and one that spins, as W&B's service does, then stalls the machine.
-    """
-    if not hasattr(os, "sched_getscheduler"):
-        yield
-        return
-    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
-    try:
-        yield
-    finally:
-        if os.sched_getscheduler(0) != policy:
-            os.sched_setscheduler(0, policy, priority)
-
-
-@_keeping_the_scheduling_policy()
 def write_clip(
     path,
     frames=30,

@@ -2,12 +2,14 @@
 
 import json
 import struct
+import time
 from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
 
 FILE_HEADER, BLOCK, CHUNK_HEADER = 7, 32768, 7
 WHOLE, LAST = 1, 4
+PATIENCE_SECONDS = 30
 
 
 def read_records(path):
@@ -19,10 +21,23 @@ def read_records(path):
             continue
         _, length, kind = struct.unpack_from("<IHB", content, position)
         position += CHUNK_HEADER + length
+        if position > len(content):
+            return
         message += content[position - length : position]
         if kind in (WHOLE, LAST):
             yield Record.FromString(message)
             message = b""
+
+
+def records_of_finished_run(path):
+    """W&B 0.19 returns from ``finish`` before its service has written the end of the file."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        records = list(read_records(path))
+        if any(record.HasField("exit") for record in records):
+            return records
+        assert time.monotonic() < deadline, f"the run in {path} never finished"
+        time.sleep(0.05)
 
 
 def merge(into, items):
@@ -42,7 +57,7 @@ class OfflineRun:
         (path,) = {path.resolve() for path in Path(folder).rglob("run-*.wandb")}
         self.files = path.parent / "files"
         self.history, self.config, self.summary, self.artifact_files = [], {}, {}, []
-        for record in read_records(path):
+        for record in records_of_finished_run(path):
             if record.HasField("history"):
                 self.history.append(merge({}, record.history.item))
             self.artifact_files += record.artifact.manifest.contents

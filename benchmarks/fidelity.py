@@ -3,7 +3,7 @@
     CAPMETRICS_TEST_DATA=... python -m benchmarks.fidelity [CLIPS]
 
 Each epoch has captions that neither metric has seen, so only the references' features are used again. All
-2990 clips take about 20 minutes.
+2990 clips take about 25 minutes.
 """
 
 import sys

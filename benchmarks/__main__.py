@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from capmetrics_lightning.data.atomic import write_text
+from capmetrics_lightning.support.atomic import write_text
 
 ROOT = Path(__file__).parents[1]
 PAGE, README = ROOT / "docs/benchmarks.md", ROOT / "README.md"

@@ -27,7 +27,7 @@ from benchmarks.timing import (
 )
 from capmetrics_lightning import CaptionEvaluator, References
 from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, make_metrics, metric_class
-from capmetrics_lightning.text import tokenizer
+from capmetrics_lightning.text.tokenizers import choice as tokenizer
 from tests.callbacks.scripted import Scripted, loader, make_trainer
 from tests.support.datasets import msrvtt_test
 

@@ -12,9 +12,9 @@ from gensim.models import KeyedVectors
 
 from benchmarks.timing import data_folder, median_seconds, print_header, print_row, seconds
 from capmetrics_lightning import WMD, References, ptb_tokenize
-from capmetrics_lightning.text import tokenizer
-from capmetrics_lightning.text.stop_words import STOP_WORDS
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.tokenizers import choice as tokenizer
 from tests.support.datasets import msrvtt_test
 from tests.support.word_vectors import keyed_vectors
 

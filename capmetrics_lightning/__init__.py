@@ -27,9 +27,6 @@ if TYPE_CHECKING:
     from capmetrics_lightning.data.formats.predictions import load_predictions as load_predictions
     from capmetrics_lightning.data.judgments import HumanJudgments as HumanJudgments
     from capmetrics_lightning.data.references import References as References
-    from capmetrics_lightning.data.video import VideoError as VideoError
-    from capmetrics_lightning.data.video import VideoSegment as VideoSegment
-    from capmetrics_lightning.data.video import read_frames as read_frames
     from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder as CLIPEncoder
     from capmetrics_lightning.encoders.detection import Detector as Detector
     from capmetrics_lightning.encoders.joint.encoder import JointEncoder as JointEncoder
@@ -89,7 +86,10 @@ if TYPE_CHECKING:
     from capmetrics_lightning.rewards.metric_reward import MetricReward as MetricReward
     from capmetrics_lightning.rewards.mix import RewardMix as RewardMix
     from capmetrics_lightning.rewards.trl import TRLReward as TRLReward
-    from capmetrics_lightning.text.ptb import ptb_tokenize as ptb_tokenize
+    from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize as ptb_tokenize
+    from capmetrics_lightning.video import VideoError as VideoError
+    from capmetrics_lightning.video import VideoSegment as VideoSegment
+    from capmetrics_lightning.video import read_frames as read_frames
 
 _HOMES = {
     "BERTScore": "metrics.semantic.bertscore",
@@ -149,8 +149,8 @@ _HOMES = {
     "UMIC": "metrics.learned.umic",
     "VIFIDEL": "metrics.visual.vifidel",
     "ViLBERTScore": "metrics.visual.vilbertscore",
-    "VideoError": "data.video",
-    "VideoSegment": "data.video",
+    "VideoError": "video",
+    "VideoSegment": "video",
     "VocabularySize": "metrics.diagnostic.vocabulary",
     "WEmbSim": "metrics.semantic.wembsim",
     "WMD": "metrics.semantic.wmd",
@@ -166,8 +166,8 @@ _HOMES = {
     "load_predictions": "data.formats.predictions",
     "make_probes": "analysis.probes",
     "probe_metrics": "analysis.probes",
-    "ptb_tokenize": "text.ptb",
-    "read_frames": "data.video",
+    "ptb_tokenize": "text.tokenizers.ptb",
+    "read_frames": "video",
     "scores_by_slice": "analysis.slices",
     "select_consensus": "analysis.consensus",
     "self_critical_loss": "rewards.loss",

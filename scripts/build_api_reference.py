@@ -9,7 +9,7 @@ from typing import Any
 
 import capmetrics_lightning
 from capmetrics_lightning import compat
-from capmetrics_lightning.data.atomic import write_text
+from capmetrics_lightning.support.atomic import write_text
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 INTRODUCTION = """# API reference

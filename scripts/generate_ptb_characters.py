@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support.oracle_tokenizer import oracle_tokenize
 
-TABLE = Path(__file__).parents[1] / "capmetrics_lightning/text/ptb/character_table.py"
+TABLE = Path(__file__).parents[1] / "capmetrics_lightning/text/tokenizers/ptb/character_table.py"
 HEADER = '''"""Classes of the characters from U+0080 to U+FFFF, as hexadecimal ranges. The rest give no token alone.
 
 Written by scripts/generate_ptb_characters.py; do not edit.

@@ -13,13 +13,13 @@ from capmetrics_lightning.analysis.agreement_scores import Sample, caption_score
 from capmetrics_lightning.analysis.correlation import kendall_taus, pearson
 from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption
 from capmetrics_lightning.data.judgments import HumanJudgments
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 
 _FEWEST_SYSTEMS = 3
 

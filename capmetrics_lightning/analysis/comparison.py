@@ -9,8 +9,8 @@ import numpy as np
 from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.ids import some
 
 # Sums taken in another order differ in their last bits, which must not break a tie.
 _TIE = 1e-12

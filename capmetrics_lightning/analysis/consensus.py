@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.analysis import consensus_pairs as pairs
 from capmetrics_lightning.analysis.consensus_input import Candidates, read_texts, read_tokens
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.all_pairs import Pools
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.nearest import first_of_the_best
@@ -20,9 +19,10 @@ from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
 from capmetrics_lightning.metrics.lexical.frequencies import warn_of_foreign_table
 from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.text.function_names import identify
-from capmetrics_lightning.text.language import warn_of_wrong_tokenizer
-from capmetrics_lightning.text.word_hashes import hash_sentences
+from capmetrics_lightning.support.function_names import identify
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
 SpecialIds: TypeAlias = int | Sequence[int] | None

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from capmetrics_lightning.analysis.reduction import Floats
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.ids import some
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,16 @@ import numpy as np
 
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.references import ClipReferences, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import make_metrics
-from capmetrics_lightning.text.claims.reading import parse
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.corruptions.faults import FAULTS
-from capmetrics_lightning.text.language import warn_unless_english
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.text.parsing.claims.reading import parse
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
+from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 # Rounding must not decide between two captions that a metric cannot tell apart.
 _TIE = 1e-6

@@ -15,9 +15,7 @@ from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.schedule import Schedule
 from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
 from capmetrics_lightning.callbacks.step_output import read_step
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.video_references import (
     AnyReferences,
@@ -30,6 +28,8 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report, default_headline
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 
 # If References were named here, LightningCLI would read the file as a configuration. os.PathLike would match anything.
 OneSet = Mapping[Any, Sequence[Any]] | str | Path

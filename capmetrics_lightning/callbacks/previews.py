@@ -8,8 +8,8 @@ import torch
 
 from capmetrics_lightning.callbacks.failures import warn_on_failure
 from capmetrics_lightning.callbacks.ranks import Ranks
-from capmetrics_lightning.data.video import Clip, Embeddings, Sampling, check_videos, preview_gif
-from capmetrics_lightning.data.video.clips import FramesClip
+from capmetrics_lightning.video import Clip, Embeddings, Sampling, check_videos, preview_gif
+from capmetrics_lightning.video.clips import FramesClip
 
 _FRAMES = 4
 _SIDE = 96

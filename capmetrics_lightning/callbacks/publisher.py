@@ -10,8 +10,8 @@ from capmetrics_lightning.callbacks.failures import warn_on_failure
 from capmetrics_lightning.callbacks.history import History
 from capmetrics_lightning.callbacks.pass_files import default_folder, save_pass
 from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.atomic import PathLike
 
 # The other counts depend on the number of ranks, or belong to a warning.
 _LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "unpredicted")

@@ -8,11 +8,11 @@ import torch
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.failures import warn_on_failure
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens, flat_texts
+from capmetrics_lightning.support.options import whole_number
 
 _DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
 # A GPU adds in no fixed order, so equal captions may get rewards that differ in the last bit.

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.support.options import whole_number
 
 
 class Schedule:

@@ -10,12 +10,12 @@ from capmetrics_lightning.callbacks.previews import Previews
 from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation, warn_of_other_references
 from capmetrics_lightning.data.event_batch import readable_references
-from capmetrics_lightning.data.ids import look_up
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.report import Report, merge_reports
+from capmetrics_lightning.support.ids import look_up
 
 
 class ScoringPass:

@@ -7,8 +7,9 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
-from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids, sample_name
+from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids
 from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.support.ids import sample_name
 
 
 @dataclass(frozen=True)

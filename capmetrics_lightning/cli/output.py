@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from capmetrics_lightning.cli.terminal import printable, say
-from capmetrics_lightning.data.atomic import write_text
+from capmetrics_lightning.support.atomic import write_text
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.report import Report

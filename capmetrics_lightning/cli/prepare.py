@@ -38,8 +38,8 @@ def prepare() -> None:
 @prepare.command()
 def meteor() -> None:
     """Index METEOR's paraphrases and compile its aligner."""
-    from capmetrics_lightning.data.disk_cache import cache_directory
     from capmetrics_lightning.metrics.lexical.meteor import METEOR
+    from capmetrics_lightning.support.disk_cache import cache_directory
 
     with _cache_is_required():
         METEOR().score(["a man rides a bike"], [["a guy is riding a bicycle"]])
@@ -63,8 +63,8 @@ def frequencies(references: Path | None, output: Path | None, tokenizer: str | N
     options.check_outputs([output], [references])
     clips = None if references is None else load_references(references, flags)
 
-    from capmetrics_lightning.data.disk_cache import cache_directory
     from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies
+    from capmetrics_lightning.support.disk_cache import cache_directory
 
     with progress_bar() as progress, _cache_is_required(output is None):
         progress.add_task("counting", total=None)
@@ -92,8 +92,8 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
         raise click.UsageError("Name the folder for the features with --feature-cache.")
     known = None if references is None else load_references(references, flags)
 
-    from capmetrics_lightning.data.video import VideoError, check_videos
     from capmetrics_lightning.encoders.video import VideoEncoder
+    from capmetrics_lightning.video import VideoError, check_videos
 
     if known is None:
         files = _media(videos)
@@ -122,8 +122,8 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
 
 
 def _media(folder: Path) -> list[Path]:
-    from capmetrics_lightning.data.video.folder import VIDEO_SUFFIXES
-    from capmetrics_lightning.data.video.images import IMAGE_SUFFIXES
+    from capmetrics_lightning.video.folder import VIDEO_SUFFIXES
+    from capmetrics_lightning.video.images import IMAGE_SUFFIXES
 
     visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
     files = [path for path in visible if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES]

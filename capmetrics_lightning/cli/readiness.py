@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from capmetrics_lightning.data.disk_cache import cache_directory
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.metrics.registry import metric_class
 from capmetrics_lightning.metrics.semantic import bertscore_models, smurf
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL as PARSER
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_PIPELINE as VECTORS
+from capmetrics_lightning.support.disk_cache import cache_directory
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE as VECTORS
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL as PARSER
 
 _PACKAGES = {"clip": ("av", "ftfy", "open_clip", "PIL", "transformers"), "semantic": ("nltk", "spacy", "transformers")}
 # Asking open_clip for the repository would take seconds to import it.

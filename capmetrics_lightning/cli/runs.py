@@ -15,9 +15,9 @@ from capmetrics_lightning.data.event_clips import has_events
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.data.formats.predictions import load_predictions
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.video_references import AnyReferences, load_video_references, only
+from capmetrics_lightning.support.ids import some
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric

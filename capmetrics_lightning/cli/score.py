@@ -10,8 +10,8 @@ from capmetrics_lightning.cli.output import Display, print_json, print_latex, si
 from capmetrics_lightning.cli.runs import Runs, load_runs
 from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
 from capmetrics_lightning.data.formats.loading import read_labels
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.support.ids import some
 
 if TYPE_CHECKING:
     from capmetrics_lightning.analysis.human import HumanBaseline

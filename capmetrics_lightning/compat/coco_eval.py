@@ -7,7 +7,7 @@ from typing import Any
 from capmetrics_lightning.compat.scorers import Bleu, Cider, Meteor, Rouge
 from capmetrics_lightning.compat.spice import Spice
 from capmetrics_lightning.compat.tokenizer import PTBTokenizer
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 
 class COCOEvalCap:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
@@ -15,6 +14,7 @@ from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.ids import some
 
 Captions = Mapping[Any, Sequence[str]]
 MeanAndScores = tuple[np.float64, NDArray[np.float64]]

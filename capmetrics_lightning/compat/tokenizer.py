@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 
 class PTBTokenizer:

@@ -1,1 +1,1 @@
-"""References, input checks, files and caches."""
+"""References, batches, timed events and the formats of their files."""

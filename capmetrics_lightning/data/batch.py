@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from capmetrics_lightning.data.events import EventReferences, is_event
-from capmetrics_lightning.data.ids import clip_id, look_up, some
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
+from capmetrics_lightning.support.ids import check_length, clip_id, look_up, sample_name, some
 
 Target = Sequence[Sequence[str]] | Mapping[Any, Sequence[str]]
 
@@ -34,11 +34,6 @@ class Batch:
     ids: list[str] | None
     references: list[ClipReferences]
     videos: Any = None
-
-
-def sample_name(position: int, ids: Sequence[str] | None) -> str:
-    """Name a sample in a message."""
-    return f"sample {position}" if ids is None else f"sample {position} (id {ids[position]!r})"
 
 
 def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_references: bool) -> Batch:
@@ -110,19 +105,6 @@ def as_list(values: Any, argument: str, item: str) -> list[Any]:
     if not isinstance(values, Sequence):
         raise TypeError(f"{argument} must be a list with one {item} a sample, not {type(values).__name__}.")
     return list(values)
-
-
-def check_length(length: int, argument: str, captions: list[Any], ids: list[str] | None, hint: str = "") -> None:
-    """Raise unless ``argument`` has one entry a caption."""
-    if length == len(captions):
-        return
-    lacking = (
-        f"{sample_name(length, ids)} has none" if length < len(captions) else f"sample {len(captions)} has no caption"
-    )
-    raise ValueError(
-        f"There are {len(captions)} captions but {length} entries in {argument}: {lacking}. "
-        f"Pass one entry a caption. {hint}".rstrip()
-    )
 
 
 def refuse_missing_references(found: Sequence[Any], target: Mapping[Any, Any], ids: list[str]) -> None:

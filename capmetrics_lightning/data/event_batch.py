@@ -5,18 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from capmetrics_lightning.data.batch import (
-    Batch,
-    as_list,
-    check_ids,
-    check_length,
-    refuse_missing_references,
-    sample_name,
-)
+from capmetrics_lightning.data.batch import Batch, as_list, check_ids, refuse_missing_references
 from capmetrics_lightning.data.events import Event, EventReferences, check_events, is_event
-from capmetrics_lightning.data.ids import look_up
 from capmetrics_lightning.data.limits import check_reference_count
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
+from capmetrics_lightning.support.ids import check_length, look_up, sample_name
 
 Events = tuple[Event, ...]
 

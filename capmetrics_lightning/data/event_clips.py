@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event, check_events
 from capmetrics_lightning.data.formats.records import Entry
-from capmetrics_lightning.data.ids import look_up
+from capmetrics_lightning.support.ids import look_up
 
 
 class Segment(NamedTuple):
@@ -71,8 +71,8 @@ def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Se
 def locate_segments(segments: Mapping[str, Segment], videos: Any) -> Any:
     """Turn a folder or mapping of whole videos into a mapping by clip id. A clip that is cut already is preferred."""
     # Importing these loads torch, which reading a file must not.
-    from capmetrics_lightning.data.video import VideoError, VideoSegment
-    from capmetrics_lightning.data.video.folder import VideoFolder
+    from capmetrics_lightning.video import VideoError, VideoSegment
+    from capmetrics_lightning.video.folder import VideoFolder
 
     folder = None
     if isinstance(videos, str | os.PathLike) and Path(videos).expanduser().is_dir():

@@ -7,11 +7,11 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.formats.records import Entry
-from capmetrics_lightning.data.ids import by_clip_id, clip_id, some
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import by_clip_id, clip_id, some
 
 # Files round times to hundredths of a second or to float32.
 ROUNDING_SECONDS = 0.006

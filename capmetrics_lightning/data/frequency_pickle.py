@@ -6,7 +6,7 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
+from capmetrics_lightning.support.atomic import PathLike
 
 _ALLOWED: dict[tuple[str, str], Any] = {
     ("collections", "defaultdict"): collections.defaultdict,

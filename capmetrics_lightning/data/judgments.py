@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.judgment_layouts import judgment_records
 from capmetrics_lightning.data.formats.judgment_records import read_judgments
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.support.atomic import PathLike
 
 ReferencesChoice = Mapping[Any, Sequence[str]] | PathLike | None
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
-from capmetrics_lightning.data.ids import by_clip_id
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import by_clip_id
 
 LabelsChoice = PathLike | Mapping[Any, Sequence[str]]
 

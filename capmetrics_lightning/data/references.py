@@ -7,11 +7,11 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.event_clips import Segment, event_clips, locate_segments
 from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
-from capmetrics_lightning.data.ids import by_clip_id, clip_id
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import by_clip_id, clip_id
 
 
 class ClipReferences(tuple[str, ...]):

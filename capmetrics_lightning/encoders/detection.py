@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.video import Backend, Clip
-from capmetrics_lightning.data.video.clips import FramesClip
 from capmetrics_lightning.encoders.picture_models import PictureEncoder, PictureModelSource, Place, read_model
 from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.video import Backend, Clip
+from capmetrics_lightning.video.clips import FramesClip
 
 DETR_RESNET_50 = "facebook/detr-resnet-50"
 # SCAN and FAIEr take this many regions of an image.

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.array_file import load_arrays, save_arrays
+from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 
 Value = TypeVar("Value")
 

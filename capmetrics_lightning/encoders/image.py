@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.video import Clip, Embeddings, Sampling, Video, VideoError
 from capmetrics_lightning.encoders.feature_cache import RecentFeatures
 from capmetrics_lightning.encoders.video import Decoded, VideoEncoder
+from capmetrics_lightning.video import Clip, Embeddings, Sampling, Video, VideoError
 
 # Metrics with different backbones take the same frames one after the other.
 _decoded: RecentFeatures[list[Tensor]] = RecentFeatures(2**28)

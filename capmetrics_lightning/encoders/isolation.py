@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from capmetrics_lightning.data.random_state import keeping_random_state
+from capmetrics_lightning.support.random_state import keeping_random_state
 
 
 @contextmanager

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pretrained import find_folder, without_warnings
 from capmetrics_lightning.encoders.shared import Loaded, Source, share
 from capmetrics_lightning.encoders.weights import file_stamps
+from capmetrics_lightning.support.extras import import_extra
 
 
 @dataclass(frozen=True)

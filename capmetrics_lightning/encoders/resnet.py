@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.video import Backend, Embeddings, Sampling
 from capmetrics_lightning.encoders.picture_models import PictureEncoder, PictureModelSource, Pixels, Place, read_model
 from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
 RESNET_152 = "microsoft/resnet-152"
 

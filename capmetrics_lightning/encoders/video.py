@@ -9,9 +9,11 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.options import whole_number
-from capmetrics_lightning.data.video import (
+from capmetrics_lightning.encoders.feature_cache import FeatureFolder
+from capmetrics_lightning.encoders.shared import SharedBackbone
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.video import (
     Backend,
     Clip,
     Embeddings,
@@ -21,8 +23,6 @@ from capmetrics_lightning.data.video import (
     check_backend,
     prefetch,
 )
-from capmetrics_lightning.encoders.feature_cache import FeatureFolder
-from capmetrics_lightning.encoders.shared import SharedBackbone
 
 Features = TypeVar("Features", Tensor, list[Tensor])
 Decoded = Iterator[tuple[Clip, Iterator[Tensor]]]

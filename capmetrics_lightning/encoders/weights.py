@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 
 def weights_checksum(model: nn.Module, preprocessing: str) -> str:

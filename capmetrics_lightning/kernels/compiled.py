@@ -16,8 +16,8 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 import torch
 
-from capmetrics_lightning.data.array_file import load_arrays, save_arrays
-from capmetrics_lightning.data.disk_cache import CACHE_VARIABLE, cache_directory
+from capmetrics_lightning.support.array_file import load_arrays, save_arrays
+from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -23,8 +23,8 @@ from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
-from capmetrics_lightning.text.function_names import qualified_name
-from capmetrics_lightning.text.language import warn_unless_english
+from capmetrics_lightning.support.function_names import qualified_name
+from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
 Predictions = Sequence[str] | Sequence[Sequence[Event]]

@@ -5,10 +5,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.event_clips import captions_of_events, has_events
 from capmetrics_lightning.data.formats.predictions import load_predictions
-from capmetrics_lightning.data.ids import by_clip_id, some
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.data.video_references import are_paths, as_video_references, holds_events, only
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
@@ -21,6 +19,8 @@ from capmetrics_lightning.metrics.dense.choice import (
 )
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report, merge_reports
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import by_clip_id, some
 
 
 def evaluate(

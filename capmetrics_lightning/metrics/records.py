@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.support.ids import some
 
 # A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
 # digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.

@@ -7,13 +7,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike, write_text
 from capmetrics_lightning.data.event_batch import reference_digest
 from capmetrics_lightning.data.events import Event, EventReferences
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.formats.submission import from_results, to_results
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
+from capmetrics_lightning.support.atomic import PathLike, write_text
 
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
 _VERSIONS = (1, 2)

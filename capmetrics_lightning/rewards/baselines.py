@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
+from capmetrics_lightning.support.options import positive_number
 
 
 def greedy_advantages(rewards: Tensor, greedy_rewards: Tensor) -> Tensor:

@@ -7,11 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.array_file import checksum, load_arrays, save_arrays
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.batch import check_ids, sample_name
-from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.data.options import positive_number
+from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ngrams import NgramIndex
@@ -31,8 +27,12 @@ from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import special_ids
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
-from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import hash_sentences
+from capmetrics_lightning.support.array_file import checksum, load_arrays, save_arrays
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import sample_name, some
+from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 _CPU = torch.device("cpu")
 

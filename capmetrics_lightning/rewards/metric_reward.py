@@ -7,11 +7,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.data.video import check_videos
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
 from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
+from capmetrics_lightning.video import check_videos
 
 
 class MetricReward(Reward):

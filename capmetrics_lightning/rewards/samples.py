@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.batch import as_list, sample_name
+from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.support.ids import sample_name
 
 Shape = tuple[int, int]
 Decode = Callable[[list[list[int]]], Sequence[str]]

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import warn_of_blank_references
-from capmetrics_lightning.data.ids import by_clip_id
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, spread, starts_of, sum_by
 from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_word
 from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, is_any_of, token_rows
-from capmetrics_lightning.text.tokenizer import Tokenizer
-from capmetrics_lightning.text.word_hashes import hash_numbers, hash_sentences
+from capmetrics_lightning.support.ids import by_clip_id
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 
 _START_REMEDY = "If rows start with the end id, name it in bos_id: 50256 for GPT-2, [2, 0] for BART."
 

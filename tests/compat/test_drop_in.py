@@ -8,7 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from capmetrics_lightning.compat import Bleu, Cider, COCOEvalCap, Meteor, PTBTokenizer, Rouge
-from capmetrics_lightning.text.scene_graphs import pipeline
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from tests.support.samples import make_samples
 
 SCRIPT = Path(__file__).with_name("evaluation_script.py").read_text()

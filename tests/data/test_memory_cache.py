@@ -1,4 +1,4 @@
-from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.support.memory_cache import MemoryCache
 
 
 def test_missing_values_are_made_once_and_the_oldest_are_forgotten():

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from capmetrics_lightning import evaluate
-from capmetrics_lightning.data.disk_cache import cache_directory
+from capmetrics_lightning.support.disk_cache import cache_directory
 from tests.callbacks.scripted import SAMPLES, expected_report
 from tests.faults.job import finish_job, start_job
 from tests.support.requirements import lacking

@@ -2,7 +2,7 @@
 
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from capmetrics_lightning.text.ptb import ptb_tokenize
+from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
 
 # The oracle looks ahead into the next line, and no rule reacts to this word. The quotes end an attribute left open
 # (<a b="), which would otherwise run on to a later caption.

@@ -3,8 +3,8 @@
 import gzip
 import zipfile
 
-from capmetrics_lightning.text.meteor.files import IRREGULAR_FORMS, SYNSETS, find
-from capmetrics_lightning.text.wordnet import read_wordnet
+from capmetrics_lightning.text.lexicon.meteor.files import IRREGULAR_FORMS, SYNSETS, find
+from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
 
 PAIRS = [("big cat", "lion"), ("lion", "big cat"), ("sprints", "runs very fast")]
 

@@ -2,7 +2,7 @@ import pytest
 
 from capmetrics_lightning import BLEU, METEOR, METEOR2005, CLIPScore, RougeL
 from capmetrics_lightning.encoders.clip import from_open_clip
-from capmetrics_lightning.text.language import warn_of_wrong_tokenizer, warn_unless_english
+from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer, warn_unless_english
 from tests.support.datasets import coco_sample, msrvtt_test, msvd_val
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP

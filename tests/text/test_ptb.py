@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capmetrics_lightning.text.ptb import ptb_tokenize, tokenizer
+from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize, tokenizer
 
 # "␣" is a no-break space, inside one token.
 OBSERVED = [

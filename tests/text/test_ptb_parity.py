@@ -8,7 +8,7 @@ import pytest
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from capmetrics_lightning.data.coco_distribution import coco_captions
-from capmetrics_lightning.text.ptb import ptb_tokenize
+from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
 from tests.support.oracle_tokenizer import oracle_differences
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("java")]

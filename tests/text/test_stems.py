@@ -1,8 +1,8 @@
 import pytest
 from snowballstemmer.english_stemmer import EnglishStemmer
 
-from capmetrics_lightning.text.meteor import files
-from capmetrics_lightning.text.stems import snowball_stems
+from capmetrics_lightning.text.lexicon.meteor import files
+from capmetrics_lightning.text.lexicon.stems import snowball_stems
 
 
 @pytest.mark.parametrize("step", [30, pytest.param(1, marks=pytest.mark.slow)])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 from capmetrics_lightning import BLEU, CIDErD, RougeL, evaluate
-from capmetrics_lightning.text.unicode_words import chinese_tokenize, unicode_tokenize
+from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize, unicode_tokenize
 from tests.support.oracle_counting import oracle_scores
 
 

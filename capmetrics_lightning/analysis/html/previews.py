@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.data.ids import some
-from capmetrics_lightning.data.video import Clip, VideoError, check_videos, preview_gif
+from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.video import Clip, VideoError, check_videos, preview_gif
 
 _LOOKED_UP_AT_ONCE = 256
 

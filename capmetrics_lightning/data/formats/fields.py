@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 Role = Literal["references", "predictions", "labels"]
 

@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from capmetrics_lightning.data import limits
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import some
 
 # UTF-32 comes first, because its little-endian mark begins like that of UTF-16.
 _MARKS = (

@@ -9,7 +9,7 @@ from typing import Any
 from capmetrics_lightning.data.formats.fields import Wanted, are_split_names, find_fields, plain_name
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, value_entries
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 REPORT_FORMAT = "capmetrics-report"
 # Keys under which a file keeps its captions, beside others that describe the file.

@@ -11,9 +11,9 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, plain_name
 from capmetrics_lightning.data.formats.records import fields_of, read_id, read_seconds
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.limits import check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, clip_references
+from capmetrics_lightning.support.ids import some
 
 _RATING_NAMES = tuple(map(re.compile, (r"(human)?(rating|judge?ment)s?(\d*)", r"(human)?(score)s?(\d*)")))
 _REFERENCE_NAME = re.compile(r"(?:reference|ref)s?(\d*)")

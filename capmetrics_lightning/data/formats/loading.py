@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.formats.fields import Wanted, split_name
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_layouts import json_entries
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.data.formats.tables import table_entries
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import some
 
 SplitChoice = str | Sequence[str] | None
 ALL_SPLITS = "all"

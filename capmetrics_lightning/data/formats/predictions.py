@@ -3,11 +3,11 @@
 import warnings
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS, read_entries
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import some
 
 
 def load_predictions(

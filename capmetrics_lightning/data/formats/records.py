@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 _SPREADSHEET_DAMAGE = re.compile(r"#(NAME\?|REF!|VALUE!|N/A)|\d[.,]\d+E\+\d\d")
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")

@@ -13,7 +13,7 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_name
 from capmetrics_lightning.data.formats.records import Entry, read_id, record_entries
-from capmetrics_lightning.data.ids import some
+from capmetrics_lightning.support.ids import some
 
 Row = tuple[int, list[str]]
 Header = tuple[str, int, list[str]]

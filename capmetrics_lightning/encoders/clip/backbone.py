@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.clip.pixels import Preprocessing
 from capmetrics_lightning.encoders.weights import find_untrained_layer, weights_checksum
+from capmetrics_lightning.support.extras import import_extra
 
 # Either library would turn its own spelling of these into a real start or end token.
 _MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)

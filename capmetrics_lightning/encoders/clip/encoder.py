@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.video import Backend, Clip, Embeddings, Sampling
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.sources import Held, find_source
 from capmetrics_lightning.encoders.shared import SharedBackbone, share
 from capmetrics_lightning.encoders.video import VideoEncoder
 from capmetrics_lightning.kernels.padding import batches_by_length
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.video import Backend, Clip, Embeddings, Sampling
 
 OPENAI_VIT_B_32 = "ViT-B-32:openai"
 

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from capmetrics_lightning.data.extras import import_extra
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.ids import some
 
 # OpenAI's checkpoints keep these settings among the weights.
 _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")

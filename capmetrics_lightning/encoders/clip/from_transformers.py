@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.extras import import_extra
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
 from capmetrics_lightning.encoders.pretrained import load_tokenizer
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.ids import some
 
 
 class TransformersBackbone(Backbone):

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.video import Clip, Sampling
 from capmetrics_lightning.encoders.clip.backbone import Backbone
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, encode_crops
 from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector
 from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.video import Clip, Sampling
 
 # The whole image, 9 windows of half its sides and 25 of a third. Neighbours overlap by half.
 GRID = [

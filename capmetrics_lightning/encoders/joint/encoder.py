@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.video import Backend, Embeddings, Sampling
 from capmetrics_lightning.encoders.image import given_frames
 from capmetrics_lightning.encoders.joint.model import JointModel, OwnModel
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO, Vilt, read_vilt
 from capmetrics_lightning.encoders.picture_models import PictureEncoder, PictureModelSource, Place
 from capmetrics_lightning.encoders.shared import Source
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
 
 class JointEncoder(PictureEncoder):

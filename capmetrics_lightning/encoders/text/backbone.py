@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.pretrained import (
     check_tokenizer,
     find_folder,
@@ -19,6 +18,7 @@ from capmetrics_lightning.encoders.pretrained import (
 )
 from capmetrics_lightning.encoders.text.spill import SpillFile
 from capmetrics_lightning.encoders.weights import file_stamps, find_flaw, weights_checksum
+from capmetrics_lightning.support.extras import import_extra
 
 # The hub serves these organisations' models with and without the prefix.
 _OPTIONAL_PREFIX = re.compile("^(FacebookAI|google-bert|distilbert)/")

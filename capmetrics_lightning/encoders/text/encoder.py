@@ -6,13 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.encoders.text.backbone import TextBackbone, TextSource
 from capmetrics_lightning.encoders.text.holder import BackboneHolder
 from capmetrics_lightning.kernels.attention import information_flow
 from capmetrics_lightning.kernels.padding import batches_by_length
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 
 
 class TokenFeatures(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.extras import import_extra
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.encoders.pretrained import check_tokenizer, load_tokenizer, without_warnings
 from capmetrics_lightning.encoders.shared import share
 from capmetrics_lightning.encoders.text.backbone import TextSource
 from capmetrics_lightning.encoders.text.holder import BackboneHolder
 from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
 from capmetrics_lightning.kernels.padding import batches_by_length
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.ids import some
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 

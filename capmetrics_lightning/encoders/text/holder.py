@@ -2,8 +2,8 @@
 
 from typing import Any, Generic, Protocol, TypeVar
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.encoders.shared import SharedBackbone
+from capmetrics_lightning.support.atomic import PathLike
 
 
 class Checked(Protocol):

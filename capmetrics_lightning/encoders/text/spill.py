@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.disk_cache import CACHE_VARIABLE, cache_directory
+from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
 
 
 class SpillFile:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from capmetrics_lightning.kernels.compiled import compiled
 from capmetrics_lightning.kernels.meteor.sentences import FIRST_PHRASE, NO_PHRASE, STEM, WORD, Integers, Synsets
 from capmetrics_lightning.kernels.meteor.synonyms import FILTER_BITS, share_a_synset
-from capmetrics_lightning.text.meteor.paraphrases import ParaphraseIndex
+from capmetrics_lightning.text.lexicon.meteor.paraphrases import ParaphraseIndex
 
 EXACT, STEMMED, SYNONYM, PARAPHRASE = range(4)
 

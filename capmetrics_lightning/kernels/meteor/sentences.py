@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.compiled import compiled
-from capmetrics_lightning.text.meteor.paraphrases import ParaphraseIndex
+from capmetrics_lightning.text.lexicon.meteor.paraphrases import ParaphraseIndex
 
 Integers = NDArray[np.signedinteger[Any]]
 
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
 
 
 class Synsets(NamedTuple):
-    """The arrays of a :class:`~capmetrics_lightning.text.wordnet.WordNet`."""
+    """The arrays of a :class:`~capmetrics_lightning.text.lexicon.wordnet.WordNet`."""
 
     offsets: Integers
     numbers: Integers

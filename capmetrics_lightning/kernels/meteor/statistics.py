@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.meteor.matches import (
 )
 from capmetrics_lightning.kernels.meteor.sentences import IS_FUNCTION, Batch, Integers, Synsets
 from capmetrics_lightning.kernels.meteor.synonyms import synonym_suspects
-from capmetrics_lightning.text.meteor.paraphrases import ParaphraseIndex
+from capmetrics_lightning.text.lexicon.meteor.paraphrases import ParaphraseIndex
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 WEIGHTS = (1.0, 0.6, 0.8, 0.6)

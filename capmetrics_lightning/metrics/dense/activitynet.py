@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.event_batch import TimedVideo
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.lcs import LcsReferences
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.paired_ngrams import PairedNgrams
@@ -22,7 +21,8 @@ from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
-from capmetrics_lightning.text.word_hashes import hash_sentences
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "precision", "recall", "f1")
 _ROUGE_BETA = 1.2

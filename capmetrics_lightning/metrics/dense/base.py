@@ -15,7 +15,6 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.event_batch import EventBatch, TimedVideo, check_event_batch, readable
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
-from capmetrics_lightning.data.ids import clip_id, some
 from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -25,7 +24,8 @@ from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files
 from capmetrics_lightning.metrics.records import Mark, Records
 from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.text.language import warn_unless_english
+from capmetrics_lightning.support.ids import clip_id, some
+from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5

@@ -7,10 +7,10 @@ from typing import Any
 from capmetrics_lightning.data.event_batch import refuse_event_clips
 from capmetrics_lightning.data.event_clips import captions_of_events, has_events
 from capmetrics_lightning.data.events import EventReferences
-from capmetrics_lightning.data.ids import by_clip_id, some
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.support.ids import by_clip_id, some
 
 DEFAULT_EVENT_METRICS = ("dense", "soda_c")
 

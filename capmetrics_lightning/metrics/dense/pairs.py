@@ -8,7 +8,7 @@ import torch
 from capmetrics_lightning.kernels.ragged import spread, starts_of
 from capmetrics_lightning.kernels.temporal import temporal_iou
 from capmetrics_lightning.metrics.dense.table import EventTable
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.event_batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
 from capmetrics_lightning.kernels.ngrams import count_ngrams
@@ -23,7 +22,9 @@ from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
-from capmetrics_lightning.text.word_hashes import hash_sentences
+from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "repetition_4")
 _LOWER_LETTERS = bytes(code if bytes([code]).isalpha() else ord(" ") for code in range(256)).lower()

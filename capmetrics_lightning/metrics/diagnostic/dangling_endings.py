@@ -7,7 +7,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 DANGLING_WORDS = (
     *("a", "an", "the", "his", "its", "their"),

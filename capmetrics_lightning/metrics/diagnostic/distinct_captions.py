@@ -4,7 +4,7 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.word_hashes import hash_whole
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_whole
 
 
 class DistinctCaptions(Diagnostic):

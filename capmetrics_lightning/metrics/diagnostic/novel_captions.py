@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from capmetrics_lightning.data.array_file import checksum
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import hash_whole
+from capmetrics_lightning.support.array_file import checksum
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_whole
 
 
 class NovelCaptions(Diagnostic):

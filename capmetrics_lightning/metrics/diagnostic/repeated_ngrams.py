@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.ngrams import count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, sum_by
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.word_hashes import hash_words
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
 
 class RepeatedNgrams(Diagnostic):

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.ragged import Ragged, sum_by
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
-from capmetrics_lightning.text.word_hashes import hash_words
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
 
 class VocabularySize(Diagnostic):

@@ -12,8 +12,6 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 from torch import nn
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.options import positive_number, whole_number
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.kernels.forking import fork_safe
@@ -22,6 +20,8 @@ from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedul
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
 from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import positive_number, whole_number
 
 Learned = TypeVar("Learned", bound="LearnedMetric")
 

@@ -9,9 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import Ids, Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
@@ -30,8 +28,10 @@ from capmetrics_lightning.metrics.learned.training import Lesson, shuffled_batch
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.weights_file import OtherSettingsError
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
-from capmetrics_lightning.text.word_vectors.shared import WordVectors
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.text.lexicon.word_vectors.shared import WordVectors
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
 HELD_OUT_SHARE = 0.1

@@ -7,9 +7,9 @@ from functools import partial
 from random import Random
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
+from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.text.corruptions import (
     drop_words,
     other_clips_caption,
@@ -17,7 +17,7 @@ from capmetrics_lightning.text.corruptions import (
     repeat_words,
     replace_words,
 )
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 HUMAN, MACHINE, OTHER_CLIP, CORRUPTED = "human", "machine", "other clip", "corrupted"
 

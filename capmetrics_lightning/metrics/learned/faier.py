@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
-from capmetrics_lightning.data.options import true_or_false, whole_number
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, REGIONS, Detections, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.metrics.base import Measured
@@ -22,9 +20,11 @@ from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuf
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.text.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.text.parsing.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 _UNKNOWN, _FULL_STOP, _FIRST_WORD = range(3)
 _NO_REFERENCES = [Text([_FULL_STOP], [])]

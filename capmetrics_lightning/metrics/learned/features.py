@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.kernels.transport import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric, unchecked_statistics
 from capmetrics_lightning.metrics.learned.hwcm import Chains, headword_chains, hwcm
@@ -22,10 +21,11 @@ from capmetrics_lightning.metrics.semantic.spice import SPICE
 from capmetrics_lightning.metrics.semantic.wembsim import WEmbSim
 from capmetrics_lightning.metrics.semantic.wmd import WMD
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags
-from capmetrics_lightning.text.scene_graphs.pipeline import dependencies, installed_version
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
-from capmetrics_lightning.text.word_vectors.spacy_pipeline import find_pipeline
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.spacy_pipeline import find_pipeline
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import dependencies, installed_version
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 BLEUS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4")
 PRECISIONS = ("precision_1", "precision_2", "precision_3", "precision_4")

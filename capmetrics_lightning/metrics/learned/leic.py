@@ -9,10 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
-from capmetrics_lightning.data.options import true_or_false, whole_number
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.encoders.resnet import RESNET_152, ResNetEncoder
 from capmetrics_lightning.kernels.ragged import sum_by
@@ -24,7 +22,10 @@ from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
 
 _WORD_WIDTH = 300
 _PAIRS_AT_ONCE = 1024

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from capmetrics_lightning.data.ids import some
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, words_of
 from capmetrics_lightning.metrics.learned.training import shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
+from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.text.corruptions import other_clips_caption, permute_words, replace_words
 
 # The paper draws evenly from the system's output, captions sampled from a captioner, and corruptions.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from capmetrics_lightning.text.concepts import word_tokenizer
+from capmetrics_lightning.text.parsing.concepts import word_tokenizer
 
 PADDING, START, END, UNKNOWN = range(4)
 SPECIALS = 4

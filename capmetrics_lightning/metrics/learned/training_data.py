@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.ids import by_clip_id, some
 from capmetrics_lightning.data.references import ClipReferences, References, as_references, clip_references
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import by_clip_id, some
 
 Captions = Mapping[Any, str | Sequence[str]] | PathLike
 MachineCaptions = Captions | Sequence[Captions]

@@ -8,11 +8,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
-from capmetrics_lightning.data.options import true_or_false
-from capmetrics_lightning.data.video import check_videos
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
@@ -23,6 +20,9 @@ from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.video import check_videos
 
 _HEAD = "head"
 

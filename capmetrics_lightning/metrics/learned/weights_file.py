@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from capmetrics_lightning.data.array_file import Arrays, load_arrays, save_arrays
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.encoders.weights import weights_checksum
+from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
+from capmetrics_lightning.support.atomic import PathLike
 
 _KIND = "learned metric weights"
 _VERSION = 1

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.kernels.ngrams import NgramIndex
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout, split_references
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.text.language import warn_of_wrong_tokenizer
-from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import (
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import (
     END_OF_SENTENCE,
     WORD_BYTES,
     content_hash,

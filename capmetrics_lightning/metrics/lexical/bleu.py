@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.overlap import clipped_matches, closest_lengths
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER, Corpus, CountingMetric
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 # The reference scorer adds these to every ratio. They are its only smoothing, and decide the per-sample score
 # whenever some order has no match.

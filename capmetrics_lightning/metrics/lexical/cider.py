@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
 from capmetrics_lightning.kernels.tfidf import WeightedIndex
 from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
 from capmetrics_lightning.metrics.lexical.frequencies import (
@@ -13,7 +12,8 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     choose_frequencies,
     warn_of_foreign_table,
 )
-from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 
 SCALE = 10
 

@@ -10,10 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.array_file import Arrays, checksum, load_arrays, save_arrays
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.coco_distribution import coco_captions
-from capmetrics_lightning.data.disk_cache import cached_arrays
 from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.ngrams import NgramIndex, ngram_keys
@@ -21,8 +18,11 @@ from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.reference_set import split_references
 from capmetrics_lightning.kernels.tfidf import FrequencyTable
 from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
-from capmetrics_lightning.text.tokenizer import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.word_hashes import END_OF_SENTENCE, hash_clip, hash_words
+from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.disk_cache import cached_arrays
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import END_OF_SENTENCE, hash_clip, hash_words
 
 _KIND = "document frequencies"
 _FORMAT_VERSION = 1

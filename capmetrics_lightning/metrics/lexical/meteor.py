@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.meteor.statistics import (
     ALPHA,
@@ -23,8 +22,9 @@ from capmetrics_lightning.kernels.meteor.statistics import (
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files, shared_aligner
-from capmetrics_lightning.text.meteor.files import describe
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.text.lexicon.meteor.files import describe
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class METEOR(TokenizedMetric):

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.meteor import sentences
 from capmetrics_lightning.kernels.meteor.stages import (
@@ -23,11 +22,12 @@ from capmetrics_lightning.kernels.meteor.stages import (
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
-from capmetrics_lightning.text.meteor import files
-from capmetrics_lightning.text.stems import porter_stems
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.word_hashes import content_hash
-from capmetrics_lightning.text.wordnet import read_wordnet
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.text.lexicon.meteor import files
+from capmetrics_lightning.text.lexicon.stems import porter_stems
+from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
 
 _CUT_SHORT_DETAIL = "The search was cut short, so an alignment with fewer crossings may exist."
 

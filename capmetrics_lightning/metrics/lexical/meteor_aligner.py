@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.kernels.meteor.sentences import FIRST_PHRASE, Batch, Integers, Synsets, mark_phrases
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS, fill_statistics
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
-from capmetrics_lightning.text.meteor import files
-from capmetrics_lightning.text.meteor.normalizer import Normalizer
-from capmetrics_lightning.text.meteor.paraphrases import load_paraphrases, word_key
-from capmetrics_lightning.text.stems import require_old_snowball, snowball_stems
-from capmetrics_lightning.text.wordnet import read_wordnet
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.text.lexicon.meteor import files
+from capmetrics_lightning.text.lexicon.meteor.normalizer import Normalizer
+from capmetrics_lightning.text.lexicon.meteor.paraphrases import load_paraphrases, word_key
+from capmetrics_lightning.text.lexicon.stems import require_old_snowball, snowball_stems
+from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
 
 # pycocoevalcap joins captions with this on their way to the jar. It deletes it from a candidate, while in a reference
 # it starts another reference. Tokenizing leaves it only inside a tag or an address.

@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from capmetrics_lightning.data.memory_cache import MemoryCache
 from capmetrics_lightning.kernels.compiled import share_among_threads
 from capmetrics_lightning.kernels.meteor.sentences import Batch, Integers
-from capmetrics_lightning.text.tokenizer import Tokenizer, shared_tokenizer
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer, shared_tokenizer
 
 _WORD_CACHE_BYTES = 32 << 20
 # An epoch visits every reference in turn, so a cache that is a little too small holds none when it is needed.

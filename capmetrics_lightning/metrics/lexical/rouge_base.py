@@ -6,11 +6,11 @@ from typing import Any, Literal, get_args
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.ragged import max_by
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
+from capmetrics_lightning.support.options import positive_number
 
 Measure = Literal["f", "precision", "recall"]
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
 from capmetrics_lightning.kernels.lcs import LcsReferences
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.ragged import max_by
 from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class RougeL(CountingMetric):

@@ -4,14 +4,14 @@ from typing import Any
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.kernels.ngrams import NgramIndex
 from capmetrics_lightning.kernels.overlap import reference_overlaps
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 from capmetrics_lightning.kernels.skip_bigrams import count_skip_bigrams, skip_bigram_totals
 from capmetrics_lightning.metrics.lexical.base import Corpus
 from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class RougeS(PairwiseRouge):

@@ -4,12 +4,12 @@ from typing import Any
 
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
 from capmetrics_lightning.kernels.reference_set import ReferenceLayout
 from capmetrics_lightning.kernels.weighted_lcs import weighted_lcs
 from capmetrics_lightning.metrics.lexical.base import Corpus
 from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
+from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 _HIGHEST_EXPONENT = 10
 

@@ -13,9 +13,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.options import whole_number
 from capmetrics_lightning.encoders.text.backbone import TextSource
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
@@ -24,6 +22,8 @@ from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 128

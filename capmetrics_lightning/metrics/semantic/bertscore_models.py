@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capmetrics_lightning.data.options import whole_number
+from capmetrics_lightning.support.options import whole_number
 
 DEFAULT_MODEL = "roberta-large"
 

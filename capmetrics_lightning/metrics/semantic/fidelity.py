@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.extras import import_extra
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
 from capmetrics_lightning.encoders.text.holder import Checked
@@ -19,10 +17,12 @@ from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.text.claims.checking import Cosine, Evidence
-from capmetrics_lightning.text.claims.statement import Statement, read_statements
-from capmetrics_lightning.text.scene_graphs import pipeline
-from capmetrics_lightning.text.stop_words import STOP_WORDS
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
+from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 1

@@ -10,9 +10,9 @@ from torch.nn.functional import normalize
 
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
-from capmetrics_lightning.text.claims.checking import Verdicts
-from capmetrics_lightning.text.claims.statement import Statement
-from capmetrics_lightning.text.claims.wording import Joint, joints
+from capmetrics_lightning.text.parsing.claims.checking import Verdicts
+from capmetrics_lightning.text.parsing.claims.statement import Statement
+from capmetrics_lightning.text.parsing.claims.wording import Joint, joints
 
 # The exponents of similarity, precision, recall and entailment. recipes/fit_fidelity.py finds them.
 WEIGHTS = (0.15, 0.45, 0.25, 0.15)

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.text.concepts import PUNCTUATION, clean, concepts, word_tokenizer
-from capmetrics_lightning.text.stop_words import STOP_WORDS
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.parsing.concepts import PUNCTUATION, clean, concepts, word_tokenizer
 
 STYLE_MODEL = "distilbert/distilroberta-base"
 GRAMMAR_MODEL = "distilbert-base-uncased"

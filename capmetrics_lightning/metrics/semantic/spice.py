@@ -8,19 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.memory_cache import MemoryCache
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
-from capmetrics_lightning.text.meteor.files import IRREGULAR_FORMS, SYNSETS, DataFile, describe, find
-from capmetrics_lightning.text.scene_graphs.graph import Proposition, merge
-from capmetrics_lightning.text.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.wordnet import read_wordnet
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.text.lexicon.meteor.files import IRREGULAR_FORMS, SYNSETS, DataFile, describe, find
+from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
+from capmetrics_lightning.text.parsing.scene_graphs.graph import Proposition, merge
+from capmetrics_lightning.text.parsing.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 WordNetFiles = tuple[DataFile, DataFile]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from capmetrics_lightning.text.scene_graphs.graph import Proposition, is_among
-from capmetrics_lightning.text.scene_graphs.word_lists import COLORS, NUMBERS, SIZES
+from capmetrics_lightning.text.parsing.scene_graphs.graph import Proposition, is_among
+from capmetrics_lightning.text.parsing.scene_graphs.word_lists import COLORS, NUMBERS, SIZES
 
 
 def _attribute_in(listed: frozenset[str]) -> Callable[[Proposition], bool]:

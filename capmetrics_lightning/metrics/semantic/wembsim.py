@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.kernels.transport import Floats
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 _COMBINATIONS: dict[str, np.ufunc] = {"mean": np.add, "max": np.maximum, "min": np.minimum}
 

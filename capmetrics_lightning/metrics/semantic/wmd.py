@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Target
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class WMD(WordVectorMetric):

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.batch import Batch, sample_name
-from capmetrics_lightning.data.memory_cache import MemoryCache
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.transport import Floats, Integers
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
-from capmetrics_lightning.text.stop_words import STOP_WORDS
-from capmetrics_lightning.text.tokenizer import TokenizerChoice
-from capmetrics_lightning.text.word_hashes import content_hash
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
 
 Words = list[str]
 

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.video import Sampling
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
 from capmetrics_lightning.encoders.clip.sources import Held, Named
 from capmetrics_lightning.kernels.ragged import max_by
@@ -20,6 +18,8 @@ from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput, as_ragged
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.video import Sampling
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
 ModelChoice = CLIPEncoder | nn.Module | PathLike

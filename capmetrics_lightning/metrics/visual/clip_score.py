@@ -5,11 +5,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.options import positive_number
-from capmetrics_lightning.data.video import Sampling
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import harmonic_mean
 from capmetrics_lightning.metrics.visual.base import ClipMetric, Encoded, ModelChoice, as_encoder
+from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.video import Sampling
 
 
 class CLIPScore(ClipMetric):

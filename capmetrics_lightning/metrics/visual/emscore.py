@@ -15,12 +15,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.video import Sampling
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
 from capmetrics_lightning.metrics.visual.base import ClipMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.token_weights import IdfChoice, choose_weights, inverse_document_frequencies
+from capmetrics_lightning.video import Sampling
 
 _NUMBERS = 3
 

@@ -24,7 +24,7 @@ from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_back
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder, knows_only_english
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.text.function_names import identify
+from capmetrics_lightning.support.function_names import identify
 
 WordsChoice = FeatureChoice | Callable[[str], Any]
 

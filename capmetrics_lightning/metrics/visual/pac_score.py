@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.data.atomic import PathLike
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.sources import Named
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
+from capmetrics_lightning.support.atomic import PathLike
 
 _REMEDY = "Get the checkpoint that github.com/aimagelab/pacscore links to, and pass PACScore('clip_ViT-B-32.pth')."
 

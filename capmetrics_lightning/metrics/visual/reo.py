@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.feature_table import FeatureChoice
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.encoders.detection import DetectorChoice
 from capmetrics_lightning.kernels.grounding import (
     SquaredLengths,
@@ -21,6 +20,7 @@ from capmetrics_lightning.kernels.grounding import (
 from capmetrics_lightning.metrics.visual.base import ModelChoice
 from capmetrics_lightning.metrics.visual.grounded import GroundedMetric, WordsChoice
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
+from capmetrics_lightning.support.options import true_or_false
 
 _NO_COVARIANCE = "no covariance, so Euclidean distances"
 

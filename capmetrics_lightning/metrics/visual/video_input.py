@@ -8,11 +8,12 @@ from typing import Any, Literal, Protocol
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureTable
-from capmetrics_lightning.data.video import Embeddings, Sampling, Video, VideoError, check_videos
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError, check_videos
 
 NumFrames = int | Literal["middle"] | None
 

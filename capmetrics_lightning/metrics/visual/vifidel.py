@@ -12,18 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.atomic import PathLike
-from capmetrics_lightning.data.batch import Batch, sample_name
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.object_labels import LabelsChoice, read_object_labels
-from capmetrics_lightning.data.options import true_or_false
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, DetectorChoice, as_detector
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.text.glasgow_stop_words import GLASGOW_STOP_WORDS
-from capmetrics_lightning.text.word_hashes import content_hash
-from capmetrics_lightning.text.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
 
 _WORD = re.compile(r"\w\w+")
 _DEFAULT_THRESHOLD = 0.7

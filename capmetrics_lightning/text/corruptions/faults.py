@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from random import Random
 
-from capmetrics_lightning.text.claims.word_lists import (
+from capmetrics_lightning.text.corruptions.exclusive_words import NOUN_CLASSES
+from capmetrics_lightning.text.parsing.claims.word_lists import (
     COLOR_FAMILIES,
     COUNTS,
     MUTUAL_VERBS,
@@ -17,8 +18,7 @@ from capmetrics_lightning.text.claims.word_lists import (
     PEOPLE_GROUPS,
     VAGUE_NOUNS,
 )
-from capmetrics_lightning.text.corruptions.exclusive_words import NOUN_CLASSES
-from capmetrics_lightning.text.scene_graphs.tree import Word
+from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
 
 Fault = Callable[[list[Word], Sequence[str], Random], str | None]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL, dependencies, installed_version
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL, dependencies, installed_version
 
 # From a caption to one Penn Treebank tag for each of its words.
 Tagger = Callable[[str], Sequence[str]]

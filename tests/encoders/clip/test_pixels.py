@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image
 
-from capmetrics_lightning.data.video import read_frames
 from capmetrics_lightning.encoders.clip.pixels import Preprocessing
+from capmetrics_lightning.video import read_frames
 from tests.support.plain_clip import as_images, pillow_pipeline
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

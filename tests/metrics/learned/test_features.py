@@ -8,7 +8,7 @@ from capmetrics_lightning import BLEU, METEOR, SPICE, WMD, CIDErD, LCEval, NNEva
 from capmetrics_lightning.metrics.learned import features
 from capmetrics_lightning.metrics.learned.examples import draw_examples
 from capmetrics_lightning.metrics.learned.training_data import check_training_data
-from capmetrics_lightning.text.scene_graphs import pipeline
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from tests.support.samples import arguments, make_samples
 from tests.support.spacy_models import require_pipeline
 

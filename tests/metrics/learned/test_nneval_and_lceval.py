@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from capmetrics_lightning import LCEval, NNEval, evaluate, human_agreement
 from capmetrics_lightning.metrics.learned.classifier import SHIPPED_WEIGHTS
 from capmetrics_lightning.metrics.learned.feature_network import FeatureNetwork
-from capmetrics_lightning.text.word_vectors import spacy_pipeline
+from capmetrics_lightning.text.lexicon.word_vectors import spacy_pipeline
 from tests.support.samples import arguments, make_samples
 from tests.support.spacy_models import require_pipeline
 

@@ -10,8 +10,8 @@ import torch
 from capmetrics_lightning import METEOR, evaluate
 from capmetrics_lightning.data.coco_distribution import distribution_file
 from capmetrics_lightning.metrics.lexical import meteor_aligner, meteor_batches
-from capmetrics_lightning.text import stems
-from capmetrics_lightning.text.tokenizer import shared_tokenizer
+from capmetrics_lightning.text.lexicon import stems
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.support.tiny_meteor import PAIRS, table_text, write_meteor_folder
 
 

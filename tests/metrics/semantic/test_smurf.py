@@ -5,7 +5,7 @@ import torch
 
 from capmetrics_lightning import SMURF
 from capmetrics_lightning.metrics.semantic.smurf import GRAMMAR_MODEL, STYLE_MODEL
-from capmetrics_lightning.text.concepts import word_tokenizer
+from capmetrics_lightning.text.parsing.concepts import word_tokenizer
 from tests.support.datasets import read_json
 from tests.support.text_models import GYM_CAPTIONS, GYM_REFERENCES, TINY_BERT, TINY_ROBERTA, require_model
 

@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from capmetrics_lightning import SPICE, CaptionEvaluator, compare, confidence_intervals
 from capmetrics_lightning.cli.list_metrics import list_metrics
-from capmetrics_lightning.text.scene_graphs import pipeline
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from tests.analysis.html.conftest import browser, show  # noqa: F401
 from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_trainer
 from tests.support.spacy_models import require_pipeline

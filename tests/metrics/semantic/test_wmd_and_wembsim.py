@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from capmetrics_lightning import WMD, WEmbSim, ptb_tokenize
-from capmetrics_lightning.text.stop_words import STOP_WORDS
-from capmetrics_lightning.text.word_vectors import shared
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.lexicon.word_vectors import shared
 from tests.support.datasets import msrvtt_test
 from tests.support.samples import make_samples, predictions_and_references
 from tests.support.word_vectors import TOY, keyed_vectors, seeded_vectors, write_glove

@@ -13,9 +13,9 @@ from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from capmetrics_lightning import REO, VIFIDEL, CLIPEncoder, TIGEr, VideoError
-from capmetrics_lightning.data.video import Clip
 from capmetrics_lightning.encoders.clip.from_open_clip import OpenClipBackbone
 from capmetrics_lightning.encoders.detection import Detections, Detector, DetrBackbone
+from capmetrics_lightning.video import Clip
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP, open_clip_tokenizer, seeded_clip
 from tests.support.tiny_detr import TINY_DETR, save_detr

@@ -10,7 +10,7 @@ from PIL import Image
 
 from capmetrics_lightning import VIFIDEL
 from capmetrics_lightning.encoders.detection import Detector
-from capmetrics_lightning.text.glasgow_stop_words import GLASGOW_STOP_WORDS
+from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP
 from tests.support.tiny_detr import CLASSES, TINY_DETR, save_detr

@@ -1,8 +1,8 @@
 import pytest
 
-from capmetrics_lightning.text.claims.checking import Evidence
-from capmetrics_lightning.text.claims.statement import read_statements
-from capmetrics_lightning.text.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
+from capmetrics_lightning.text.parsing.claims.checking import Evidence
+from capmetrics_lightning.text.parsing.claims.statement import read_statements
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
 from tests.support.spacy_models import require_pipeline
 
 COSINES = {frozenset(("dog", "puppy")): 0.8, frozenset(("chase", "follow")): 0.6}

@@ -1,7 +1,7 @@
 import pytest
 
-from capmetrics_lightning.text.meteor import files
-from capmetrics_lightning.text.meteor.normalizer import Normalizer
+from capmetrics_lightning.text.lexicon.meteor import files
+from capmetrics_lightning.text.lexicon.meteor.normalizer import Normalizer
 
 
 @pytest.mark.parametrize(

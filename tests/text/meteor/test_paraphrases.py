@@ -8,8 +8,8 @@ import warnings
 import numpy as np
 import pytest
 
-from capmetrics_lightning.data import array_file
-from capmetrics_lightning.text.meteor import files, paraphrases
+from capmetrics_lightning.support import array_file
+from capmetrics_lightning.text.lexicon.meteor import files, paraphrases
 from tests.support.tiny_meteor import PAIRS, table_text, write_meteor_folder
 
 needs_fork = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

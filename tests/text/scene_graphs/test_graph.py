@@ -1,4 +1,4 @@
-from capmetrics_lightning.text.scene_graphs.graph import merge
+from capmetrics_lightning.text.parsing.scene_graphs.graph import merge
 
 SYNSETS = {"car": {1, 2}, "auto": {1}, "wagon": {2, 3, 4}, "cart": {3}, "van": {2, 3}, "big": {5}, "large": {5}}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from capmetrics_lightning.text.scene_graphs import pipeline
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from tests.support.spacy_models import require_pipeline
 
 

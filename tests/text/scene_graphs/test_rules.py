@@ -2,8 +2,8 @@
 
 import pytest
 
-from capmetrics_lightning.text.scene_graphs.parsers import SpacyParser
-from capmetrics_lightning.text.scene_graphs.rules import scene_tuples
+from capmetrics_lightning.text.parsing.scene_graphs.parsers import SpacyParser
+from capmetrics_lightning.text.parsing.scene_graphs.rules import scene_tuples
 from tests.support.spacy_models import require_pipeline
 
 # A sentence, its objects, and its attributes and relations.

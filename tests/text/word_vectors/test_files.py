@@ -5,8 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from capmetrics_lightning.text.word_vectors import files, shared
-from capmetrics_lightning.text.word_vectors.shared import WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors import files, shared
+from capmetrics_lightning.text.lexicon.word_vectors.shared import WordVectors
 from tests.support.word_vectors import keyed_vectors, seeded_vectors, write_glove
 
 VECTORS = seeded_vectors(["2", "cat", "Cat", "café", "犬", "no\xa0break"])

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from capmetrics_lightning import WMD, WEmbSim
-from capmetrics_lightning.text.word_vectors.shared import WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import WordVectors
 from tests.support.word_vectors import require_spacy_vectors, seeded_vectors
 
 

@@ -1,0 +1,1 @@
+"""What is known of words: stems, WordNet, paraphrases, stop words and vectors."""

@@ -1,0 +1,1 @@
+"""From sentences to concepts, scene graphs and claims."""

@@ -1,0 +1,160 @@
+"""Holding a caption's claims against those of its references."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from capmetrics_lightning.text.parsing.claims.reading import Claim
+from capmetrics_lightning.text.parsing.claims.statement import Statement
+from capmetrics_lightning.text.parsing.claims.word_lists import (
+    COLOR_FAMILIES,
+    COUNTS,
+    MUTUAL_VERBS,
+    ONE_WAY_PREPOSITIONS,
+    PEOPLE_GROUPS,
+)
+
+# The cosine between the vectors of two terms.
+Cosine = Callable[[str, str], float]
+
+_SAME = 0.7
+_RELATED = 0.5
+_ROLE_MARGIN = 0.4
+_SAME_PERSON = 0.85
+_FAR_MORE = 4
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A caption's claims by what the references say of them. A contradicted one comes with the claim against it.
+
+    So does a doubted one, whose roles seem swapped though no reference states the very opposite.
+    """
+
+    supported: list[Claim]
+    contradicted: list[tuple[Claim, Claim]]
+    doubted: list[tuple[Claim, Claim]]
+    unsupported: list[Claim]
+    omitted: list[Claim]
+
+
+class Evidence:
+    """The references of one clip, and a way to compare their terms with each other and with a caption's."""
+
+    def __init__(self, references: Sequence[Statement], cosine: Cosine) -> None:
+        self._references = references
+        self._cosine = cosine
+        self._claims = [claim for reference in references for claim in reference.claims]
+
+    def judge(self, caption: Statement) -> Verdicts:
+        verdicts = Verdicts([], [], [], [], self._omitted(caption))
+        for claim in caption.claims:
+            against = self._denial(claim) or self._other_value(claim) or self._other_roles(claim)
+            if against:
+                verdicts.contradicted.append((claim, against))
+            elif any(self._supports(reference, claim) for reference in self._references):
+                verdicts.supported.append(claim)
+            elif against := self._other_actor(claim):
+                verdicts.doubted.append((claim, against))
+            else:
+                verdicts.unsupported.append(claim)
+        return verdicts
+
+    def _likeness(self, first: str, second: str) -> float:
+        if not (first and second):
+            return 0.0
+        if first == second:
+            return 1.0
+        if first in PEOPLE_GROUPS and second in PEOPLE_GROUPS:
+            return _SAME_PERSON if PEOPLE_GROUPS[first] & PEOPLE_GROUPS[second] else _SAME_PERSON / 2
+        return self._cosine(first, second)
+
+    def _same(self, first: str, second: str) -> bool:
+        if first in COLOR_FAMILIES and second in COLOR_FAMILIES:
+            return bool(COLOR_FAMILIES[first] & COLOR_FAMILIES[second])
+        if first in COUNTS and second in COUNTS:
+            return COUNTS[first] == COUNTS[second]
+        return self._likeness(first, second) >= _SAME
+
+    def _mentions(self, statement: Statement, term: str) -> bool:
+        return any(self._same(term, other) for other in statement.terms)
+
+    def _says_alike(self, claim: Claim, other: Claim) -> bool:
+        """Whether two claims are about the same, be it denied or not. A part that one leaves out does not count."""
+        parts = zip((claim.subject, claim.predicate), (other.subject, other.predicate), strict=True)
+        return claim.kind == other.kind and all(self._same(*pair) for pair in parts if all(pair))
+
+    def _supports(self, reference: Statement, claim: Claim) -> bool:
+        if not all(self._mentions(reference, term) for term in claim.terms):
+            return False
+        # Where a phrase hangs is what the parser gets wrong most often, so for a place the words are enough.
+        if claim.kind in ("thing", "place") and not claim.denied:
+            return True
+        return any(other.denied == claim.denied and self._says_alike(claim, other) for other in reference.claims)
+
+    def _denial(self, claim: Claim) -> Claim | None:
+        if not (claim.denied or any(other.denied for other in self._claims)):
+            return None
+        alike = [other for other in self._claims if self._says_alike(claim, other)]
+        alike = [other for other in alike if not claim.object or self._same(claim.object, other.object)]
+        return None if any(other.denied == claim.denied for other in alike) else next(iter(alike), None)
+
+    def _other_value(self, claim: Claim) -> Claim | None:
+        """Find another colour or number for the same thing, where no reference has the caption's anywhere."""
+        if claim.kind not in ("color", "count") or claim.denied:
+            return None
+        # "One man sings while another plays" counts nobody.
+        if COUNTS.get(claim.predicate) == 1:
+            return None
+        if any(self._mentions(reference, claim.predicate) for reference in self._references):
+            return None
+        rivals = (other for other in self._claims if other.kind == claim.kind and not other.denied)
+        rivals = (other for other in rivals if COUNTS.get(other.predicate) != 1)
+        return next((other for other in rivals if self._same(claim.subject, other.subject)), None)
+
+    def _other_roles(self, claim: Claim) -> Claim | None:
+        """Find the action the other way round, where the references have it so more often than the caption's way."""
+        if not (_is_one_way(claim) and claim.subject and claim.object) or self._same(claim.subject, claim.object):
+            return None
+        forward, backward = 0, []
+        for other in self._claims:
+            if _is_one_way(other) and self._likeness(claim.predicate, other.predicate) >= _RELATED:
+                kept = self._likeness(claim.subject, other.subject), self._likeness(claim.object, other.object)
+                crossed = self._likeness(claim.subject, other.object), self._likeness(claim.object, other.subject)
+                if max(kept) >= _SAME and sum(kept) >= sum(crossed) + _ROLE_MARGIN:
+                    forward += 1
+                elif min(crossed) >= _RELATED and sum(crossed) >= sum(kept) + _ROLE_MARGIN:
+                    backward.append((sum(crossed), other))
+        return max(backward, key=lambda vote: round(vote[0], 2))[1] if len(backward) > forward else None
+
+    def _other_actor(self, claim: Claim) -> Claim | None:
+        """Find the caption's object acting, where the references have it act far more often than the subject."""
+        if not (_is_one_way(claim) and claim.subject and claim.object) or self._same(claim.subject, claim.object):
+            return None
+        actions = [other for other in self._claims if other.kind == "action"]
+        of_object = [other for other in actions if self._same(claim.object, other.subject)]
+        of_subject = [other for other in actions if self._same(claim.subject, other.subject)]
+        if len(of_object) <= _FAR_MORE * len(of_subject):
+            return None
+        return max(of_object, key=lambda other: round(self._likeness(claim.predicate, other.predicate), 2))
+
+    def _omitted(self, caption: Statement) -> list[Claim]:
+        """Return the things and actions that more than half of the references name and the caption does not."""
+        counts = Counter(claim for claim in self._claims if claim.kind in ("thing", "action") and not claim.denied)
+        omitted: dict[str, Claim] = {}
+        tried = set()
+        for claim, _ in counts.most_common():
+            term = claim.predicate or claim.subject
+            if term in tried:
+                continue
+            tried.add(term)
+            if self._mentions(caption, term) or any(self._same(term, listed) for listed in omitted):
+                continue
+            if 2 * sum(self._mentions(reference, term) for reference in self._references) > len(self._references):
+                omitted[term] = claim
+        return list(omitted.values())
+
+
+def _is_one_way(claim: Claim) -> bool:
+    is_directed = not claim.link or claim.link in ONE_WAY_PREPOSITIONS
+    return claim.kind == "action" and is_directed and claim.predicate not in MUTUAL_VERBS and not claim.denied

@@ -1,5 +1,0 @@
-"""The Penn Treebank tokenization of pycocoevalcap, without Java."""
-
-from capmetrics_lightning.text.ptb.tokenizer import ptb_tokenize
-
-__all__ = ["ptb_tokenize"]

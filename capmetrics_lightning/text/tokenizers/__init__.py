@@ -1,0 +1,1 @@
+"""From captions to words, and from words to numbers."""

@@ -1,0 +1,103 @@
+"""The ``tokenizer=`` option of a metric, with one shared cache for each choice."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from capmetrics_lightning.support.function_names import identify
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
+from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize, unicode_tokenize
+
+TokenizerChoice = str | Callable[[str], str | Sequence[str]]
+
+_NAMED: dict[str, Callable[[list[str]], list[str]]] = {
+    "ptb": ptb_tokenize,
+    "unicode": unicode_tokenize,
+    "chinese": chinese_tokenize,
+    "none": list,
+}
+_PROBE = "two dogs"
+
+_in_use: "WeakValueDictionary[str | int, Tokenizer]" = WeakValueDictionary()
+_tokenized: MemoryCache[tuple[str, str], str] = MemoryCache(2**27, lambda key, text: 300 + len(key[1]) + len(text))
+
+
+class Tokenizer:
+    """Turns captions into tokens joined by spaces, each distinct caption once. Get one from ``shared_tokenizer``.
+
+    Attributes:
+        name: What a signature shows.
+        identity: Differs between any two tokenizers of a process, even two lambdas.
+        lasting_identity: The name where that is enough to find the function again, and otherwise the identity.
+    """
+
+    def __init__(self, choice: TokenizerChoice) -> None:
+        self._choice = choice
+        if isinstance(choice, str):
+            self.name = self.identity = self.lasting_identity = choice
+            return
+        self.name, self.identity, self.lasting_identity = identify(choice)
+        self._refuse_batch_function(choice)
+
+    def __call__(self, captions: Sequence[str]) -> list[str]:
+        keys = [(self.identity, caption) for caption in captions]
+        return _tokenized.get_many(keys, lambda missing: self.uncached([caption for _, caption in missing]))
+
+    def uncached(self, captions: list[str]) -> list[str]:
+        """Tokenize text that will not be seen again."""
+        if isinstance(self._choice, str):
+            return _NAMED[self._choice](captions)
+        return [self._apply(self._choice, caption) for caption in captions]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return shared_tokenizer, (self._choice,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Tokenizer":
+        return self
+
+    def _apply(self, function: Callable[[str], Any], caption: str) -> str:
+        try:
+            tokens = function(caption)
+            # Some segmenters return the blanks between words as tokens.
+            return tokens if isinstance(tokens, str) else " ".join(filter(str.strip, _in_order(tokens)))
+        except Exception as error:
+            raise ValueError(
+                f"The tokenizer {self.name} failed on {caption!r:.80}: {error}. "
+                "It must take one caption and return a string or a list of strings."
+            ) from error
+
+    def _refuse_batch_function(self, function: Callable[[str], Any]) -> None:
+        """A function written for a list of captions takes a caption for a list of letters, and does not fail."""
+        try:
+            tokens = function(_PROBE)
+        except Exception:
+            return
+        if function is not list and isinstance(tokens, list | tuple) and len(tokens) == len(_PROBE):
+            raise ValueError(
+                f"The tokenizer {self.name} gave one item for each character of {_PROBE!r}, so it seems to expect a "
+                "list of captions. It must take one caption. To score characters, pass tokenizer=list."
+            )
+
+
+def _in_order(tokens: Any) -> Any:
+    if isinstance(tokens, set | frozenset) or hasattr(tokens, "keys"):
+        raise TypeError(f"it returned a {type(tokens).__name__}")
+    return tokens
+
+
+def shared_tokenizer(choice: TokenizerChoice) -> Tokenizer:
+    """Return the tokenizer for a name such as ``"ptb"``, or for a function of one caption."""
+    given: object = choice
+    if given is ptb_tokenize:
+        choice = "ptb"
+    if not (callable(choice) or (isinstance(choice, str) and choice in _NAMED)):
+        raise ValueError(
+            f"Unknown tokenizer {choice!r}. Choose 'ptb' for English, 'unicode' or 'chinese' for other languages, "
+            "'none' for text that is tokenized already, or a function from one caption to its tokens."
+        )
+    key = choice if isinstance(choice, str) else id(choice)
+    tokenizer = _in_use.get(key)
+    if tokenizer is None:
+        tokenizer = _in_use[key] = Tokenizer(choice)
+    return tokenizer

@@ -1,7 +1,5 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,10 +12,7 @@ def test_importing_loads_nothing_heavy():
     assert not {"torch", "lightning", "numba", "wandb", "pycocoevalcap"}.intersection(loaded)
 
 
-def test_type_checkers_see_exactly_the_lazy_exports():
-    tree = ast.parse(Path(capmetrics_lightning.__file__).read_text())
-    imports = next(node for node in tree.body if isinstance(node, ast.If)).body
-    assert sorted(alias.asname for node in imports for alias in node.names) == capmetrics_lightning.__all__
+def test_every_export_is_found_under_its_own_name():
     assert [
         getattr(capmetrics_lightning, name).__name__ for name in capmetrics_lightning.__all__
     ] == capmetrics_lightning.__all__

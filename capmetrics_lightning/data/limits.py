@@ -1,8 +1,9 @@
 """The largest inputs that are accepted. Each is far above any published data set, and beyond it work would stall."""
 
 from collections.abc import Sequence
+from typing import Any
 
-MAX_CAPTION_CHARACTERS = 20_000
+MAX_CAPTION_CHARACTERS = 100_000
 MAX_REFERENCES_PER_CLIP = 10_000
 MAX_JSON_DEPTH = 100
 MAX_UNPACKED_BYTES = 2**30
@@ -15,6 +16,25 @@ def check_caption_length(caption: str, owner: str) -> None:
             f"{owner} has {len(caption):,} characters, and the limit is {MAX_CAPTION_CHARACTERS:,}. "
             "Check that it is one caption, or shorten it."
         )
+
+
+def cut_long_captions(captions: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """Return generated captions cut to the limit, and the positions of the samples that were cut.
+
+    A sample may also be a list of captions or of events. What is not text is left for the metric to refuse.
+    """
+    kept = list(map(_cut, captions))
+    return kept, [position for position, (old, new) in enumerate(zip(captions, kept, strict=True)) if old is not new]
+
+
+def _cut(value: Any) -> Any:
+    """Return the very same object unless something in it is too long."""
+    if isinstance(value, str):
+        return value[:MAX_CAPTION_CHARACTERS] if len(value) > MAX_CAPTION_CHARACTERS else value
+    if not isinstance(value, list | tuple):
+        return value
+    items, positions = cut_long_captions(value)
+    return getattr(value, "_make", type(value))(items) if positions else value
 
 
 def check_reference_count(references: Sequence[object], owner: str) -> None:

@@ -15,8 +15,8 @@ from .data.batch import Batch as Batch
 from .data.collate import collate_captions as collate_captions
 from .data.events import Event as Event
 from .data.events import EventReferences as EventReferences
-from .data.formats.predictions import load_predictions as load_predictions
 from .data.judgments import HumanJudgments as HumanJudgments
+from .data.predictions import load_predictions as load_predictions
 from .data.references import References as References
 from .encoders.clip.encoder import CLIPEncoder as CLIPEncoder
 from .encoders.detection import Detector as Detector

@@ -15,15 +15,15 @@ from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.schedule import Schedule
 from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
 from capmetrics_lightning.callbacks.step_output import read_step
-from capmetrics_lightning.data.formats.loading import ALL_SPLITS
-from capmetrics_lightning.data.references import References
-from capmetrics_lightning.data.video_references import (
+from capmetrics_lightning.data.events.video_references import (
     AnyReferences,
     are_paths,
     as_any_references,
     as_video_references,
     holds_events,
 )
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS
+from capmetrics_lightning.data.references import References
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
 from capmetrics_lightning.metrics.registry import make_metrics

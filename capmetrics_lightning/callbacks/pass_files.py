@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.data.formats.submission import save_submission
+from capmetrics_lightning.data.events.submission import save_submission
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import as_integer

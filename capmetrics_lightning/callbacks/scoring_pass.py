@@ -9,9 +9,9 @@ import torch
 from capmetrics_lightning.callbacks.previews import Previews
 from capmetrics_lightning.callbacks.ranks import Ranks
 from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation, warn_of_other_references
-from capmetrics_lightning.data.event_batch import readable_references
+from capmetrics_lightning.data.events.batch import readable_references
+from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.report import Report, merge_reports

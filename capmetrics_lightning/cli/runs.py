@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import printable, progress_bar
-from capmetrics_lightning.data.event_clips import has_events
+from capmetrics_lightning.data.events.matching import has_events
+from capmetrics_lightning.data.events.video_references import AnyReferences, load_video_references, only
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.data.formats.predictions import load_predictions
+from capmetrics_lightning.data.predictions import load_predictions
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.data.video_references import AnyReferences, load_video_references, only
 from capmetrics_lightning.support.ids import some
 
 if TYPE_CHECKING:

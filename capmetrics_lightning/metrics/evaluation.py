@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.event_clips import captions_of_events, has_events
-from capmetrics_lightning.data.formats.predictions import load_predictions
+from capmetrics_lightning.data.events.matching import captions_of_events, has_events
+from capmetrics_lightning.data.events.video_references import are_paths, as_video_references, holds_events, only
+from capmetrics_lightning.data.predictions import load_predictions
 from capmetrics_lightning.data.references import References, as_references
-from capmetrics_lightning.data.video_references import are_paths, as_video_references, holds_events, only
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
 from capmetrics_lightning.metrics.dense.choice import (
     DEFAULT_EVENT_METRICS,

@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.data.event_batch import reference_digest
 from capmetrics_lightning.data.events import Event, EventReferences
+from capmetrics_lightning.data.events.batch import reference_digest
+from capmetrics_lightning.data.events.submission import from_results, to_results
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
-from capmetrics_lightning.data.formats.submission import from_results, to_results
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 from capmetrics_lightning.support.atomic import PathLike, write_text

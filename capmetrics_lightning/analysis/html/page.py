@@ -14,9 +14,9 @@ from capmetrics_lightning.analysis.html.charts import histogram, whiskers
 from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.event_batch import readable_references
+from capmetrics_lightning.data.events.batch import readable_references
+from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.data.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import some

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.data.event_batch import TimedVideo
+from capmetrics_lightning.data.events.batch import TimedVideo
 from capmetrics_lightning.kernels.lcs import LcsReferences
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.paired_ngrams import PairedNgrams

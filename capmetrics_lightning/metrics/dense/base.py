@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.event_batch import EventBatch, TimedVideo, check_event_batch, readable
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
-from capmetrics_lightning.data.video_references import AnyReferences
+from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check_event_batch, readable
+from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Measured, Predictions

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.data.event_batch import refuse_event_clips
-from capmetrics_lightning.data.event_clips import captions_of_events, has_events
 from capmetrics_lightning.data.events import EventReferences
+from capmetrics_lightning.data.events.batch import refuse_event_clips
+from capmetrics_lightning.data.events.matching import captions_of_events, has_events
+from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.data.video_references import AnyReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.support.ids import by_clip_id, some
 

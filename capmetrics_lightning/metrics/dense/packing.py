@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from capmetrics_lightning.data.event_batch import TimedVideo
+from capmetrics_lightning.data.events.batch import TimedVideo
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.dense.table import EventTable
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.event_batch import EventBatch
+from capmetrics_lightning.data.events.batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS

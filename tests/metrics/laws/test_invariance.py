@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DistributedSampler
 
 from capmetrics_lightning import Report
-from capmetrics_lightning.data.video_references import as_any_references
+from capmetrics_lightning.data.events.video_references import as_any_references
 from capmetrics_lightning.metrics.registry import METRICS, metric_class
 from tests.metrics.laws.table import TABLE, as_floats, assert_same_scores, close, every_metric, make
 from tests.support.samples import arguments, feed, make_samples

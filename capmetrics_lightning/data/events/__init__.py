@@ -1,4 +1,7 @@
-"""Captions with a start and an end, as dense captioning has them."""
+"""Captions with a start and an end, as dense captioning has them.
+
+Pickled reports name this module for its classes, so they are defined here.
+"""
 
 import math
 import numbers

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from capmetrics_lightning.data.event_batch import are_texts, check_annotations
 from capmetrics_lightning.data.events import EventReferences, events_of_files, is_event
+from capmetrics_lightning.data.events.batch import are_texts, check_annotations
 from capmetrics_lightning.data.formats.loading import SplitChoice, read_references
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.support.atomic import PathLike

@@ -84,3 +84,4 @@ from .video import VideoSegment as VideoSegment
 from .video import read_frames as read_frames
 
 __version__: str
+from .text.cleaning import CaptionCleaner as CaptionCleaner

@@ -48,7 +48,7 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
 
     Raises:
         FileNotFoundError: There is no such file.
-        ValueError: The file is damaged, of another kind, or of another version.
+        ValueError: The file is damaged, of another kind, or of a version after ``version``.
     """
     if not Path(path).is_file():
         raise FileNotFoundError(errno.ENOENT, f"No {kind} file here", str(path))
@@ -58,7 +58,7 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
             header = file.metadata() or {}
             if header.get("kind") != kind:
                 raise ValueError(f"{path} is not a {kind} file.")
-            if header.get("version") != str(version):
+            if header.get("version") not in map(str, range(1, version + 1)):
                 raise ValueError(
                     f"{path} has format version {header.get('version')!r} and this release reads version {version}. "
                     "Upgrade capmetrics_lightning."

@@ -1,0 +1,127 @@
+import json
+import pickle
+import warnings
+
+import pytest
+
+from capmetrics_lightning.data.events import Event
+from capmetrics_lightning.text.cleaning import CaptionCleaner, Cleaning, MarkupWatch
+
+CAPTION = "A goat climbs a ramp."
+OUTPUTS = [
+    "{}<|im_end|>",
+    "{}<|im_end|>\n<|endoftext|><|endoftext|>",
+    "{}<|im_end|>\n<|im_start|>user\nMore?<|im_end|>\n<|im_start|>assistant\nNo.",
+    "<start> {} <end> <pad> <pad>",
+    "<pad> {}</s><unk><unk>",
+    "</s><s>{}</s>",
+    "[CLS] {} [SEP] [PAD]",
+    "startseq {} endseq",
+    "<|endoftext|><|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n<|video_pad|>Go<|im_end|>\n"
+    "<|im_start|>assistant\n{}<|im_end|>",
+    "system\nBe brief.\nuser\nGo\nassistant\n{}",
+    "user\nGo\nassistant\nAn example.\nuser\nAgain\nassistant\n{}",
+    "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\nGo<|eot_id|>"
+    "<|start_header_id|>assistant<|end_header_id|>\n\n{}<|eot_id|>",
+    "user\n\nGo.assistant\n\n{}",
+    "<bos><start_of_turn>user\nGo<end_of_turn>\n<start_of_turn>model\n{}<end_of_turn>",
+    "user\nGo\nmodel\n{}",
+    "<s>[INST] <image>\nGo [/INST] {} </s>",
+    "A chat with a helper. USER: <video>\nGo ASSISTANT: {}</s>",
+    "<|im_start|>User:<image>Go<end_of_utterance>\nAssistant: {}<end_of_utterance>",
+    "User:\n\n\nGo\nAssistant: {}",
+    "<|user|>\nGo<|end|>\n<|assistant|>\n{}<|end|>",
+    "<｜User｜>Go<｜Assistant｜>{}<｜end▁of▁sentence｜>",
+    "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>{}<|return|>",
+    "### Human: Go ### Assistant: {} ### Human: More?",
+    "Question: what is this? Answer: {}",
+    "Assistant: {}",
+    "assistant\n{}",
+    "Caption: {}",
+    "Describe the video in one sentence. {}",
+    "<image>\nPlease write a short caption for this image:\n{}",
+    "What is happening in this clip? {}",
+    "<think>Is it <answer>a sheep</answer>?</think>\n<answer> {} </answer> Done.",
+    "<think>Hm.</think>{}",
+    "Hm, hooves.</think>\n\n{}",
+    "<answer>{}",
+    "{}</answer>",
+]
+PLAIN = [
+    "",
+    " a dog  runs ",
+    'The shop assistant: "Welcome!" A model\nwalks in.',
+    "A man speaks.\nAssistant: hello.\nCustomer: hi.",
+    "a <unk> on a table",
+    "The sign says 3 < 5 and [sic] 7 > 2.",
+    "Caption text scrolls over the video.",
+    "Describing a video game, a man laughs.",
+    "give the dough a stir",
+    "user interface of a phone",
+]
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_the_caption_is_found_and_its_wrapping_is_noticed(output):
+    text = output.format(CAPTION)
+    assert CaptionCleaner()(text) == CAPTION
+    with pytest.warns(UserWarning, match=r"sample 1 \(id 'b'\).*clean=True"):
+        MarkupWatch().check([CAPTION, text], [[CAPTION]] * 2, ["a", "b"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_captions_stay_as_they_are():
+    assert Cleaning(True)(PLAIN) == PLAIN
+    MarkupWatch().check(PLAIN)
+
+
+@pytest.mark.parametrize("text", ["<think>It may be a goat, or", "<pad><pad>", "user\nGo\nassistant\n", "[INST] Go"])
+def test_an_output_without_an_answer_is_empty(text):
+    assert CaptionCleaner()(text) == ""
+
+
+def test_options_work_and_show_in_the_signature():
+    cleaner = CaptionCleaner("<final>", reasoning_tags="plan", prompt=["Go", "Go on"], special_tokens="§")
+    assert pickle.loads(pickle.dumps(cleaner))("<plan>x</plan><final>Go on a § goat</final>") == "a goat"
+    assert Cleaning(CaptionCleaner("final")).signature == {"clean": "CaptionCleaner(answer_tag='final')"}
+    assert Cleaning(True).signature == {"clean": "CaptionCleaner()"}
+    assert Cleaning(False).signature == {}
+    assert "str.lower" in Cleaning(str.lower).signature["clean"]
+
+
+def test_events_are_cleaned_and_bad_options_refused():
+    assert Cleaning(True)([[Event(0, 1, "a goat</s>")]]) == [[Event(0, 1, "a goat")]]
+    for bad in ("yes", CaptionCleaner):
+        with pytest.raises(TypeError, match="clean must be"):
+            Cleaning(bad)
+    with pytest.raises(TypeError, match="must return a string"):
+        Cleaning(str.split)(["a goat"])
+
+
+def test_there_is_one_warning_and_none_for_marks_that_references_share():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        MarkupWatch().check(["a goat <eos>"], [["a sheep <eos>"]])
+        assert not caught
+        with MarkupWatch().covering():
+            MarkupWatch().check(["a goat <eos>"])
+            MarkupWatch().check(["a sheep <eos>"])
+    assert len(caught) == 1
+
+
+def _strings(value):
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _strings(part)
+    elif isinstance(value, str):
+        yield value
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "name", ["msrvtt/vidil_predictions.json", "long_video/clip_cc/internvl.json", "coco/karpathy_cand.json"]
+)
+def test_real_predictions_raise_no_alarm(name, data):
+    captions = list(_strings(json.loads((data / name).read_text())))
+    assert len(captions) > 100
+    MarkupWatch().check(captions)

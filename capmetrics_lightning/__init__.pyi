@@ -78,6 +78,8 @@ from .rewards.loss import self_critical_mask as self_critical_mask
 from .rewards.metric_reward import MetricReward as MetricReward
 from .rewards.mix import RewardMix as RewardMix
 from .rewards.trl import TRLReward as TRLReward
+from .support.memory_cache import clear_caches as clear_caches
+from .support.memory_cache import set_cache_limit as set_cache_limit
 from .text.tokenizers.ptb import ptb_tokenize as ptb_tokenize
 from .video import VideoError as VideoError
 from .video import VideoSegment as VideoSegment

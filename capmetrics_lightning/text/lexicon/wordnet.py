@@ -1,9 +1,8 @@
 """From a word to its WordNet 3.0 synsets, by the tables and rules of Meteor 1.5."""
 
-import functools
-
 import numpy as np
 
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.lexicon.meteor.files import REMEDY, DataFile
 
 _NO_ENTRY = 0
@@ -59,7 +58,7 @@ class WordNet:
         return _NO_ENTRY
 
 
-@functools.lru_cache(maxsize=2)
+@remembered(2)
 def read_wordnet(synsets: DataFile, irregular_forms: DataFile) -> WordNet:
     """Return the WordNet in these files of Meteor's jar, reading it once."""
     return WordNet(synsets, irregular_forms)

@@ -1,6 +1,5 @@
 """Finding the files of Meteor 1.5, and telling whether they are the official ones."""
 
-import functools
 import zipfile
 import zlib
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from capmetrics_lightning.data.coco_distribution import distribution_file
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.memory_cache import remembered
 
 FUNCTION_WORDS = "function/english.words"
 PREFIXES = "nonbreaking/english.prefixes"
@@ -92,7 +92,7 @@ def _locate(name: str, data_dir: Path | None) -> Path:
     return data_dir / relative_path
 
 
-@functools.lru_cache(maxsize=8)
+@remembered(8)
 def _checksum(path: Path, size: int, *_change_times: int) -> str:
     crc = 0
     with path.open("rb") as file:

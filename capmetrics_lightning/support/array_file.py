@@ -4,7 +4,6 @@ import errno
 import json
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from capmetrics_lightning.support.atomic import PathLike, replacing
+from capmetrics_lightning.support.storage import exists, is_folder, local_copy
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -50,11 +50,11 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
         FileNotFoundError: There is no such file.
         ValueError: The file is damaged, of another kind, or of a version after ``version``.
     """
-    if not Path(path).is_file():
+    if not exists(path) or is_folder(path):
         raise FileNotFoundError(errno.ENOENT, f"No {kind} file here", str(path))
     try:
         # The torch reader maps the file, whereas the NumPy one copies it.
-        with safe_open(path, framework="pt", device="cpu") as file:
+        with local_copy(path) as local, safe_open(local, framework="pt", device="cpu") as file:
             header = file.metadata() or {}
             if header.get("kind") != kind:
                 raise ValueError(f"{path} is not a {kind} file.")

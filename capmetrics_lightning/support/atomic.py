@@ -1,18 +1,31 @@
 """Writing a file so that readers see either the old contents or the new."""
 
 import os
+import posixpath
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-PathLike = str | os.PathLike[str]
+from capmetrics_lightning.support.storage import PathLike as PathLike
+from capmetrics_lightning.support.storage import locate
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of ``path`` if the block succeeds."""
-    final = Path(path)
+    """Yield a scratch path that takes the place of ``path`` if the block succeeds.
+
+    For a URL, the finished file is uploaded, which object stores do atomically.
+    """
+    system, inner = locate(path)
+    final = Path(inner)
+    if system is not None:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, final.name)
+            system.makedirs(posixpath.dirname(inner), exist_ok=True)
+            system.put_file(str(Path(folder, final.name)), inner)
+        return
     final.parent.mkdir(parents=True, exist_ok=True)
     scratch = final.with_name(f".{final.name}.{uuid.uuid4().hex}.partial")
     try:

@@ -24,7 +24,6 @@ from .encoders.joint.encoder import JointEncoder as JointEncoder
 from .encoders.joint.model import JointModel as JointModel
 from .encoders.resnet import ResNetEncoder as ResNetEncoder
 from .metrics.base import CaptionMetric as CaptionMetric
-from .metrics.base import Measured as Measured
 from .metrics.dense.activitynet import DenseCaptionScores as DenseCaptionScores
 from .metrics.dense.paragraph import ParagraphScores as ParagraphScores
 from .metrics.dense.soda import SODA_c as SODA_c
@@ -50,7 +49,9 @@ from .metrics.lexical.rouge_l import RougeL as RougeL
 from .metrics.lexical.rouge_n import RougeN as RougeN
 from .metrics.lexical.rouge_s import RougeS as RougeS
 from .metrics.lexical.rouge_w import RougeW as RougeW
+from .metrics.measured import Measured as Measured
 from .metrics.report import Report as Report
+from .metrics.requirements import Requirements as Requirements
 from .metrics.semantic.bertscore import BERTScore as BERTScore
 from .metrics.semantic.fidelity import Fidelity as Fidelity
 from .metrics.semantic.sentence_similarity import SentenceSimilarity as SentenceSimilarity

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.base import CaptionMetric, reduction_name
 from capmetrics_lightning.metrics.registry import METRICS, metric_class
 from capmetrics_lightning.metrics.report import Report, Statistics
 
@@ -50,7 +50,7 @@ def _find_scorer(name: str, statistics: Statistics, scores: list[float]) -> Scor
     # A file never chooses what is imported: beyond our own metrics, only classes that exist already are looked at.
     registered = metric_class(statistics.metric) if statistics.metric in METRICS else None
     if statistics.reduction:
-        owners = [owner for owner in _family(CaptionMetric) if owner._reduction_name() == statistics.reduction]
+        owners = [owner for owner in _family(CaptionMetric) if reduction_name(owner) == statistics.reduction]
     else:
         owners = [registered] if registered else []
     if not owners:
@@ -71,7 +71,7 @@ def _find_scorer(name: str, statistics: Statistics, scores: list[float]) -> Scor
         if again.shape == (3, len(scores)) and np.allclose(again, scores, rtol=1e-9, atol=1e-12, equal_nan=True):
             return scorer
     raise ValueError(
-        f"{owners[0]._reduction_name()}.reduce does not turn the statistics of {name!r} into the report's scores. "
+        f"{reduction_name(owners[0])}.reduce does not turn the statistics of {name!r} into the report's scores. "
         "It must be a static method from [..., columns] to [..., keys], unchanged since the report was made."
     ) from failure
 

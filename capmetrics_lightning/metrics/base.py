@@ -2,12 +2,13 @@
 
 import copy
 import hashlib
+import inspect
 import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -21,9 +22,13 @@ from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.measured import Measured as Measured
+from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
+from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
+from capmetrics_lightning.text.cleaning import MarkupWatch
 from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 Ids = Sequence[Any] | Tensor
@@ -32,26 +37,6 @@ EventTarget = Sequence[Event] | Sequence[Sequence[Event]]
 AnyTarget = Target | Sequence[EventTarget] | Mapping[Any, EventTarget]
 AnyMetric = TypeVar("AnyMetric", bound="CaptionMetric")
 Result = Tensor | dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class Measured:
-    """What a metric found in a batch.
-
-    Attributes:
-        values: Statistics of shape ``[samples, columns]``. A metric whose statistics need the whole corpus gives
-            rows of int64 instead, and turns them into statistics in ``_statistics``.
-        empty: Whether each caption is empty to this metric; by default, whether it is blank.
-        truncated: Whether each caption was cut short.
-        skipped: Whether each sample could not be scored. Its values are then ignored.
-        details: An explanation of each score.
-    """
-
-    values: Tensor | Ragged
-    empty: Sequence[bool] | None = None
-    truncated: Sequence[bool] = ()
-    skipped: Sequence[bool] = ()
-    details: Sequence[str] | None = None
 
 
 class CaptionMetric(Metric):
@@ -82,10 +67,29 @@ class CaptionMetric(Metric):
     english_only: bool = False
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
+    # None says that making the metric is cheap, and fails if something is missing.
+    requirements: ClassVar[Requirements | None] = None
+    encoder_options: ClassVar[Mapping[str, EncoderOption]] = {}
+    # Whether it has `fit(references, **options)`, `save(path)` and the option `weights`.
+    can_be_fitted: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Give the hook both its names, so that a subclass may override either and reach either through ``super``."""
+        super().__init_subclass__(**kwargs)
+        own, *inherited = (vars(base) for base in cls.__mro__ if vars(base).keys() & {"measure", "_measure"})
+        if "measure" not in own:
+            cls.measure = own["_measure"]  # type: ignore[method-assign]
+        elif "_measure" not in own and callable(own["measure"]):
+            parent = next(base for base in inherited if "_measure" in base)
+            # Beside a `_measure` of its own, a parent may use the other name for anything.
+            if parent.get("measure", parent["_measure"]) is parent["_measure"]:
+                cls._measure = own["measure"]
 
     def __init__(
         self, *, name: str | None = None, settings: Mapping[str, Any] | None = None, identity: str = "", **kwargs: Any
     ) -> None:
+        if not hasattr(self, "registry_name"):
+            raise TypeError(f"{type(self).__name__} needs a name for its key, as in: registry_name = 'my_score'.")
         if name is not None and not (isinstance(name, str) and name):
             raise ValueError(f"name must be a string that is not empty, not {name!r}.")
         # A rank that answers from its cache skips the collective that the others wait in.
@@ -96,6 +100,7 @@ class CaptionMetric(Metric):
         self.name = name or self.registry_name
         self.settings = {"metric": self.registry_name, **(settings or {})}
         self._warned_of_batch_value = False
+        self._markup_watch = MarkupWatch()
         # A MetricCollection makes metrics share their state if it has the same names and starts out alike.
         tag = hashlib.blake2b(repr((self.name, self.settings, identity)).encode(), digest_size=8).hexdigest()
         self._state_types = {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
@@ -120,12 +125,19 @@ class CaptionMetric(Metric):
         return False
 
     @abstractmethod
-    def _measure(self, batch: Batch) -> Measured:
-        """Work on a batch of one or more samples, without a collective."""
+    def measure(self, batch: Batch) -> Measured:
+        """Return the statistics of a checked batch of one or more samples, without a collective."""
+
+    _measure = measure
 
     def _statistics(self, values: Ragged) -> Tensor:
         """Turn the values of a whole corpus of one or more samples into float64 ``[samples, columns]``."""
+        if values.lengths.diff().any():
+            raise ValueError(f"{type(self).__name__}.measure must give the same number of columns for every batch.")
         return values.to_matrix().view(torch.float64)
+
+    def _review(self, values: Ragged, statistics: Tensor) -> None:
+        """Warn if the statistics that a user is about to get say little. A metric that serves another is not asked."""
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
@@ -136,6 +148,34 @@ class CaptionMetric(Metric):
         """Warn of text that the metric was not made for."""
         if self.english_only:
             warn_unless_english(type(self).__name__, batch.captions, batch.references)
+
+    # What the command line asks before it makes the metric.
+
+    @classmethod
+    def option_parameters(cls) -> dict[str, inspect.Parameter]:
+        """Return the options that the class documents, by name. Of its ``**kwargs``, only ``name`` is one."""
+        _, *parameters = inspect.signature(cls.__init__).parameters.values()
+        named = {found.name: found for found in parameters if found.kind < found.VAR_KEYWORD}
+        if len(named) < len(parameters):
+            named.setdefault("name", inspect.signature(CaptionMetric.__init__).parameters["name"])
+        return named
+
+    @classmethod
+    def with_stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return these options, and those that follow from a file that they name."""
+        return dict(options)
+
+    @classmethod
+    def readiness(cls) -> tuple[bool, str]:
+        """Return whether the metric would run here with its default options, and the next step or a remark."""
+        if cls.requirements is not None:
+            step = cls.requirements.next_step()
+            return not step, step or cls.requirements.remark
+        try:
+            cls()
+        except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
+            return False, str(error)
+        return True, ""
 
     # What users call.
 
@@ -175,7 +215,10 @@ class CaptionMetric(Metric):
     def report(self) -> Report:
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
-            return self._report(self._state())
+            report = self._report(self._state())
+        if note := not_finite_note(self.name, report.corpus.values(), report.statistics[self.name].rows.items()):
+            warnings.warn(note, stacklevel=2)
+        return report
 
     @fork_safe()
     def score(
@@ -190,7 +233,7 @@ class CaptionMetric(Metric):
         scored = sorted(set(range(len(records))).difference(records.marked(Mark.SKIPPED)))
         if scored:
             rows = torch.tensor(scored, dtype=torch.int64, device=scores.device)
-            scores[rows] = self.reduce(self._statistics(records.values.select(rows)), 1)
+            scores[rows] = self._reduced(self._reviewed(records.values.select(rows)), 1)
         return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
 
     @fork_safe()
@@ -198,7 +241,11 @@ class CaptionMetric(Metric):
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:
         """Return a ``Report`` of these samples alone. No state is used, and no rank is waited for."""
-        return self._report(self._records(preds, target, ids, videos))
+        report = self._report(self._records(preds, target, ids, videos))
+        # `compute` and `report` only warn, since they run inside training.
+        if note := not_finite_note(self.name, report.corpus.values(), report.statistics[self.name].rows.items()):
+            raise ValueError(note)
+        return report
 
     @property
     def work_device(self) -> torch.device:
@@ -236,13 +283,6 @@ class CaptionMetric(Metric):
 
     # From inputs to records to results.
 
-    @classmethod
-    def _reduction_name(cls) -> str:
-        """Name ``reduce`` in a report. A subclass may keep its parent's registry name and still reduce otherwise."""
-        owner = next(base for base in cls.__mro__ if "reduce" in vars(base))
-        # Our own modules may move, and saved reports must outlast that.
-        return owner.__qualname__ if owner.__module__.startswith("capmetrics_lightning.") else qualified_name(owner)
-
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
         return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
 
@@ -251,11 +291,17 @@ class CaptionMetric(Metric):
         if self.needs_videos:
             batch = replace(batch, videos=videos)
         self._check_language(batch)
+        if not self.takes_events:
+            self._markup_watch.check(batch.captions, batch.references, batch.ids)
         size = len(batch.captions)
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
             measured = self._measure(batch) if size else Measured(self._not_a_number(0, 1))
+        check_measured(measured, size, type(self).__name__)
         values = measured.values
         if isinstance(values, Tensor):
+            if size and self.reduce is CaptionMetric.reduce and type(self)._statistics is CaptionMetric._statistics:
+                # For the mean, a column too many shows in the first batch and not at the end of the epoch.
+                check_reduced(values, values, self.result_keys, type(self).__name__)
             # Bit patterns are immune to the casts of Lightning's true-half modes.
             values = Ragged.from_matrix(values.to(self.work_device).double().contiguous().view(torch.int64))
         empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
@@ -270,7 +316,7 @@ class CaptionMetric(Metric):
         return Records(
             ids=batch.ids or [""] * size,
             captions=batch.captions,
-            details=list(measured.details or [""] * size),
+            details=list(() if measured.details is None else measured.details) or [""] * size,
             reference_digests=[clip.digest for clip in batch.references] or [0] * size,
             marks=marks.tolist(),
             values=values,
@@ -302,25 +348,37 @@ class CaptionMetric(Metric):
             raise ValueError(f"{type(self).__name__} has nothing to score: {reason}.")
         return scored, counts
 
+    def _reviewed(self, values: Ragged) -> Tensor:
+        statistics = self._statistics(values)
+        self._review(values, statistics)
+        return statistics
+
+    def _reduced(self, totals: Tensor, count: int) -> Tensor:
+        return check_reduced(self.reduce(totals, count), totals, self.result_keys, type(self).__name__)
+
     def _result(self, records: Records) -> Result:
         if len(records):
-            scores = self.reduce(self._statistics(records.values).sum(0), len(records))
+            statistics = self._reviewed(records.values)
+            scores = self._reduced(statistics.sum(0), len(records))
+            rows = ((name, statistics[position].tolist()) for position, name in enumerate(records.ids))
+            if note := not_finite_note(self.name, scores.tolist(), rows):
+                warnings.warn(note, stacklevel=2)
         else:
             scores = self._not_a_number(len(self.result_keys))
         return scores[0] if self.result_keys == (self.name,) else dict(zip(self.result_keys, scores, strict=True))
 
     def _report(self, records: Records) -> Report:
         records, counts = self._settled(records)
-        statistics = self._statistics(records.values)
+        statistics = self._reviewed(records.values)
         keys, ids = self.result_keys, records.ids
         signature: dict[str, Any] = {"version": __version__, "clips": len(ids)}
         if self.needs_references:
             signature["references"] = fingerprint(records.reference_digests)
         signature["metrics"] = {self.name: dict(self.settings)}
         rows = dict(zip(ids, statistics.tolist(), strict=True))
-        columns = zip(keys, self.reduce(statistics, 1).T.tolist(), strict=True)
+        columns = zip(keys, self._reduced(statistics, 1).T.tolist(), strict=True)
         report = Report(
-            corpus=dict(zip(keys, self.reduce(statistics.sum(0), len(ids)).tolist(), strict=True)),
+            corpus=dict(zip(keys, self._reduced(statistics.sum(0), len(ids)).tolist(), strict=True)),
             samples={key: dict(zip(ids, column, strict=True)) for key, column in columns},
             captions=dict(zip(ids, records.captions, strict=True)),
             details={name: {self.name: text} for name, text in zip(ids, records.details, strict=True) if text},
@@ -331,7 +389,7 @@ class CaptionMetric(Metric):
                     self.registry_name,
                     list(keys),
                     rows,
-                    self._reduction_name(),
+                    reduction_name(type(self)),
                     self.resamplable,
                     self.higher_is_better,
                     list(self.lower_is_better) or None,
@@ -354,6 +412,13 @@ def _has_several_ranks() -> bool:
         and torch.distributed.is_initialized()
         and torch.distributed.get_world_size() > 1
     )
+
+
+def reduction_name(kind: type[CaptionMetric]) -> str:
+    """Name ``reduce`` in a report. A subclass may keep its parent's registry name and still reduce otherwise."""
+    owner = next(base for base in kind.__mro__ if "reduce" in vars(base))
+    # Our own modules may move, and saved reports must outlast that.
+    return owner.__qualname__ if owner.__module__.startswith("capmetrics_lightning.") else qualified_name(owner)
 
 
 def unchecked_statistics(metric: CaptionMetric, batch: Batch) -> Tensor:

@@ -19,7 +19,7 @@ class Diagnostic(TokenizedMetric):
     def _values(self, sentences: list[list[str]]) -> torch.Tensor | Ragged:
         """Return the ``values`` of a ``Measured`` for the words of each caption."""
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         sentences = [text.split() for text in self.tokenizer(batch.captions)]
         return Measured(self._values(sentences), empty=[not words for words in sentences])
 

@@ -58,7 +58,7 @@ class LearnedMetric(CaptionMetric):
                 raise TypeError(f"weights must be the path of a file that save() wrote, not {weights!r:.80}.")
             self._read(weights)
 
-    # What a learned metric supplies, beside `_measure`.
+    # What a learned metric supplies, beside `measure`.
 
     @abstractmethod
     def _lesson(self, data: TrainingData, rng: Random) -> Lesson:

@@ -83,7 +83,7 @@ class FeatureClassifier(LearnedMetric):
         values = self._features.measure(self.feature_names, batch).to(self.work_device)
         return dict(zip(self.feature_names, values.T.contiguous(), strict=True))
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         features = self._features.measure(self.feature_names, batch)
         with self._network() as network:
             scores = network(features.to(self.work_device)).softmax(dim=1)[:, 1:]

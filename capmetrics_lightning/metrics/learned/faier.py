@@ -112,7 +112,7 @@ class FAIEr(LearnedMetric):
     def _build(self, layout: Mapping[str, Any]) -> nn.Module:
         return FAIErNetwork(_FIRST_WORD + len(layout["vocabulary"]), layout["feature_width"], layout["width"])
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         return self._images.measure_frames(self, batch, self._score)
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:

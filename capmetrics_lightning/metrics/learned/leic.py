@@ -147,7 +147,7 @@ class LEIC(LearnedMetric):
         }
         return Lesson(draws.batches, critic_loss, layout, initialize)
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         measured = self.images.measure_frames(self, batch, self._score) if self.images else self._score(batch, [])
         if any(measured.truncated):
             warnings.warn(

@@ -150,7 +150,7 @@ class UMIC(LearnedMetric):
             raise ValueError(f"{error} For the model's score without fine-tuning, pass matching_head=True.") from None
         return super()._records(preds, target, ids, videos)
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         if isinstance(self._source, ModelInput):
             return self._source.measure(self, batch, self._score_frames)
         head, logits = _given_head(self._source), []

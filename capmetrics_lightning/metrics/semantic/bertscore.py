@@ -110,7 +110,7 @@ class BERTScore(CaptionMetric):
     def depends_on_corpus(self) -> bool:
         return self._corpus_idf
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         entries, lengths, empty, truncated = [], [], [], []
         for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
             clips = batch.references[start : start + _SAMPLES_AT_ONCE]

@@ -119,7 +119,7 @@ class Fidelity(TokenizedMetric):
     def result_keys(self) -> tuple[str, ...]:
         return self._key, *(f"{self._key}_{part}" for part in Parts._fields)
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         captions, clips = self.tokenizer(batch.captions), [self.tokenizer(clip) for clip in batch.references]
         scored: list[_Scored] = []
         for start in range(0, len(captions), _SAMPLES_AT_ONCE):

@@ -60,7 +60,7 @@ class SentenceSimilarity(CaptionMetric):
         self.english_only = backbone.is_english or backbone.model.config.model_type == "mpnet"
         self._encoder = encoder
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         scores, truncated = [], []
         for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
             part = slice(start, start + _SAMPLES_AT_ONCE)

@@ -78,7 +78,7 @@ class SMURF(CaptionMetric):
     def result_keys(self) -> tuple[str, ...]:
         return self.name, f"{self.name}_sparcs", f"{self.name}_spurts", f"{self.name}_mima"
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         captions = list(map(clean, batch.captions))
         empty = [not caption.strip() for caption in captions]
         style, grammar = self._style.backbone, self._grammar.backbone

@@ -102,7 +102,7 @@ class SPICE(TokenizedMetric):
     def result_keys(self) -> tuple[str, ...]:
         return tuple(self._key if category == "all" else f"{self._key}_{category}" for category in CATEGORIES)
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         captions = self.tokenizer(batch.captions)
         pairs = [
             GraphPair(self._graph([caption]), self._reference_graph(references))

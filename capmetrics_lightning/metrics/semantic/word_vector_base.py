@@ -92,7 +92,7 @@ class WordVectorMetric(TokenizedMetric):
     def _compare(self, bags: Bags) -> Floats:
         """Return each candidate's score."""
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         candidates, clips = self._content_words(batch.captions), self._reference_words(batch.references)
         words = list(dict.fromkeys(chain(*candidates, *chain(*clips))))
         found = zip(words, self.vectors.find(words), strict=True)

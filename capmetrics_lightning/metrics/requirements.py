@@ -1,0 +1,69 @@
+"""What a metric says of itself before it is made: what must be installed, and which options name a model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+_PACKAGES = {
+    "clip": ("av", "ftfy", "open_clip", "PIL", "transformers"),
+    "semantic": ("nltk", "spacy", "transformers"),
+    "spice": ("spacy",),
+}
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirements:
+    """What a metric needs with its default options, so that ``capmetrics list`` can tell without loading a model.
+
+    Attributes:
+        extras: Extras of this package.
+        packages: Other packages, by the names under which they are imported.
+        pipeline: A spaCy pipeline.
+        models: Repositories on the Hugging Face hub.
+        from_user: A sentence that asks for what no installation brings, such as weights.
+        remark: A sentence that is shown once the metric is ready.
+    """
+
+    extras: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    pipeline: str | None = None
+    models: tuple[str, ...] = ()
+    from_user: str = ""
+    remark: str = ""
+
+    def next_step(self) -> str:
+        """Return what is to be done first on this machine; nothing if the metric is ready."""
+        if extras := [extra for extra in self.extras if not all(map(find_spec, _PACKAGES[extra]))]:
+            return f"Run: pip install 'capmetrics-lightning[{','.join(extras)}]'"
+        if packages := [package for package in self.packages if not find_spec(package.partition(".")[0])]:
+            return f"Install {' and '.join(packages)}."
+        if self.pipeline and not find_spec(self.pipeline):
+            return f"Run: python -m spacy download {self.pipeline}"
+        if absent := [model for model in self.models if not _is_downloaded(model)]:
+            return f"The first run downloads {' and '.join(absent)}."
+        return self.from_user
+
+
+@dataclass(frozen=True)
+class EncoderOption:
+    """An option of a metric that takes the name of a model, or an encoder of it with options such as a cache.
+
+    Attributes:
+        kind: The encoder's class.
+        unless: Options with any of which the metric does without the encoder.
+        only_if_named: Whether it also does so while this option is left out.
+        arguments: Turns the metric's options into the encoder's, where the option is more than the model's name.
+    """
+
+    kind: type
+    unless: tuple[str, ...] = ()
+    only_if_named: bool = False
+    arguments: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
+
+
+def _is_downloaded(model: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    return any(isinstance(try_to_load_from_cache(model, file), str) for file in _WEIGHT_FILES)

@@ -1,0 +1,49 @@
+"""Noticing that CIDEr-D cannot rank a set of captions, because its length penalty has taken their scores to 0."""
+
+import warnings
+from collections.abc import Callable
+
+from torch import Tensor
+
+NEGLIGIBLE_SCORE = 0.001
+NEGLIGIBLE_SHARE = 0.75
+SUITED_TO_LONG_CAPTIONS = (
+    "For long captions use meteor, rouge_l or bertscore, which have no such penalty. If the references are single "
+    "sentences, ask the model for one."
+)
+# At this many widths the penalty leaves a seventh of a score. Below it, scores of 0 just mean wrong captions.
+_GAP_IN_SIGMAS = 2
+
+
+class RankingWatch:
+    """Warns once if most scores are negligible and the lengths explain it."""
+
+    def __init__(self) -> None:
+        self.has_warned = False
+
+    def check(self, name: str, scores: Tensor, sigma: float, lengths: Callable[[], tuple[Tensor, Tensor]]) -> None:
+        """Look at the scores of some captions, on the scale up to 10. It reads one number back from their device.
+
+        Args:
+            name: What the message calls the score.
+            scores: One a caption.
+            sigma: The width of the length penalty.
+            lengths: Gives the number of words in each caption, and the mean number in its references. It is called
+                only if most scores are negligible.
+        """
+        negligible = 0 if self.has_warned else int((scores < NEGLIGIBLE_SCORE).sum())
+        if not negligible or negligible < NEGLIGIBLE_SHARE * scores.numel():
+            return
+        own, theirs = (words.cpu().double().flatten() for words in lengths())
+        gap = float((own - theirs).abs().median())
+        if gap < _GAP_IN_SIGMAS * sigma:
+            return
+        self.has_warned = True
+        ratio = float(own.mean() / theirs.mean().clamp(min=1))
+        warnings.warn(
+            f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {NEGLIGIBLE_SCORE}. They "
+            f"have {own.mean():.0f} words on average, {ratio:.1f} times as long as the references' "
+            f"{theirs.mean():.0f}, and CIDEr-D's length penalty leaves little or nothing at the typical difference of "
+            f"{gap:.0f} words. {SUITED_TO_LONG_CAPTIONS}",
+            stacklevel=2,
+        )

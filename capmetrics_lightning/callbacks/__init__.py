@@ -1,1 +1,1 @@
-"""Lightning callbacks: they collect and log, and leave scoring to the metrics."""
+"""The hosts of the evaluation pass: they collect and log, and leave scoring to the metrics."""

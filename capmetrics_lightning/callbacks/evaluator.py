@@ -1,31 +1,25 @@
 """The callback that scores generated captions in validation and test."""
 
-import os
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
-from capmetrics_lightning.callbacks.history import History
-from capmetrics_lightning.callbacks.loaders import is_cut_short, named_loaders, warn_of_dropped_clips
-from capmetrics_lightning.callbacks.publisher import Publisher
-from capmetrics_lightning.callbacks.ranks import Ranks
-from capmetrics_lightning.callbacks.schedule import Schedule
-from capmetrics_lightning.callbacks.scoring_pass import ScoringPass
-from capmetrics_lightning.callbacks.step_output import read_step
 from capmetrics_lightning.data.events.video_references import (
-    AnyReferences,
     are_paths,
-    as_any_references,
-    as_video_references,
     holds_events,
 )
-from capmetrics_lightning.data.formats.loading import ALL_SPLITS
-from capmetrics_lightning.data.references import References
+from capmetrics_lightning.evaluation.history import History
+from capmetrics_lightning.evaluation.publisher import Publisher
+from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.evaluation.schedule import Schedule
+from capmetrics_lightning.evaluation.scoring_pass import ScoringPass, checked_references
+from capmetrics_lightning.evaluation.step_output import read_step
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
+from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, take_events
 from capmetrics_lightning.metrics.registry import make_metrics
 from capmetrics_lightning.metrics.report import Report, default_headline
 from capmetrics_lightning.support.atomic import PathLike
@@ -93,10 +87,9 @@ class CaptionEvaluator(Callback):
         if headline not in self._keys:
             raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {self._keys}.")
         self._schedule = Schedule(self._metrics, every_n_epochs)
-        self._references = {"val": _checked(references, self._metrics)}
-        self._references["test"] = (
-            self._references["val"] if test_references is None else _checked(test_references, self._metrics)
-        )
+        self._references = dict.fromkeys(("val", "test"), _checked(references, self._metrics))
+        if test_references is not None:
+            self._references["test"] = _checked(test_references, self._metrics)
         self._videos = videos
         self._generate = generate
         self._dataloaders = dataloaders
@@ -141,7 +134,7 @@ class CaptionEvaluator(Callback):
             self._publisher.history = History()
         self._trainer = weakref.ref(trainer)
         if stage == "fit":
-            self._schedule.check_fit(trainer, self._publisher.separator)
+            lightning_run.check_schedule(self._schedule, trainer, self._publisher.separator)
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
             raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")
         for other in trainer.callbacks:
@@ -175,7 +168,7 @@ class CaptionEvaluator(Callback):
     def _start(self, trainer: Any, module: Any, stage: str) -> None:
         self._passes = {}
         self._ranks = Ranks(trainer.world_size, module.device)
-        loaders = named_loaders(trainer)
+        loaders = lightning_run.named_loaders(trainer)
         references = self._references[stage]
         if not isinstance(references, list):
             references = [references] * len(loaders)
@@ -188,7 +181,8 @@ class CaptionEvaluator(Callback):
         chosen = range(len(loaders)) if self._dataloaders is None else self._dataloaders
         if not any(0 <= index < len(loaders) for index in chosen):
             raise ValueError(f"dataloaders={list(chosen)} names none of the {len(loaders)} {stage} dataloaders.")
-        due = self._schedule.due(trainer)
+        is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
+        due = self._schedule.due(trainer.current_epoch if is_training else None)
         for index, (name, loader) in enumerate(loaders):
             label = self._publisher.key(stage, self._prefix, name)
             # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
@@ -196,11 +190,10 @@ class CaptionEvaluator(Callback):
                 trainer.callback_metrics.pop(self._publisher.key(label, key), None)
             if due and index in chosen:
                 with self._ranks.holding_errors():
-                    warn_of_dropped_clips(label, loader)
-                    known, videos = references[index], self._videos
-                    if isinstance(known, References) and any(metric.needs_videos for metric in due):
-                        videos = known.locate_videos(videos)
-                    self._passes[index] = ScoringPass(label, loader, due, known, videos, self._ranks, module.device)
+                    lightning_run.warn_of_dropped_clips(label, loader)
+                    self._passes[index] = ScoringPass(
+                        label, loader, due, references[index], self._videos, self._ranks, module.device
+                    )
 
     def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
         if index not in self._passes:
@@ -217,7 +210,7 @@ class CaptionEvaluator(Callback):
                 generated = generated if isinstance(generated, Mapping) else {"captions": generated}
             step = read_step(outputs, generated, batch, step_name if generated is None else "the generate function")
             self._passes[index].add(step, batch)
-            if self._publisher.shows_tables(trainer):
+            if self._publisher.table_rows and lightning_run.boards(trainer):
                 self._passes[index].previews.remember(step.ids, step.videos)
 
     def _finish(self, trainer: Any, module: Any) -> None:
@@ -226,17 +219,21 @@ class CaptionEvaluator(Callback):
         if trainer.sanity_checking or not passes:
             return
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
-        # Tables need all ranks, although users may give only the first a logger.
-        with_tables = any(self._ranks.gather(self._publisher.shows_tables(trainer)))
+        run = lightning_run.run_of(trainer)
         self.last_reports = {}
         for scoring, by_rank in zip(passes, batches, strict=True):
             if not any(by_rank):
                 warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
                 continue
-            if self._takes_events and any(self._ranks.gather(is_cut_short(trainer, scoring.loader, scoring.batches))):
+            is_cut_short = self._takes_events and lightning_run.is_cut_short(trainer, scoring.loader, scoring.batches)
+            if self._takes_events and any(self._ranks.gather(is_cut_short)):
                 scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = scoring.report()
-            self._publisher.publish(trainer, module, scoring, report, with_tables=with_tables)
+            headline = self._publisher.key(scoring.label, self._publisher.headline)
+            for key, value in self._publisher.scalars(scoring.label, report).items():
+                # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
+                module.log(key, value, key == headline, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)
+            self._publisher.publish(run, scoring, report)
 
 
 def _are_timed(choice: ReferencesChoice) -> bool:
@@ -244,21 +241,7 @@ def _are_timed(choice: ReferencesChoice) -> bool:
     return any(holds_events(one) if isinstance(one, Mapping) else are_paths(one) for one in sets)
 
 
-def _checked(
-    choice: ReferencesChoice, metrics: Sequence[CaptionMetric]
-) -> AnyReferences | list[AnyReferences | None] | None:
+def _checked(choice: ReferencesChoice, metrics: Sequence[CaptionMetric]) -> Any:
     if isinstance(choice, list | tuple):
-        return [None if one is None else _one_set(one, metrics) for one in choice]
-    return None if choice is None else _one_set(choice, metrics)
-
-
-def _one_set(choice: Any, metrics: Sequence[CaptionMetric]) -> AnyReferences:
-    if take_events(metrics):
-        references = as_video_references(choice)
-    elif isinstance(choice, str | os.PathLike):
-        # The dataloader decides which clips are scored, so the other splits of a file do no harm.
-        references = References.load(choice, ALL_SPLITS)
-    else:
-        references = as_any_references(choice)
-    refuse_other_references(references, metrics)
-    return references
+        return [None if one is None else checked_references(one, metrics) for one in choice]
+    return None if choice is None else checked_references(choice, metrics)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.callbacks.base import Callback
-from capmetrics_lightning.callbacks.failures import warn_on_failure
+from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
 from capmetrics_lightning.metrics.registry import make_metrics

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from capmetrics_lightning.callbacks.base import Callback
-from capmetrics_lightning.callbacks.loaders import named_loaders
-from capmetrics_lightning.callbacks.pass_files import save_coco_results
-from capmetrics_lightning.callbacks.ranks import Ranks
-from capmetrics_lightning.callbacks.step_output import read_step
+from capmetrics_lightning.callbacks.lightning_run import named_loaders
 from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.events.batch import check_predicted_events, spelled_out
 from capmetrics_lightning.data.events.submission import save_submission
+from capmetrics_lightning.evaluation.pass_files import save_coco_results
+from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.evaluation.step_output import read_step
 from capmetrics_lightning.metrics.records import conflict_rank
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import some

@@ -5,24 +5,11 @@ import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from capmetrics_lightning.data.events.submission import save_submission
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import as_integer
-
-
-def default_folder(trainer: Any) -> Path:
-    """Return the folder ``captions`` beside the one where Lightning puts a run's checkpoints by default."""
-    logger = trainer.logger
-    root = str(getattr(logger, "save_dir", None) or trainer.default_root_dir)
-    if "://" in root:
-        raise ValueError(f"{root} is not a local folder. Give CaptionEvaluator an output_dir.")
-    if logger is None:
-        return Path(root, "captions")
-    version = logger.version if isinstance(logger.version, str) else f"version_{logger.version}"
-    return Path(root, str(logger.name), version, "captions")
 
 
 def save_pass(folder: PathLike, label: str, epoch: int, step: int, report: Report) -> None:

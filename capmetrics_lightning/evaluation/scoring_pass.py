@@ -1,19 +1,22 @@
 """One pass over one dataloader."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from capmetrics_lightning.callbacks.previews import Previews
-from capmetrics_lightning.callbacks.ranks import Ranks
-from capmetrics_lightning.callbacks.step_output import StepOutput, refuse_default_collation, warn_of_other_references
 from capmetrics_lightning.data.events.batch import readable_references
-from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.evaluation.previews import Previews
+from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, warn_of_other_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
+from capmetrics_lightning.metrics.dense.choice import refuse_other_references, take_events
 from capmetrics_lightning.metrics.report import Report, merge_reports
 from capmetrics_lightning.support.ids import look_up
 
@@ -38,6 +41,8 @@ class ScoringPass:
         ranks: Ranks,
         device: torch.device,
     ) -> None:
+        if isinstance(references, References) and any(metric.needs_videos for metric in metrics):
+            videos = references.locate_videos(videos)
         self.label = label
         self.batches = 0
         self.metrics = [_fresh_copy(metric, device, ranks) for metric in metrics]
@@ -45,7 +50,7 @@ class ScoringPass:
         self.loader = loader
         self._references = references
         self._videos = videos
-        self._ranks = ranks
+        self.ranks = ranks
         self._batch_references: dict[str, Any] = {}
 
     def add(self, step: StepOutput, batch: Any) -> None:
@@ -86,9 +91,9 @@ class ScoringPass:
         """Return the report of all ranks. Every rank must call it."""
         reports = []
         for metric in self.metrics:
-            with self._ranks.holding_errors():
+            with self.ranks.holding_errors():
                 reports.append(metric.report())
-        self._ranks.raise_held_error()
+        self.ranks.raise_held_error()
         return merge_reports(reports)
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
@@ -97,8 +102,21 @@ class ScoringPass:
         texts = readable_references if self.metrics[0].takes_events else lambda found: list(map(str, found))
         seen = {name: texts(found) for name in ids if (found := known.get(name)) is not None}
         if self._references is None:
-            seen = {name: found for part in self._ranks.gather(seen) for name, found in part.items()}
+            seen = {name: found for part in self.ranks.gather(seen) for name, found in part.items()}
         return {name: seen.get(name, ()) for name in ids}
+
+
+def checked_references(choice: Any, metrics: Sequence[CaptionMetric]) -> AnyReferences:
+    """Return one set of references, or that of a file, in the form that the metrics take."""
+    if take_events(metrics):
+        references = as_video_references(choice)
+    elif isinstance(choice, str | os.PathLike):
+        # The dataloader decides which clips are scored, so the other splits of a file do no harm.
+        references = References.load(choice, ALL_SPLITS)
+    else:
+        references = as_any_references(choice)
+    refuse_other_references(references, metrics)
+    return references
 
 
 def _fresh_copy(metric: CaptionMetric, device: torch.device, ranks: Ranks) -> CaptionMetric:

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from capmetrics_lightning.callbacks.failures import warn_on_failure
-from capmetrics_lightning.callbacks.ranks import Ranks
+from capmetrics_lightning.evaluation.failures import warn_on_failure
+from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.video import Clip, Embeddings, Sampling, check_videos, preview_gif
 from capmetrics_lightning.video.clips import FramesClip
 

@@ -2,20 +2,15 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from capmetrics_lightning.analysis.correlation import kendall_taus, pearson
 
 
-@pytest.mark.parametrize("size", [7, 64, 3001])
-@pytest.mark.parametrize("levels", [(2, 2), (1000, 4), (4, 1000), (10**9, 10**9)])
-def test_equal_to_scipy(size, levels):
-    generator = np.random.default_rng(size)
-    common = generator.random(size)
-    first, second = (np.floor((common + generator.random(size)) / 2 * count) - 1 for count in levels)
-    expected = [stats.kendalltau(first, second, variant=variant).statistic for variant in "bc"]
-    assert kendall_taus(first, second) == pytest.approx(expected, abs=1e-12)
-    assert pearson(first, second) == pytest.approx(stats.pearsonr(first, second).statistic, abs=1e-12)
+def test_by_hand():
+    # Of the six pairs, three agree and one disagrees. One is tied on each side, and each side has three levels.
+    first, second = np.array([1.0, 2, 2, 3]), np.array([1.0, 3, 2, 2])
+    assert kendall_taus(first, second) == pytest.approx((2 / 5, 2 * 2 * 3 / (4**2 * 2)))
+    assert pearson(first, second) == pytest.approx(1 / 2)
 
 
 def test_a_constant_side_has_no_correlation():

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.events import Event, EventReferences
@@ -14,9 +13,12 @@ from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.support.storage import read_bytes
 
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
 _VERSIONS = (1, 2)
+# Optional in every version, since the first release passes over keys that it does not know.
+_NOTED = ("differing_counts", "epoch", "step")
 _HEADLINES = ("cider_d", "soda_c", "dense_meteor", "paragraph_cider_d")
 
 
@@ -57,12 +59,15 @@ class Report:
         captions: What was scored, by id. Timed events stand one a line, with rounded times.
         details: Explanations, by id and metric name, from the metrics that give them.
         counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
-            many captions were ``empty`` or ``truncated``; how many clips were ``skipped``. Where metrics differ, the
-            highest count. Metrics over timed events count videos, and add those that were ``unpredicted``.
+            many captions were ``empty`` or ``truncated``; how many clips were ``skipped``. Metrics over timed events
+            count videos, and add those that were ``unpredicted``. Where metrics differ, each entry is the highest
+            count, so the entries need not add up; ``counts_by_metric`` has each metric's own.
         signature: What must be equal for two scores to be comparable: the library's ``version``, the number of
             ``clips``, a fingerprint of the ``references``, and the settings of each of the ``metrics``.
         statistics: What each metric measured, by metric name.
         events: From metrics over timed events, the prediction of each video that had one; otherwise None.
+        differing_counts: The counts of each metric, if they are not all equal. Read ``counts_by_metric``.
+        epoch: With ``step``, when in training the report was made. Equality looks at none of the last three.
     """
 
     corpus: dict[str, float]
@@ -73,6 +78,28 @@ class Report:
     signature: dict[str, Any]
     statistics: dict[str, Statistics]
     events: dict[str, list[Event]] | None = None
+    differing_counts: dict[str, dict[str, int]] | None = None
+    epoch: float | None = None
+    step: int | None = None
+
+    @property
+    def counts_by_metric(self) -> dict[str, dict[str, int]]:
+        """The ``counts`` of each metric, by its name."""
+        if self.differing_counts is not None:
+            return self.differing_counts
+        # Slices, and reports of the first release, tell only by their rows that a metric skipped clips.
+        scored = {name: len(part.rows) for name, part in self.statistics.items()}
+        fewest = min(scored.values(), default=0)
+        clips = max(self.counts["scored"], fewest + self.counts.get("skipped", 0))
+        return {name: {**self.counts, "scored": count, "skipped": clips - count} for name, count in scored.items()}
+
+    def describe_counts(self) -> str:
+        """Return the counts that are not 0 in words, metric by metric where those differ."""
+        groups: dict[str, list[str]] = {}
+        for name, counts in self.counts_by_metric.items():
+            text = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+            groups.setdefault(text, []).append(name)
+        return "; ".join(text if len(groups) == 1 else f"{text} ({', '.join(names)})" for text, names in groups.items())
 
     def __eq__(self, other: object) -> bool:
         return self._content() == other._content() if isinstance(other, Report) else NotImplemented
@@ -87,9 +114,8 @@ class Report:
             settings = self.signature["metrics"][name].items()
             shown = ", ".join(f"{option}={value}" for option, value in settings if (option, value) != ("metric", name))
             grid += [[key, f"{self.corpus[key]:.4f}", shown] for key in part.keys]
-        counts = ", ".join(f"{count} {name}" for name, count in self.counts.items() if count)
         signature = ", ".join(f"{part}={value}" for part, value in self.signature.items() if part != "metrics")
-        return html_table(grid, [f"Clips: {counts}. Signature: {signature}."])
+        return html_table(grid, [f"Clips: {self.describe_counts()}. Signature: {signature}."])
 
     def to_pandas(self) -> Any:
         """Return a ``DataFrame`` by id, with the caption and each score; NaN where a metric skipped the clip.
@@ -106,13 +132,15 @@ class Report:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
         is_plain = self.events is None and all(part.lower_is_better is None for part in self.statistics.values())
         content = {"format": REPORT_FORMAT, "version": 1 if is_plain else 2, **self._content()}
+        content |= {name: getattr(self, name) for name in _NOTED if getattr(self, name) is not None}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
     def load(cls, path: PathLike) -> "Report":
         """Read a file that ``save`` wrote."""
+        stored = read_bytes(path)
         try:
-            content = json.loads(Path(path).read_bytes())
+            content = json.loads(stored)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is damaged or is not a saved Report: {error}") from error
         if not isinstance(content, dict) or content.get("format") != REPORT_FORMAT:
@@ -123,7 +151,7 @@ class Report:
                 f"version {_VERSIONS[-1]}. Upgrade capmetrics_lightning."
             )
         try:
-            parts = {field.name: dict(content[field.name]) for field in fields(cls) if field.name != "events"}
+            parts = {field.name: dict(content[field.name]) for field in fields(cls) if field.default is not None}
             if "events" in content:
                 parts["events"] = from_results(content["events"])
             parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
@@ -131,11 +159,12 @@ class Report:
             parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged Report: {error!r}") from error
-        return cls(**parts)
+        return cls(**parts, **{name: content.get(name) for name in _NOTED})
 
     def _content(self) -> dict[str, Any]:
         samples = {key: _to_null(scores) for key, scores in self.samples.items()}
-        content = {**vars(self), "corpus": _to_null(self.corpus), "samples": samples}
+        content = {name: part for name, part in vars(self).items() if name not in _NOTED}
+        content |= {"corpus": _to_null(self.corpus), "samples": samples}
         events = content.pop("events", None)
         return content if events is None else {**content, "events": to_results(events)}
 
@@ -187,5 +216,7 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     signature = {key: value for report in by_size for key, value in report.signature.items()}
     signature["metrics"] = {name: part for report in reports for name, part in report.signature["metrics"].items()}
     events = None if reports[0].events is None else joined("events")
-    statistics = joined("statistics")
-    return Report(joined("corpus"), joined("samples"), captions, details, counts, signature, statistics, events)
+    statistics, by_metric = joined("statistics"), joined("counts_by_metric")
+    differing = by_metric if any(own != counts for own in by_metric.values()) else None
+    corpus, samples = joined("corpus"), joined("samples")
+    return Report(corpus, samples, captions, details, counts, signature, statistics, events, differing)

@@ -1,12 +1,12 @@
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
-from capmetrics_lightning import CaptionMetric, Report, compare, evaluate
-from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning import CaptionMetric, Measured, Report, compare, evaluate
 
 VERSION_1 = {
     "format": "capmetrics-report",
@@ -40,6 +40,23 @@ def test_explanations_and_marks_reach_the_report():
     assert report.details == {"x": {"letters": "«ab»"}, "z": {"letters": "«abcd»"}}
     assert [report.counts[kind] for kind in ("scored", "truncated", "skipped")] == [3, 1, 1]
     assert math.isnan(Letters().score(["ab", "skip"])["letters"][1])
+
+
+def test_each_metric_keeps_its_own_counts(tmp_path):
+    report = evaluate({"x": "ab", "y": "skip", "z": "abcd"}, {name: ["ab"] for name in "xyz"}, [Letters(), "rouge_l"])
+    report.save(tmp_path / "report.json")
+    assert json.loads((tmp_path / "report.json").read_text())["version"] == 1
+    for found in (report, Report.load(tmp_path / "report.json")):
+        assert found.describe_counts() == "2 scored, 1 truncated, 1 skipped (letters); 3 scored (rouge_l)"
+    as_first_released = replace(report, differing_counts=None).counts_by_metric
+    assert [(counts["scored"], counts["skipped"]) for counts in as_first_released.values()] == [(2, 1), (3, 0)]
+
+
+def test_a_report_goes_to_a_url_with_its_place_in_training():
+    report = evaluate(["a dog"], [["a cat"]], "rouge_l")
+    replace(report, epoch=2, step=0).save("memory://reports/one.json")
+    loaded = Report.load("memory://reports/one.json")
+    assert (loaded, loaded.epoch, loaded.step) == (report, 2, 0)
 
 
 def test_a_file_that_the_first_release_wrote_opens_and_can_be_analysed(tmp_path):

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,12 +57,12 @@ class Fitted:
 
     def save(self, path: PathLike) -> None:
         arrays = {name: np.atleast_1d(tensor.cpu().numpy()) for name, tensor in self.network.state_dict().items()}
-        save_arrays(Path(path).expanduser(), arrays, kind=_KIND, version=_VERSION, settings=asdict(self.description))
+        save_arrays(path, arrays, kind=_KIND, version=_VERSION, settings=asdict(self.description))
 
 
 def read_weights(path: PathLike, metric: str) -> tuple[Arrays, Description]:
     """Return the contents of a file, which must be of the metric with this registry name."""
-    arrays, stored = load_arrays(Path(path).expanduser(), kind=_KIND, version=_VERSION)
+    arrays, stored = load_arrays(path, kind=_KIND, version=_VERSION)
     description = Description(**stored)
     if description.metric != metric:
         raise ValueError(f"{path} holds the weights of {description.metric}, not of {metric}.")

@@ -5,6 +5,7 @@ from .analysis.consensus import select_consensus as select_consensus
 from .analysis.html.page import write_html_report as write_html_report
 from .analysis.human import human_baseline as human_baseline
 from .analysis.intervals import confidence_intervals as confidence_intervals
+from .analysis.laws import check_metric as check_metric
 from .analysis.probes import make_probes as make_probes
 from .analysis.probes import probe_metrics as probe_metrics
 from .analysis.slices import scores_by_slice as scores_by_slice
@@ -34,6 +35,7 @@ from .metrics.diagnostic.novel_captions import NovelCaptions as NovelCaptions
 from .metrics.diagnostic.repeated_ngrams import RepeatedNgrams as RepeatedNgrams
 from .metrics.diagnostic.vocabulary import VocabularySize as VocabularySize
 from .metrics.evaluation import evaluate as evaluate
+from .metrics.function import FunctionMetric as FunctionMetric
 from .metrics.learned.faier import FAIEr as FAIEr
 from .metrics.learned.lceval import LCEval as LCEval
 from .metrics.learned.leic import LEIC as LEIC

@@ -17,7 +17,7 @@ from capmetrics_lightning.data.formats.judgment_records import Preference, Rated
 from capmetrics_lightning.data.judgments import HumanJudgments
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 
@@ -52,7 +52,7 @@ class Agreement:
 
 def human_agreement(
     judgments: HumanJudgments | PathLike,
-    metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
+    metrics: Sequence[MetricLike] | MetricLike | None = None,
     *,
     max_references: int | None = None,
     raters: Literal["pooled", "each", "mean"] | None = None,

@@ -12,7 +12,7 @@ import torch
 from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import some
 
@@ -34,7 +34,7 @@ class HumanBaseline:
 
 def human_baseline(
     references: Mapping[Any, Sequence[str]],
-    metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
+    metrics: Sequence[MetricLike] | MetricLike | None = None,
     *,
     videos: Any = None,
 ) -> HumanBaseline:

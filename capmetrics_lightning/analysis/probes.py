@@ -13,8 +13,7 @@ import numpy as np
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.references import ClipReferences, as_references
-from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.corruptions.faults import FAULTS
@@ -109,7 +108,7 @@ def make_probes(
 
 def probe_metrics(
     probes: Sequence[Probe] | Mapping[Any, Sequence[str]] | PathLike,
-    metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
+    metrics: Sequence[MetricLike] | MetricLike | None = None,
     *,
     videos: Any = None,
 ) -> Table[str, ProbeResult]:

@@ -1,6 +1,7 @@
 """From the statistics in a report back to the function that turns them into scores."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from capmetrics_lightning.metrics.base import CaptionMetric, reduction_name
-from capmetrics_lightning.metrics.registry import METRICS, metric_class
+from capmetrics_lightning.metrics.registry import METRICS, metric_class, metric_names
 from capmetrics_lightning.metrics.report import Report, Statistics
 
 Floats = NDArray[np.float64]
@@ -39,25 +40,31 @@ def find_scorers(report: Report) -> tuple[dict[str, Scorer], dict[str, str]]:
         )
     scorers, left_out = {}, {}
     for name, statistics in report.statistics.items():
-        if statistics.resamplable:
-            scorers[name] = _find_scorer(name, statistics, [report.corpus[key] for key in statistics.keys])
-        else:
+        if not statistics.resamplable:
             left_out.update(dict.fromkeys(statistics.keys, NOT_RESAMPLABLE))
+        elif owners := _owners(statistics):
+            scorers[name] = _choose(owners, name, statistics, [report.corpus[key] for key in statistics.keys])
+        else:
+            reason = (
+                f"it is reduced by {statistics.reduction or statistics.metric}, which is not defined in this process. "
+                "Import or define the metric's class first, or install it under an entry point"
+            )
+            left_out.update(dict.fromkeys(statistics.keys, reason))
     return scorers, left_out
 
 
-def _find_scorer(name: str, statistics: Statistics, scores: list[float]) -> Scorer:
-    # A file never chooses what is imported: beyond our own metrics, only classes that exist already are looked at.
-    registered = metric_class(statistics.metric) if statistics.metric in METRICS else None
-    if statistics.reduction:
-        owners = [owner for owner in _family(CaptionMetric) if reduction_name(owner) == statistics.reduction]
-    else:
-        owners = [registered] if registered else []
-    if not owners:
-        raise ValueError(
-            f"The scores of {name!r} come from {statistics.reduction or statistics.metric}, which is not defined in "
-            "this process. Import or define the metric's class first."
-        )
+def _owners(statistics: Statistics) -> list[type[CaptionMetric]]:
+    # A file never chooses what is imported: beyond registered metrics, only classes that exist already are looked at.
+    registered = []
+    with suppress(ValueError):
+        if statistics.metric in METRICS or statistics.metric in metric_names():
+            registered = [metric_class(statistics.metric)]
+    if not statistics.reduction:
+        return registered
+    return [owner for owner in _family(CaptionMetric) if reduction_name(owner) == statistics.reduction]
+
+
+def _choose(owners: list[type[CaptionMetric]], name: str, statistics: Statistics, scores: list[float]) -> Scorer:
     failure = None
     # A notebook may hold several versions of one class.
     for owner in owners:

@@ -1,8 +1,9 @@
 """Reading ``--set METRIC.OPTION=VALUE``."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from inspect import Parameter
 from typing import Any
 
 from capmetrics_lightning.data.references import References
@@ -12,21 +13,41 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "off"), False),
     **dict.fromkeys(("none", "null")),
 }
-_TEXT_OPTIONS = ("name", "prefix", "tokenizer", "backbone")
 
 
-def read_assignments(assignments: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Return the options of each owner, which is a metric's name or that of the encoders."""
-    options: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
+def split_assignments(assignments: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Return the options of each owner, which is a metric's name or that of the encoders, as they were typed."""
+    texts: dict[str, dict[str, str]] = {owner: {} for owner in owners}
     for assignment in assignments:
         target, equals, text = assignment.partition("=")
-        owner, _, option = target.partition(".")
-        if not (equals and option):
+        owner, dot, option = target.rpartition(".")
+        if not (equals and dot and option):
             raise ValueError(f"--set takes METRIC.OPTION=VALUE, such as cider_d.sigma=6, not {assignment!r}.")
-        if owner not in options:
+        if owner not in texts:
             raise ValueError(f"--set names {owner!r}, which is not among the metrics: {', '.join(owners)}.")
-        options[owner][option] = text if option in _TEXT_OPTIONS else _value(text)
+        texts[owner][option] = text
+    return texts
+
+
+def read_options(owner: str, texts: Mapping[str, str], known: Mapping[str, Parameter]) -> dict[str, Any]:
+    """Read each option as its parameter's annotation says."""
+    options = {}
+    for option, text in texts.items():
+        if option not in known:
+            raise ValueError(f"{owner} has no option {option!r}. Its options are: {', '.join(known)}.")
+        kind = known[option].annotation
+        # "none" is the name of a tokenizer.
+        options[option] = value = text if option == "tokenizer" or _is(kind, str) else _value(text)
+        # Any other word would count as true.
+        if _is(kind, bool) and not isinstance(value, bool):
+            raise ValueError(f"{owner}.{option} must be true or false, not {value!r}.")
+        if kind == Collection[str] | None and value is None:
+            raise ValueError(f"{owner}.{option}=none would mean the usual list. For an empty one, write [].")
     return options
+
+
+def _is(annotation: Any, kind: type) -> bool:
+    return annotation in (kind, kind | None, kind.__name__, f"{kind.__name__} | None")
 
 
 def _value(text: str) -> Any:

@@ -16,20 +16,19 @@ from capmetrics_lightning.cli.terminal import progress_bar, say
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.learned.training import Epoch
 
-_LEARNED = ("nneval", "lceval", "leic", "umic", "faier")
-_SCHEDULE = ("epochs", "batch_size", "learning_rate")
+_FIT_OPTIONS = ("machine_captions", "videos", "epochs", "batch_size", "learning_rate", "seed")
 _ARGUMENTS = re.compile(r"\b(machine_captions|videos|learning_rate)=(?=[ .]|$)")
 
 
 @click.command()
-@click.argument("metric", type=click.Choice(_LEARNED), metavar="METRIC")
+@click.argument("metric")
 @click.argument("references", type=options.INPUT_FILE)
 @click.option("--output", "-o", type=options.OUTPUT_FILE, required=True, help="For --set METRIC.weights=FILE.")
 @click.option(
     "--machine-captions",
     type=options.INPUT_FILE,
     multiple=True,
-    help="A system's captions of the same clips, for nneval, lceval and leic. May be repeated.",
+    help="A system's captions of the same clips, for a metric that learns from them. May be repeated.",
 )
 @click.option("--videos", type=options.INPUT_FOLDER, help="A folder of videos or images, named by id.")
 @click.option("--epochs", type=click.IntRange(1), help="By default the metric's own, as for the next two.")
@@ -41,32 +40,39 @@ _ARGUMENTS = re.compile(r"\b(machine_captions|videos|learning_rate)=(?=[ .]|$)")
 def fit(metric: str, references: Path, output: Path, machine_captions: tuple[Path, ...], **flags: Any) -> None:
     """Train a learned metric on human captions, and save its weights.
 
-    METRIC is nneval, lceval, leic, umic or faier.
+    METRIC is a learned metric such as lceval, or module:name for one of your own.
     """
+    from capmetrics_lightning.metrics.registry import METRICS, metric_class
+
+    choice = options.take(MetricChoice, {**flags, "metrics": [metric]})
+    if choice.names() != [metric] or not metric_class(metric).can_be_fitted:
+        learned_names = ", ".join(name for name in METRICS if metric_class(name).can_be_fitted)
+        raise click.UsageError(f"{metric!r} cannot be fitted. These can: {learned_names}.")
     options.check_outputs([output], [references, *machine_captions])
     if any(assignment.startswith(f"{metric}.weights=") for assignment in flags["assignments"]):
         raise click.UsageError(f"Fitting starts from a new network. Leave out --set {metric}.weights.")
     _check_folder_of(output)
     clips = load_references(references, flags)
-    learned: Any = options.take(MetricChoice, {**flags, "metrics": [metric]}).build()[0]
+    learned: Any = choice.build()[0]
     with progress_bar() as progress:
         task = progress.add_task("preparing examples", total=None)
 
         def show(epoch: "Epoch") -> None:
             progress.update(task, description=f"loss {epoch.loss:.4f}", completed=epoch.number, total=epoch.epochs)
 
-        arguments = {name: flags[name] for name in (*_SCHEDULE, "videos", "seed")}
+        given = {**flags, "machine_captions": machine_captions or None}
+        arguments = {name: given[name] for name in _FIT_OPTIONS if given[name] is not None}
         try:
-            learned.fit(clips, machine_captions=machine_captions or None, on_epoch=show, **arguments)
+            learned.fit(clips, on_epoch=show, **arguments)
         except ValueError as error:
             raise ValueError(_ARGUMENTS.sub(lambda found: f"--{found[1].replace('_', '-')}", str(error))) from error
     learned.save(output)
-    record = learned.training_record
-    held_out = "" if record["held_out_loss"] is None else f", and {record['held_out_loss']:.4f} on held-out clips"
-    say(
-        f"Fitted {metric} on {record['clips']} clips. Epoch {record['kept_epoch']} of {record['epochs']} is kept: "
-        f"its loss is {record['loss']:.4f}{held_out}."
-    )
+    if record := getattr(learned, "training_record", None):
+        held_out = "" if record["held_out_loss"] is None else f", and {record['held_out_loss']:.4f} on held-out clips"
+        say(
+            f"Fitted {metric} on {record['clips']} clips. Epoch {record['kept_epoch']} of {record['epochs']} is kept: "
+            f"its loss is {record['loss']:.4f}{held_out}."
+        )
     assignments = [f"{metric}.weights={output}", *flags["assignments"]]
     use = ["--metrics", metric, *(word for assignment in assignments for word in ("--set", assignment))]
     say(f"Score with: {shlex.join(use)}")

@@ -1,12 +1,19 @@
-"""Metrics by name. A metric's module is imported only when the metric is asked for."""
+"""Metrics by name: ours, those of installed packages, and ``module:name``. Each is imported when it is asked for."""
 
 import difflib
-import importlib
+import pkgutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib.metadata import entry_points
+from typing import Any
 
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.function import FunctionMetric, is_plain_callable
 
+# LightningCLI tries these in order.
+MetricLike = str | CaptionMetric | Callable[..., Any]
+
+ENTRY_POINT_GROUP = "capmetrics_lightning.metrics"
 METRICS = {
     "bleu": "lexical.bleu.BLEU",
     "meteor": "lexical.meteor.METEOR",
@@ -51,39 +58,78 @@ METRICS = {
 DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 
 
+def metric_names() -> list[str]:
+    """Return our metrics' names, and then those that installed packages add."""
+    return list(dict.fromkeys([*METRICS, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]))
+
+
 def metric_class(name: str) -> type[CaptionMetric]:
-    """Return the class with this registry name."""
+    """Return the class of the metric with this name."""
+    found = _find(name)
+    return found if isinstance(found, type) else type(found) if isinstance(found, CaptionMetric) else FunctionMetric
+
+
+def make_metric(choice: MetricLike, **options: Any) -> CaptionMetric:
+    """Return the metric that a name or a function stands for. An instance is returned as it is."""
+    found = _find(choice) if isinstance(choice, str) else choice
+    if isinstance(choice, str) and isinstance(found, type):
+        return found(**options)  # type: ignore[no-any-return]
+    if isinstance(found, CaptionMetric):
+        if options:
+            raise ValueError(f"{choice} is a metric that is made already. Name its class to set {', '.join(options)}.")
+        return found if found is choice else found.clone()
+    if not is_plain_callable(found):
+        raise TypeError(
+            "metrics takes a list of names such as 'cider_d', instances such as CIDErD(), and functions of a caption "
+            f"and its references, not {choice!r:.80}."
+        )
+    return FunctionMetric(found, **options)
+
+
+def _find(name: str) -> Any:
+    if name in METRICS:
+        module, _, attribute = METRICS[name].rpartition(".")
+        return pkgutil.resolve_name(f"{__package__}.{module}:{attribute}")
     if name.lower() == "cider":
         raise ValueError(
             f"The name {name!r} is ambiguous. Use 'cider_d' for what papers and pycocoevalcap call CIDEr, or "
             "'cider_plain' for the variant without clipping and length penalty."
         )
-    if name not in METRICS:
-        close = difflib.get_close_matches(name.lower(), METRICS, n=1)
+    place = next((f"{point.module}:{point.attr}" for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), name)
+    if ":" not in place:
+        close = difflib.get_close_matches(name.lower(), metric_names(), n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise ValueError(f"Unknown metric {name!r}.{hint} The metrics are: {', '.join(METRICS)}.")
-    module, _, attribute = METRICS[name].rpartition(".")
-    found: type[CaptionMetric] = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+        raise ValueError(
+            f"Unknown metric {name!r}.{hint} The metrics are: {', '.join(metric_names())}. One of your own is named "
+            "as module:name."
+        )
+    try:
+        found = pkgutil.resolve_name(place)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise ValueError(
+            f"The metric {name!r} cannot be imported: {error}. Write module:name, as in lab:shared_words for a "
+            "function in lab.py, and put the module on Python's path."
+        ) from error
+    if not (issubclass(found if isinstance(found, type) else type(found), CaptionMetric) or is_plain_callable(found)):
+        raise TypeError(f"{name} is {found!r:.80}, which is neither a function nor a CaptionMetric.")
     return found
 
 
-def make_metrics(choices: Sequence[str | CaptionMetric] | str | CaptionMetric | None) -> list[CaptionMetric]:
-    """Turn names into metrics with default settings, and check that no two of them share a name or a key."""
+def make_metrics(choices: Sequence[MetricLike] | MetricLike | None) -> list[CaptionMetric]:
+    """Make each choice a metric, and check that no two of them share a name or a key."""
     if choices is None:
         choices = DEFAULT_METRICS
-    metrics = []
-    for choice in choices if isinstance(choices, Sequence) and not isinstance(choices, str) else [choices]:
-        if not isinstance(choice, str | CaptionMetric):
-            raise TypeError(
-                f"metrics takes a list of names such as 'cider_d' and instances such as CIDErD(), not {choice!r:.80}."
-            )
-        metrics.append(metric_class(choice)() if isinstance(choice, str) else choice)
+    listed = choices if isinstance(choices, Sequence) and not isinstance(choices, str) else [choices]
+    metrics = list(map(make_metric, listed))
     if not metrics:
         raise ValueError("metrics is empty. Name at least one, or leave it out to get the default ones.")
     names = Counter(name for metric in metrics for name in {metric.name, *metric.result_keys})
     for name, count in names.items():
         if count > 1:
-            raise ValueError(f"Two metrics report under {name!r}. Give one of them another name=.")
+            raise ValueError(
+                f"Two metrics report under {name!r}. Give one of them another name=, which a function takes as "
+                "FunctionMetric(function, name=...)."
+            )
     return metrics
 
 

@@ -62,6 +62,10 @@ class EncoderOption:
     only_if_named: bool = False
     arguments: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
 
+    def is_used(self, option: str, options: Mapping[str, Any]) -> bool:
+        """Return whether a metric with these options runs the encoder of ``option``."""
+        return not any(map(options.get, self.unless)) and (bool(options.get(option)) or not self.only_if_named)
+
 
 def _is_downloaded(model: str) -> bool:
     from huggingface_hub import try_to_load_from_cache

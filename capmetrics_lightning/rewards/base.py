@@ -1,7 +1,7 @@
 """What every reward has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -45,6 +45,14 @@ class Reward(ABC):
     def parts(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
         """Return the reward under ``"total"``, and the unweighted parts of a mix under their names."""
         return {"total": self(captions, ids, videos=videos)}
+
+    def parts_or_nan(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        """Return ``parts``, but NaN in place of the 0 of a sample that could not be scored."""
+        return self.parts(captions, ids, videos=videos)
+
+    def with_references(self, references: Mapping[Any, Sequence[str]]) -> "Reward":
+        """Return a reward that scores against these references. One that cannot change its own returns itself."""
+        return self
 
     def to(self: AnyReward, device: torch.device | str) -> AnyReward:
         """Work on this device from now on. It is cheap enough to call in every step."""

@@ -1,5 +1,7 @@
 """Any metric as a reward."""
 
+import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +10,8 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
-from capmetrics_lightning.metrics.registry import choose_key, make_metrics
+from capmetrics_lightning.metrics.function import FunctionMetric
+from capmetrics_lightning.metrics.registry import MetricLike, choose_key, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.video import check_videos
@@ -17,10 +20,11 @@ from capmetrics_lightning.video import check_videos
 class MetricReward(Reward):
     """The per-sample score of a metric, negated if lower is better.
 
-    A clip that the metric skips, or for which the score is undefined, gets 0 for all its samples, and so no advantage.
+    A sample that the metric skips, or whose score is not finite, gets 0. So a clip that is skipped has no advantage.
 
     Args:
-        metric: A registry name or an instance. Its scores must not depend on what else is scored.
+        metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
+            what else is scored.
         references: The training references of each id, if the metric needs them.
         videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
         key: Which score of a metric that has several, such as ``"bleu_4"``.
@@ -32,15 +36,15 @@ class MetricReward(Reward):
 
     def __init__(
         self,
-        metric: str | CaptionMetric,
+        metric: MetricLike,
         references: Mapping[Any, Sequence[str]] | None = None,
         *,
         videos: Any = None,
         key: str | None = None,
     ) -> None:
         # A copy, since the reward moves it between devices.
-        self._metric = make_metrics([metric])[0].clone()
-        kind = type(self._metric).__name__
+        self._metric = make_metric(metric).clone()
+        kind = _label(self._metric)
         if self._metric.takes_events:
             raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
         if self._metric.depends_on_corpus:
@@ -49,14 +53,35 @@ class MetricReward(Reward):
                 "change with its batch. Give it fixed frequencies or idf; for CIDEr-D, use CIDErDReward."
             )
         key = choose_key(self._metric, key, "reward")
-        if references is None and self._metric.needs_references:
-            raise ValueError(f"{kind} needs references. Pass those of the training split.")
+        if references is None:
+            self._require_no_references()
         super().__init__(key, {**self._metric.settings, "key": key})
         self.device = self._metric.device
-        self._references = None if references is None else as_references(references)
+        self._references = as_references(references) if references else None
         self._videos = videos
 
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
+        scores = self._scores(captions, ids, videos)
+        return scores.masked_fill(scores.isnan(), 0)
+
+    def parts_or_nan(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        if type(self).__call__ is not MetricReward.__call__ or type(self).parts is not Reward.parts:
+            # A subclass has changed the values, and says nothing of samples without a score.
+            return self.parts(captions, ids, videos=videos)
+        return {"total": self._scores(captions, ids, videos)}
+
+    def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
+        other = copy.copy(self)
+        other._references = as_references(references)
+        return other
+
+    def _require_no_references(self) -> None:
+        if self._metric.needs_references:
+            raise ValueError(f"{_label(self._metric)} needs references. Pass those of the training split.")
+
+    def _scores(self, captions: Captions, ids: Ids, videos: Any) -> Tensor:
+        if self._references is None:
+            self._require_no_references()
         metric, names = self._metric, check_ids(ids)
         texts, (clips, samples) = flat_texts(captions, names)
 
@@ -77,6 +102,16 @@ class MetricReward(Reward):
         scores = metric.score(
             texts, for_each_sample(by_clip.references), ids=for_each_sample(names), videos=for_each_sample(checked)
         )[self.name]
-        scores = scores.masked_fill(scores.isnan(), 0).view(clips, samples)
+        # One infinite reward would turn the gradients of the whole batch into NaN.
+        scores = scores.masked_fill(scores.isinf(), math.nan).view(clips, samples)
         # Unlike a negation, a subtraction leaves no negative zeros.
-        return 0 - scores if metric.higher_is_better is False else scores
+        return 0 - scores if metric.higher_is_better is False or self.name in metric.lower_is_better else scores
+
+
+def as_reward(choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None) -> Reward:
+    """Return a reward as it is, and anything else as a ``MetricReward``, which may get its references later."""
+    return choice if isinstance(choice, Reward) else MetricReward(choice, {} if references is None else references)
+
+
+def _label(metric: CaptionMetric) -> str:
+    return metric.name if isinstance(metric, FunctionMetric) else type(metric).__name__

@@ -1,14 +1,17 @@
 """A weighted sum of rewards."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.metric_reward import as_reward
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens
 
 
@@ -16,10 +19,11 @@ class RewardMix(Reward):
     """A weighted sum of named rewards. ``parts`` returns each of them beside the total.
 
     Args:
-        rewards: The parts, by name.
+        rewards: The parts, by name: rewards, or whatever ``MetricReward`` takes.
         weights: A weight for each name. A part of weight 0 is only watched.
         decode: Turns lists of token ids into captions, each up to its first end id. With it, the mix is called with
             token ids, and decodes them once for the parts that take text.
+        references: The training references of each id, for the parts that are not rewards yet.
 
     Example:
         >>> from capmetrics_lightning import MetricReward
@@ -30,15 +34,14 @@ class RewardMix(Reward):
 
     def __init__(
         self,
-        rewards: Mapping[str, Reward],
+        rewards: Mapping[str, Reward | MetricLike],
         weights: Mapping[str, float],
         *,
         decode: Decode | None = None,
+        references: Mapping[Any, Sequence[str]] | None = None,
     ) -> None:
-        if not (
-            isinstance(rewards, Mapping) and rewards and all(isinstance(part, Reward) for part in rewards.values())
-        ):
-            raise TypeError("rewards must map names to one or more rewards. Wrap a metric in MetricReward.")
+        if not (isinstance(rewards, Mapping) and rewards):
+            raise TypeError("rewards must map names to one or more rewards, metrics or functions.")
         if "total" in rewards:
             raise ValueError("The name 'total' belongs to the sum. Give that part another name.")
         if (
@@ -47,14 +50,14 @@ class RewardMix(Reward):
             or not all(map(math.isfinite, weights.values()))
         ):
             raise ValueError(f"weights must give a finite number for each of {list(rewards)}, not {weights!r}.")
-        kinds = {part.takes_tokens for part in rewards.values()}
+        self._rewards = {name: as_reward(part, references) for name, part in rewards.items()}
+        kinds = {part.takes_tokens for part in self._rewards.values()}
         if len(kinds) > 1 and decode is None:
             raise ValueError("Some parts take token ids and some take text. Pass decode= to turn one into the other.")
         super().__init__(
-            "mix", {name: {"weight": weights[name], "reward": part.signature} for name, part in rewards.items()}
+            "mix", {name: {"weight": weights[name], "reward": part.signature} for name, part in self._rewards.items()}
         )
         self.takes_tokens = True in kinds or decode is not None
-        self._rewards = dict(rewards)
         self._weights = dict(weights)
         self._decode = decode if False in kinds else None
 
@@ -62,14 +65,32 @@ class RewardMix(Reward):
         return self.parts(captions, ids, videos=videos)["total"]
 
     def parts(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        return self._parts(captions, lambda part, given: part(given, ids, videos=videos))
+
+    def parts_or_nan(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
+        if type(self).parts is not RewardMix.parts:
+            # A subclass has changed the values, and says nothing of samples without a score.
+            return self.parts(captions, ids, videos=videos)
+        return self._parts(captions, lambda part, given: part.parts_or_nan(given, ids, videos=videos)["total"])
+
+    def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
+        other = copy.copy(self)
+        other._rewards = {name: part.with_references(references) for name, part in self._rewards.items()}
+        return other
+
+    def _parts(self, captions: Captions, score: Callable[[Reward, Captions], Tensor]) -> dict[str, Tensor]:
         texts = captions if self._decode is None else decode_tokens(captions, self._decode)
         device = captions.device if isinstance(captions, Tensor) else self.device
         dtype = torch.float32 if device.type == "mps" else torch.float64
         parts = {
-            name: part(captions if part.takes_tokens else texts, ids, videos=videos).to(dtype=dtype).to(device)
+            name: score(part, captions if part.takes_tokens else texts).to(dtype=dtype).to(device)
             for name, part in self._rewards.items()
         }
-        return {"total": torch.stack([self._weights[name] * part for name, part in parts.items()]).sum(0), **parts}
+        weighted = [
+            self._weights[name] * part if self._weights[name] else torch.zeros_like(part)
+            for name, part in parts.items()
+        ]
+        return {"total": torch.stack(weighted).sum(0), **parts}
 
     def to(self, device: torch.device | str) -> "RewardMix":
         for part in self._rewards.values():

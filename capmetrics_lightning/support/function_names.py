@@ -1,8 +1,16 @@
 """Naming a user's function, such as a tokenizer or a parser, in signatures, caches and state."""
 
+import hashlib
+import inspect
+import re
 import sys
 import uuid
+from collections.abc import Iterable
+from functools import partial
+from types import CodeType, FunctionType, MethodType
 from typing import Any
+
+_DEEPEST = 10
 
 _first_of_name: dict[str, object] = {}
 
@@ -29,3 +37,29 @@ def identify(function: object) -> tuple[str, str, str]:
 
 def _module(named: Any) -> str:
     return getattr(named, "__module__", None) or "builtins"
+
+
+def code_digest(function: object) -> str:
+    """Return a hash of a callable's code and of the values bound to it, the same in every process of one Python."""
+    return hashlib.blake2b(_described(function, 0).encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def _described(value: Any, depth: int) -> str:
+    parts: Iterable[Any]
+    if isinstance(value, CodeType):
+        parts = value.co_code, value.co_consts, value.co_names
+    elif isinstance(value, FunctionType):
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, inspect.getclosurevars(value).nonlocals
+    elif isinstance(value, partial):
+        parts = value.func, value.args, value.keywords
+    elif isinstance(value, MethodType):
+        parts = value.__func__, getattr(value.__self__, "__dict__", None)
+    elif depth == 0 and isinstance(call := getattr(value, "__call__", None), MethodType):  # noqa: B004
+        parts = [call]
+    elif isinstance(value, list | tuple | set | frozenset | dict):
+        parts = value.items() if isinstance(value, dict) else value
+    else:
+        return re.sub(r" at 0x\w+", "", repr(value))
+    # A function may hold itself.
+    texts = [_described(part, depth + 1) for part in parts] if depth < _DEEPEST else []
+    return f"({','.join(sorted(texts) if isinstance(value, set | frozenset) else texts)})"

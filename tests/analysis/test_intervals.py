@@ -9,6 +9,7 @@ import torch
 from pycocoevalcap.bleu.bleu import Bleu
 
 from capmetrics_lightning import BLEU, Report, RougeL, confidence_intervals, evaluate
+from capmetrics_lightning.metrics.report import merge_reports
 from tests.analysis.numbers import Mean, MeanOfPositives, Ratio, Whole, matches_and_lengths, report_of
 from tests.support.samples import make_samples, predictions_and_references
 
@@ -116,14 +117,19 @@ def test_a_subclass_under_its_parents_name_keeps_its_own_reduction():
     assert bounds(squared) == pytest.approx(np.square(bounds(plain)), rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("reduction", "message"),
-    [("elsewhere.Ratio", "Import or define the metric's class"), ("CaptionMetric", "does not turn the statistics")],
-)
-def test_an_unknown_or_changed_reduction_fails(reduction, message):
+def test_an_unknown_reduction_costs_only_its_own_interval():
+    report = merge_reports([report_of([[1, 2], [1, 3]], Ratio), report_of([1, 1], Mean)])
+    report.statistics["ratio"] = replace(report.statistics["ratio"], reduction="elsewhere.Ratio")
+    with pytest.warns(UserWarning, match="too narrow"):
+        intervals = confidence_intervals(report)
+    assert {key: bounds(interval) for key, interval in intervals.items()} == {"mean": pytest.approx((1, 1))}
+    assert "Import or define the metric's class" in intervals.left_out["ratio"]
+
+
+def test_a_changed_reduction_fails():
     report = report_of([[1, 2], [1, 3]], Ratio)
-    report.statistics["ratio"] = replace(report.statistics["ratio"], reduction=reduction)
-    with pytest.raises(ValueError, match=message):
+    report.statistics["ratio"] = replace(report.statistics["ratio"], reduction="CaptionMetric")
+    with pytest.raises(ValueError, match="does not turn the statistics"):
         confidence_intervals(report)
 
 

@@ -20,6 +20,7 @@ from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedul
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
 from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import positive_number, whole_number
 
@@ -36,6 +37,7 @@ class LearnedMetric(CaptionMetric):
     """
 
     schedule: ClassVar[Schedule]
+    can_be_fitted = True
     machine_captions_are: ClassVar[Literal["required", "optional", "unused"]] = "unused"
     # The settings that may differ between fitting and scoring.
     free_settings: ClassVar[tuple[str, ...]] = ()
@@ -231,6 +233,12 @@ class LearnedMetric(CaptionMetric):
             del self._defaults[old], self._reductions[old]
             self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
         self._state_types = dict(zip(names, self._unfitted_states.values(), strict=True))
+
+
+def needs_fitting(name: str, pipeline: str) -> Requirements:
+    """Return the requirements of a metric that sees pictures and comes without weights."""
+    advice = f"Needs `capmetrics fit {name}`, then --set {name}.weights=FILE"
+    return Requirements(extras=("clip", "semantic"), pipeline=pipeline, from_user=advice)
 
 
 def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:

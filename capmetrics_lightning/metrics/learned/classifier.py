@@ -27,10 +27,11 @@ from capmetrics_lightning.metrics.learned.features import shared_features
 from capmetrics_lightning.metrics.learned.training import Lesson, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.weights_file import OtherSettingsError
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import true_or_false
-from capmetrics_lightning.text.lexicon.word_vectors.shared import WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
@@ -45,6 +46,7 @@ class FeatureClassifier(LearnedMetric):
 
     english_only = True
     machine_captions_are = "required"
+    requirements = Requirements(extras=("semantic",), pipeline=DEFAULT_PIPELINE, remark="With retrained weights.")
     feature_names: ClassVar[tuple[str, ...]]
     square_root: ClassVar[bool] = False
 

@@ -4,20 +4,28 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
-from capmetrics_lightning.encoders.detection import DETR_RESNET_50, REGIONS, Detections, DetectorChoice, as_detector
+from capmetrics_lightning.encoders.detection import (
+    DETR_RESNET_50,
+    REGIONS,
+    Detections,
+    Detector,
+    DetectorChoice,
+    as_detector,
+)
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.metrics.base import Measured
-from capmetrics_lightning.metrics.learned.base import LearnedMetric
+from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.faier_network import FAIErNetwork, Text, hardest_negative_loss
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
+from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
@@ -64,6 +72,8 @@ class FAIEr(LearnedMetric):
     """
 
     registry_name = "faier"
+    requirements = needs_fitting("faier", DEFAULT_MODEL)
+    encoder_options: ClassVar = {"detector": EncoderOption(Detector, unless=("features",))}
     needs_references = False
     needs_videos = True
     schedule = Schedule(epochs=50, batch_size=100, learning_rate=5e-4)

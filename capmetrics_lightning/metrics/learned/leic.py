@@ -15,17 +15,18 @@ from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.encoders.resnet import RESNET_152, ResNetEncoder
 from capmetrics_lightning.kernels.ragged import sum_by
 from capmetrics_lightning.metrics.base import Measured
-from capmetrics_lightning.metrics.learned.base import LearnedMetric
+from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws, critic_loss
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, frequent_words, words_of
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
+from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false, whole_number
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 
 _WORD_WIDTH = 300
 _PAIRS_AT_ONCE = 1024
@@ -59,8 +60,9 @@ class LEIC(LearnedMetric):
     """
 
     registry_name = "leic"
+    requirements = needs_fitting("leic", DEFAULT_PIPELINE)
+    encoder_options: ClassVar = {"model": EncoderOption(ResNetEncoder, unless=("features", "image_free"))}
     needs_videos = True
-    encoder_class: ClassVar = ResNetEncoder
     schedule = Schedule(epochs=30, batch_size=100, learning_rate=0.001, decay=0.9, max_gradient_norm=1.0)
     machine_captions_are = "optional"
     # The checksum tells a model, wherever it lies.

@@ -20,6 +20,7 @@ from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, wei
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
@@ -55,6 +56,7 @@ class BERTScore(CaptionMetric):
     """
 
     registry_name = "bertscore"
+    requirements = Requirements(extras=("semantic",), models=(DEFAULT_MODEL,))
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from capmetrics_lightning.encoders.text.holder import Checked
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -77,6 +78,11 @@ class Fidelity(TokenizedMetric):
     """
 
     registry_name = "fidelity"
+    requirements = Requirements(
+        extras=("semantic",),
+        pipeline=pipeline.DEFAULT_MODEL,
+        models=(sentences.DEFAULT_MODEL, entailment.DEFAULT_MODEL),
+    )
     english_only = True
 
     def __init__(

@@ -7,6 +7,7 @@ import torch
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
 
@@ -35,6 +36,7 @@ class SentenceSimilarity(CaptionMetric):
     """
 
     registry_name = "sentence_similarity"
+    requirements = Requirements(extras=("semantic",), models=(DEFAULT_MODEL,))
 
     def __init__(
         self,

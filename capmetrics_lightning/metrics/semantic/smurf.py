@@ -12,6 +12,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.concepts import PUNCTUATION, clean, concepts, word_tokenizer
@@ -47,6 +48,7 @@ class SMURF(CaptionMetric):
     """
 
     registry_name = "smurf"
+    requirements = Requirements(extras=("semantic",), models=(STYLE_MODEL, GRAMMAR_MODEL))
     english_only = True
 
     def __init__(

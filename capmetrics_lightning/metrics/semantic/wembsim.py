@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from capmetrics_lightning.kernels.transport import Floats
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 _COMBINATIONS: dict[str, np.ufunc] = {"mean": np.add, "max": np.maximum, "min": np.minimum}
@@ -36,6 +37,11 @@ class WEmbSim(WordVectorMetric):
     """
 
     registry_name = "wembsim"
+    requirements = Requirements(
+        extras=("semantic",),
+        pipeline=DEFAULT_PIPELINE,
+        remark="With spaCy's vectors, as wembsim_spacy. For other vectors: --set wembsim.vectors=FILE",
+    )
 
     def __init__(
         self,

@@ -9,10 +9,11 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Target
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import true_or_false
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
@@ -38,6 +39,11 @@ class WMD(WordVectorMetric):
     """
 
     registry_name = "wmd"
+    requirements = Requirements(
+        extras=("semantic",),
+        pipeline=DEFAULT_PIPELINE,
+        remark="With spaCy's vectors, as wmd_spacy. For other vectors: --set wmd.vectors=FILE",
+    )
 
     def __init__(
         self,

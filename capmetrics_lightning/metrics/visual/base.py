@@ -16,6 +16,7 @@ from capmetrics_lightning.kernels.ragged import max_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput, as_ragged
 from capmetrics_lightning.support.atomic import PathLike
@@ -23,6 +24,8 @@ from capmetrics_lightning.video import Sampling
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
 ModelChoice = CLIPEncoder | nn.Module | PathLike
+# Asking open_clip for the repository would take seconds to import it.
+CLIP_REQUIREMENTS = Requirements(extras=("clip",), models=("timm/vit_base_patch32_clip_224.openai",))
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class ClipMetric(CaptionMetric):
     """A metric over CLIP features. ``prefix`` goes before captions and references."""
 
     needs_videos = True
-    encoder_class = CLIPEncoder
+    requirements = CLIP_REQUIREMENTS
+    encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder)}
     needs_token_features: ClassVar[bool] = False
 
     def __init__(

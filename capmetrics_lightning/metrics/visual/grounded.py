@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -14,15 +14,16 @@ from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable,
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
 from capmetrics_lightning.encoders.clip.regions import CLIPRegions
 from capmetrics_lightning.encoders.clip.sources import Held
-from capmetrics_lightning.encoders.detection import REGIONS, DetectorChoice, as_detector
+from capmetrics_lightning.encoders.detection import REGIONS, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.kernels.grounding import context_vectors
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder, knows_only_english
+from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder, knows_only_english
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.function_names import identify
 
@@ -76,7 +77,11 @@ class GroundedMetric(CaptionMetric):
     """A metric over the context vectors that SCAN's attention gives each region. ``TIGEr`` documents the options."""
 
     needs_videos = True
-    encoder_class = CLIPEncoder
+    requirements = CLIP_REQUIREMENTS
+    encoder_options: ClassVar = {
+        "model": EncoderOption(CLIPEncoder, unless=("words",)),
+        "detector": EncoderOption(Detector, unless=("features", "words"), only_if_named=True),
+    }
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,16 +14,17 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.object_labels import LabelsChoice, read_object_labels
-from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, DetectorChoice, as_detector
+from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
 
 _WORD = re.compile(r"\w\w+")
@@ -56,6 +57,8 @@ class VIFIDEL(CaptionMetric):
     """
 
     registry_name = "vifidel"
+    requirements = Requirements(extras=("clip", "semantic"), pipeline=DEFAULT_PIPELINE, models=(DETR_RESNET_50,))
+    encoder_options: ClassVar = {"detector": EncoderOption(Detector, unless=("labels",))}
     needs_references = False
     needs_videos = True
     english_only = True

@@ -10,8 +10,10 @@ from torch.nn.functional import normalize
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
+from capmetrics_lightning.encoders.joint.vilt import VILT_COCO
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
@@ -44,8 +46,9 @@ class ViLBERTScore(CaptionMetric):
     """
 
     registry_name = "vilbertscore"
+    requirements = Requirements(extras=("clip",), models=(VILT_COCO,))
+    encoder_options: ClassVar = {"model": EncoderOption(JointEncoder, unless=("features",))}
     needs_videos = True
-    encoder_class: ClassVar = JointEncoder
 
     def __init__(
         self,

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from capmetrics_lightning import LCEval
-from capmetrics_lightning.cli.fit import _LEARNED
-from capmetrics_lightning.metrics.registry import METRICS
+from capmetrics_lightning.metrics.registry import METRICS, metric_class
 from tests.metrics.learned.test_nneval_and_lceval import HUMAN, MACHINE
 from tests.support.spacy_models import require_pipeline
 
@@ -17,7 +16,8 @@ def _files(run):
 
 
 def test_it_offers_every_learned_metric():
-    assert set(_LEARNED) == {name for name, home in METRICS.items() if home.startswith("learned.")}
+    offered = {name for name in METRICS if metric_class(name).can_be_fitted}
+    assert offered == {name for name, home in METRICS.items() if home.startswith("learned.")}
 
 
 def test_it_fits_as_python_does_and_prints_the_flags_that_score_with_the_file(run):

@@ -1,7 +1,9 @@
 """Fidelity: whether a caption says what its references say, and who does what to whom."""
 
+import math
+import warnings
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import torch
@@ -24,14 +26,21 @@ from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
+from capmetrics_lightning.text.words import split_sentences, without_markup, words_only
 
 # Raise it whenever a rule, a word list or a constant changes the scores.
-_DESIGN = 1
+_DESIGN = 2
 # The default models by name, and by checksum for a copy in a folder.
 _USUAL_ENCODER = {sentences.DEFAULT_MODEL, "437ee8076fb48344"}
 _USUAL_JUDGE = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256
+# Beyond this many words, the classifier starts to find that unrelated texts entail each other.
+_LONGEST_SENTENCE = 30
+# It bounds the cost of a runaway generation.
+_MOST_SENTENCES = 32
+# Data sets of single sentences have the odd caption of two.
+_SHARE_OF_PARAGRAPHS = 0.25
 
 
 class _Text(NamedTuple):
@@ -57,8 +66,9 @@ class Fidelity(TokenizedMetric):
     - ``fluency``: falls with repetition and broken grammar.
 
     ``Report.details`` lists the claims that are supported, contradicted and unsupported, and what most references say
-    and the caption omits. Case and punctuation are ignored. A caption without words scores 0, and references without
-    words are left out. The corpus scores are means.
+    and the caption omits. Case, punctuation and special tokens are ignored. A caption without words scores 0, and
+    references without words are left out. The corpus scores are means. It is made for one sentence, and warns of
+    paragraphs.
 
     Args:
         model: The sentence encoder, as for ``SentenceSimilarity``.
@@ -118,6 +128,7 @@ class Fidelity(TokenizedMetric):
         }
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
         self._encoder, self._judge, self._parser = encoder, judge, parser
+        self._warned_of_paragraphs = False
         is_usual = _is_among(encoder.backbone, _USUAL_ENCODER) and _is_among(judge.backbone, _USUAL_JUDGE)
         self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
 
@@ -126,7 +137,8 @@ class Fidelity(TokenizedMetric):
         return self._key, *(f"{self._key}_{part}" for part in Parts._fields)
 
     def measure(self, batch: Batch) -> Measured:
-        captions, clips = self.tokenizer(batch.captions), [self.tokenizer(clip) for clip in batch.references]
+        captions, clips = batch.captions, batch.references
+        self._warn_of_paragraphs(captions, clips)
         scored: list[_Scored] = []
         for start in range(0, len(captions), _SAMPLES_AT_ONCE):
             scored += self._score(captions[start : start + _SAMPLES_AT_ONCE], clips[start : start + _SAMPLES_AT_ONCE])
@@ -136,12 +148,28 @@ class Fidelity(TokenizedMetric):
         rows = [[sample.parts.combined(), *sample.parts] for sample in scored]
         return Measured(
             torch.tensor(rows, dtype=torch.float64, device=self.work_device),
-            empty=[not caption.strip() for caption in captions],
+            empty=[not words for words in self._words(captions)],
             truncated=truncated,
             details=[sample.explanation for sample in scored],
         )
 
-    def _score(self, captions: list[str], clips: list[list[str]]) -> list[_Scored]:
+    def _warn_of_paragraphs(self, captions: Sequence[str], clips: Sequence[Sequence[str]]) -> None:
+        for side, texts in (("captions", captions), ("references", list(chain(*clips)))):
+            count = sum(len(split_sentences(text)) > 1 or len(text.split()) > 2 * _LONGEST_SENTENCE for text in texts)
+            if count >= _SHARE_OF_PARAGRAPHS * len(texts) and not self._warned_of_paragraphs:
+                self._warned_of_paragraphs = True
+                warnings.warn(
+                    f"Fidelity is made for one sentence, and {count} of these {len(texts)} {side} are paragraphs. It "
+                    "penalises the words that a paragraph repeats by nature, and has not been checked against ratings "
+                    "of paragraphs. Score sentence by sentence, or use meteor or bertscore.",
+                    stacklevel=2,
+                )
+
+    def _words(self, texts: Sequence[str]) -> list[str]:
+        return list(map(words_only, self.tokenizer(list(map(without_markup, texts)))))
+
+    def _score(self, written: Sequence[str], written_clips: Sequence[Sequence[str]]) -> list[_Scored]:
+        captions, clips = self._words(written), list(map(self._words, written_clips))
         references, own = self._read(list(chain(*clips)), lasting=True), self._read(captions, lasting=False)
         samples = {
             place: (own[caption], [references[text] for text in clip if text in references])
@@ -149,16 +177,53 @@ class Fidelity(TokenizedMetric):
             if caption in own and any(text in references for text in clip)
         }
         closest = [_closest(*sample) for sample in samples.values()]
-        pairs = [
-            (_as_sentence(text), _as_sentence(captions[place])) for place, text in zip(samples, closest, strict=True)
-        ]
-        inferences = self._judge.infer(pairs, self.device)
+        inferences = self._infer(
+            [
+                (written_clips[place][clips[place].index(text)], written[place])
+                for place, text in zip(samples, closest, strict=True)
+            ]
+        )
         terms = sorted({term for text in chain(references.values(), own.values()) for term in text.statement.terms})
         vectors = dict(zip(terms, self._encoder.sentences(terms, self.device, lasting=True), strict=True))
         scored = [_Scored(Parts(), "the caption or its references have no words")] * len(captions)
         for (place, (caption, clip)), premise, inference in zip(samples.items(), closest, inferences, strict=True):
             scored[place] = _compare(caption, clip, premise, inference, _cosine([caption, *clip], vectors))
         return scored
+
+    def _infer(self, pairs: list[tuple[str, str]]) -> list[Inference]:
+        """Judge each (reference, caption). A paragraph is entailed only as far as each of its sentences is."""
+        groups, were_cut = [], []
+        for reference, caption in pairs:
+            premises, claims = self._sentences(reference), self._sentences(caption)
+            were_cut.append(len(claims) > _MOST_SENTENCES)
+            claims = claims[:_MOST_SENTENCES]
+            groups.append(list(zip(self._nearest(premises, claims), claims, strict=True)))
+        asked = [(_as_sentence(premise), _as_sentence(claim)) for premise, claim in chain(*groups)]
+        answers, inferences = iter(self._judge.infer(asked, self.device)), []
+        for group, was_cut in zip(groups, were_cut, strict=True):
+            entailed, contradicted, truncated = zip(*islice(answers, len(group)), strict=True)
+            inferences.append(Inference(min(entailed), sum(contradicted) / len(group), was_cut or any(truncated)))
+        return inferences
+
+    def _sentences(self, text: str) -> list[str]:
+        """Return a text's words in parts that the classifier can judge: all at once, unless they are many."""
+        (whole,) = self._words([text])
+        if len(whole.split()) <= _LONGEST_SENTENCE:
+            return [whole]
+        parts = []
+        for words in filter(None, map(str.split, self._words(split_sentences(text)))):
+            size = math.ceil(len(words) / math.ceil(len(words) / _LONGEST_SENTENCE))
+            parts += [" ".join(words[start : start + size]) for start in range(0, len(words), size)]
+        return parts or [whole]
+
+    def _nearest(self, premises: list[str], claims: list[str]) -> list[str]:
+        if len(premises) == 1:
+            return premises * len(claims)
+        theirs, own = (
+            torch.stack([found.vector for found in self._encoder.sentences(texts, self.device, lasting=lasting)])
+            for texts, lasting in ((premises, True), (claims, False))
+        )
+        return [premises[row] for row in (own.double() @ theirs.double().T).argmax(1).tolist()]
 
     def _read(self, tokenized: list[str], lasting: bool) -> dict[str, _Text]:
         texts = [text for text in dict.fromkeys(tokenized) if text.strip()]

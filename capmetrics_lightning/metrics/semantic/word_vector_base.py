@@ -22,6 +22,7 @@ from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
+from capmetrics_lightning.text.words import is_punctuation
 
 Words = list[str]
 
@@ -112,8 +113,12 @@ class WordVectorMetric(TokenizedMetric):
         )
 
     def _content_words(self, texts: Sequence[str]) -> list[Words]:
-        dropped = self.stop_words
-        return [[word for word in text.split() if word not in dropped] for text in self.tokenizer(texts)]
+        # That tokenizer drops "!" and keeps "!!", which has a vector like any word.
+        dropped, is_ptb = self.stop_words, self.tokenizer.name == "ptb"
+        return [
+            [word for word in text.split() if word not in dropped and not (is_ptb and is_punctuation(word))]
+            for text in self.tokenizer(texts)
+        ]
 
     def _reference_words(self, clips: list[ClipReferences]) -> list[list[Words]]:
         keys = [(self.tokenizer.identity, self.settings["stop_words"], clip.digest) for clip in clips]

@@ -96,6 +96,39 @@ def test_case_punctuation_and_blank_references_do_not_matter():
     assert first > 0
 
 
+@pytest.mark.filterwarnings("ignore:Captions hold special tokens")
+def test_runs_of_punctuation_and_special_tokens_are_no_words():
+    wordless = ["!!", "?!", "<pad>", "[PAD] </s>", "<|im_end|>", "<unk> <unk>", "* ( ) #"]
+    alike = ["A dog runs!", "A dog runs!!", "**A dog runs**", "A dog (runs)", "<s>A dog runs<|im_end|> <pad>"]
+    captions = [*wordless, *alike, "a dog runs <unk>"]
+    report = tiny().evaluate(captions, [["A man runs!!"]] * len(captions))
+    plain = tiny().evaluate(["a dog runs"], [["a man runs"]]).corpus["fidelity_custom"]
+    *scores, with_unknown = report.samples["fidelity_custom"].values()
+    assert scores == pytest.approx([0] * len(wordless) + [plain] * len(alike), abs=1e-6)
+    assert report.counts["empty"] == len(wordless)
+    assert with_unknown != pytest.approx(plain, abs=1e-6)
+
+
+PARAGRAPH = (
+    "The video begins with a man in a red jacket who walks into a bright kitchen. He opens the fridge and takes out "
+    "some eggs and a bottle of milk. The camera then moves to the stove, where he cracks the eggs into a pan. A woman "
+    "in a green apron enters and sets two plates on the table. The scene changes to a garden with a low fence and "
+    "several trees. They sit down together, talk for a while and eat. Finally the man washes the dishes and leaves."
+)
+
+
+def test_a_paragraph_is_judged_sentence_by_sentence_with_one_warning(fidelity):
+    unrelated = ["a dog runs on the grass", "two planes fly over the sea", "a cat sleeps", "a boy plays the piano"]
+    first_sentence, unpunctuated = PARAGRAPH.partition(".")[0], PARAGRAPH.replace(".", "")
+    pairs = [(caption, text) for caption in (PARAGRAPH, unpunctuated) for text in (*unrelated, first_sentence)]
+    pairs += [(caption, PARAGRAPH) for caption in (*unrelated, PARAGRAPH, "a man opens the fridge")]
+    metric = fidelity.clone()
+    with pytest.warns(UserWarning, match="made for one sentence") as caught:
+        reports = [metric.evaluate([caption], [[reference]]) for caption, reference in pairs]
+    assert len(caught) == 1
+    assert ["entails it" in report.details["0"]["fidelity"] for report in reports] == [False] * 14 + [True] * 2
+
+
 def test_the_explanation(fidelity):
     references = ["a cat is chasing a brown dog in a garden", "a dog is chased by a cat in the garden"]
     report = fidelity.evaluate(["a white dog is chasing a cat with a stick"], [references], ids=["x"])

@@ -114,3 +114,10 @@ def test_equal_to_gensim(tmp_path):
 def test_equal_to_gensim_on_real_captions(data, tmp_path):
     predictions, references = msrvtt_test(data)
     assert_equal_to_gensim(dict(list(predictions.items())[:300]), references, tmp_path)
+
+
+@both
+def test_a_run_of_punctuation_is_no_word_although_it_has_a_vector(kind, tmp_path):
+    metric = kind(write_glove(tmp_path / "toy.txt", {**TOY, "!!": (1, 1), "**": (1, 2)}))
+    scores = [one(metric, caption, "cat") for caption in ("!!", "kitten!!", "**kitten**")]
+    assert scores == [0, *[one(metric, "kitten", "cat")] * 2]

@@ -1,0 +1,40 @@
+"""The words and sentences of a text, for metrics that ignore punctuation."""
+
+import re
+import unicodedata
+
+# <unk> stands for a word, and a caption must not gain by its removal.
+_UNKNOWN = "<unk>"
+_MARKUP = re.compile(r"(?!(?i:<unk>))<[^\s<>]{1,40}>|\[(?:PAD|CLS|SEP|MASK|BOS|EOS)\]")
+_AMPERSAND = re.compile(r"(?<=\w) & (?=\w)")
+_BRACKET = re.compile(r"-[lr][rsc]b-")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+# Fewer words before a full stop are more often an abbreviation or the number of a list's item.
+_SHORTEST_SENTENCE = 3
+
+
+def is_punctuation(token: str) -> bool:
+    """Whether a token is such as ``!!`` or ``*``, which the PTB tokenizer keeps. ``&`` and ``%`` are read as words."""
+    return not token.isalnum() and all(unicodedata.category(mark)[0] == "P" and mark not in "&%" for mark in token)
+
+
+def without_markup(text: str) -> str:
+    """Drop tags and special tokens, and spell out an ampersand between words."""
+    return _AMPERSAND.sub(" and ", _MARKUP.sub(" ", text))
+
+
+def words_only(tokenized: str) -> str:
+    """Keep the PTB tokens that have a letter or a digit. Nothing is left of a text whose words are all unknown."""
+    words = [token for token in tokenized.split() if any(map(str.isalnum, token)) and not _BRACKET.fullmatch(token)]
+    return " ".join(words) if set(words) != {_UNKNOWN} else ""
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split at full stops and line breaks. A fragment of a word or two stays with its neighbour."""
+    sentences: list[list[str]] = []
+    for words in map(str.split, _SENTENCE_END.split(text)):
+        if sentences and min(len(words), len(sentences[-1])) < _SHORTEST_SENTENCE:
+            sentences[-1] += words
+        else:
+            sentences.append(words)
+    return list(map(" ".join, sentences))

@@ -4,26 +4,26 @@ import functools
 import hashlib
 import inspect
 import os
-import sys
+import shutil
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 import torch
+from filelock import FileLock
 
-from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_KIND = "compiled code"
 _USER = os.getuid() if hasattr(os, "getuid") else 0
+_compiling = threading.Lock()
 
 
 class CompiledFunction(Generic[Arguments, Result]):
@@ -32,29 +32,65 @@ class CompiledFunction(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result]) -> None:
         functools.update_wrapper(self, function)
         self.python = function
-        self._dispatchers: dict[bool, Any] = {}
+        self.dispatcher: Any = None
         # Read at import, since an upgrade under a running process must not file the old code under the new source.
         self._source = Path(inspect.getfile(function)).read_bytes()
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        result: Result = self._dispatcher(stored=True)(*args, **kwargs)
+        if self.dispatcher is None:
+            with _compiling:
+                self.dispatcher = self.dispatcher or self._load(args)
+        result: Result = self.dispatcher(*args, **kwargs)
         return result
 
-    @property
-    def _numba_type_(self) -> Any:
-        """Lets compiled code call this function, which then becomes part of the caller's file."""
-        return self._dispatcher(stored=False)._numba_type_
+    @functools.cached_property
+    def uncached(self) -> Any:
+        """What other compiled functions call. It becomes part of their files."""
+        return _numba().njit(nogil=True)(self.python)
 
-    def _dispatcher(self, *, stored: bool) -> Any:
-        if stored not in self._dispatchers:
-            import numba
+    def _load(self, arguments: tuple[Any, ...]) -> Any:
+        if _numba().config.DISABLE_JIT:
+            return self.python
+        # numba would overlook a change to a constant, or to a called function in another file.
+        digest = hashlib.sha256(b"\n".join(self._ingredients(set()))).hexdigest()[:24]
+        folder = cache_directory() / f"compiled-{_USER}" / digest
+        try:
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Loading code is running it, so it must not come from a colleague who shares the cache folder.
+            status = folder.parent.lstat()
+            if os.name != "nt" and (status.st_uid != _USER or status.st_mode & 0o022):
+                raise PermissionError("other users may write to it")
+            if not os.access(folder.parent, os.W_OK):
+                # numba reads only from a folder that it could write to.
+                copy = Path(_scratch().name, digest)
+                for file in folder.glob("*/*"):
+                    (copy / file.parent.name).mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, copy / file.parent.name / file.name)
+                return self._cached_in(copy, arguments)
+            # Ranks on different processors would otherwise give their files the same name.
+            with FileLock(f"{folder}.lock"):
+                return self._cached_in(folder, arguments)
+        except Exception as error:
+            if not isinstance(error, OSError):
+                # A damaged file raises whatever unpickling runs into. The next process writes a new one.
+                shutil.rmtree(folder, ignore_errors=True)
+            warnings.warn(
+                f"Cannot use the compiled code in {folder.parent} ({type(error).__name__}), so it is compiled anew. "
+                f"If every run says so, set {CACHE_VARIABLE} to a folder that only you can write to.",
+                stacklevel=1,
+            )
+            return self.uncached
 
-            dispatcher: Any = numba.njit(nogil=True)(self.python)
-            # With NUMBA_DISABLE_JIT the plain function comes back.
-            if stored and dispatcher is not self.python:
-                dispatcher._cache = _CodeCache(self.python.__name__, b"\n".join(self._ingredients(set())))
-            self._dispatchers.setdefault(stored, dispatcher)
-        return self._dispatchers[stored]
+    def _cached_in(self, folder: Path, arguments: tuple[Any, ...]) -> Any:
+        numba = _numba()
+        # The setting is read when a function is decorated. The user's own functions keep theirs.
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, os.fspath(folder)
+        try:
+            dispatcher = numba.njit(nogil=True, cache=True)(self.python)
+        finally:
+            numba.config.CACHE_DIR = usual
+        dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return dispatcher
 
     def _ingredients(self, seen: set[object]) -> Iterator[bytes]:
         """Yield all that the machine code is made from: sources, and the constants that numba freezes into it."""
@@ -100,66 +136,15 @@ def share_among_threads(work: Callable[[int, int], object], *, at_most: int) -> 
             other.result()
 
 
-def _is_private(folder: Path) -> bool:
-    status = folder.lstat()
-    return os.name == "nt" or (status.st_uid == _USER and not status.st_mode & 0o022)
+@functools.cache
+def _numba() -> Any:
+    import numba
+    from numba.extending import typeof_impl
+
+    typeof_impl.register(CompiledFunction)(lambda function, _: numba.typeof(function.uncached))
+    return numba
 
 
-class _CodeCache:
-    """Stands in for numba's cache, holding the same serialised code.
-
-    numba's own takes its folder from a global setting, falls back to the install folder, overlooks changes to called
-    functions in other files, and runs damaged machine code unchecked.
-    """
-
-    _warned = threading.Event()
-
-    def __init__(self, name: str, ingredients: bytes) -> None:
-        self._name = name
-        self._ingredients = ingredients
-
-    @property
-    def cache_path(self) -> str:
-        return os.fspath(cache_directory() / f"compiled-{_USER}")
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        import numba
-
-        versions = (sys.version_info[:3], numba.__version__, np.__version__, os.environ.get("NUMBA_BOUNDSCHECK"))
-        # The name of a named tuple's type leaves out its fields.
-        arguments = [(str(argument), getattr(argument, "fields", ())) for argument in signature]
-        setting = repr((versions, codegen.magic_tuple(), arguments)).encode()
-        digest = hashlib.sha256(setting + self._ingredients).hexdigest()[:24]
-        return Path(self.cache_path, f"{self._name}.{digest}.safetensors")
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        from numba.core import compiler, serialize
-
-        context.refresh()
-        with suppress(OSError, ValueError):
-            path = self._path(signature, context.codegen())
-            # Loading code is running it, so it must not come from a colleague who shares the cache folder.
-            if not _is_private(path.parent):
-                return None
-            arrays, _ = load_arrays(path, kind=_KIND, version=1)
-            return compiler.CompileResult._rebuild(context, *serialize.loads(arrays["code"].tobytes()))
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        from numba.core import serialize
-
-        if result.library.has_dynamic_globals:
-            return
-        code = np.frombuffer(serialize.dumps(result._reduce()), dtype=np.uint8)
-        path = self._path(signature, result.codegen)
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            save_arrays(path, {"code": code}, kind=_KIND, version=1, settings={})
-        except OSError as error:
-            if not self._warned.is_set():
-                self._warned.set()
-                warnings.warn(
-                    f"Cannot keep compiled code in {path.parent} ({error}), so every process compiles it anew. "
-                    f"Set {CACHE_VARIABLE} to a writable folder.",
-                    stacklevel=1,
-                )
+@functools.cache
+def _scratch() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -1,4 +1,5 @@
 import importlib
+import os
 import subprocess
 import sys
 import threading
@@ -6,7 +7,7 @@ import threading
 import pytest
 import torch
 
-from capmetrics_lightning.kernels.compiled import _CodeCache, share_among_threads
+from capmetrics_lightning.kernels.compiled import share_among_threads
 
 HELPER = """
 from capmetrics_lightning.kernels.compiled import compiled
@@ -49,7 +50,7 @@ def import_kernel(tmp_path, monkeypatch):
 
 
 def came_from_disk(kernel):
-    return bool(kernel._dispatcher(stored=True).stats.cache_hits)
+    return bool(kernel.dispatcher.stats.cache_hits)
 
 
 def test_code_is_kept_in_the_cache_folder_only(import_kernel, tmp_path):
@@ -60,7 +61,7 @@ def test_code_is_kept_in_the_cache_folder_only(import_kernel, tmp_path):
     assert (first(20), second(20)) == (41, 41)
     assert (came_from_disk(first), came_from_disk(second)) == (False, True)
     assert second(0.25) == 1.5
-    assert len(list(tmp_path.glob("cache/compiled-*/*"))) == 2
+    assert len(list(tmp_path.glob("cache/compiled-*/**/*.nbc"))) == 2
     assert {path.suffix for path in (tmp_path / "source").rglob("*")} == {".py"}
     assert setting == numba.config.CACHE_DIR
 
@@ -70,7 +71,18 @@ def test_code_that_others_could_have_written_is_not_loaded(import_kernel, tmp_pa
     import_kernel()(20)
     next(tmp_path.glob("cache/compiled-*")).chmod(0o777)
     kernel = import_kernel()
-    assert (kernel(20), came_from_disk(kernel)) == (41, False)
+    with pytest.warns(UserWarning, match="only you can write to"):
+        assert (kernel(20), came_from_disk(kernel)) == (41, False)
+
+
+def test_a_cache_that_was_made_read_only_is_still_read(import_kernel, tmp_path, monkeypatch):
+    import_kernel()(20)
+    before = sorted(tmp_path.rglob("*"))
+    # Permissions would not stop the superuser.
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).startswith(str(tmp_path)))
+    kernel = import_kernel()
+    assert (kernel(20), came_from_disk(kernel), import_kernel(offset=2)(20)) == (41, True, 42)
+    assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_a_change_in_another_file_is_noticed(import_kernel):
@@ -79,12 +91,13 @@ def test_a_change_in_another_file_is_noticed(import_kernel):
     assert import_kernel(offset=2)(20) == 42
 
 
-def test_damaged_code_is_replaced(import_kernel, tmp_path):
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_damaged_code_is_replaced(import_kernel, tmp_path, suffix):
     import_kernel()(20)
-    (path,) = tmp_path.glob("cache/compiled-*/*")
-    contents = bytearray(path.read_bytes())
-    contents[len(contents) // 4] ^= 0xFF
-    path.write_bytes(contents)
+    (path,) = tmp_path.glob(f"cache/compiled-*/**/*.{suffix}")
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.warns(UserWarning, match="compiled anew"):
+        assert import_kernel()(20) == 41
     first, second = import_kernel(), import_kernel()
     assert (first(20), second(20)) == (41, 41)
     assert (came_from_disk(first), came_from_disk(second)) == (False, True)
@@ -93,7 +106,6 @@ def test_damaged_code_is_replaced(import_kernel, tmp_path):
 def test_nothing_writable(import_kernel, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("CAPMETRICS_CACHE", str(tmp_path / "file/cache"))
-    monkeypatch.setattr(_CodeCache, "_warned", threading.Event())
     with pytest.warns(UserWarning, match="CAPMETRICS_CACHE"):
         assert import_kernel()(20) == 41
 

@@ -16,7 +16,7 @@ from capmetrics_lightning.kernels.ragged import Ragged, spread, starts_of
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
-from capmetrics_lightning.metrics.lexical.frequencies import warn_of_foreign_table
+from capmetrics_lightning.metrics.lexical.frequencies import host_table, tensor_table, warn_of_foreign_table
 from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.support.function_names import identify
@@ -229,9 +229,9 @@ def _group_summer(
     if isinstance(similarity, BLEU):
         order = similarity.result_keys.index(key) + 1
         return lambda rows, group: pairs.block_sums(pairs.bleu_blocks(words.select(rows), group, order), group, counts)
-    table, sigma = similarity.frequencies._on(device), similarity.sigma
+    table, sigma = tensor_table(similarity.frequencies, device), similarity.sigma
     spread_out = torch.arange(0, len(words), max(1, len(words) // _CANDIDATES_IN_A_GROUP), device=device)
-    warn_of_foreign_table(table, words.select(spread_out).flatten()[0])
+    warn_of_foreign_table(host_table(similarity.frequencies), words.select(spread_out).flatten()[0].cpu().numpy())
     return lambda rows, group: pairs.block_sums(
         pairs.cider_blocks(words.select(rows), group, table, sigma), group, counts
     )

@@ -1,5 +1,6 @@
 """The candidates of each clip, as text or as token ids, checked and laid out one after another."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,9 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
-from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.rewards.samples import flat_tokens, special_ids, token_rows
+from capmetrics_lightning.rewards.samples import check_tokens, special_ids, token_rows
 from capmetrics_lightning.rewards.words import TokenWords
 
 
@@ -39,9 +40,13 @@ def read_texts(candidates: Any) -> Candidates:
                     f"Candidate {position} of clip {clip} must be a string, not {text!r:.80}. For token ids, pass "
                     "eos_id=."
                 )
-            if len(text) > MAX_CAPTION_CHARACTERS:
-                check_caption_length(text, f"Candidate {position} of clip {clip}")
-    return Candidates(pools, list(map(len, pools)), [text for pool in pools for text in pool])
+    flat, cut = cut_long_captions([text for pool in pools for text in pool])
+    if cut:
+        warnings.warn(
+            f"{len(cut)} candidates are compared by their first {MAX_CAPTION_CHARACTERS:,} characters only.",
+            stacklevel=3,
+        )
+    return Candidates(pools, list(map(len, pools)), flat)
 
 
 def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candidates:
@@ -49,10 +54,12 @@ def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candi
     ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
     words = TokenWords(ends, starts, special_ids("pad_id", pad_id, optional=True), append_eos=False)
     if isinstance(candidates, Tensor | np.ndarray):
-        _, (clips, samples) = flat_tokens(candidates, None)
+        tokens = candidates if isinstance(candidates, Tensor) else torch.from_numpy(candidates)
+        check_tokens(tokens, None)
+        clips, samples, _ = tokens.shape
         if clips and not samples:
             raise _no_candidates(0)
-        return Candidates(candidates, [samples] * clips, words.samples(candidates, None)[0])
+        return Candidates(candidates, [samples] * clips, _words_of(tokens, words))
     pools = _pools(candidates)
     parts = [_token_pool(pool, clip) for clip, pool in enumerate(pools)]
     if not parts:
@@ -63,7 +70,11 @@ def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candi
     lengths = torch.cat([part.lengths for part in parts])
     is_token = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
     tokens = lengths.new_full(is_token.shape, ends[0]).masked_scatter_(is_token, torch.cat([p.values for p in parts]))
-    return Candidates(pools, list(map(len, parts)), words.samples(tokens[None], None)[0])
+    return Candidates(pools, list(map(len, parts)), _words_of(tokens[None], words))
+
+
+def _words_of(tokens: Tensor, words: TokenWords) -> Ragged:
+    return Ragged.from_rows(words.samples(tokens, None)[0]).to(tokens.device)
 
 
 def _pools(candidates: Any) -> list[Any]:
@@ -84,7 +95,7 @@ def _no_candidates(clip: int) -> ValueError:
 
 def _token_pool(pool: Any, clip: int) -> Ragged:
     if not isinstance(pool, Tensor):
-        return token_rows(pool, lambda position: f"With eos_id, candidate {position} of clip {clip}")
+        return Ragged.from_rows(token_rows(pool, lambda place: f"With eos_id, candidate {place} of clip {clip}"))
     if pool.ndim != 2 or pool.is_floating_point() or pool.dtype == torch.bool:
         raise ValueError(
             f"The token ids of clip {clip} must be integers of shape [candidates, length], not {pool.dtype} of shape "

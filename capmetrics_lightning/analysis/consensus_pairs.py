@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.all_pairs import PairOverlaps, Pools
+from capmetrics_lightning.kernels.frequency_table import TensorTable
 from capmetrics_lightning.kernels.nearest import nearest_sums
-from capmetrics_lightning.kernels.ngrams import count_ngrams
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER, count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, sum_by
-from capmetrics_lightning.kernels.tfidf import FrequencyTable
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 
@@ -30,10 +29,10 @@ _CELLS_ON_A_GPU = 2**23
 _PAIRS_IN_A_CALL = 2**14
 
 
-def cider_blocks(sentences: Ragged, pools: Pools, table: FrequencyTable, sigma: float) -> Blocks:
+def cider_blocks(sentences: Ragged, pools: Pools, table: TensorTable, sigma: float) -> Blocks:
     """Yield CIDEr-D."""
     ngrams = count_ngrams(sentences, USUAL_ORDER)
-    idf = table.idf(len(ngrams.keys), *table.directory.find(ngrams.keys))
+    idf = table.idf(ngrams.keys)
     cells = ngrams.sentences.long() * USUAL_ORDER + ngrams.orders
     norms = sum_by(cells, (idf * ngrams.counts).square_(), len(sentences) * USUAL_ORDER).sqrt_().index_select(0, cells)
     weights = torch.where(norms > 0, idf / norms, 0)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capmetrics_lightning.data.references import clip_references
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.bleu import BLEU, offset_ratio
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR

@@ -1,23 +1,20 @@
 """How different the sentences of a group are from one another."""
 
-import math
+import numpy as np
 
-import torch
-from torch import Tensor
-
-from capmetrics_lightning.kernels.ngrams import NgramIndex
-from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
-from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
+from capmetrics_lightning.kernels.ngram_rows import ngram_rows
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.rows import Floats, Rows
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 
 
-def self_similarity_diversity(sentences: Ragged, size: int, table: FrequencyTable, max_order: int) -> Tensor:
+def self_similarity_diversity(sentences: Rows, size: int, table: FrequencyTable) -> Floats:
     """Return, for each ``size`` adjacent sentences, how even the eigenvalues of their tf-idf cosines are."""
-    layout = ReferenceLayout.of(sentences.lengths, torch.ones_like(sentences.lengths))
-    weighted = WeightedIndex.build(NgramIndex.of(sentences, layout, max_order), table)
-    members = torch.arange(len(sentences), device=sentences.device).view(-1, size)
-    ones, others = (side.flatten() for side in torch.broadcast_tensors(members[:, :, None], members[:, None, :]))
-    cosines = weighted.similarity(sentences.select(ones), others, clipped=False, sigma=None).view(-1, size, size)
-    roots = torch.linalg.eigvalsh(cosines).clamp(min=0).sqrt()
-    largest = roots[:, -1]
-    return torch.where(largest > 0, torch.log(roots.sum(1) / largest) / math.log(size), 0)
+    ngrams, bounds = ngram_rows(sentences, USUAL_ORDER), np.arange(0, len(sentences.bounds), size)
+    groups = WeightedClips(ngrams, bounds, weigh(ngrams, bounds, table)[0])
+    cosines, _ = pair_cosines(ngrams, size, np.arange(len(bounds) - 1), groups, table, 0.0)
+    roots = np.sqrt(np.linalg.eigvalsh(cosines.reshape(-1, size, size)).clip(0))
+    ratios = np.divide(roots.sum(1), roots[:, -1], out=np.ones(len(roots)), where=roots[:, -1] > 0)
+    diversity: Floats = np.log(ratios) / np.log(size)
+    return diversity

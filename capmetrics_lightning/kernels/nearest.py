@@ -29,8 +29,9 @@ def nearest_sums(block: Tensor, own: Tensor, sizes: Tensor, counts: Sequence[int
     sums = {}
     if partial:
         highest = _highest(block.masked_fill_(left_out, -math.inf), max(partial))
-        running = highest.masked_fill_(highest == -math.inf, 0).cumsum(1)
-        sums = {count: running[:, count - 1] for count in partial}
+        highest.masked_fill_(highest == -math.inf, 0)
+        # A cumulative sum of floats is refused on CUDA when torch is asked to be deterministic.
+        sums = {count: highest[:, :count].sum(1) for count in partial}
     total = block.masked_fill_(left_out, 0).sum(1) if len(partial) < len(counts) else block[:, 0]
     return torch.stack([total if count is None else sums.get(count, total) for count in counts], dim=1)
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
+
+from capmetrics_lightning.kernels.rows import Rows
+from capmetrics_lightning.kernels.transfer import upload
 
 
 def starts_of(lengths: Tensor) -> Tensor:
@@ -71,11 +73,13 @@ class Ragged:
         return cls.from_lengths(matrix.flatten(), torch.full((rows,), width, dtype=torch.int64, device=matrix.device))
 
     @classmethod
+    def from_rows(cls, rows: Rows) -> "Ragged":
+        return cls(*map(torch.from_numpy, (rows.values, rows.bounds[:-1], rows.lengths)))
+
+    @classmethod
     def from_bytes(cls, rows: Sequence[bytes], device: torch.device) -> "Ragged":
         """Read rows of little-endian int64."""
-        values = np.frombuffer(bytearray().join(rows), dtype="<i8")
-        lengths = np.fromiter(map(len, rows), dtype=np.int64, count=len(rows)) // values.itemsize
-        return cls.from_lengths(torch.from_numpy(values).to(device), torch.from_numpy(lengths).to(device))
+        return cls.from_rows(Rows.from_bytes(rows)).to(device)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -85,7 +89,7 @@ class Ragged:
         return self.values.device
 
     def to(self, device: torch.device) -> "Ragged":
-        return Ragged(self.values.to(device), self.starts.to(device), self.lengths.to(device))
+        return Ragged(*(upload(part, device) for part in (self.values, self.starts, self.lengths)))
 
     def select(self, rows: Tensor) -> "Ragged":
         return Ragged(self.values, self.starts.index_select(0, rows), self.lengths.index_select(0, rows))

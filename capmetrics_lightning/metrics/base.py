@@ -6,7 +6,7 @@ import inspect
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
@@ -20,8 +20,12 @@ from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.references import fingerprint
+from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import bounds_of
+from capmetrics_lightning.kernels.transfer import upload
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
@@ -72,6 +76,8 @@ class CaptionMetric(Metric):
     encoder_options: ClassVar[Mapping[str, EncoderOption]] = {}
     # Whether it has `fit(references, **options)`, `save(path)` and the option `weights`.
     can_be_fitted: ClassVar[bool] = False
+    # Whether its own `_statistics` takes values in host memory, instead of on the metric's device.
+    _scores_on_host: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Give the hook both its names, so that a subclass may override either and reach either through ``super``."""
@@ -97,6 +103,7 @@ class CaptionMetric(Metric):
             if kwargs.pop(option, False):
                 raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
         super().__init__(compute_with_cache=False, **kwargs)
+        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
         self.name = name or self.registry_name
         self.settings = {"metric": self.registry_name, **(settings or {})}
         self._warned_of_batch_value = False
@@ -132,11 +139,13 @@ class CaptionMetric(Metric):
 
     def _statistics(self, values: Ragged) -> Tensor:
         """Turn the values of a whole corpus of one or more samples into float64 ``[samples, columns]``."""
-        if values.lengths.diff().any():
-            raise ValueError(f"{type(self).__name__}.measure must give the same number of columns for every batch.")
         return values.to_matrix().view(torch.float64)
 
-    def _review(self, values: Ragged, statistics: Tensor) -> None:
+    def _shared_statistics(self, values: Ragged, rank: int, ranks: int) -> Tensor | None:
+        """Return this rank's consecutive share of ``_statistics``, or None if every rank is to work out all of it."""
+        return None
+
+    def _review(self, records: Records, statistics: Tensor) -> None:
         """Warn if the statistics that a user is about to get say little. A metric that serves another is not asked."""
 
     @staticmethod
@@ -179,6 +188,7 @@ class CaptionMetric(Metric):
 
     # What users call.
 
+    @eager
     @fork_safe()
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -186,6 +196,7 @@ class CaptionMetric(Metric):
         """Add a batch. Bad input raises before the state changes."""
         self._append(self._records(preds, target, ids, videos))
 
+    @eager
     @fork_safe()
     def forward(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -202,15 +213,17 @@ class CaptionMetric(Metric):
                 "batch nor a mean of such values is the epoch's score. Use update() and compute().",
                 stacklevel=2,
             )
-        newest = (getattr(self, state)[-1].to(self.work_device) for state in self._state_types)
+        newest = (getattr(self, state)[-1] for state in self._state_types)
         self._forward_cache = result = self._result(settle(Records.unpack(*newest))[0])  # type: ignore[assignment]
         return result
 
+    @eager
     @fork_safe()
     def compute(self) -> Result:
         """Return the score of all ranks' samples: a float64 scalar, or a dict of them. Every rank must call it."""
         return self._result(self._settled(self._state())[0])
 
+    @eager
     @fork_safe()
     def report(self) -> Report:
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
@@ -220,6 +233,7 @@ class CaptionMetric(Metric):
             warnings.warn(note, stacklevel=2)
         return report
 
+    @eager
     @fork_safe()
     def score(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -229,13 +243,16 @@ class CaptionMetric(Metric):
         A sample that the metric was told to skip scores NaN.
         """
         records = self._records(preds, target, ids, videos)
-        scores = self._not_a_number(len(records), len(self.result_keys))
-        scored = sorted(set(range(len(records))).difference(records.marked(Mark.SKIPPED)))
-        if scored:
-            rows = torch.tensor(scored, dtype=torch.int64, device=scores.device)
-            scores[rows] = self._reduced(self._reviewed(records.values.select(rows)), 1)
+        if len(records) and not records.marked(Mark.SKIPPED):
+            scores = upload(self._reduced(self._reviewed(records), 1), self.work_device)
+        else:
+            scores = self._not_a_number(len(records), len(self.result_keys))
+            if scored := sorted(set(range(len(records))).difference(records.marked(Mark.SKIPPED))):
+                rows = upload(torch.tensor(scored, device="cpu"), scores.device)
+                scores[rows] = upload(self._reduced(self._reviewed(records.select(scored)), 1), scores.device)
         return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
 
+    @eager
     @fork_safe()
     def evaluate(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -254,13 +271,13 @@ class CaptionMetric(Metric):
 
     # Where torchmetrics needs help.
 
-    def sync(self, *args: Any, **kwargs: Any) -> None:
+    def sync(self, dist_sync_fn: Callable[..., Any] | None = None, *args: Any, **kwargs: Any) -> None:
         """Gather the state of all ranks."""
         # torchmetrics would send a float tensor for an empty list, which aborts the process or garbles the data.
         for state, dtype in self._state_types.items():
             if isinstance(getattr(self, state), list) and not getattr(self, state):
                 setattr(self, state, [torch.empty(0, dtype=dtype, device=self.device)])
-        super().sync(*args, **kwargs)
+        super().sync(dist_sync_fn or self.dist_sync_fn, *args, **kwargs)
 
     @contextmanager
     def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
@@ -283,6 +300,10 @@ class CaptionMetric(Metric):
 
     # From inputs to records to results.
 
+    @property
+    def _measures_statistics(self) -> bool:
+        return type(self)._statistics is CaptionMetric._statistics
+
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
         return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
 
@@ -299,11 +320,14 @@ class CaptionMetric(Metric):
         check_measured(measured, size, type(self).__name__)
         values = measured.values
         if isinstance(values, Tensor):
-            if size and self.reduce is CaptionMetric.reduce and type(self)._statistics is CaptionMetric._statistics:
+            if size and self.reduce is CaptionMetric.reduce and self._measures_statistics:
                 # For the mean, a column too many shows in the first batch and not at the end of the epoch.
                 check_reduced(values, values, self.result_keys, type(self).__name__)
             # Bit patterns are immune to the casts of Lightning's true-half modes.
-            values = Ragged.from_matrix(values.to(self.work_device).double().contiguous().view(torch.int64))
+            numbers = (values.cpu() if values.is_mps else values).double().contiguous().view(torch.int64).flatten()
+            lengths = np.full(size, values.shape[1], np.int64)
+        else:
+            numbers, lengths = values.values, values.lengths.cpu().numpy()
         empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
         marks = np.full(size, Mark.NO_ID if batch.ids is None else 0)
         for mark, flags in (
@@ -319,7 +343,9 @@ class CaptionMetric(Metric):
             details=list(() if measured.details is None else measured.details) or [""] * size,
             reference_digests=[clip.digest for clip in batch.references] or [0] * size,
             marks=marks.tolist(),
-            values=values,
+            numbers=numbers,
+            starts=bounds_of(lengths)[:-1],
+            lengths=lengths,
         )
 
     def _append(self, records: Records) -> None:
@@ -331,15 +357,17 @@ class CaptionMetric(Metric):
         for state, dtype in self._state_types.items():
             held = getattr(self, state)
             chunks = [held] if isinstance(held, Tensor) else held or [torch.empty(0, dtype=dtype, device=self.device)]
-            parts.append(torch.cat([chunk.to(self.work_device) for chunk in chunks]))
+            parts.append(_joined(chunks))
         records = Records.unpack(*parts)
-        if self._is_synced and records.marked(Mark.NO_ID) and _has_several_ranks():
+        if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
             warnings.warn(
                 f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "
                 "count twice and the score may change with the number of ranks. Pass ids=.",
                 stacklevel=2,
             )
-        return records
+        # After a `sync` of the user's own, one rank alone may be computing.
+        is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is gather_from_ranks
+        return replace(records, is_gathered=is_gathered)
 
     def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
         scored, counts = settle(records)
@@ -348,9 +376,21 @@ class CaptionMetric(Metric):
             raise ValueError(f"{type(self).__name__} has nothing to score: {reason}.")
         return scored, counts
 
-    def _reviewed(self, values: Ragged) -> Tensor:
-        statistics = self._statistics(values)
-        self._review(values, statistics)
+    def _reviewed(self, records: Records) -> Tensor:
+        """Return the statistics of one or more samples, on any device."""
+        if not self._measures_statistics:
+            records = records.to(torch.device("cpu") if self._scores_on_host else self.work_device)
+            rank, ranks = rank_and_size(self.process_group) if records.is_gathered else (0, 1)
+            share = self._shared_statistics(records.values, rank, ranks) if ranks > 1 else None
+            if share is None:
+                statistics = self._statistics(records.values)
+            else:
+                statistics = torch.cat(gather_from_ranks(share, self.process_group))
+        elif (records.lengths == records.lengths[0]).all():
+            statistics = records.matrix()
+        else:
+            raise ValueError(f"{type(self).__name__}.measure must give the same number of columns for every batch.")
+        self._review(records, statistics)
         return statistics
 
     def _reduced(self, totals: Tensor, count: int) -> Tensor:
@@ -358,18 +398,19 @@ class CaptionMetric(Metric):
 
     def _result(self, records: Records) -> Result:
         if len(records):
-            statistics = self._reviewed(records.values)
+            statistics = self._reviewed(records).cpu()
             scores = self._reduced(statistics.sum(0), len(records))
             rows = ((name, statistics[position].tolist()) for position, name in enumerate(records.ids))
             if note := not_finite_note(self.name, scores.tolist(), rows):
                 warnings.warn(note, stacklevel=2)
+            scores = upload(scores, self.work_device)
         else:
             scores = self._not_a_number(len(self.result_keys))
         return scores[0] if self.result_keys == (self.name,) else dict(zip(self.result_keys, scores, strict=True))
 
     def _report(self, records: Records) -> Report:
         records, counts = self._settled(records)
-        statistics = self._reviewed(records.values)
+        statistics = self._reviewed(records).cpu()
         keys, ids = self.result_keys, records.ids
         signature: dict[str, Any] = {"version": __version__, "clips": len(ids)}
         if self.needs_references:
@@ -406,12 +447,11 @@ class CaptionMetric(Metric):
         return torch.full(shape, math.nan, dtype=torch.float64, device=self.work_device)
 
 
-def _has_several_ranks() -> bool:
-    return (
-        torch.distributed.is_available()
-        and torch.distributed.is_initialized()
-        and torch.distributed.get_world_size() > 1
-    )
+def _joined(chunks: list[Tensor]) -> Tensor:
+    if len(chunks) == 1:
+        return chunks[0]
+    # A metric may have moved between its batches.
+    return torch.cat([chunk.to(chunks[-1].device) for chunk in chunks])
 
 
 def reduction_name(kind: type[CaptionMetric]) -> str:
@@ -424,4 +464,6 @@ def reduction_name(kind: type[CaptionMetric]) -> str:
 def unchecked_statistics(metric: CaptionMetric, batch: Batch) -> Tensor:
     """Return the statistics of a batch for a metric that serves another, which has checked it and warned already."""
     values = metric._measure(batch).values
-    return values.double() if isinstance(values, Tensor) else metric._statistics(values)
+    if isinstance(values, Ragged):
+        values = metric._statistics(values if metric._scores_on_host else values.to(metric.work_device))
+    return upload(values.double(), metric.work_device)

@@ -5,13 +5,15 @@ import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import Int64s, bounds_of
+from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.support.ids import some
 
 # A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
@@ -34,56 +36,83 @@ class Mark(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Records:
-    """Parallel columns with one entry a sample. ``values`` belongs to the metric."""
+    """Parallel columns with one entry a sample, all on the host but for ``numbers``.
+
+    Attributes:
+        numbers: Int64 that belong to the metric, on any device. A sample's are ``numbers[start:][:length]``.
+        is_gathered: Whether all ranks hold these same samples and are reducing them, so that they can share the work.
+    """
 
     ids: list[str]
     captions: list[str]
     details: list[str]
     reference_digests: list[int]
     marks: list[int]
-    values: Ragged
+    numbers: Tensor
+    starts: Int64s
+    lengths: Int64s
+    is_gathered: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def pack(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the state tensors in the order of ``STATE_TYPES``. The rows of ``values`` must be consecutive."""
-        texts = [text for sample in zip(self.ids, self.captions, self.details, strict=True) for text in sample]
-        headers = np.empty((len(self), _HEADER_WIDTH), dtype=np.int64)
-        headers[:, :_TEXTS] = np.reshape(list(map(len, texts)), (-1, _TEXTS))
-        headers[:, _TEXTS:] = np.transpose([self.values.lengths.tolist(), self.reference_digests, self.marks])
-        encoded = np.frombuffer(bytearray("".join(texts), "utf-8", "surrogatepass"), dtype=np.uint8)
-        return (
-            torch.from_numpy(headers.ravel()).to(device),
-            torch.from_numpy(encoded).to(device),
-            self.values.values.to(device),
+    @property
+    def values(self) -> Ragged:
+        """One row of numbers a sample, on their device."""
+        return Ragged(self.numbers, torch.from_numpy(self.starts), torch.from_numpy(self.lengths)).to(
+            self.numbers.device
         )
 
+    def matrix(self) -> Tensor:
+        """Return the numbers of one or more samples that all have equally many, as the float64 that they stand for."""
+        width = int(self.lengths[0])
+        if len(self.numbers) == width * len(self) and (self.starts[1:] > self.starts[:-1]).all():
+            return self.numbers.view(torch.float64).view(-1, width)
+        places = torch.from_numpy(self.starts[:, None] + np.arange(width))
+        return self.numbers.view(torch.float64)[upload(places, self.numbers.device)]
+
+    def to(self, device: torch.device) -> "Records":
+        return replace(self, numbers=upload(self.numbers, device))
+
+    def pack(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the state tensors in the order of ``STATE_TYPES``. The samples' numbers must be consecutive."""
+        texts = list(chain.from_iterable(zip(self.ids, self.captions, self.details, strict=True)))
+        headers = np.empty((len(self), _HEADER_WIDTH), dtype=np.int64)
+        headers[:, :_TEXTS] = np.fromiter(map(len, texts), np.int64, len(texts)).reshape(-1, _TEXTS)
+        for column, numbers in enumerate((self.lengths, self.reference_digests, self.marks), _TEXTS):
+            headers[:, column] = numbers
+        encoded = np.frombuffer(bytearray("".join(texts), "utf-8", "surrogatepass"), dtype=np.uint8)
+        parts = torch.from_numpy(headers.ravel()), torch.from_numpy(encoded), self.numbers
+        return upload(parts[0], device), upload(parts[1], device), upload(parts[2], device)
+
     @classmethod
-    def unpack(cls, headers: Tensor, encoded: Tensor, values: Tensor) -> "Records":
+    def unpack(cls, headers: Tensor, encoded: Tensor, numbers: Tensor) -> "Records":
         """Undo ``pack``, for any concatenation of its results."""
-        table = headers.view(-1, _HEADER_WIDTH)
+        table = headers.cpu().numpy().reshape(-1, _HEADER_WIDTH)
         text = encoded.cpu().numpy().tobytes().decode("utf-8", "surrogatepass")
-        bounds = accumulate(table[:, :_TEXTS].flatten().tolist(), initial=0)
-        texts = [text[start:end] for start, end in pairwise(bounds)]
-        lengths, digests, marks = table[:, _TEXTS:].unbind(1)
+        texts = [text[start:end] for start, end in pairwise(bounds_of(table[:, :_TEXTS].ravel()).tolist())]
+        lengths, digests, marks = table[:, _TEXTS:].T.copy()
         ids, captions, details = (texts[column::_TEXTS] for column in range(_TEXTS))
-        return cls(ids, captions, details, digests.tolist(), marks.tolist(), Ragged.from_lengths(values, lengths))
+        return cls(ids, captions, details, digests.tolist(), marks.tolist(), numbers, bounds_of(lengths)[:-1], lengths)
 
     def select(self, positions: Sequence[int]) -> "Records":
+        rows = np.array(positions, np.int64)
         return Records(
             [self.ids[position] for position in positions],
             [self.captions[position] for position in positions],
             [self.details[position] for position in positions],
             [self.reference_digests[position] for position in positions],
             [self.marks[position] for position in positions],
-            self.values.select(torch.tensor(positions, dtype=torch.int64, device=self.values.device)),
+            self.numbers,
+            self.starts[rows],
+            self.lengths[rows],
+            self.is_gathered,
         )
 
     def marked(self, mark: Mark) -> list[int]:
         """Return the positions of the samples that have the mark."""
         bit = int(mark)
-        return [position for position, marks in enumerate(self.marks) if marks & bit]
+        return [position for position, marks in enumerate(self.marks) if marks & bit] if any(self.marks) else []
 
 
 def settle(records: Records) -> tuple[Records, dict[str, int]]:

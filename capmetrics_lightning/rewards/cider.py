@@ -1,31 +1,39 @@
 """The CIDEr-D reward of self-critical sequence training."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
-from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.kernels.ngrams import NgramIndex
-from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
-from capmetrics_lightning.kernels.tfidf import FrequencyTable, WeightedIndex
+from capmetrics_lightning.kernels.eager import eager
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
+from capmetrics_lightning.kernels.ngram_rows import ngram_rows
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.padded_tfidf import TensorClips
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.metrics.base import Ids
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import (
     DocumentFrequencies,
     FrequenciesChoice,
     choose_frequencies,
+    frequencies_of,
+    host_table,
     warn_of_foreign_table,
 )
+from capmetrics_lightning.metrics.ranking import RankingWatch
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions, Reward
-from capmetrics_lightning.rewards.samples import special_ids
+from capmetrics_lightning.rewards.samples import check_tokens, special_ids
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import checksum, load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import PathLike
@@ -34,7 +42,8 @@ from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
-_CPU = torch.device("cpu")
+# The CPU has a compiled pass, and MPS has no float64.
+_SCORED_ON_HOST = ("cpu", "mps")
 
 
 class CIDErDReward(Reward):
@@ -121,54 +130,85 @@ class CIDErDReward(Reward):
                 raise ValueError(f"{path} was indexed with the tokenizer {name!r}. Pass that as tokenizer=.")
             words = TextWords(chosen, signature["append_eos"])
         reward = cls.__new__(cls)
-        weighted = index_file.from_tensors({name: torch.from_numpy(array) for name, array in arrays.items()})
-        reward._hold(stored["ids"], words, weighted, signature)
+        reward._hold(stored["ids"], words, *index_file.from_arrays(arrays), signature)
         return reward
 
     def save(self, path: PathLike) -> None:
         """Write the index and the settings as a safetensors file, atomically."""
-        arrays = {name: tensor.numpy() for name, tensor in index_file.to_tensors(self._indexes[_CPU]).items()}
+        arrays = index_file.to_arrays(self._references, self._table)
         stored = {"signature": self.signature, "ids": list(self._clips)}
         save_arrays(path, arrays, kind=index_file.KIND, version=index_file.VERSION, settings=stored)
 
     @property
     def frequencies(self) -> DocumentFrequencies:
         """The table in use, to save or to give to another reward."""
-        return DocumentFrequencies._of(self._indexes[_CPU].table, _table_tokenizer(self._words))
+        return frequencies_of(self._table, _table_tokenizer(self._words))
 
-    @fork_safe()
+    @eager
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)
-        rows, shape = self._words.samples(captions, names)
-        numbers = list(map(self._clips.get, names))
-        if None in numbers:
-            raise ValueError(
-                f"The reward has no references for {sample_name(numbers.index(None), names)}. It has "
-                f"{len(self._clips)} ids, such as {some(list(self._clips), 3)}; build it from the training split."
-            )
-        device, weighted = self._place(captions, rows)
-        clips = torch.tensor(numbers, dtype=torch.int64, device=weighted.device).repeat_interleave(shape[1])
-        similarity = weighted.similarity(rows.to(weighted.device), clips, clipped=True, sigma=self.signature["sigma"])
-        return _deliver(SCALE * similarity.view(shape), device)
+        if self.takes_tokens and isinstance(captions, Tensor) and captions.device.type not in _SCORED_ON_HOST:
+            check_tokens(captions, len(names))
+            # Looking at the tokens means waiting for them, and what deserves a warning shows in the first batch.
+            if not (self._has_seen_tokens or captions.is_meta):
+                self._has_seen_tokens = True
+                self._on_host(captions, names)
+            clips, index = self._numbers(names), self._on(captions.device)
+            width = int(index.sizes[clips].max(initial=0))
+            return self._padded(index, captions, upload(torch.from_numpy(clips), captions.device), width)
+        return self._delivered(self._on_host(captions, names), captions)
 
-    @fork_safe()
+    @eager
+    def with_references(self, references: Mapping[Any, Any]) -> "CIDErDReward":
+        """Return a reward over these few clips that keeps this one's settings and document frequencies."""
+        counts, rows = self._words.references(references)
+        reward = copy.copy(self)
+        reward._clips = {name: number for number, name in enumerate(counts)}
+        reward._references, reward._indexes = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table), {}
+        return reward
+
+    @eager
+    def resolve_ids(self, ids: Ids, device: torch.device | str | None = None) -> Tensor:
+        """Return the clips as ``score_resolved`` takes them, on a device to which the index is copied once.
+
+        Args:
+            ids: The ``B`` clips.
+            device: Where the token ids will be; by default the reward's own.
+        """
+        clips = upload(torch.from_numpy(self._numbers(check_ids(ids))), torch.device(device or self.device))
+        self._on(clips.device)
+        return clips
+
+    def score_resolved(self, tokens: Tensor, clips: Tensor) -> Tensor:
+        """Return the rewards of ``[B, K, T]`` token ids with tensor operations alone, for ``torch.compile``.
+
+        It can be traced with ``fullgraph=True``. Outside a compiled step, calling the reward is faster.
+
+        Args:
+            tokens: As for calling the reward.
+            clips: What ``resolve_ids`` gave for the device of ``tokens``, or any selection of it.
+        """
+        check_tokens(tokens, len(clips))
+        if tokens.device not in self._indexes:
+            raise ValueError(f"The clips must come from reward.resolve_ids(ids, '{tokens.device}').")
+        index = self._indexes[tokens.device]
+        return self._padded(index, tokens, clips, index.widest)
+
+    @eager
     def diversity(self, captions: Captions) -> Tensor:
         """Return the self-CIDEr (Wang and Chan, 2019) of each clip's samples: ``[B]``, from 0 (all alike) to 1.
 
-        It is one value for all samples of a clip, so add it to the advantages: a baseline would cancel it.
+        It is one value for all samples of a clip, so add it to the advantages: a baseline would cancel it. It is worked
+        out on the CPU, so it waits for token ids that are on a GPU.
         """
-        rows, shape = self._words.samples(captions, None)
-        if shape[1] < 2:
-            raise ValueError(f"Diversity needs at least two samples a clip, not {shape[1]}.")
-        device, weighted = self._place(captions, rows)
-        return _deliver(
-            self_similarity_diversity(rows.to(weighted.device), shape[1], weighted.table, USUAL_ORDER), device
-        )
+        rows, (_, size) = self._words.samples(captions, None)
+        if size < 2:
+            raise ValueError(f"Diversity needs at least two samples a clip, not {size}.")
+        return self._delivered(self_similarity_diversity(rows, size, self._table), captions)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_indexes": {_CPU: self._indexes[_CPU]}}
+        return {**vars(self), "_indexes": {}, "_tables": {}}
 
-    @fork_safe()
     def _build(
         self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, sigma: float
     ) -> None:
@@ -180,51 +220,88 @@ class CIDErDReward(Reward):
                 f"References of {len(counts)} clips give no document frequencies, and every reward would be 0. "
                 "Pass those of the whole training split, or frequencies=."
             )
-        layout = ReferenceLayout.of(rows.lengths, torch.tensor(list(counts.values()), device=_CPU))
-        fingerprint = checksum({"words": rows.values.numpy(), "lengths": rows.lengths.numpy()}, counts)
-        index = NgramIndex.of(rows, layout, USUAL_ORDER)
-        table = None if given is None else given._on(_CPU)
-        if table is not None:
+        fingerprint = checksum({"words": rows.values, "lengths": rows.lengths}, counts)
+        clips = Clips(rows, bounds_of(list(counts.values())))
+        table = FrequencyTable.count(clips) if given is None else host_table(given)
+        if given is not None:
             _check_table(table, rows, words)
         signature = {**words.settings, "sigma": sigma, "frequencies": label, "references": fingerprint}
-        self._hold(list(counts), words, WeightedIndex.build(index, table), signature)
+        self._hold(list(counts), words, _weighted(clips, table), table, signature)
 
     def _hold(
-        self, ids: list[str], words: TextWords | TokenWords, weighted: WeightedIndex, signature: dict[str, Any]
+        self,
+        ids: list[str],
+        words: TextWords | TokenWords,
+        references: WeightedClips,
+        table: FrequencyTable,
+        signature: dict[str, Any],
     ) -> None:
         super().__init__("cider_d", signature)
         self.takes_tokens = isinstance(words, TokenWords)
         self._clips = {name: number for number, name in enumerate(ids)}
         self._words = words
-        self._indexes = {_CPU: weighted}
+        self._references = references
+        self._table = table
+        self._indexes: dict[torch.device, TensorClips] = {}
+        # Shared with the rewards that `with_references` makes.
+        self._tables: dict[torch.device, TensorTable] = {}
+        self._has_seen_tokens = False
+        self._ranking_watch = RankingWatch()
 
-    def _place(self, captions: Captions, rows: Ragged) -> tuple[torch.device, WeightedIndex]:
-        """Return where the result belongs, and the index on the device that works it out."""
-        device = rows.device if isinstance(captions, Tensor) else self.device
-        work_device = _CPU if device.type == "mps" else device
-        if work_device not in self._indexes:
-            tensors = index_file.to_tensors(self._indexes[_CPU])
-            self._indexes[work_device] = index_file.from_tensors(
-                {name: part.to(work_device) for name, part in tensors.items()}
+    def _numbers(self, names: list[str]) -> Int64s:
+        numbers = list(map(self._clips.get, names))
+        if None in numbers:
+            raise ValueError(
+                f"The reward has no references for {sample_name(numbers.index(None), names)}. It has "
+                f"{len(self._clips)} ids, such as {some(list(self._clips), 3)}; build it from the training split."
             )
-        return device, self._indexes[work_device]
+        return np.array(numbers, np.int64)
+
+    def _on_host(self, captions: Captions, names: list[str]) -> Floats:
+        rows, (_, size) = self._words.samples(captions, names)
+        ngrams, clips, sigma = ngram_rows(rows, USUAL_ORDER), self._numbers(names), self.signature["sigma"]
+        rewards = SCALE * pair_cosines(ngrams, size, clips, self._references, self._table, sigma)[1]
+
+        def lengths() -> tuple[Tensor, Tensor]:
+            unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
+            means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
+            return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(size))
+
+        self._ranking_watch.check(self.name, torch.from_numpy(rewards), sigma, lengths)
+        return rewards
+
+    def _on(self, device: torch.device) -> TensorClips:
+        if device not in self._indexes:
+            # Lightning's sanity check may come first, and what it makes could not be used in training.
+            with torch.inference_mode(False):
+                if device not in self._tables:
+                    self._tables[device] = self._table.on(device)
+                self._indexes[device] = TensorClips.of(self._references, self._table, self._tables[device])
+        return self._indexes[device]
+
+    def _padded(self, index: TensorClips, tokens: Tensor, clips: Tensor, width: int) -> Tensor:
+        if not isinstance(self._words, TokenWords):
+            raise TypeError("This reward takes text. For token ids, use CIDErDReward.from_token_ids.")
+        words, lengths = self._words.padded_samples(tokens)
+        return SCALE * index.cosines(words, lengths, clips, width, self.signature["sigma"])
+
+    def _delivered(self, values: Floats, captions: Captions) -> Tensor:
+        device = captions.device if isinstance(captions, Tensor) else self.device
+        return upload(torch.from_numpy(values.astype(np.float32) if device.type == "mps" else values), device)
 
 
-def _deliver(values: Tensor, device: torch.device) -> Tensor:
-    return values.float().to(device) if device.type == "mps" else values
+def _weighted(clips: Clips, table: FrequencyTable) -> WeightedClips:
+    ngrams = ngram_rows(clips.sentences, USUAL_ORDER)
+    return WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
 
 
 def _table_tokenizer(words: TextWords | TokenWords) -> str:
     return words.tokenizer.name if isinstance(words, TextWords) else "none"
 
 
-def _check_table(table: FrequencyTable, references: Ragged, words: TextWords | TokenWords) -> None:
-    end = Ragged.from_bytes(hash_sentences([words.end_word]), _CPU).values
-    if (
-        not warn_of_foreign_table(table, references.values)
-        and words.append_eos
-        and not len(table.directory.find(end)[0])
-    ):
+def _check_table(table: FrequencyTable, references: Rows, words: TextWords | TokenWords) -> None:
+    end = Rows.from_bytes(hash_sentences([words.end_word])).values
+    if not warn_of_foreign_table(table, references.values) and words.append_eos and not table.share_known(end):
         warnings.warn(
             f"The document frequencies lack the end word {words.end_word!r}, so merely ending earns the weight of a "
             "rare word. Pass append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True).",

@@ -7,7 +7,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.rewards.samples import is_any_of, special_ids
+from capmetrics_lightning.kernels.tokens import is_any_of
+from capmetrics_lightning.kernels.transfer import upload
+from capmetrics_lightning.rewards.samples import special_ids
+
+_looked_at: set[tuple[torch.device, tuple[int, ...]]] = set()
 
 
 def self_critical_mask(tokens: Tensor, eos_id: int | Sequence[int]) -> Tensor:
@@ -47,16 +51,12 @@ def self_critical_loss(
             "log-probabilities from the vocabulary axis first."
         )
     mask = self_critical_mask(tokens, eos_id)
-    if tokens.shape[-1] > 1 and not mask[..., 1].any():
-        warnings.warn(
-            "Every sample starts with the end id, so the loss covers nothing after it. If that is the start id, as in "
-            "GPT-2 and BART, pass tokens[..., 1:].",
-            stacklevel=2,
-        )
+    if not torch.compiler.is_compiling():
+        _warn_of_start_id(mask, eos_id)
     dtype = torch.promote_types(log_probs.dtype, torch.float32)
     # After the end, log-probabilities may be -inf, which a product with the mask would turn into NaN.
     sums = torch.where(mask, log_probs, 0).sum(-1, dtype=dtype)
-    losses = -advantages.detach().to(dtype=dtype).to(sums.device) * sums
+    losses = -upload(advantages.detach().to(dtype=dtype), sums.device) * sums
     if reduction == "mean":
         return losses.sum() / mask.sum()
     if reduction == "sum":
@@ -64,3 +64,17 @@ def self_critical_loss(
     if reduction == "none":
         return losses / mask.sum(-1)
     raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+
+
+def _warn_of_start_id(mask: Tensor, eos_id: int | Sequence[int]) -> None:
+    # Looking at an accelerator's tokens means waiting for them, and this mistake shows in the first batch already.
+    setting = mask.device, tuple(special_ids("eos_id", eos_id))
+    if mask.is_meta or (setting in _looked_at and not mask.is_cpu):
+        return
+    _looked_at.add(setting)
+    if mask.shape[-1] > 1 and not mask[..., 1].any():
+        warnings.warn(
+            "Every sample starts with the end id, so the loss covers nothing after it. If that is the start id, as in "
+            "GPT-2 and BART, pass tokens[..., 1:].",
+            stacklevel=3,
+        )

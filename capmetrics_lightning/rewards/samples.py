@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
-from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.support.ids import sample_name
 
 Shape = tuple[int, int]
@@ -29,32 +29,37 @@ def flat_texts(captions: Any, ids: list[str] | None) -> tuple[list[str], Shape]:
     return texts, shape
 
 
-def flat_tokens(tokens: Any, ids: list[str] | None) -> tuple[Ragged, Shape]:
+def flat_tokens(tokens: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
     """Return ``[B, K, T]`` token ids, or nested lists of any lengths, as one row a sample, and ``(B, K)``."""
     if isinstance(tokens, np.ndarray):
         tokens = torch.from_numpy(tokens)
     if not isinstance(tokens, Tensor):
         rows, shape = _flatten(tokens, ids)
         return token_rows(rows, lambda row: f"A caption of {sample_name(row // shape[1], ids)}"), shape
+    check_tokens(tokens, None if ids is None else len(ids))
+    clips, samples, length = tokens.shape
+    values = tokens.cpu().numpy().astype(np.int64, order="C").ravel()
+    return Rows(values, np.arange(clips * samples + 1) * length), (clips, samples)
+
+
+def check_tokens(tokens: Tensor, clips: int | None) -> None:
+    """Raise unless these are ``[B, K, T]`` token ids of so many clips."""
     if tokens.ndim != 3 or tokens.is_floating_point() or tokens.dtype == torch.bool:
         raise ValueError(
             f"Token ids must be integers of shape [clips, samples, length], not {tokens.dtype} of shape "
             f"{list(tokens.shape)}. Use tokens[:, None] for one sample a clip, or tokens.view(clips, samples, -1) "
             "if a clip's samples are adjacent."
         )
-    _check_clips(len(tokens), ids)
-    return Ragged.from_matrix(tokens.long().flatten(0, 1)), (tokens.shape[0], tokens.shape[1])
+    _check_clips(len(tokens), clips)
 
 
-def token_rows(rows: Sequence[Any], describe: Callable[[int], str]) -> Ragged:
+def token_rows(rows: Sequence[Any], describe: Callable[[int], str]) -> Rows:
     """Join sequences of token ids on the CPU. ``describe`` names a row in an error."""
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
     for position, row in enumerate(rows):
         if not isinstance(row, list | tuple) or not all(isinstance(token, int | np.integer) for token in row):
             raise TypeError(f"{describe(position)} must be a list of token ids, not {row!r:.80}.")
-    lengths = np.fromiter(map(len, rows), dtype=np.int64, count=len(rows))
-    values = np.fromiter(chain.from_iterable(rows), dtype=np.int64)
-    return Ragged.from_lengths(torch.from_numpy(values), torch.from_numpy(lengths))
+    return Rows(np.fromiter(chain.from_iterable(rows), np.int64), bounds_of(list(map(len, rows))))
 
 
 def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
@@ -64,14 +69,6 @@ def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
     if not (listed or optional) or not all(isinstance(token, int | np.integer) for token in listed):
         raise TypeError(f"{option} must be a token id or a list of them, not {ids!r}. BERT's end id is sep_token_id.")
     return list(map(int, listed))
-
-
-def is_any_of(tokens: Tensor, ids: Sequence[int]) -> Tensor:
-    """Return where the tokens are one of a few ids."""
-    found = torch.zeros_like(tokens, dtype=torch.bool)
-    for token in ids:
-        found |= tokens == token
-    return found
 
 
 def decode_tokens(tokens: Any, decode: Decode) -> list[list[str]]:
@@ -84,7 +81,7 @@ def decode_tokens(tokens: Any, decode: Decode) -> list[list[str]]:
 
 def _flatten(captions: Any, ids: list[str] | None) -> tuple[list[Any], Shape]:
     groups = as_list(captions, "captions", "list of captions")
-    _check_clips(len(groups), ids)
+    _check_clips(len(groups), None if ids is None else len(ids))
     for position, group in enumerate(groups):
         if isinstance(group, str) or not hasattr(group, "__len__"):
             raise TypeError(
@@ -99,8 +96,6 @@ def _flatten(captions: Any, ids: list[str] | None) -> tuple[list[Any], Shape]:
     return [caption for group in groups for caption in group], (len(groups), len(groups[0]) if groups else 0)
 
 
-def _check_clips(clips: int, ids: list[str] | None) -> None:
-    if ids is not None and clips != len(ids):
-        raise ValueError(
-            f"There are captions for {clips} clips but {len(ids)} ids. Pass one id a clip, not one a sample."
-        )
+def _check_clips(clips: int, ids: int | None) -> None:
+    if ids is not None and clips != ids:
+        raise ValueError(f"There are captions for {clips} clips but {ids} ids. Pass one id a clip, not one a sample.")

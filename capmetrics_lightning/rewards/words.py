@@ -3,18 +3,22 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import warn_of_blank_references
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.kernels.ragged import Ragged, max_by, spread, starts_of, sum_by
+from capmetrics_lightning.kernels.padded_tfidf import ALIGNMENT
+from capmetrics_lightning.kernels.rows import Int64s, Rows, gather_rows
+from capmetrics_lightning.kernels.tokens import cut_padded, cut_rows
 from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_word
-from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, is_any_of, token_rows
+from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, token_rows
 from capmetrics_lightning.support.ids import by_clip_id
+from capmetrics_lightning.text.cleaning import MarkupWatch
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 
@@ -27,6 +31,7 @@ class TextWords:
 
     tokenizer: Tokenizer
     append_eos: bool
+    markup_watch: MarkupWatch = field(default_factory=MarkupWatch)
 
     @property
     def end_word(self) -> str:
@@ -36,22 +41,22 @@ class TextWords:
     def settings(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer.name, "append_eos": self.append_eos}
 
-    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Ragged]:
+    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows]:
         """Return how many references each id has, and one row a reference."""
         clips = as_references(references)
         warn_of_blank_references([clips[name] for name in clips], list(clips))
         rows = self._rows([text for clip in clips.values() for text in clip])
         return {name: len(clip) for name, clip in clips.items()}, rows
 
-    def samples(self, captions: Any, ids: list[str] | None) -> tuple[Ragged, Shape]:
+    def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         texts, shape = flat_texts(captions, ids)
+        # A final "<eos>" is this reward's own end word.
+        self.markup_watch.check([text.removesuffix(END_WORD) for text in texts] if self.append_eos else texts)
         return self._rows(texts), shape
 
-    def _rows(self, texts: list[str]) -> Ragged:
+    def _rows(self, texts: list[str]) -> Rows:
         tokenized = self.tokenizer.uncached(texts)
-        return Ragged.from_bytes(
-            hash_sentences(with_end_word(tokenized) if self.append_eos else tokenized), torch.device("cpu")
-        )
+        return Rows.from_bytes(hash_sentences(with_end_word(tokenized) if self.append_eos else tokenized))
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class TokenWords:
     def settings(self) -> dict[str, Any]:
         return {"tokenizer": "token ids", **asdict(self)}
 
-    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Ragged]:
+    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows]:
         """Return how many references each id has, and one row a reference."""
         if not isinstance(references, Mapping):
             raise TypeError(f"References must be a mapping from clip id to token ids, not {type(references).__name__}.")
@@ -83,48 +88,39 @@ class TokenWords:
         given = token_rows(
             [row for clip in clips.values() for row in clip], lambda row: f"A reference of clip {owners[row]!r}"
         )
-        unpadded = self._unpadded(given)
-        rows = self._without_start(unpadded)
-        lengths, ended = self._until_end(rows)
+        rows, ended, unpadded = self._cut(given)
         # Where references are stored with their end id, one that fills the longest row without it was cut short.
-        cut_short = ended.any() & ~ended & (unpadded.lengths == max(given.lengths.tolist(), default=0))
-        with_end = lengths + (~cut_short & self.append_eos)
-        real = lengths.nonzero().squeeze(1)
+        cut_short = ended.any() & ~ended & (unpadded == given.lengths.max(initial=0))
+        real = np.flatnonzero(rows.lengths > 1)
         counts = Counter(dict.fromkeys(clips, 0))
         counts.update(map(owners.__getitem__, real.tolist()))
         for name, count in counts.items():
             if not count:
                 raise ValueError(f"All references of clip {name!r} end before their first word. {_START_REMEDY}")
-        tokens = lengths.new_full((int(with_end[real].sum()),), self.eos_ids[0])
-        tokens[spread(starts_of(with_end[real]), lengths[real])[1]] = rows.take(lengths).flatten()[0]
-        return dict(counts), Ragged.from_lengths(hash_numbers(tokens), with_end[real])
+        return dict(counts), self._hashed(rows, ~cut_short).select(real)
 
-    def samples(self, captions: Any, ids: list[str] | None) -> tuple[Ragged, Shape]:
+    def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         given, shape = flat_tokens(captions, ids)
-        rows = self._without_start(self._unpadded(given))
-        lengths, ended = self._until_end(rows)
-        if len(rows) > 1 and not lengths.any():
+        rows, ended, _ = self._cut(given)
+        if len(rows.values) == len(ended) > 1:
             warnings.warn(f"Every sample of this batch ends before its first word. {_START_REMEDY}", stacklevel=2)
-        tokens = rows.values.masked_fill(is_any_of(rows.values, self.eos_ids[1:]), self.eos_ids[0])
-        return Ragged(hash_numbers(tokens), rows.starts, lengths + ended if self.append_eos else lengths), shape
+        return self._hashed(rows, ended), shape
 
-    def _unpadded(self, rows: Ragged) -> Ragged:
-        padding = [token for token in self.pad_ids if token not in self.eos_ids]
-        if not padding:
-            return rows
-        tokens, owners = rows.flatten()
-        real = ~is_any_of(tokens, padding)
-        return Ragged.from_lengths(tokens[real], sum_by(owners, real.long(), len(rows)))
+    def padded_samples(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the word hashes and the lengths of ``[B, K, T]`` token ids, without leaving their device."""
+        size = max(1, -(-tokens.shape[2] // ALIGNMENT)) * ALIGNMENT
+        words, lengths = cut_padded(
+            tokens.long(), self.eos_ids, self.bos_ids, self._padding(), size, with_end=self.append_eos
+        )
+        return hash_numbers(words), lengths
 
-    def _without_start(self, rows: Ragged) -> Ragged:
-        for bos_id in self.bos_ids if len(rows.values) else ():
-            firsts = rows.values.index_select(0, rows.starts.clamp(max=len(rows.values) - 1))
-            rows = rows.drop(((firsts == bos_id) & (rows.lengths > 0)).long())
-        return rows
+    def _padding(self) -> list[int]:
+        return [token for token in self.pad_ids if token not in self.eos_ids]
 
-    def _until_end(self, rows: Ragged) -> tuple[Tensor, Tensor]:
-        """Return the number of tokens before each row's first end id, and whether it has one."""
-        owners, places = spread(rows.starts, rows.lengths)
-        to_row_end = (rows.starts + rows.lengths).index_select(0, owners) - places
-        tail = max_by(owners, to_row_end * is_any_of(rows.values.index_select(0, places), self.eos_ids), len(rows))
-        return rows.lengths - tail, tail > 0
+    def _cut(self, rows: Rows) -> tuple[Rows, NDArray[np.bool_], Int64s]:
+        ends, starts, padding = (np.array(ids, np.int64) for ids in (self.eos_ids, self.bos_ids, self._padding()))
+        return cut_rows(rows, ends, starts, padding)
+
+    def _hashed(self, rows: Rows, ended: NDArray[np.bool_]) -> Rows:
+        stops = rows.bounds[1:] - ~(ended & self.append_eos)
+        return gather_rows(hash_numbers(rows.values), rows.bounds[:-1], stops)

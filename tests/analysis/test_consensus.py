@@ -244,7 +244,6 @@ IDS = torch.ones(2, 3, 4, dtype=torch.int64)
         ({"a": ["a dog"]}, {}, "not dict"),
         ([["a dog"], []], {}, "Clip 1 has no candidates"),
         ([["a dog"], ["a cat", None]], {}, "Candidate 1 of clip 1 must be a string"),
-        ([["a" * 30_000]], {}, "Candidate 0 of clip 0 has 30,000 characters"),
         (IDS, {}, "pass eos_id="),
         (IDS, {"pad_id": 0}, "need eos_id"),
         (TWO, {"eos_id": 0}, "candidate 0 of clip 0 must be a list of token ids"),
@@ -271,3 +270,9 @@ IDS = torch.ones(2, 3, 4, dtype=torch.int64)
 def test_bad_input_is_refused_with_its_remedy(candidates, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         select_consensus(candidates, **{"metric": cider(), **options})
+
+
+def test_a_runaway_candidate_is_cut_for_comparing_and_ends_nothing():
+    with pytest.warns(UserWarning, match="1 candidates are compared by their first 100,000 characters"):
+        chosen = select_consensus([["b " * 60_000, "a dog runs", "a dog runs"]], "bleu", key="bleu_1")
+    assert chosen.captions == ["a dog runs"]

@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.events.batch import TimedVideo
-from capmetrics_lightning.kernels.lcs import LcsReferences
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.lcs import lcs_lengths
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.paired_ngrams import PairedNgrams
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
+from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.meteor_pairs import meteor_statistics
 from capmetrics_lightning.metrics.dense.pairs import EventPairs
 from capmetrics_lightning.metrics.dense.table import EventTable
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
@@ -147,9 +148,9 @@ class DenseCaptionScores(EventMetric):
 def _rouge_l(sentences: list[str], candidates: Tensor, references: Tensor) -> Tensor:
     if not len(candidates):
         return candidates.double()
-    words = Ragged.from_bytes(hash_sentences(sentences, RougeL.word_separator), candidates.device)
-    distinct, counts = candidates.unique_consecutive(return_counts=True)
-    partners = words.select(references)
-    prepared = LcsReferences.build(partners, ReferenceLayout.of(partners.lengths, counts))
-    common = prepared.lcs_lengths(words.select(distinct)).double()
-    return f_measure(common / words.lengths[candidates], common / partners.lengths, _ROUGE_BETA)
+    words = Rows.from_bytes(hash_sentences(sentences, RougeL.word_separator))
+    distinct, counts = (part.numpy() for part in candidates.cpu().unique_consecutive(return_counts=True))
+    captions, partners = words.select(distinct), words.select(references.cpu().numpy())
+    common = lcs_lengths(captions, Clips(partners, bounds_of(counts)))
+    scores = f_measure(common / captions.lengths.repeat(counts), common / partners.lengths, _ROUGE_BETA)
+    return torch.from_numpy(scores).to(candidates.device)

@@ -12,12 +12,11 @@ from capmetrics_lightning.data.events.batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
-from capmetrics_lightning.kernels.ngrams import count_ngrams
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER, count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, run_starts, sum_by
 from capmetrics_lightning.metrics.base import unchecked_statistics
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.table import EventTable
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR

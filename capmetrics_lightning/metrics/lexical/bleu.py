@@ -2,11 +2,15 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.overlap import clipped_matches, closest_lengths
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER, Corpus, CountingMetric
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.ngram_rows import shared_ngrams
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.rows import Int64s, Rows
+from capmetrics_lightning.metrics.lexical.base import CountingMetric
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
@@ -54,12 +58,16 @@ class BLEU(CountingMetric):
     def result_keys(self) -> tuple[str, ...]:
         return tuple(f"{self.name}_{order}" for order in range(1, self.max_order + 1))
 
-    def _count(self, corpus: Corpus) -> Tensor:
+    def _count(self, candidates: Rows, references: Clips) -> Int64s:
         """The columns are the matches of each order, the n-grams of each order, and the reference length."""
-        index, lengths = corpus.ngram_index(), corpus.candidates.lengths
-        matches = clipped_matches(corpus.candidates, corpus.clips, index, self.max_order)
-        ngrams = (lengths[:, None] - torch.arange(self.max_order, device=lengths.device)).clamp(min=0)
-        return torch.cat([matches, ngrams, closest_lengths(lengths, corpus.clips, index.layout)[:, None]], dim=1)
+        _, matches = shared_ngrams(candidates, references, self.max_order)
+        lengths = candidates.lengths
+        ngrams = np.maximum(lengths[:, None] - np.arange(self.max_order), 0)
+        excess = references.sentences.lengths - references.for_each_sentence(lengths)
+        # The lowest bit holds the sign, so that at equal distance the shorter reference has the lower rank.
+        rank = -references.highest(-(2 * np.abs(excess) + (excess > 0)))
+        closest = lengths + np.where(rank % 2, rank // 2, -(rank // 2))
+        return np.concatenate([matches, ngrams, closest[:, None]], axis=1)
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:

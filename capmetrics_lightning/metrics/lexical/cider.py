@@ -1,25 +1,69 @@
 """CIDEr-D, and the plain CIDEr from which it grew."""
 
+import struct
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.tfidf import WeightedIndex
-from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.kernels.clips import Clips, split_clips
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
+from capmetrics_lightning.kernels.ngram_rows import ngram_rows
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import Floats, Int64s, gather_rows
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
     choose_frequencies,
+    host_table,
     warn_of_foreign_table,
 )
+from capmetrics_lightning.metrics.ranking import RankingWatch
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.word_hashes import WORD_BYTES, content_hash, hash_references, hash_sentences
 
 SCALE = 10
+_pack_int64 = struct.Struct("<q").pack
 
 
-class _CIDEr(CountingMetric):
-    """Both variants; ``sigma`` is None for the plain one."""
+class _Weights(NamedTuple):
+    """All that depends on the whole set of references, and is the same in every epoch.
+
+    Attributes:
+        first_references: The number of each clip's first reference.
+        inverse_norms: ``USUAL_ORDER`` for each reference.
+    """
+
+    table: FrequencyTable
+    first_references: Int64s
+    inverse_norms: Floats
+
+
+def _charge(_: object, weights: _Weights) -> int:
+    # Only the last few sets are kept, however small, since a subset that changes each epoch never comes back.
+    return max(2**26, 2 * weights.table.keys.nbytes + weights.inverse_norms.nbytes)
+
+
+_weights: MemoryCache[tuple[str, bytes], _Weights] = MemoryCache(2**29, _charge)
+
+
+class _CIDEr(TokenizedMetric):
+    """Both variants; ``sigma`` is None for the plain one.
+
+    The weights need the references of all ranks, so a sample's values are the length of its caption, the caption's word
+    hashes, and what ``hash_clip`` gives for its references.
+    """
+
+    _scores_on_host = True
 
     def __init__(
         self,
@@ -35,29 +79,67 @@ class _CIDEr(CountingMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)
         self.sigma = sigma
         self.frequencies = table
+        self._ranking_watch = RankingWatch()
 
     @property
     def depends_on_corpus(self) -> bool:
         return self.frequencies is None
 
-    def _count(self, corpus: Corpus) -> Tensor:
-        if self.depends_on_corpus and (corpus.reference_hashes == corpus.reference_hashes[0]).all():
+    def measure(self, batch: Batch) -> Measured:
+        tokenized = self.tokenizer(batch.captions)
+        samples = zip(hash_sentences(tokenized), hash_references(batch.references, self.tokenizer, None), strict=True)
+        rows = [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
+        return Measured(Ragged.from_bytes(rows, torch.device("cpu")), empty=[not text.strip() for text in tokenized])
+
+    def _statistics(self, values: Ragged) -> Tensor:
+        return self._shared_statistics(values, 0, 1)
+
+    def _shared_statistics(self, values: Ragged, rank: int, ranks: int) -> Tensor:
+        hashes, starts, middles, stops = _places(values)
+        start, stop = (len(values) * edge // ranks for edge in (rank, rank + 1))
+        clip_hashes = hashes[middles]
+        if self.depends_on_corpus and (clip_hashes == clip_hashes[0]).all():
             warnings.warn(
                 f"{type(self).__name__} is 0 for every caption here: it weighs n-grams by how few clips have them, "
                 "and the references of a single clip give no such weights (idf). Score the whole split together, or "
                 "use fixed document frequencies: frequencies='coco-val', or DocumentFrequencies.build(references).",
                 stacklevel=2,
             )
+        key = self.settings["frequencies"], content_hash(clip_hashes.tobytes())
+        weights = _weights.get(key, lambda: self._weigh(split_clips(hashes, middles, stops)))
+        candidates = gather_rows(hashes, starts[start:stop] + 1, middles[start:stop])
+        cosines = np.zeros((stop - start, 1))
+        for first, last, part in split_clips(hashes, middles[start:stop], stops[start:stop]).parts():
+            norms = weights.inverse_norms[weights.first_references[start + first] * USUAL_ORDER :]
+            references = WeightedClips(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, norms)
+            ngrams, clips = ngram_rows(candidates.between(first, last), USUAL_ORDER), np.arange(last - first)
+            _, cosines[first:last] = pair_cosines(ngrams, 1, clips, references, weights.table, self.sigma or 0.0)
+        return torch.from_numpy(SCALE * cosines)
 
-        def weigh() -> WeightedIndex:
-            table = None if self.frequencies is None else self.frequencies._on(corpus.clips.device)
-            if table is not None:
-                warn_of_foreign_table(table, corpus.references()[0].flatten()[0])
-            return WeightedIndex.build(corpus.ngram_index(), table)
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        def lengths() -> tuple[Tensor, Tensor]:
+            hashes, starts, middles, stops = _places(records.values)
+            theirs = split_clips(hashes, middles, stops).mean_lengths()
+            return torch.from_numpy(hashes[starts]), torch.from_numpy(theirs)
 
-        weighted = corpus.prepared(("tfidf", self.settings["frequencies"]), weigh)
-        clipped = self.sigma is not None
-        return SCALE * weighted.similarity(corpus.candidates, corpus.clips, clipped=clipped, sigma=self.sigma)[:, None]
+        if self.sigma is not None:
+            self._ranking_watch.check(self.name, statistics[:, 0], self.sigma, lengths)
+
+    def _weigh(self, references: Clips) -> _Weights:
+        if self.frequencies is None:
+            table = FrequencyTable.count(references)
+        else:
+            table = host_table(self.frequencies)
+            warn_of_foreign_table(table, references.sentences.values)
+        parts = (part for _, _, part in references.parts())
+        norms = [weigh(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, table)[0] for part in parts]
+        return _Weights(table, references.bounds, np.concatenate(norms))
+
+
+def _places(values: Ragged) -> tuple[Int64s, Int64s, Int64s, Int64s]:
+    """Return the hashes, and where each sample starts, where its references do, and where it stops."""
+    hashes, starts, lengths = (part.numpy() for part in (values.values, values.starts, values.lengths))
+    return hashes, starts, starts + 1 + hashes[starts], starts + lengths
 
 
 class CIDErD(_CIDEr):

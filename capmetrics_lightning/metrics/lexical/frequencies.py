@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from capmetrics_lightning.data.coco_distribution import coco_captions
 from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.kernels.ngrams import NgramIndex, ngram_keys
+from capmetrics_lightning.kernels.clips import read_clips
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
+from capmetrics_lightning.kernels.ngrams import ngram_keys
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.kernels.reference_set import split_references
-from capmetrics_lightning.kernels.tfidf import FrequencyTable
-from capmetrics_lightning.metrics.lexical.base import USUAL_ORDER
+from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.disk_cache import cached_arrays
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.tokenizers.word_hashes import END_OF_SENTENCE, hash_clip, hash_words
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_clip, hash_words
 
 _KIND = "document frequencies"
 _FORMAT_VERSION = 1
@@ -57,7 +57,7 @@ class DocumentFrequencies:
 
     def __init__(self, arrays: Arrays, tokenizer: str) -> None:
         self._arrays = arrays
-        self._tables: dict[torch.device, FrequencyTable] = {}
+        self._tensors: dict[torch.device, TensorTable] = {}
         self.documents = int(arrays["documents"][0])
         self.tokenizer = tokenizer
         self.fingerprint = f"{self.documents}-{checksum(arrays, {})}"
@@ -81,14 +81,7 @@ class DocumentFrequencies:
                 "Document frequencies need at least two clips with different references, or every n-gram weighs 0. "
                 "Count a whole split, or use frequencies='coco-val'."
             )
-        sentences, layout = split_references(Ragged.from_bytes(clips, torch.device("cpu")).drop(1), END_OF_SENTENCE)
-        index = NgramIndex.of(sentences, layout, USUAL_ORDER)
-        return cls._of(FrequencyTable.of(index), shared.name)
-
-    @classmethod
-    def _of(cls, table: FrequencyTable, tokenizer: str) -> "DocumentFrequencies":
-        documents = np.array([table.documents], dtype=np.int64)
-        return cls({"keys": table.keys.numpy(), "counts": table.counts.numpy(), "documents": documents}, tokenizer)
+        return frequencies_of(FrequencyTable.count(read_clips(Rows.from_bytes(clips))), shared.name)
 
     @classmethod
     def load(cls, path: PathLike) -> "DocumentFrequencies":
@@ -107,11 +100,11 @@ class DocumentFrequencies:
         frequencies, documents = read_frequency_pickle(path, documents)
         ngrams = Ragged.from_bytes(list(map(hash_words, frequencies)), torch.device("cpu"))
         keys, order = ngram_keys(ngrams).sort()
-        counts = torch.from_numpy(np.fromiter(frequencies.values(), dtype=np.int32))
-        return cls._of(FrequencyTable(keys, counts[order], documents), "none")
+        counts = np.fromiter(frequencies.values(), dtype=np.int32)
+        return frequencies_of(FrequencyTable.of(keys.numpy(), counts[order.numpy()], documents), "none")
 
     @staticmethod
-    @functools.cache
+    @remembered(1)
     def coco_val() -> "DocumentFrequencies":
         """Return the table of the 40,504 COCO 2014 validation images, which is built once and cached on disk."""
 
@@ -136,16 +129,32 @@ class DocumentFrequencies:
     def __deepcopy__(self, memo: dict[int, Any]) -> "DocumentFrequencies":
         return self
 
-    def _on(self, device: torch.device) -> FrequencyTable:
-        if device not in self._tables:
-            keys, counts = (torch.from_numpy(self._arrays[name]).to(device) for name in ("keys", "counts"))
-            self._tables[device] = FrequencyTable(keys, counts, self.documents)
-        return self._tables[device]
+    @functools.cached_property
+    def _table(self) -> FrequencyTable:
+        return FrequencyTable.of(self._arrays["keys"], self._arrays["counts"], self.documents)
 
 
-def warn_of_foreign_table(table: FrequencyTable, words: Tensor) -> bool:
+def frequencies_of(table: FrequencyTable, tokenizer: str) -> DocumentFrequencies:
+    """Return the kernels' table as users hold it."""
+    documents = np.array([table.documents], dtype=np.int64)
+    return DocumentFrequencies({"keys": table.keys, "counts": table.counts, "documents": documents}, tokenizer)
+
+
+def host_table(frequencies: DocumentFrequencies) -> FrequencyTable:
+    """Return the table as compiled functions read it."""
+    return frequencies._table
+
+
+def tensor_table(frequencies: DocumentFrequencies, device: torch.device) -> TensorTable:
+    """Return the weights on a device, to which they are copied once."""
+    if device not in frequencies._tensors:
+        frequencies._tensors[device] = frequencies._table.on(device)
+    return frequencies._tensors[device]
+
+
+def warn_of_foreign_table(table: FrequencyTable, words: Int64s) -> bool:
     """Warn, and return True, if the table knows fewer than half of these word hashes of the references."""
-    is_foreign = 2 * len(table.directory.find(words)[0]) < len(words)
+    is_foreign = table.share_known(words) < 0.5
     if is_foreign:
         warnings.warn(
             "The document frequencies lack most words of the references, so nearly all n-grams weigh alike. Were they "

@@ -23,6 +23,7 @@ from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files, shared_aligner
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.disk_cache import cache_directory
 from capmetrics_lightning.text.lexicon.meteor.files import describe
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
@@ -68,10 +69,17 @@ class METEOR(TokenizedMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings={"data": describe(*data)}, **kwargs)
         self._data = data
 
-    def _measure(self, batch: Batch) -> Measured:
+    @classmethod
+    def readiness(cls) -> tuple[bool, str]:
+        ready, note = super().readiness()
+        if ready and not any(cache_directory().glob("meteor-paraphrases-*.safetensors")):
+            note = "The first run builds its caches; so does `capmetrics prepare meteor`."
+        return ready, note
+
+    def measure(self, batch: Batch) -> Measured:
         statistics = shared_aligner(self._data).statistics(batch.captions, batch.references, self.tokenizer)
         empty = (statistics[:, WORDS] == 0).tolist()
-        return Measured(torch.as_tensor(statistics, device=self.work_device), empty=empty)
+        return Measured(torch.from_numpy(statistics), empty=empty)
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:

@@ -75,7 +75,7 @@ class METEOR2005(TokenizedMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings={"data": files.describe(*data)}, **kwargs)
         self._data = data
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         statistics = _shared_aligner(*self._data).statistics(batch.captions, batch.references, self.tokenizer)
         if statistics[:, CUT_SHORT].any():
             warnings.warn(
@@ -84,7 +84,7 @@ class METEOR2005(TokenizedMetric):
                 stacklevel=2,
             )
         return Measured(
-            torch.as_tensor(statistics[:, :CUT_SHORT], device=self.work_device),
+            torch.from_numpy(statistics[:, :CUT_SHORT]),
             empty=(statistics[:, CANDIDATE_WORDS] == 0).tolist(),
             details=[_CUT_SHORT_DETAIL if cut_short else "" for cut_short in statistics[:, CUT_SHORT]],
         )

@@ -1,6 +1,5 @@
 """From captions to the statistics of METEOR 1.5."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from capmetrics_lightning.kernels.meteor.sentences import FIRST_PHRASE, Batch, I
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS, fill_statistics
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.meteor.normalizer import Normalizer
 from capmetrics_lightning.text.lexicon.meteor.paraphrases import load_paraphrases, word_key
@@ -77,7 +77,7 @@ class MeteorAligner(BatchAligner):
         fill_statistics(batch, self._synsets, self._paraphrases, statistics, first, step)
 
 
-@functools.lru_cache(maxsize=2)
+@remembered(2)
 def shared_aligner(data: MeteorFiles) -> MeteorAligner:
     """Return the one aligner, with its prepared references, that all metrics on these data use."""
     return MeteorAligner(data)

@@ -4,12 +4,10 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-from torch import Tensor
-
+from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.overlap import f_measure
-from capmetrics_lightning.kernels.ragged import max_by
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
-from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
+from capmetrics_lightning.metrics.lexical.base import CountingMetric
 from capmetrics_lightning.support.options import positive_number
 
 Measure = Literal["f", "precision", "recall"]
@@ -23,21 +21,20 @@ class PairwiseRouge(CountingMetric):
             raise ValueError(f"measure must be one of {get_args(Measure)}, not {measure!r}.")
         beta = positive_number("beta", beta)
         super().__init__(settings={**settings, "measure": measure, "beta": beta}, **kwargs)
-        self.measure = measure
+        self.measure = measure  # type: ignore[assignment, method-assign]
         self.beta = beta
 
     @abstractmethod
-    def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
-        """Return how much each reference shares with its clip's candidate, and the references' layout."""
+    def _overlaps(self, candidates: Rows, references: Clips) -> Floats | Int64s:
+        """Return how much each reference shares with its clip's candidate."""
 
-    def _sizes(self, lengths: Tensor) -> Tensor:
+    def _sizes(self, lengths: Int64s) -> Int64s:
         """Return the overlap that sentences of these lengths have with themselves."""
         return lengths
 
-    def _count(self, corpus: Corpus) -> Tensor:
-        overlaps, layout = self._overlaps(corpus)
-        candidate_sizes = self._sizes(corpus.candidates.lengths).index_select(0, layout.clips)
-        precision = overlaps.double() / candidate_sizes.clamp(min=1)
-        recall = overlaps.double() / self._sizes(layout.lengths).clamp(min=1)
+    def _count(self, candidates: Rows, references: Clips) -> Floats:
+        overlaps = self._overlaps(candidates, references)
+        precision = overlaps / references.for_each_sentence(self._sizes(candidates.lengths)).clip(1)
+        recall = overlaps / self._sizes(references.sentences.lengths).clip(1)
         scores = {"precision": precision, "recall": recall, "f": f_measure(precision, recall, self.beta)}
-        return max_by(layout.clips, scores[self.measure], len(corpus.candidates))[:, None]
+        return references.highest(scores[self.settings["measure"]])[:, None]

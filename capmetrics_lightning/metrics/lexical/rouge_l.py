@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from torch import Tensor
-
-from capmetrics_lightning.kernels.lcs import LcsReferences
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.lcs import lcs_lengths
 from capmetrics_lightning.kernels.overlap import f_measure
-from capmetrics_lightning.kernels.ragged import max_by
-from capmetrics_lightning.metrics.lexical.base import Corpus, CountingMetric
+from capmetrics_lightning.kernels.rows import Floats, Rows
+from capmetrics_lightning.metrics.lexical.base import CountingMetric
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
@@ -39,10 +38,8 @@ class RougeL(CountingMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings={"beta": beta}, **kwargs)
         self.beta = beta
 
-    def _count(self, corpus: Corpus) -> Tensor:
-        references = corpus.prepared("lcs", lambda: LcsReferences.build(*corpus.references()))
-        layout, samples = references.layout, len(corpus.candidates)
-        common = references.lcs_lengths(corpus.candidates).double()
-        precision = max_by(layout.clips, common, samples) / corpus.candidates.lengths
-        recall = max_by(layout.clips, common / layout.lengths, samples)
+    def _count(self, candidates: Rows, references: Clips) -> Floats:
+        common = lcs_lengths(candidates, references)
+        precision = references.highest(common) / candidates.lengths
+        recall = references.highest(common / references.sentences.lengths)
         return f_measure(precision, recall, self.beta)[:, None]

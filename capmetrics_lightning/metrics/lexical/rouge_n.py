@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor
-
-from capmetrics_lightning.kernels.ngrams import count_ngrams
-from capmetrics_lightning.kernels.overlap import reference_overlaps
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
-from capmetrics_lightning.metrics.lexical.base import Corpus
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.ngram_rows import shared_ngrams
+from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -48,9 +45,8 @@ class RougeN(PairwiseRouge):
         super().__init__(measure=measure, beta=beta, settings=settings, tokenizer=tokenizer, name=name, **kwargs)
         self.n = n
 
-    def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
-        index = corpus.ngram_index(self.n)
-        return reference_overlaps(count_ngrams(corpus.candidates, self.n), corpus.clips, index, self.n), index.layout
+    def _overlaps(self, candidates: Rows, references: Clips) -> Int64s:
+        return shared_ngrams(candidates, references, self.n)[0][:, -1]
 
-    def _sizes(self, lengths: Tensor) -> Tensor:
+    def _sizes(self, lengths: Int64s) -> Int64s:
         return lengths - (self.n - 1)

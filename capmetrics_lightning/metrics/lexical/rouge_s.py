@@ -2,23 +2,20 @@
 
 from typing import Any
 
-from torch import Tensor
-
-from capmetrics_lightning.kernels.ngrams import NgramIndex
-from capmetrics_lightning.kernels.overlap import reference_overlaps
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
-from capmetrics_lightning.kernels.skip_bigrams import count_skip_bigrams, skip_bigram_totals
-from capmetrics_lightning.metrics.lexical.base import Corpus
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.rows import Int64s, Rows
+from capmetrics_lightning.kernels.skip_bigrams import shared_skip_bigrams, skip_bigram_totals
 from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+
+_ANY_DISTANCE = 2**31
 
 
 class RougeS(PairwiseRouge):
     """ROUGE-S (Lin, 2004), from 0 to 1: the overlap of word pairs in sentence order, with any gap between them.
 
-    The best reference counts, and the corpus score is the mean. Without ``max_skip``, time and memory grow with the
-    square of a caption's length.
+    The best reference counts, and the corpus score is the mean.
 
     Args:
         max_skip: How many words may stand between the two of a pair; by default any number.
@@ -50,16 +47,10 @@ class RougeS(PairwiseRouge):
         name = f"rouge_s{'u' if unigrams else ''}{limit}" if name is None else name
         settings = {"max_skip": max_skip, "unigrams": bool(unigrams)}
         super().__init__(measure=measure, beta=beta, settings=settings, tokenizer=tokenizer, name=name, **kwargs)
-        self._pairs = max_skip, bool(unigrams)
+        self._pairs = _ANY_DISTANCE if max_skip is None else min(max_skip + 1, _ANY_DISTANCE), bool(unigrams)
 
-    def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
-        def build() -> NgramIndex:
-            references, layout = corpus.references()
-            return NgramIndex.build([count_skip_bigrams(references, *self._pairs)], layout, max_order=1)
+    def _overlaps(self, candidates: Rows, references: Clips) -> Int64s:
+        return shared_skip_bigrams(candidates, references, *self._pairs)
 
-        index = corpus.prepared(("skip bigrams", self._pairs), build)
-        pairs = count_skip_bigrams(corpus.candidates, *self._pairs)
-        return reference_overlaps(pairs, corpus.clips, index), index.layout
-
-    def _sizes(self, lengths: Tensor) -> Tensor:
+    def _sizes(self, lengths: Int64s) -> Int64s:
         return skip_bigram_totals(lengths, *self._pairs)

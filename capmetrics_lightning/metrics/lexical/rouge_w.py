@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor
-
-from capmetrics_lightning.kernels.reference_set import ReferenceLayout
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.rows import Floats, Rows
 from capmetrics_lightning.kernels.weighted_lcs import weighted_lcs
-from capmetrics_lightning.metrics.lexical.base import Corpus
 from capmetrics_lightning.metrics.lexical.rouge_base import Measure, PairwiseRouge
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -51,7 +49,5 @@ class RougeW(PairwiseRouge):
         super().__init__(measure=measure, beta=beta, settings=settings, tokenizer=tokenizer, name=name, **kwargs)
         self.exponent = exponent
 
-    def _overlaps(self, corpus: Corpus) -> tuple[Tensor, ReferenceLayout]:
-        references, layout = corpus.references()
-        weighted = weighted_lcs(references, corpus.candidates.select(layout.clips), self.exponent)
-        return weighted.pow(1 / self.exponent), layout
+    def _overlaps(self, candidates: Rows, references: Clips) -> Floats:
+        return weighted_lcs(candidates, references, self.exponent) ** (1 / self.exponent)

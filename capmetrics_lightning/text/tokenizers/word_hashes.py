@@ -6,14 +6,18 @@ Saved frequency tables hold these numbers: changing the hash needs a new version
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import TypeVar
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.support.ids import as_integer
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
+
+Numbers = TypeVar("Numbers", Tensor, NDArray[np.int64])
 
 WORD_BYTES = 8
 END_OF_SENTENCE = 0
@@ -29,7 +33,7 @@ def content_hash(content: bytes) -> bytes:
     return hashlib.blake2b(content, digest_size=WORD_BYTES).digest()
 
 
-def hash_numbers(numbers: Tensor) -> Tensor:
+def hash_numbers(numbers: Numbers) -> Numbers:
     """Return the hashes of the decimal words for these int64. Token ids thus match tables keyed by such words."""
     mixed = numbers + _OFFSET
     for factor in _FACTORS:
@@ -46,7 +50,7 @@ class _WordHashes(dict[str, bytes]):
         if number is None:
             self[word] = content_hash(word.encode("utf-8", "surrogatepass"))
         else:
-            self[word] = hash_numbers(torch.tensor(number, device="cpu")).numpy().tobytes()
+            self[word] = hash_numbers(np.array([number], np.int64)).tobytes()
         return self[word]
 
 

@@ -44,8 +44,8 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def print_header(peer: str) -> None:
-    print(f"| Case | {peer} | Ours | Ratio |\n|---|---:|---:|---:|")
+def print_header(peer: str, ours: str = "Ours") -> None:
+    print(f"| Case | {peer} | {ours} | Ratio |\n|---|---:|---:|---:|")
 
 
 def print_row(case: str, theirs: float, ours: float) -> None:

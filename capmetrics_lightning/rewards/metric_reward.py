@@ -2,13 +2,17 @@
 
 import copy
 import math
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_batch, check_ids
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
 from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, choose_key, make_metric
@@ -21,6 +25,7 @@ class MetricReward(Reward):
     """The per-sample score of a metric, negated if lower is better.
 
     A sample that the metric skips, or whose score is not finite, gets 0. So a clip that is skipped has no advantage.
+    A caption of more than 100,000 characters is cut to that length, with one warning.
 
     Args:
         metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
@@ -59,6 +64,13 @@ class MetricReward(Reward):
         self.device = self._metric.device
         self._references = as_references(references) if references else None
         self._videos = videos
+        # The copies that `with_references` makes add to the same count.
+        self._counts: Counter[str] = Counter()
+
+    @property
+    def truncated(self) -> int:
+        """How many captions have been cut so far, for being too long to score."""
+        return self._counts["truncated"]
 
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         scores = self._scores(captions, ids, videos)
@@ -79,11 +91,24 @@ class MetricReward(Reward):
         if self._metric.needs_references:
             raise ValueError(f"{_label(self._metric)} needs references. Pass those of the training split.")
 
+    def _cut(self, texts: list[str]) -> list[str]:
+        kept, positions = cut_long_captions(texts)
+        if positions and not self.truncated:
+            warnings.warn(
+                f"The reward {self.name} got a caption of {len(texts[positions[0]]):,} characters, and scores only the "
+                f"first {MAX_CAPTION_CHARACTERS:,} of such captions. Limit the tokens that the model generates.",
+                stacklevel=2,
+            )
+        self._counts["truncated"] += len(positions)
+        return kept
+
+    @eager
     def _scores(self, captions: Captions, ids: Ids, videos: Any) -> Tensor:
         if self._references is None:
             self._require_no_references()
         metric, names = self._metric, check_ids(ids)
         texts, (clips, samples) = flat_texts(captions, names)
+        texts = self._cut(texts)
 
         def for_each_sample(values: Sequence[Any]) -> list[Any]:
             return [value for value in values for _ in range(samples)]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Captions, Reward
@@ -78,6 +79,7 @@ class RewardMix(Reward):
         other._rewards = {name: part.with_references(references) for name, part in self._rewards.items()}
         return other
 
+    @eager
     def _parts(self, captions: Captions, score: Callable[[Reward, Captions], Tensor]) -> dict[str, Tensor]:
         texts = captions if self._decode is None else decode_tokens(captions, self._decode)
         device = captions.device if isinstance(captions, Tensor) else self.device

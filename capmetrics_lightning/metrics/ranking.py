@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-NEGLIGIBLE_SCORE = 0.001
-NEGLIGIBLE_SHARE = 0.75
-SUITED_TO_LONG_CAPTIONS = (
+Lengths = Callable[[], tuple[Tensor, Tensor]]
+
+_NEGLIGIBLE_SCORE = 0.001
+_NEGLIGIBLE_SHARE = 0.75
+_REMEDY = (
     "For long captions use meteor, rouge_l or bertscore, which have no such penalty. If the references are single "
     "sentences, ask the model for one."
 )
@@ -21,7 +23,7 @@ class RankingWatch:
     def __init__(self) -> None:
         self.has_warned = False
 
-    def check(self, name: str, scores: Tensor, sigma: float, lengths: Callable[[], tuple[Tensor, Tensor]]) -> None:
+    def check(self, name: str, scores: Tensor, sigma: float, lengths: Lengths) -> None:
         """Look at the scores of some captions, on the scale up to 10. It reads one number back from their device.
 
         Args:
@@ -31,19 +33,26 @@ class RankingWatch:
             lengths: Gives the number of words in each caption, and the mean number in its references. It is called
                 only if most scores are negligible.
         """
-        negligible = 0 if self.has_warned else int((scores < NEGLIGIBLE_SCORE).sum())
-        if not negligible or negligible < NEGLIGIBLE_SHARE * scores.numel():
-            return
-        own, theirs = (words.cpu().double().flatten() for words in lengths())
-        gap = float((own - theirs).abs().median())
-        if gap < _GAP_IN_SIGMAS * sigma:
-            return
-        self.has_warned = True
-        ratio = float(own.mean() / theirs.mean().clamp(min=1))
-        warnings.warn(
-            f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {NEGLIGIBLE_SCORE}. They "
-            f"have {own.mean():.0f} words on average, {ratio:.1f} times as long as the references' "
-            f"{theirs.mean():.0f}, and CIDEr-D's length penalty leaves little or nothing at the typical difference of "
-            f"{gap:.0f} words. {SUITED_TO_LONG_CAPTIONS}",
-            stacklevel=2,
-        )
+        if not self.has_warned and (note := ranking_note(name, scores, sigma, lengths)):
+            self.has_warned = True
+            warnings.warn(note, stacklevel=2)
+
+
+def ranking_note(name: str, scores: Tensor, sigma: float, lengths: Lengths | None) -> str:
+    """Return what ``RankingWatch`` would say. Without ``lengths``, negligible scores are enough for a note."""
+    negligible = int((scores < _NEGLIGIBLE_SCORE).sum())
+    if not negligible or negligible < _NEGLIGIBLE_SHARE * scores.numel():
+        return ""
+    finding = f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {_NEGLIGIBLE_SCORE}."
+    if lengths is None:
+        return f"{finding} The usual cause is CIDEr-D's penalty for another length than the references'. {_REMEDY}"
+    own, theirs = (words.cpu().double().flatten() for words in lengths())
+    gap = float((own - theirs).abs().median())
+    if gap < _GAP_IN_SIGMAS * sigma:
+        return ""
+    ratio = float(own.mean() / theirs.mean().clamp(min=1))
+    return (
+        f"{finding} They have {own.mean():.0f} words on average, {ratio:.1f} times as long as the references' "
+        f"{theirs.mean():.0f}, and CIDEr-D's length penalty leaves little or nothing at the typical difference of "
+        f"{gap:.0f} words. {_REMEDY}"
+    )

@@ -27,7 +27,9 @@ def histogram(runs: Sequence[Iterable[float]]) -> Histogram | None:
         return None
     low, high = float(pooled.min()), float(pooled.max())
     if np.isclose(low, high):
-        low, high = low - 0.5, high + 0.5
+        # Scores that are not negative get no negative axis.
+        low = low - 0.5 if low < 0 else max(0.0, low - 0.5)
+        high = low + 1
     shares = np.array([np.histogram(values, _BINS, (low, high))[0] / max(1, len(values)) for values in scores])
     return Histogram(low, high, (100 * shares / shares.max()).round(2).tolist())
 

@@ -77,8 +77,12 @@ function drawExtremes() {
   ];
   for (const [id, sign, label] of ends) {
     byId(`${id}-label`).textContent = !isPair ? label : neutral ? "is higher" : "is better";
-    const cards = everyClip
-      .filter((clip) => values[clip] !== null && (!isPair || sign * merit(values[clip]) > 0))
+    const lead = (clip) => sign * merit(values[clip]);
+    const scored = everyClip.filter((clip) => values[clip] !== null);
+    // A clip that ties with the other end of the ranking does not belong to this one.
+    const floor = isPair ? 0 : scored.reduce((least, clip) => Math.min(least, lead(clip)), Infinity);
+    const cards = scored
+      .filter((clip) => lead(clip) > floor)
       .sort((one, other) => sign * merit(values[other] - values[one]))
       .slice(0, EXTREMES)
       .map((clip) => {
@@ -86,7 +90,8 @@ function drawExtremes() {
         const heading = element("p", "", element("span", "id", data.ids[clip]), score);
         return element("article", "panel card", heading, ...contents(clip));
       });
-    byId(id).replaceChildren(...(cards.length ? cards : [element("p", "muted", "No such clips.")]));
+    const absence = isPair || !scored.length ? "No such clips." : "All clips score alike.";
+    byId(id).replaceChildren(...(cards.length ? cards : [element("p", "muted", absence)]));
   }
 }
 

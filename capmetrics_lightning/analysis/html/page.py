@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib import resources
 from typing import Any
 
 import jinja2
+import torch
 
 from capmetrics_lightning.analysis.comparison import compare
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
@@ -17,6 +19,7 @@ from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import some
@@ -50,7 +53,7 @@ def write_html_report(
         videos: A folder or mapping in which ids are looked up for previews.
         names: What the two runs of a pair are called.
         title: The page's heading.
-        headline: The key that ranks clips when the page opens; by default ``cider_d``, or else the first.
+        headline: The key that ranks clips when the page opens; by default ``cider_d`` if it can, or else the first.
         notes: Caveats of yours, to show with the page's own.
         previews: The most clips that get a preview. Those at both ends of the ranking come first.
         confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
@@ -65,18 +68,20 @@ def write_html_report(
     tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
     higher = {key: way for run in runs for part in run.statistics.values() for key, way in part.directions().items()}
     keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
-    headline = headline or default_headline(keys)
-    if headline not in keys:
+    if headline and headline not in keys:
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
     ids = sorted({clip for run in runs for clip in run.captions})
     check = as_any_references if report.events is None else as_video_references
     known = None if references is None else check(references)
+    unranked = {key: note for run in runs for key, note in _ranking_notes(run, known)}
+    headline = headline or default_headline([key for key in keys if key not in unranked] or keys)
     shown_references, reference_notes = _references_of(ids, known)
     if isinstance(known, References) and videos is not None:
         videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
-    notes = [*notes, *(note for table in tables for note in table.notes), *reference_notes, *preview_notes]
+    table_notes = (note for table in tables for note in table.notes)
+    notes = [*notes, *unranked.values(), *table_notes, *reference_notes, *preview_notes]
     style, script = _asset("page.css"), _asset("page.js")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -123,6 +128,23 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
         "scores": [column(run.samples.get(key, {})) for key in keys],
         "details": [list(run.details.get(clip, {}).items()) for clip in ids],
     }
+
+
+def _ranking_notes(run: Report, known: AnyReferences | None) -> Iterator[tuple[str, str]]:
+    for name, part in run.statistics.items():
+        settings, key = run.signature["metrics"][name], part.keys[0]
+        if part.metric == "cider_d":
+            ids, scores = list(run.samples[key]), list(run.samples[key].values())
+            has_references = isinstance(known, References) and all(clip in known for clip in ids)
+            lengths = partial(_lengths, run, known, ids) if has_references else None
+            if note := ranking_note(key, torch.tensor(scores, device="cpu"), settings.get("sigma", 0), lengths):
+                yield key, note
+
+
+def _lengths(run: Report, known: Any, ids: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
+    own = [len(run.captions[clip].split()) for clip in ids]
+    theirs = [sum(len(text.split()) for text in known[clip]) / len(known[clip]) for clip in ids]
+    return torch.tensor(own, device="cpu"), torch.tensor(theirs, device="cpu")
 
 
 def _references_of(ids: list[str], known: AnyReferences | None) -> tuple[list[Any], list[str]]:

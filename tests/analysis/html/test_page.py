@@ -124,3 +124,18 @@ def test_timed_events_stand_one_a_line(show):
     lines = "[0.00 to 10.00] a dog runs home\n[10.00 to 20.00] the dog sleeps there"
     assert page.inner_text("#clips .caption") == page.inner_text("#clips li") == lines
     assert texts(show(*runs, references=REFERENCES), "#wins .id") == ["c", "b"]
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot rank")
+def test_a_metric_that_cannot_rank_is_named_and_gives_up_the_headline(show):
+    references = {f"v{number}": [f"a dog runs to tree{number}"] for number in range(8)}
+    predictions = {clip: texts[0] + " and on" * (30 + len(clip) + int(clip[1:])) for clip, texts in references.items()}
+    report = evaluate(predictions, references, ["cider_d", "rouge_l"])
+    page = show(report, references=references)
+    assert "cider_d cannot rank these captions: 8 of 8" in page.inner_text("#notes")
+    assert "76 words on average" in page.inner_text("#notes")
+    assert (texts(page, "#wins .id")[0], texts(page, "#losses .id")[0]) == ("v0", "v7")
+    assert texts(page, ".axis span")[:2] == ["0.00", "1.00"]
+    page = show(report, headline="cider_d")
+    assert "meteor" in page.inner_text("#notes")
+    assert texts(page, "#wins p") == texts(page, "#losses p") == ["All clips score alike."]

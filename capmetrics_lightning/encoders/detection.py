@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.picture_models import PictureEncoder, PictureModelSource, Place, read_model
-from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.encoders.pretrained import Place, Pretrained
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.video import Backend, Clip
-from capmetrics_lightning.video.clips import FramesClip
+from capmetrics_lightning.support.transfer import content_keys, upload
+from capmetrics_lightning.video import Backend
 
 DETR_RESNET_50 = "facebook/detr-resnet-50"
 # SCAN and FAIEr take this many regions of an image.
@@ -32,36 +33,32 @@ class Detections(NamedTuple):
         return cls(frame[:, 0], frame[:, 1].long(), frame[:, 2:6], frame[:, 6:])
 
 
-class DetrBackbone:
-    """``flaw`` says why the weights cannot be those of a trained model, if they cannot."""
-
-    def __init__(self, model: Any, processor: Any, label: str, missing: list[str]) -> None:
-        self.model = model
-        self.processor = processor
-        self.label = label
+class DETR(Backbone):
+    def __init__(self, place: Place) -> None:
+        config = place.require_type("detr", f"Use a DETR model, such as {DETR_RESNET_50}.")
+        self.processor = place.transformers.DetrImageProcessor.from_pretrained(place.location)
+        model, missing = place.model("DetrForObjectDetection", config=config)
         self.class_names: dict[int, str] = model.config.id2label
-        self.flaw = find_flaw(model, missing)
-        options = processor.to_dict()
+        options = self.processor.to_dict()
         preprocessing = [_plain(options.get(option)) for option in _PROCESSOR_OPTIONS]
-        self.checksum = weights_checksum(model, repr((preprocessing, sorted(self.class_names.items()))))
+        super().__init__(model, place.label, repr((preprocessing, sorted(self.class_names.items()))), missing)
 
     def detect(self, frame: Tensor, device: torch.device) -> Tensor:
         """Turn uint8 ``[3, H, W]`` into what ``Detections`` unpacks. In a batch, padding would move the result."""
+        # The processor's pixels would differ by device.
         with torch.device("cpu"):
-            inputs = self.processor(images=frame, input_data_format="channels_first", return_tensors="pt")
+            inputs = self.processor(images=frame.cpu(), input_data_format="channels_first", return_tensors="pt")
         with device:
-            output = self.model(pixel_values=inputs["pixel_values"].to(device))
+            output = self.model(pixel_values=upload(inputs["pixel_values"], device))
         # The last class is "no object".
         confidences, classes = output.logits[0].softmax(1)[:, :-1].max(1, keepdim=True)
         centres, sizes = output.pred_boxes[0].chunk(2, dim=1)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
-        rows = torch.cat([confidences, classes.float(), boxes, output.last_hidden_state[0]], dim=1).cpu()
-        if not rows.isfinite().all():
-            raise ValueError(f"The detector {self.label} gave numbers that are not finite. Its weights are damaged.")
+        (rows,) = self.read([torch.cat([confidences, classes.float(), boxes, output.last_hidden_state[0]], dim=1)])
         return rows[rows[:, 0].argsort(descending=True, stable=True)]
 
 
-class Detector(PictureEncoder):
+class Detector(ImageEncoder[DETR]):
     """A DETR model for the metrics that detect objects, with options for how it is run and cached.
 
     Detectors that name the same model share one copy of it and one memory of its detections. Only the constructor is
@@ -82,33 +79,21 @@ class Detector(PictureEncoder):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        place = Place.of(model, "A detector")
-        super().__init__(
-            PictureModelSource(place, _read),
-            allow_untrained=allow_untrained,
-            cache_dir=cache_dir,
-            cache_bytes=cache_bytes,
-            batch_size=1,
-            decode_workers=decode_workers,
-            video_backend=video_backend,
-        )
-        self.location = place.location
+        source = Pretrained(Place.of(model, "A detector", "clip"), DETR)
+        super().__init__(source, allow_untrained, cache_dir, cache_bytes, 1, decode_workers, video_backend)
+        self.location = source.place.location
 
     @property
     def signature(self) -> dict[str, str]:
-        return {"detector": self.shared.backbone.label, "detector_checksum": self._checksum}
+        return {"detector": self.backbone.label, "detector_checksum": self.backbone.checksum}
 
     def detect(self, frame: Tensor, device: torch.device) -> Tensor:
         """Return what ``Detections`` unpacks for uint8 ``[3, H, W]``. Whoever asks, a frame is looked at once."""
-        still: Clip = FramesClip(None, frame[None], is_still=True)
-        found: Tensor | None = self.shared.lasting.get(still.key)
-        if found is None:
-            with self.shared.running_on(device) as backbone:
-                found = backbone.detect(frame, device)
-            self.shared.lasting.put(still.key, found, found.nbytes)
+        with self.shared.running_on(device) as backbone:
+            found: Tensor = backbone.lasting.get(content_keys([frame])[0], lambda: backbone.detect(frame, device))
         return found
 
-    def _encode_frames(self, backbone: DetrBackbone, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
+    def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
         return [self.detect(frame, device) for frame in inputs]
 
 
@@ -118,17 +103,6 @@ DetectorChoice = Detector | PathLike
 def as_detector(detector: DetectorChoice) -> Detector:
     """Return the detector for a ``detector=`` option."""
     return detector if isinstance(detector, Detector) else Detector(detector)
-
-
-def _read(transformers: Any, place: Place) -> DetrBackbone:
-    config = transformers.AutoConfig.from_pretrained(place.location, trust_remote_code=False)
-    if config.model_type != "detr":
-        raise ValueError(
-            f"The model {place.location} is a {config.model_type!r}. Use a DETR model, such as {DETR_RESNET_50}."
-        )
-    processor = transformers.DetrImageProcessor.from_pretrained(place.location)
-    model, missing = read_model(transformers.DetrForObjectDetection, place, config)
-    return DetrBackbone(model, processor, place.label, missing)
 
 
 def _plain(option: Any) -> Any:

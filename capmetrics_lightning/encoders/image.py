@@ -1,26 +1,26 @@
 """Encoders for metrics that are defined on one image, and the features that their users computed themselves."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.feature_cache import RecentFeatures
-from capmetrics_lightning.encoders.video import Decoded, VideoEncoder
+from capmetrics_lightning.encoders.backbone import entry_bytes
+from capmetrics_lightning.encoders.holder import Loaded
+from capmetrics_lightning.encoders.video import Decoded, VideoEncoder, sampled
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.transfer import CPU, moved
 from capmetrics_lightning.video import Clip, Embeddings, Sampling, Video, VideoError
 
 # Metrics with different backbones take the same frames one after the other.
-_decoded: RecentFeatures[list[Tensor]] = RecentFeatures(2**28)
+_decoded: MemoryCache[Hashable, list[Tensor]] = MemoryCache(2**28, entry_bytes)
 _MOST_BYTES_OF_A_CLIP = 2**25
 
 
-class ImageEncoder(VideoEncoder[list[Tensor]]):
-    """Gives one tensor a frame, of any shape. A subclass supplies ``signature`` and ``_encode_frames``."""
-
-    def _prepare(self, backbone: Any, frames: Tensor, device: torch.device) -> Iterable[Any]:
-        return frames.unbind()
+class ImageEncoder(VideoEncoder[Loaded, list[Tensor]]):
+    """Gives one tensor a frame, of any shape."""
 
     def _given(self, video: Embeddings, sampling: Sampling) -> list[Tensor]:
         raise ValueError(
@@ -29,13 +29,7 @@ class ImageEncoder(VideoEncoder[list[Tensor]]):
         )
 
     def _joined(self, frames: Sequence[Tensor]) -> list[Tensor]:
-        return [frame.clone() for frame in frames]
-
-    def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
-        return self._file_key(clip, sampling)
-
-    def _file_key(self, clip: Clip, sampling: Sampling) -> str:
-        return f"{type(self).__name__} {self.signature} {sampling} {clip.key}"
+        return list(frames)
 
     @contextmanager
     def _decoding(self, clips: list[Clip], sampling: Sampling) -> Iterator[Decoded]:
@@ -43,7 +37,7 @@ class ImageEncoder(VideoEncoder[list[Tensor]]):
             with super()._decoding(clips, sampling) as decoded:
                 yield decoded
             return
-        known = {clip: chunks for clip in clips if (chunks := _decoded.get((clip.key, sampling)))}
+        known = {clip: chunks for clip in clips if (chunks := _decoded.find((clip.memory_key, sampling)))}
 
         def all_clips(decoded: Decoded) -> Decoded:
             yield from ((clip, iter(chunks)) for clip, chunks in known.items())
@@ -75,28 +69,24 @@ class GivenFeatures:
                 )
             if isinstance(video, VideoError) and not keep_errors:
                 raise video
+        # Features on the host stay there, since fitting holds those of a whole data set.
+        are_on_host = all(video.values.is_cpu for video in videos if isinstance(video, Embeddings))
+        place = CPU if are_on_host else device
         return [
-            given_frames(video, sampling, self.axes) if isinstance(video, Embeddings) else video  # type: ignore[misc]
+            moved(given_frames(video, sampling, self.axes), place) if isinstance(video, Embeddings) else video  # type: ignore[misc]
             for video in videos
         ]
 
 
-def given_frames(video: Embeddings, sampling: Sampling, axes: int, width: int | None = None) -> list[Tensor]:
-    """Sample the caller's features, as float32 on the CPU. One frame's have ``axes`` axes, and a clip's one more."""
-    values = video.values.cpu().float()
-    if width is not None and values.shape[-1] != width:
-        raise ValueError(
-            f"The embeddings of {video.name} have {values.shape[-1]} dimensions, and this metric's have {width}. "
-            "Pass the features of the metric's own model, or the video itself."
-        )
+def given_frames(video: Embeddings, sampling: Sampling, axes: int) -> list[Tensor]:
+    """Sample the caller's features, as float32. One frame's have ``axes`` axes, and a clip's one more."""
+    values = video.values.float()
     if values.ndim not in (axes, axes + 1):
         raise ValueError(
             f"The features of {video.name} have the shape {list(values.shape)}. Those of an image have {axes} axes, "
             "and those of a clip have one more, in front, for its frames."
         )
-    frames = values[None] if values.ndim == axes else values
-    positions = [0] if len(frames) == 1 else sampling.positions(len(frames), str(video.name)).tolist()
-    return [frames[position] for position in positions]
+    return sampled(values[None] if values.ndim == axes else values, sampling, video)
 
 
 def _kept(clip: Clip, sampling: Sampling, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
@@ -108,4 +98,4 @@ def _kept(clip: Clip, sampling: Sampling, chunks: Iterator[Tensor]) -> Iterator[
             kept.append(chunk)
         yield chunk
     if clip.path is not None and size <= _MOST_BYTES_OF_A_CLIP:
-        _decoded.put((clip.key, sampling), kept, size)
+        _decoded.put_many({(clip.memory_key, sampling): kept})

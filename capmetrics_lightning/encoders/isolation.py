@@ -1,5 +1,8 @@
 """Keeping the settings of a training run out of a backbone, and a backbone out of the run's random numbers."""
 
+import gc
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -7,6 +10,8 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.support.random_state import keeping_random_state
+
+_FIRST_RANK_ONLY = "FSDP_CPU_RAM_EFFICIENT_LOADING"
 
 
 @contextmanager
@@ -27,17 +32,33 @@ def plain_float32(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Build a model in float32 on the CPU, leaving the global random state as it was."""
+    """Build a whole model in float32 on the CPU, leaving the global random state as it was."""
     cpu = torch.device("cpu")
-    with keeping_random_state(), cpu, torch.random.fork_rng(devices=[]), plain_float32(cpu):
+    with keeping_random_state(), cpu, torch.random.fork_rng(devices=[]), plain_float32(cpu), ExitStack() as stack:
+        _turn_off_sharding(stack)
         yield
 
 
+def _turn_off_sharding(stack: ExitStack) -> None:
+    """In a sharded job transformers loads the weights on a node's first rank alone, or a slice of them on each."""
+    if (setting := os.environ.pop(_FIRST_RANK_ONLY, None)) is not None:
+        stack.callback(os.environ.update, {_FIRST_RANK_ONLY: setting})
+    zero = sys.modules.get("transformers.integrations.deepspeed")
+    if zero and zero.is_deepspeed_zero3_enabled():
+        # transformers takes the object that switches ZeRO-3 on, but gives back only its dict.
+        switches = (found for found in gc.get_objects() if issubclass(type(found), zero.HfDeepSpeedConfig))
+        for switch in switches:
+            if switch.config is zero.deepspeed_config():
+                stack.callback(zero.set_hf_deepspeed_config, switch)
+                zero.unset_hf_deepspeed_config()
+
+
 def _turn_off_reduced_precision(stack: ExitStack) -> None:
-    """TF32 keeps ten bits of a number, and torch uses it for convolutions on a GPU unless told otherwise."""
+    """TF32 keeps ten bits of a number, and torch uses it for convolutions and RNNs on a GPU by default."""
     backends: Any = torch.backends
     if hasattr(backends.cudnn, "conv"):
-        switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]
+        switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+        switches += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
         for operation in switches:
             stack.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
     else:

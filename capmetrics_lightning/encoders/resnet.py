@@ -1,33 +1,35 @@
 """One pooled vector a frame, from a ResNet of transformers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.picture_models import PictureEncoder, PictureModelSource, Pixels, Place, read_model
-from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.encoders.pixels import Pixels, normalized
+from capmetrics_lightning.encoders.pretrained import Place, Pretrained
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.transfer import moved
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
 RESNET_152 = "microsoft/resnet-152"
 
-# From this size on, the image processor of these models stretches a picture instead of cropping it.
+# From this size on, the image processor of these models stretches an image instead of cropping it.
 _SMALLEST_STRETCHED = 384
 
 
-@dataclass(frozen=True)
-class ResNet:
+class ResNet(Backbone):
     """``crop_share`` is how much of the short side the crop keeps."""
 
-    model: Any
-    pixels: Pixels
-    crop_share: float
-    label: str
-    checksum: str
-    flaw: str | None
+    def __init__(self, place: Place) -> None:
+        remedy = (
+            f"Use a ResNet of transformers, such as {RESNET_152}, or pass the output of another model as features=."
+        )
+        config, stored = place.require_type("resnet", remedy), place.image_options()
+        self.pixels, self.crop_share = Pixels.of(stored, place.location), stored.get("crop_pct") or 224 / 256
+        model, missing = place.model("ResNetModel", config=config)
+        super().__init__(model, place.label, repr((self.pixels, self.crop_share)), missing)
 
     @property
     def layers(self) -> int:
@@ -43,7 +45,7 @@ class ResNet:
         return self.pixels.resize(frame, height, width)[:, top : top + size, left : left + size]
 
 
-class ResNetEncoder(PictureEncoder):
+class ResNetEncoder(ImageEncoder[ResNet]):
     """A ResNet for ``LEIC``'s ``model=``, with options for how it is run and cached. Only the constructor is public.
 
     Args:
@@ -63,27 +65,17 @@ class ResNetEncoder(PictureEncoder):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        place = Place.of(model, "A ResNet")
-        super().__init__(
-            PictureModelSource(place, _read),
-            allow_untrained=allow_untrained,
-            cache_dir=cache_dir,
-            cache_bytes=cache_bytes,
-            batch_size=batch_size,
-            decode_workers=decode_workers,
-            video_backend=video_backend,
-        )
-        self.location = place.location
+        source = Pretrained(Place.of(model, "A ResNet", "clip"), ResNet)
+        super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
+        self.location = source.place.location
 
-    def _prepare(self, backbone: ResNet, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
-        return map(backbone.crop, frames)
+    def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
+        return map(self.backbone.crop, frames)
 
-    def _encode_frames(self, backbone: ResNet, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
-        output = backbone.model(backbone.pixels.normalize(torch.stack(inputs).to(device)), return_dict=True)
-        features: Tensor = output.pooler_output.flatten(1).cpu()
-        if not features.isfinite().all():
-            raise ValueError(f"The model {backbone.label} gave features that are not finite. Its weights are damaged.")
-        return features.unbind()
+    def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
+        pixels = normalized(torch.stack(moved(inputs, device)), self.backbone.pixels)
+        features: Tensor = self.backbone.model(pixels, return_dict=True).pooler_output
+        return features.flatten(1).unbind()
 
     def _given(self, video: Embeddings, sampling: Sampling) -> list[Tensor]:
         # At the right width they could still be another model's, and the key would not say so.
@@ -91,18 +83,3 @@ class ResNetEncoder(PictureEncoder):
             f"The embeddings of {video.name} have {video.values.shape[-1]} dimensions, but LEIC was set up to encode "
             "pixels. Pass the video itself, or give LEIC your own as features=."
         )
-
-
-def _read(transformers: Any, place: Place) -> ResNet:
-    config = transformers.AutoConfig.from_pretrained(place.location, trust_remote_code=False)
-    if config.model_type != "resnet":
-        raise ValueError(
-            f"The model {place.location} is a {config.model_type!r}. Use a ResNet of transformers, such as "
-            f"{RESNET_152}, or pass the output of another model as features=."
-        )
-    stored, _ = transformers.ImageProcessingMixin.get_image_processor_dict(place.location)
-    pixels, crop_share = Pixels.of(stored, place), stored.get("crop_pct") or 224 / 256
-    model, missing = read_model(transformers.ResNetModel, place, config)
-    missing = [name for name in missing if not name.endswith("num_batches_tracked")]
-    checksum = weights_checksum(model, repr((pixels, crop_share)))
-    return ResNet(model, pixels, crop_share, place.label, checksum, find_flaw(model, missing))

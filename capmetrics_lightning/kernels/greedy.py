@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from capmetrics_lightning.kernels.padding import batches_by_length
 from capmetrics_lightning.kernels.ragged import sum_by
+from capmetrics_lightning.support.transfer import integers, moved, upload
 
 _VECTORS_AT_ONCE = 8192
 
@@ -41,6 +42,8 @@ def harmonic_mean(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _padded(sets: list[Tensor], device: torch.device) -> tuple[Tensor, Tensor]:
-    vectors = pad_sequence(sets, batch_first=True).to(device).double()
-    lengths = torch.tensor(list(map(len, sets)), dtype=torch.int64, device=device)
+    # Where some lie on the device already, the others join them.
+    placed = sets if all(vectors.is_cpu for vectors in sets) else moved(sets, device)
+    vectors = upload(pad_sequence(placed, batch_first=True), device).double()
+    lengths = integers(list(map(len, sets)), device)
     return vectors, torch.arange(vectors.shape[1], device=device) >= lengths[:, None]

@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, normalize
 from torch.nn.utils.rnn import pad_sequence
 
+from capmetrics_lightning.support.transfer import integers, upload
+
 SquaredLengths = Callable[[Tensor], Tensor]
 
 _SLOPE = 0.1
@@ -24,8 +26,8 @@ def context_vectors(regions: Tensor, texts: Sequence[Tensor]) -> Tensor:
         regions: Unit vectors ``[regions, width]``.
         texts: Unit vectors ``[words, width]`` for each text.
     """
-    words = pad_sequence(list(texts), batch_first=True).to(regions)
-    lengths = torch.tensor(list(map(len, texts)), device=regions.device)
+    words = upload(pad_sequence(list(texts), batch_first=True), regions.device).to(regions.dtype)
+    lengths = integers(list(map(len, texts)), regions.device)
     is_padding = torch.arange(words.shape[1], device=regions.device) >= lengths[:, None, None]
     affinities = leaky_relu(regions @ words.mT, _SLOPE)
     affinities = affinities / (affinities.norm(dim=1, keepdim=True) + 1e-8)
@@ -37,26 +39,23 @@ def cosines(left: Tensor, right: Tensor) -> Tensor:
     return (normalize(left, dim=-1) * normalize(right, dim=-1)).sum(-1)
 
 
-def is_flat(scores: Tensor) -> bool:
+def is_flat(scores: Tensor) -> Tensor:
     """Whether grounding scores put the regions in no order."""
-    return bool(scores.max() - scores.min() < _ROUNDING)
+    return scores.max() - scores.min() < _ROUNDING
 
 
 def rank_similarity(candidate: Tensor, target: Tensor) -> Tensor:
     """Return the normalised discounted gain of ordering the regions by ``candidate``, with gains from ``target``."""
-    if is_flat(target):
-        return target.new_ones(())
     gains = (target - target.min()) / (target.max() - target.min())
     discounts = 1 / torch.arange(2, len(target) + 2, dtype=target.dtype, device=target.device).log2()
     found, best = (gains[scores.argsort(descending=True, stable=True)] @ discounts for scores in (candidate, target))
-    return found / best
+    return torch.where(is_flat(target), 1.0, found / best)
 
 
 def weight_similarity(candidate: Tensor, target: Tensor) -> Tensor:
     """Return how alike two vectors of grounding scores are in shape and length: 0.5 if they are equal."""
     divergence = target.softmax(0) @ (target.log_softmax(0) - candidate.log_softmax(0))
-    if candidate.any() and target.any():
-        divergence = divergence + (target.norm() / candidate.norm()).log()
+    divergence = divergence + torch.where(candidate.any() & target.any(), (target.norm() / candidate.norm()).log(), 0.0)
     return torch.sigmoid(-_DIVERGENCE_SCALE * divergence)
 
 
@@ -70,21 +69,22 @@ def mahalanobis(factor: Tensor) -> SquaredLengths:
     return lambda vectors: euclidean(torch.linalg.solve_triangular(factor, vectors.mT, upper=False).mT)
 
 
-def shrunk_mahalanobis(samples: Tensor) -> SquaredLengths | None:
+def shrunk_mahalanobis(samples: Tensor) -> tuple[SquaredLengths, Tensor]:
     """Return squared lengths under 0.9 of the samples' covariance plus 0.1 of their mean variance on the diagonal.
 
-    None if the samples, ``[samples, width]``, are all alike and so have no covariance.
+    Also whether the samples, ``[samples, width]``, are all alike. They then have no covariance, and lengths are plain.
     """
     count, width = samples.shape
     deviations = (samples - samples.mean(0)) / max(count - 1, 1) ** 0.5
     variance = deviations.square().sum()
-    if variance < (10 * _ROUNDING) ** 2:
-        return None
+    are_alike = variance < (10 * _ROUNDING) ** 2
     # By Woodbury's identity, the matrix to factor has a row for each sample and not for each dimension.
-    floor, basis = _SHRINKAGE * variance / width, deviations * (1 - _SHRINKAGE) ** 0.5
+    floor = torch.where(are_alike, 1.0, _SHRINKAGE * variance / width)
+    basis = torch.where(are_alike, 0.0, deviations * (1 - _SHRINKAGE) ** 0.5)
     inner = basis @ basis.T + floor * torch.eye(count, dtype=samples.dtype, device=samples.device)
-    explained = mahalanobis(torch.linalg.cholesky(inner))
-    return lambda vectors: (euclidean(vectors) - explained(vectors @ basis.T)).clamp(min=0) / floor
+    # The matrix is positive definite, and checking that would wait for the device.
+    explained = mahalanobis(torch.linalg.cholesky_ex(inner).L)
+    return lambda vectors: (euclidean(vectors) - explained(vectors @ basis.T)).clamp(min=0) / floor, are_alike
 
 
 def relevance_extraness_omission(contexts: Tensor, targets: Tensor, lengths: SquaredLengths) -> Tensor:

@@ -58,12 +58,17 @@ def set_cache_limit(bytes: int | None) -> None:
         _make_room()
 
 
+def on_clearing(clear: Callable[[], None]) -> None:
+    """Have ``clear_caches`` call this too."""
+    _clearers.append(clear)
+
+
 def remembered(count: int) -> Callable[[Function], Function]:
     """``functools.lru_cache`` for a function of a module, emptied by ``clear_caches``. It counts calls, not bytes."""
 
     def decorate(function: Function) -> Function:
         cached = functools.lru_cache(count)(function)
-        _clearers.append(cached.cache_clear)
+        on_clearing(cached.cache_clear)
         return cast(Function, cached)
 
     return decorate
@@ -78,10 +83,14 @@ class MemoryCache(Generic[Key, Value]):
         capacity: The most bytes that this kind may take of the shared limit, so that an endless stream of candidates
             cannot push out what returns every epoch. A larger value is not kept.
         size: Estimates the bytes of an entry.
+
+    Attributes:
+        is_spare: Whether its user is gone, so that others may count its memory as room.
     """
 
     def __init__(self, capacity: int, size: Callable[[Key, Value], int]) -> None:
         self.capacity = capacity
+        self.is_spare = False
         self._size = size
         self._values: dict[Key, Value] = {}
         # Small entries that were made together age together, in numbered groups: then a hit runs no Python of its own.
@@ -137,10 +146,11 @@ class MemoryCache(Generic[Key, Value]):
             _make_room()
 
     def has_room(self, key: Key, value: Value) -> bool:
-        """Whether this entry would push nothing out."""
+        """Whether this entry would push out nothing that is in use."""
         size = self._size(key, value)
         with _lock:
-            return self._groups.currsize + size <= self.capacity and _used() + size <= _limit()
+            used = sum(cache._groups.currsize for cache in _caches if not cache.is_spare)
+            return self._groups.currsize + size <= self.capacity and used + size <= _limit()
 
     def allow(self, capacity: int) -> None:
         """Raise the capacity to what a user asked for, and with it a limit that no user has set."""
@@ -165,13 +175,9 @@ def _limit() -> int:
     return _default_limit if _chosen_limit is None else _chosen_limit
 
 
-def _used() -> float:
-    return sum(cache._groups.currsize for cache in _caches)
-
-
 def _make_room() -> None:
-    excess = _used() - _limit()
-    for cache in sorted(_caches, key=lambda cache: cache._last_use) if excess > 0 else ():
+    excess = sum(cache._groups.currsize for cache in _caches) - _limit()
+    for cache in sorted(_caches, key=lambda cache: (not cache.is_spare, cache._last_use)) if excess > 0 else ():
         while excess > 0 and cache._groups:
             excess -= cache._drop_oldest()
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from capmetrics_lightning.video.decoding import Backend, check_backend, decode
 from capmetrics_lightning.video.errors import Unreadable, VideoError
 from capmetrics_lightning.video.images import read_image
-from capmetrics_lightning.video.pyav_reader import Picture, Pictures
+from capmetrics_lightning.video.pyav_reader import RGBFrame, RGBFrames
 from capmetrics_lightning.video.sampling import Sampling
 from capmetrics_lightning.video.segment import Span
 
@@ -28,7 +28,10 @@ class Clip(ABC):
     Attributes:
         name: The sample in words, for messages; None outside a batch.
         path: Its file or folder as the caller gave it, if it has one.
+        is_on_device: Whether its frames lie on an accelerator, where they stay.
     """
+
+    is_on_device = False
 
     def __init__(self, name: str | None, path: str | None) -> None:
         self.name = name
@@ -39,22 +42,27 @@ class Clip(ABC):
     def key(self) -> str:
         """Equal for clips of the same content, in any process."""
 
+    @cached_property
+    def memory_key(self) -> str:
+        """A key for this process, which needs no frames from an accelerator."""
+        return self.key
+
     @abstractmethod
-    def _pictures(self, sampling: Sampling, backend: Backend) -> Pictures:
+    def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         """Yield the sampled frames one by one."""
 
     def chunks(
         self, sampling: Sampling, *, backend: Backend = "auto", chunk_frames: int = CHUNK_FRAMES
     ) -> Generator[Tensor, None, None]:
         """Yield the sampled frames as uint8 ``[t, 3, H, W]``, at most ``chunk_frames`` and about 32 MiB at a time."""
-        held: list[Picture] = []
+        held: list[RGBFrame] = []
         try:
-            with closing(self._pictures(sampling, check_backend(backend))) as pictures:
-                for picture in pictures:
-                    if held and picture.shape != held[0].shape:
+            with closing(self._rgb_frames(sampling, check_backend(backend))) as frames:
+                for rgb in frames:
+                    if held and rgb.shape != held[0].shape:
                         yield _drain(held)
-                    held.append(picture)
-                    if len(held) >= min(chunk_frames, CHUNK_BYTES // picture.nbytes):
+                    held.append(rgb)
+                    if len(held) >= min(chunk_frames, CHUNK_BYTES // rgb.nbytes):
                         yield _drain(held)
         except (Unreadable, OSError) as error:
             raise VideoError(str(error), self.path, self.name) from error
@@ -75,7 +83,7 @@ class FileClip(Clip):
     def key(self) -> str:
         return self._key
 
-    def _pictures(self, sampling: Sampling, backend: Backend) -> Pictures:
+    def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         return decode(str(self._file), sampling, self._span, backend)
 
 
@@ -92,7 +100,7 @@ class ImageFilesClip(Clip):
     def key(self) -> str:
         return self._key
 
-    def _pictures(self, sampling: Sampling, backend: Backend) -> Pictures:
+    def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         for position in [0] if self._is_still else sampling.positions(len(self._files), self.name or str(self.path)):
             yield read_image(self._files[position])
 
@@ -102,17 +110,30 @@ class FramesClip(Clip):
 
     def __init__(self, name: str | None, frames: Tensor, *, is_still: bool) -> None:
         super().__init__(name, None)
-        self._frames = frames
-        self._is_still = is_still
+        self.frames = frames
+        self.is_on_device = not frames.is_cpu
+        self.is_still = is_still
 
     @cached_property
     def key(self) -> str:
-        contents = (frame.cpu().contiguous().numpy().tobytes() for frame in self._frames)
-        return _digest(f"frames {tuple(self._frames.shape)} {self._is_still}", contents)
+        contents = (frame.contiguous().numpy().tobytes() for frame in self.frames.cpu())
+        return _digest(f"frames {tuple(self.frames.shape)} {self.is_still}", contents)
 
-    def _pictures(self, sampling: Sampling, backend: Backend) -> Pictures:
-        for position in [0] if self._is_still else sampling.positions(len(self._frames), self.name or "the video"):
-            yield self._frames[int(position)].permute(1, 2, 0).cpu().numpy()
+    def chunks(
+        self, sampling: Sampling, *, backend: Backend = "auto", chunk_frames: int = CHUNK_FRAMES
+    ) -> Generator[Tensor, None, None]:
+        if not self.is_on_device:
+            yield from super().chunks(sampling, backend=backend, chunk_frames=chunk_frames)
+            return
+        frames, step = self._sampled(sampling), max(1, min(chunk_frames, CHUNK_BYTES // self.frames[0].nbytes))
+        yield from (torch.stack(frames[start : start + step]) for start in range(0, len(frames), step))
+
+    def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
+        yield from (frame.permute(1, 2, 0).numpy() for frame in self._sampled(sampling))
+
+    def _sampled(self, sampling: Sampling) -> list[Tensor]:
+        positions = [0] if self.is_still else sampling.positions(len(self.frames), self.name or "the video").tolist()
+        return [self.frames[position] for position in positions]
 
 
 class Embeddings:
@@ -126,18 +147,15 @@ class Embeddings:
     def __init__(self, name: str | None, values: Tensor) -> None:
         self.name = name
         self.values = values
-
-    @cached_property
-    def key(self) -> str:
-        """Equal for equal values."""
-        return _digest(f"embeddings {tuple(self.values.shape)}", [self.values.cpu().double().numpy().tobytes()])
+        # Nothing is cached for embeddings, so they need only be known again within a batch.
+        self.memory_key = f"embeddings {id(self)}"
 
 
-def _drain(pictures: list[Picture]) -> Tensor:
-    chunk = np.empty((len(pictures), 3, *pictures[0].shape[:2]), dtype=np.uint8)
-    for frame, picture in zip(chunk, pictures, strict=True):
-        frame[...] = picture.transpose(2, 0, 1)
-    pictures.clear()
+def _drain(frames: list[RGBFrame]) -> Tensor:
+    chunk = np.empty((len(frames), 3, *frames[0].shape[:2]), dtype=np.uint8)
+    for frame, rgb in zip(chunk, frames, strict=True):
+        frame[...] = rgb.transpose(2, 0, 1)
+    frames.clear()
     return torch.from_numpy(chunk)
 
 

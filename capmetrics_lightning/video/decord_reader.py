@@ -10,7 +10,7 @@ import numpy as np
 
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.video.errors import Unreadable
-from capmetrics_lightning.video.pyav_reader import Picture, Pictures, decoded_timeline, first_frame
+from capmetrics_lightning.video.pyav_reader import RGBFrame, RGBFrames, decoded_timeline, first_frame
 from capmetrics_lightning.video.sampling import Sampling
 from capmetrics_lightning.video.segment import Span
 from capmetrics_lightning.video.timeline import Survey
@@ -18,8 +18,6 @@ from capmetrics_lightning.video.timeline import Survey
 _CONTAINERS = frozenset({"mov", "matroska", "avi"})
 _CODECS = frozenset({"h264", "hevc", "vp8", "vp9", "mpeg4", "mjpeg"})
 _PIXEL_FORMATS = frozenset({"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"})
-# decord decodes ahead without a limit, so only the size of the whole clip bounds its memory.
-_MOST_PIXELS = 64_000_000
 
 
 class DecordCannot(Unreadable):
@@ -29,12 +27,7 @@ class DecordCannot(Unreadable):
         super().__init__(f"decord cannot be relied on for it, because {why}; use backend='auto' or 'pyav'")
 
 
-def suits_decord(found: Survey) -> bool:
-    """Whether decord can seek in the file, and reads it in bounded memory."""
-    return found.is_plain and len(found.timeline.stamps) * found.size[0] * found.size[1] <= _MOST_PIXELS
-
-
-def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -> Pictures:
+def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -> RGBFrames:
     """Yield the sampled frames, upright."""
     expected_first = _check_format(path, found)
     timeline = found.timeline if found.is_exact else decoded_timeline(path, found)
@@ -43,9 +36,9 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
     decord = import_extra("decord", "video")
     try:
         reader = decord.VideoReader(path, num_threads=1)
-        picture, reached = _as_array(reader.next()), 0
+        rgb, reached = _as_array(reader.next()), 0
         # Other builds of decord bring other versions of FFmpeg, which may convert colours differently.
-        if not np.array_equal(picture, expected_first):
+        if not np.array_equal(rgb, expected_first):
             raise DecordCannot("its first frame differs from PyAV's")
         if found.is_plain and len(reader) != len(timeline.stamps):
             raise DecordCannot("it miscounts the frames")
@@ -56,9 +49,9 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
                 reader.seek_accurate(position)
                 reached = position - 1
             for _ in range(position - reached):
-                picture = _as_array(reader.next())
+                rgb = _as_array(reader.next())
             reached = position
-            yield from [picture] * times
+            yield from [rgb] * times
     except (decord.DECORDError, RuntimeError, AssertionError, StopIteration) as error:
         raise DecordCannot(f"it fails with {str(error).strip()[-120:]!r}") from None
     finally:
@@ -66,7 +59,7 @@ def read_with_decord(path: str, found: Survey, sampling: Sampling, span: Span) -
         reader = None
 
 
-def _check_format(path: str, found: Survey) -> Picture:
+def _check_format(path: str, found: Survey) -> RGBFrame:
     """Refuse what decord is not known to read as PyAV does, and return the first frame."""
     if found.container not in _CONTAINERS or found.codec not in _CODECS or found.pixel_format not in _PIXEL_FORMATS:
         raise DecordCannot(f"it is {found.codec} ({found.pixel_format}) in {found.container}")
@@ -79,10 +72,10 @@ def _check_format(path: str, found: Survey) -> Picture:
         raise DecordCannot("it is interlaced")
     if first.is_mirrored or (first.is_turned and found.container != "mov"):
         raise DecordCannot("it is mirrored, or rotated outside an MP4")
-    return first.picture
+    return first.rgb
 
 
-def _as_array(frame: Any) -> Picture:
+def _as_array(frame: Any) -> RGBFrame:
     # Any other package may have switched decord's return type to torch with set_bridge.
-    picture: Picture = frame.asnumpy() if hasattr(frame, "asnumpy") else np.array(frame.numpy())
-    return picture
+    rgb: RGBFrame = frame.asnumpy() if hasattr(frame, "asnumpy") else np.array(frame.numpy())
+    return rgb

@@ -9,7 +9,7 @@ import numpy as np
 
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.video.errors import Unreadable
-from capmetrics_lightning.video.pyav_reader import Picture
+from capmetrics_lightning.video.pyav_reader import RGBFrame
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -34,7 +34,7 @@ def _natural_key(file: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], file.name
 
 
-def read_image(path: Path) -> Picture:
+def read_image(path: Path) -> RGBFrame:
     """Decode an image file."""
     pillow = import_extra("PIL.Image", "video")
     pillow.init()
@@ -48,7 +48,7 @@ def read_image(path: Path) -> Picture:
         raise Unreadable(f"{path.name} is damaged or not an image ({error})") from error
 
 
-def image_pixels(image: Any) -> Picture:
+def image_pixels(image: Any) -> RGBFrame:
     """Return a PIL image turned as its EXIF data says. Transparency is dropped, as in CLIP's own preprocessing."""
     upright = import_extra("PIL.ImageOps", "video").exif_transpose(image)
     # Pillow's conversion clips these to 255 instead of scaling them, which gives a white picture.

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.support.ids import check_length, look_up, sample_name
-from capmetrics_lightning.video.arrays import check_array
+from capmetrics_lightning.video.arrays import check_array, check_values
 from capmetrics_lightning.video.clips import Clip, Embeddings, FileClip, FramesClip, ImageFilesClip
 from capmetrics_lightning.video.errors import VideoError
 from capmetrics_lightning.video.folder import VideoFolder
@@ -47,11 +47,21 @@ def check_videos(videos: Any, ids: Sequence[str] | None, count: int) -> list[Vid
     else:
         entries = _listed(videos)
         check_length(len(entries), "videos", names, None if ids is None else list(ids), _batch_hint(videos))
-    return [check_video(entry, name) for entry, name in zip(entries, names, strict=True)]
+    return _checked(entries, names)
 
 
 def check_video(video: Any, name: str | None = None) -> Video:
     """Return one sample's video, or the ``VideoError`` that says that it is missing. ``name`` is for messages."""
+    return _checked([video], [name])[0]
+
+
+def _checked(entries: list[Any], names: Sequence[str | None]) -> list[Video]:
+    videos = list(map(_as_video, entries, names))
+    check_values([video for video, entry in zip(videos, entries, strict=True) if video is not entry])
+    return videos
+
+
+def _as_video(video: Any, name: str | None) -> Video:
     owner = name or "this call"
     if isinstance(video, Clip | Embeddings | VideoError):
         return video
@@ -148,11 +158,11 @@ def _from_path(path: str, span: Span, name: str | None) -> Clip | VideoError:
 
 def _from_images(images: list[Any], name: str | None, *, is_still: bool) -> Clip | VideoError:
     try:
-        pictures = [image_pixels(image) for image in images]
+        frames = [image_pixels(image) for image in images]
     except OSError as error:  # Pillow reads the file only now
         return VideoError(f"the image is damaged ({error})", getattr(images[0], "filename", None) or None, name)
     except ValueError as error:
         raise ValueError(f"The image of {name or 'this call'} cannot be used: {error}.") from error
-    if len({picture.shape for picture in pictures}) > 1:
+    if len({rgb.shape for rgb in frames}) > 1:
         raise ValueError(f"The frames of {name or 'this call'} differ in size. Resize them to one size.")
-    return FramesClip(name, torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2), is_still=is_still)
+    return FramesClip(name, torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2), is_still=is_still)

@@ -25,7 +25,7 @@ def preview_gif(video: Any, *, num_frames: int = 8, max_side: int = 160) -> byte
     pillow, operations = import_extra("PIL.Image", "video"), import_extra("PIL.ImageOps", "video")
     images: list[Any] = []
     for chunk in clip_with_pixels(video).chunks(Sampling(num_frames=num_frames), chunk_frames=1):
-        image = pillow.fromarray(chunk[0].permute(1, 2, 0).numpy())
+        image = pillow.fromarray(chunk[0].permute(1, 2, 0).cpu().numpy())
         image.thumbnail((max_side, max_side))
         if images and image.size != images[0].size:
             image = operations.pad(image, images[0].size)

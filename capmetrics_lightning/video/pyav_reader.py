@@ -16,16 +16,16 @@ from capmetrics_lightning.video.sampling import Positions, Sampling
 from capmetrics_lightning.video.segment import WHOLE, Span
 from capmetrics_lightning.video.timeline import NO_STAMP, Survey, Timeline
 
-Picture = NDArray[np.uint8]
+RGBFrame = NDArray[np.uint8]
 """RGB, ``[H, W, 3]``."""
 
-Pictures = Generator[Picture, None, None]
+RGBFrames = Generator[RGBFrame, None, None]
 
 # How much may be held back while the frames of a file are still being counted.
 _HELD_PIXELS = 64_000_000
 
 
-def read_with_pyav(path: str, found: Survey, sampling: Sampling, span: Span) -> Pictures:
+def read_with_pyav(path: str, found: Survey, sampling: Sampling, span: Span) -> RGBFrames:
     """Yield the sampled frames, upright."""
     if sampling == Sampling() and span == WHOLE:
         return _read_all(path)
@@ -49,7 +49,7 @@ def decoded_timeline(path: str, found: Survey, keep: dict[int, Any] | None = Non
 class FirstFrame:
     """A file's first picture, and what had to be done to show it."""
 
-    picture: Picture
+    rgb: RGBFrame
     is_interlaced: bool
     is_turned: bool
     is_mirrored: bool
@@ -65,7 +65,7 @@ def first_frame(path: str) -> FirstFrame:
     raise Unreadable("none of its frames can be decoded")
 
 
-def _read_all(path: str) -> Pictures:
+def _read_all(path: str) -> RGBFrames:
     convert, is_empty = _Converter(), True
     with open_video(path) as stream:
         for frame in _decode(stream):
@@ -75,7 +75,7 @@ def _read_all(path: str) -> Pictures:
         raise Unreadable("none of its frames can be decoded")
 
 
-def _read_by_stamp(path: str, found: Survey, positions: Positions) -> Pictures:
+def _read_by_stamp(path: str, found: Survey, positions: Positions) -> RGBFrames:
     """Jump to the keyframe before each wanted frame, and pass over frames on which no other depends."""
     convert, delivered = _Converter(), 0
     repeats = Counter(found.timeline.stamps[positions].tolist())
@@ -99,7 +99,7 @@ def _read_by_stamp(path: str, found: Survey, positions: Positions) -> Pictures:
         yield from _read_by_position(path, positions[delivered:])
 
 
-def _read_by_counting(path: str, found: Survey, sampling: Sampling, span: Span) -> Pictures:
+def _read_by_counting(path: str, found: Survey, sampling: Sampling, span: Span) -> RGBFrames:
     """Keep the frames that the packets predict while counting, so that a second pass is needed only if they lied."""
     try:
         predicted = set(found.timeline.choose(sampling, span).tolist())
@@ -116,7 +116,7 @@ def _read_by_counting(path: str, found: Survey, sampling: Sampling, span: Span) 
         yield from _read_by_position(path, positions)
 
 
-def _read_by_position(path: str, positions: Positions) -> Pictures:
+def _read_by_position(path: str, positions: Positions) -> RGBFrames:
     convert, repeats = _Converter(), Counter(positions.tolist())
     with open_video(path) as stream:
         for position, frame in enumerate(_decode(stream)):
@@ -156,9 +156,9 @@ class _Converter:
     def __init__(self) -> None:
         self._reformatter = import_extra("av.video.reformatter", "video").VideoReformatter()
 
-    def __call__(self, frame: Any) -> Picture:
-        picture: Picture = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
+    def __call__(self, frame: Any) -> RGBFrame:
+        rgb: RGBFrame = self._reformatter.reformat(frame, format="rgb24").to_ndarray()
         a, b, c, d = _display_matrix(frame)
         if abs(b) > abs(a):
-            picture, a, d = picture.swapaxes(0, 1), c, b
-        return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+            rgb, a, d = rgb.swapaxes(0, 1), c, b
+        return rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

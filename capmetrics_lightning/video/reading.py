@@ -42,8 +42,7 @@ def read_frames(
         middle: Instead, take frame ``N // 2`` alone.
         start: Leave out frames that appear before this many seconds.
         end: Leave out frames that appear at this many seconds or later.
-        backend: ``"decord"``, ``"pyav"``, or ``"auto"``: decord where it is installed and known to read the file
-            rightly, else PyAV. All give the same frames.
+        backend: ``"pyav"``, ``"decord"``, or ``"auto"`` for the faster, which is PyAV. All give the same frames.
 
     Raises:
         VideoError: If the file is missing, empty, truncated or damaged, or has no video.
@@ -60,7 +59,7 @@ def read_frames(
     chunks = list(clip.chunks(sampling, backend=backend))
     if len({chunk.shape[1:] for chunk in chunks}) > 1:
         raise VideoError("its frames differ in size, so they do not fit in one tensor", clip.path, clip.name)
-    return chunks[0] if len(chunks) == 1 else torch.cat(chunks)
+    return (chunks[0] if len(chunks) == 1 else torch.cat(chunks)).cpu()
 
 
 def clip_with_pixels(video: Any) -> Clip:

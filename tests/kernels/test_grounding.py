@@ -45,5 +45,5 @@ def test_shrunk_lengths_are_scipys_under_the_full_matrix(shape):
     samples, vectors = np.random.default_rng(0).normal(size=(2, *shape))
     covariance = np.cov(samples.T)
     inverse = np.linalg.inv(0.9 * covariance + 0.1 * np.trace(covariance) / shape[1] * np.eye(shape[1]))
-    lengths = grounding.shrunk_mahalanobis(torch.tensor(samples))(torch.tensor(vectors)).sqrt()
+    lengths = grounding.shrunk_mahalanobis(torch.tensor(samples))[0](torch.tensor(vectors)).sqrt()
     assert lengths.tolist() == pytest.approx([scipy_mahalanobis(vector, 0 * vector, inverse) for vector in vectors])

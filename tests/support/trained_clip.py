@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from capmetrics_lightning.encoders.clip.pixels import Preprocessing
 from capmetrics_lightning.encoders.isolation import loading
+from capmetrics_lightning.encoders.pixels import Preprocessing
 from tests.support.tiny_clip import open_clip_tokenizer
 
 SIZE = 32

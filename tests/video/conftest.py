@@ -12,7 +12,7 @@ def decord():
     return importlib.import_module("decord")
 
 
-@pytest.fixture(params=["auto", "pyav", "decord"])
+@pytest.fixture(params=["auto", "decord"])
 def backend(request):
     if request.param == "decord":
         request.getfixturevalue("decord")

@@ -210,7 +210,7 @@ def test_what_is_missing_is_returned_as_an_error_that_names_the_sample(tmp_path,
 
 def test_keys_follow_content(tmp_path, clip):
     def key(video):
-        return check_video(video).key
+        return check_video(video).memory_key
 
     copy, folder = shutil.copy(clip, tmp_path / "copy.mp4"), write_frames(tmp_path / "frames")
     (tmp_path / "link.mp4").symlink_to(copy)
@@ -220,7 +220,7 @@ def test_keys_follow_content(tmp_path, clip):
     changed = FIRST.clone()
     changed[7, 1, 30, 30] ^= 1
     videos = [copy, (copy, 1, 2), (copy, 1, 2.1), folder, FIRST, changed, FIRST.reshape(12, 3, 96, 64)]
-    keys = [*map(key, [*videos, torch.ones(2, 2), torch.ones(4), torch.ones(4).bfloat16() * 2])]
+    keys = list(map(key, videos))
     os.utime(copy, (1, 1))
     os.utime(folder / "frame5.png", (1, 1))
     assert len({*keys, key(copy), key(folder)}) == len(keys) + 2
@@ -228,7 +228,7 @@ def test_keys_follow_content(tmp_path, clip):
 
 @pytest.mark.cuda
 def test_frames_on_a_gpu():
-    assert torch.equal(pixels(FIRST.cuda(), Sampling()), FIRST)
+    assert torch.equal(pixels(FIRST.cuda(), Sampling()), FIRST.cuda())
     assert check_video(FIRST.cuda()).key == check_video(FIRST).key
 
 

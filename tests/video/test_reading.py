@@ -230,18 +230,13 @@ def test_few_frames_cost_at_most_one_pass(tmp_path, monkeypatch, name, most_deco
     assert 3 <= len(decoded) <= most_decoded
 
 
-def test_the_default_takes_decord_and_goes_on_with_pyav_if_it_fails(clip, decord, monkeypatch):
-    seek, sought = decord.VideoReader.seek_accurate, []
-
+def test_a_failure_of_decord_names_the_other_back_end(clip, decord, monkeypatch):
     def failing(reader, position):
-        sought.append(position)
-        if position > 10:
-            raise decord.DECORDError("broken")
-        seek(reader, position)
+        raise decord.DECORDError("broken")
 
     monkeypatch.setattr(decord.VideoReader, "seek_accurate", failing)
-    assert frame_numbers(read_frames(clip)) == EIGHT_OF_THIRTY
-    assert sought == [4, 8, 12]
+    with pytest.raises(VideoError, match=r"broken.*'pyav'"):
+        read_frames(clip, backend="decord")
 
 
 def test_decords_torch_bridge_is_accepted(clip, decord):
@@ -260,10 +255,8 @@ def test_missing_decoders(clip, monkeypatch):
         read_frames(clip)
 
 
-def test_decord_is_not_loaded_before_cuda_starts(clip, monkeypatch):
+def test_the_default_does_not_load_decord(clip, monkeypatch):
     monkeypatch.delitem(sys.modules, "decord", raising=False)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     assert frame_numbers(read_frames(clip)) == EIGHT_OF_THIRTY
     assert "decord" not in sys.modules
 

@@ -27,7 +27,7 @@ class Scripted(Clip):
         self.length, self.after, self.error, self.made = length, after, error, 0
         self.started, self.closed = threading.Event(), threading.Event()
 
-    def _pictures(self, sampling, backend):
+    def _rgb_frames(self, sampling, backend):
         self.started.set()
         try:
             assert self.after is None or self.after.wait(60)

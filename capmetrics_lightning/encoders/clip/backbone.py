@@ -4,15 +4,14 @@ import hashlib
 import html
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.pixels import Preprocessing
-from capmetrics_lightning.encoders.weights import find_untrained_layer, weights_checksum
+from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders.pixels import Preprocessing
 from capmetrics_lightning.support.extras import import_extra
 
 # Either library would turn its own spelling of these into a real start or end token.
@@ -20,25 +19,28 @@ _MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)
 _PROBE = "two dogs run on the grass, 3 times!"
 
 
-@dataclass(eq=False)
-class Backbone(ABC):
-    """A model that belongs to this library, with its tokenizer and preprocessing.
+class Vocabulary(NamedTuple):
+    size: int
+    start: int
+    end: int
 
-    Attributes:
-        label: Names the model in signatures. It holds no path, since paths differ between machines.
-    """
 
-    model: Any
-    tokenizer: Any
-    label: str
-    preprocessing: Preprocessing
-    context_length: int
-    vocabulary_size: int
-    start_token: int
-    end_token: int
+class CLIPBackbone(Backbone, ABC):
+    """A CLIP model with its tokenizer and preprocessing."""
 
-    def __post_init__(self) -> None:
-        self.model.to("cpu", torch.float32).eval().requires_grad_(False)
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        label: str,
+        preprocessing: Preprocessing,
+        context_length: int,
+        vocabulary: Vocabulary,
+    ) -> None:
+        super().__init__(model, label, repr(preprocessing))
+        self.tokenizer, self.preprocessing = tokenizer, preprocessing
+        self.context_length, self.vocabulary = context_length, vocabulary
+        self.has_quick_gelu = any("QuickGELU" in type(layer).__name__ for layer in model.modules())
         self._fix_text = import_extra("ftfy", "clip").fix_text
         self.width = self._probe()
 
@@ -63,23 +65,10 @@ class Backbone(ABC):
         # OpenAI's tokenizer cleans text in this way, and that of transformers does not.
         cleaned = html.unescape(html.unescape(self._fix_text(text)))
         tokens = self._word_tokens(_MARKER.sub("< ", " ".join(cleaned.split())))
-        words = [token for token in tokens if token not in (self.start_token, self.end_token)]
+        _, start, end = self.vocabulary
+        words = [token for token in tokens if token not in (start, end)]
         room = self.context_length - 2
-        return [self.start_token, *words[:room], self.end_token], len(words) > room
-
-    @cached_property
-    def untrained_layer(self) -> str | None:
-        return find_untrained_layer(self.model)
-
-    @cached_property
-    def signature(self) -> dict[str, str]:
-        """What tells this model from others."""
-        quick = any("QuickGELU" in type(layer).__name__ for layer in self.model.modules())
-        return {
-            "model": self.label,
-            "checksum": weights_checksum(self.model, repr(self.preprocessing)),
-            "activation": "quick_gelu" if quick else "gelu",
-        }
+        return [start, *words[:room], end], len(words) > room
 
     @cached_property
     def image_fingerprint(self) -> str:
@@ -88,7 +77,7 @@ class Backbone(ABC):
             (type(layer).__name__, [item for item in vars(layer).items() if isinstance(item[1], int | float)])
             for layer in self.model.modules()
         ]
-        return hashlib.sha256(repr((self.signature["checksum"], options)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.checksum, options)).encode()).hexdigest()
 
     def _probe(self) -> int:
         """Check that the end token's features, without padding, are the library's sentence features."""

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.backbone import Backbone
-from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
+from capmetrics_lightning.encoders.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
@@ -16,7 +16,7 @@ from capmetrics_lightning.support.ids import some
 _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
 
 
-class OpenClipBackbone(Backbone):
+class OpenCLIPBackbone(CLIPBackbone):
     def image_features(self, pixels: Tensor) -> Tensor:
         features: Tensor = self.model.encode_image(pixels)
         return features
@@ -39,7 +39,7 @@ class OpenClipBackbone(Backbone):
         return features
 
 
-def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
+def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
     """Take over a model. Without a tokenizer, it gets OpenAI's."""
     open_clip = import_extra("open_clip", "clip")
     tower = getattr(model, "text", model)
@@ -59,25 +59,18 @@ def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
             f"The model {label} has {tower.token_embedding.num_embeddings} tokens and the tokenizer has "
             f"{tokenizer.vocab_size}. Pass the model's own as CLIPEncoder(model, tokenizer=...)."
         )
-    return OpenClipBackbone(
-        model,
-        tokenizer,
-        label,
-        _preprocessing(model.visual, label),
-        context_length=len(tower.positional_embedding),
-        vocabulary_size=tokenizer.vocab_size,
-        start_token=tokenizer.sot_token_id,
-        end_token=tokenizer.eot_token_id,
-    )
+    vocabulary = Vocabulary(tokenizer.vocab_size, tokenizer.sot_token_id, tokenizer.eot_token_id)
+    preprocessing, context_length = _preprocessing(model.visual, label), len(tower.positional_embedding)
+    return OpenCLIPBackbone(model, tokenizer, label, preprocessing, context_length, vocabulary)
 
 
-def load_repository(name: str, label: str) -> Backbone:
+def load_repository(name: str, label: str) -> CLIPBackbone:
     """Load ``hf-hub:organisation/name`` or ``local-dir:folder``."""
     open_clip = import_extra("open_clip", "clip")
     return adopt(open_clip.create_model(name, require_pretrained=True), open_clip.get_tokenizer(name), label)
 
 
-def load_published(architecture: str, tag: str) -> Backbone:
+def load_published(architecture: str, tag: str) -> CLIPBackbone:
     """Load the weights that open_clip knows by this tag."""
     open_clip = import_extra("open_clip", "clip")
     _configuration(architecture)
@@ -100,7 +93,7 @@ def load_published(architecture: str, tag: str) -> Backbone:
     return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture}:{tag}")
 
 
-def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> Backbone:
+def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> CLIPBackbone:
     """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
     open_clip = import_extra("open_clip", "clip")
     configuration = _configuration(architecture)

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import Backbone
-from capmetrics_lightning.encoders.clip.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
+from capmetrics_lightning.encoders.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
 from capmetrics_lightning.encoders.pretrained import load_tokenizer
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
 
-class TransformersBackbone(Backbone):
+class TransformersBackbone(CLIPBackbone):
     def image_features(self, pixels: Tensor) -> Tensor:
         pooled = self.model.vision_model(pixel_values=pixels).pooler_output
         features: Tensor = self.model.visual_projection(pooled)
@@ -34,7 +34,7 @@ class TransformersBackbone(Backbone):
         return features
 
 
-def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
+def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
     """Take over a model. Without a tokenizer, it gets the one of the place it was loaded from."""
     transformers = import_extra("transformers", "clip")
     if not isinstance(model, transformers.CLIPModel):
@@ -48,19 +48,12 @@ def adopt(model: Any, tokenizer: Any, label: str) -> Backbone:
     # A folder without tokenizer files gives a vocabulary of two tokens and no error.
     if len(tokenizer) != text.vocab_size:
         raise ValueError(f"The model {label} has {text.vocab_size} tokens and its tokenizer {len(tokenizer)}. {remedy}")
-    return TransformersBackbone(
-        model,
-        tokenizer,
-        label,
-        _preprocessing(model, label),
-        context_length=text.max_position_embeddings,
-        vocabulary_size=text.vocab_size,
-        start_token=tokenizer.bos_token_id,
-        end_token=tokenizer.eos_token_id,
-    )
+    vocabulary = Vocabulary(text.vocab_size, tokenizer.bos_token_id, tokenizer.eos_token_id)
+    preprocessing = _preprocessing(model, label)
+    return TransformersBackbone(model, tokenizer, label, preprocessing, text.max_position_embeddings, vocabulary)
 
 
-def load(name: str, label: str) -> Backbone:
+def load(name: str, label: str) -> CLIPBackbone:
     """Load a repository of the hub or a folder. Every weight must be there, and no other."""
     transformers = import_extra("transformers", "clip")
     kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type

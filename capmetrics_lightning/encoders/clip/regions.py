@@ -1,16 +1,16 @@
 """CLIP's vectors for parts of an image."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import Backbone
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, encode_crops
 from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector
 from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.video import Clip, Sampling
 
 # The whole image, 9 windows of half its sides and 25 of a third. Neighbours overlap by half.
@@ -22,21 +22,16 @@ GRID = [
 ]
 
 
-class CLIPRegions(ImageEncoder):
+class CLIPRegions(ImageEncoder[CLIPBackbone]):
     """Gives unit vectors ``[regions, width]`` for a frame: of the detector's surest boxes, or else of a grid.
 
     It has the model, the memory and the options of ``clip``.
     """
 
     def __init__(self, clip: CLIPEncoder, detector: Detector | None) -> None:
-        self.clip = clip
-        self.detector = detector
-        self._crops_at_once = clip.options["batch_size"]
-        super().__init__(**{**clip.options, "batch_size": 1})
-
-    @property
-    def shared(self) -> Any:  # type: ignore[override]
-        return self.clip.shared
+        vars(self).update(vars(clip))
+        self.clip, self.detector = clip, detector
+        self._crops_at_once, self._batch_size = self._batch_size, 1
 
     @property
     def signature(self) -> dict[str, str]:
@@ -48,15 +43,20 @@ class CLIPRegions(ImageEncoder):
         if self.detector:
             self.detector.refresh()
 
-    def _file_key(self, clip: Clip, sampling: Sampling) -> str:
-        return f"{self.shared.backbone.image_fingerprint} {super()._file_key(clip, sampling)}"
+    @property
+    def _fingerprint(self) -> str:
+        return f"{self.backbone.image_fingerprint} {super()._fingerprint}"
 
-    def _encode_frames(self, backbone: Backbone, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
+    def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
+        return self._fingerprint, super()._memory_key(clip, sampling)
+
+    def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
+        backbone = self.backbone
         for frame in inputs:
             boxes = GRID
             if self.detector:
                 boxes = Detections.unpack(self.detector.detect(frame, device)).boxes[:REGIONS].tolist()
-            pixels = frame.to(device)
+            pixels = upload(frame, device)
             crops = torch.cat([backbone.preprocessing.crop(_cut(pixels, *box)[None], device) for box in boxes])
             yield torch.cat([encode_crops(backbone, part) for part in crops.split(self._crops_at_once)])
 

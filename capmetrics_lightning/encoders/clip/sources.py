@@ -11,8 +11,9 @@ import torch
 from torch import nn
 
 from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
-from capmetrics_lightning.encoders.clip.backbone import Backbone
-from capmetrics_lightning.encoders.weights import file_stamps
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
+from capmetrics_lightning.encoders.holder import Source, file_stamps
+from capmetrics_lightning.support.transfer import CPU
 
 _FORMS = (
     "open_clip's 'ARCHITECTURE:TAG', 'ARCHITECTURE:FILE' or 'hf-hub:ORGANISATION/NAME', transformers' "
@@ -21,20 +22,17 @@ _FORMS = (
 
 
 @dataclass(frozen=True)
-class Named:
+class Named(Source[CLIPBackbone]):
     """``path`` is the folder or the file of weights, if the model is local."""
-
-    kept: ClassVar[int] = 1
 
     name: str
     path: Path | None = None
     quick_gelu: bool | None = None
 
     def key(self) -> Hashable:
-        """Equal for sources that give the same model, and different once a local file is rewritten."""
         return self, file_stamps(self.path)
 
-    def load(self) -> Backbone:
+    def load(self) -> CLIPBackbone:
         if self.path is None:
             if self.name.startswith("hf-hub:"):
                 return from_open_clip.load_repository(self.name, self.name)
@@ -47,15 +45,12 @@ class Named:
             return from_open_clip.load_repository(f"local-dir:{self.path}", "open_clip folder")
         return from_transformers.load(str(self.path), "transformers folder")
 
-    def has_changed(self, backbone: Backbone) -> bool:
-        return False
-
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class Held(Source[CLIPBackbone]):
     """The user's model is only ever read. Scores come from a copy, which can be cast, frozen and moved."""
 
-    kept: ClassVar[int] = 0
+    is_named: ClassVar[bool] = False
 
     model: nn.Module
     tokenizer: Any
@@ -63,7 +58,7 @@ class Held:
     def key(self) -> Hashable:
         return id(self.model), id(self.tokenizer)
 
-    def load(self) -> Backbone:
+    def load(self) -> CLIPBackbone:
         libraries = {base.__module__.partition(".")[0] for base in type(self.model).__mro__}
         for library, adopt in (("open_clip", from_open_clip.adopt), ("transformers", from_transformers.adopt)):
             if library in libraries:
@@ -73,12 +68,19 @@ class Held:
             "torch.compile and DistributedDataParallel do, pass the model inside."
         )
 
-    def has_changed(self, backbone: Backbone) -> bool:
+    def has_changed(self, backbone: CLIPBackbone) -> bool:
         # Version counters miss writes through .data, which is how moving averages are kept, so values are compared.
         theirs, ours = self.model.state_dict(), backbone.model.state_dict()
-        return theirs.keys() != ours.keys() or not all(
-            torch.equal(weights, theirs[name].to(weights)) for name, weights in ours.items()
-        )
+        if theirs.keys() != ours.keys() or any(theirs[name].shape != ours[name].shape for name in ours):
+            return True
+        pairs = ((weights, theirs[name].to(weights)) for name, weights in ours.items())
+        if backbone.device == CPU:
+            return not all(torch.equal(*pair) for pair in pairs)
+        return bool(torch.stack([torch.ne(*pair).any() for pair in pairs]).any())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Held":
+        # Where a module that holds both the model and the metric is being copied, the copies belong together.
+        return Held(memo[id(self.model)], self.tokenizer) if id(self.model) in memo else self
 
 
 def find_source(model: Any, tokenizer: Any, quick_gelu: bool | None) -> Named | Held:

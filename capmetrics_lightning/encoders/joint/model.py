@@ -2,12 +2,12 @@
 
 import copy
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders.holder import Source
 
 
 class JointModel(Protocol):
@@ -29,31 +29,22 @@ class JointModel(Protocol):
         """For UMIC: return ``[pairs, D]``."""
 
 
-@dataclass
-class JointBackbone:
+class JointBackbone(Backbone):
     """``sees_images`` turns true once the model has given another result for another image."""
 
-    model: Any
-    label: str
-    checksum: str
-    flaw: str | None
-    sees_images: bool = False
+    sees_images = False
 
 
-class OwnModel:
+class OwnModel(Source[JointBackbone]):
     """A copy of the user's model as it is now. Theirs keeps its device, mode and gradients."""
 
-    kept: ClassVar[int] = 0
+    is_named: ClassVar[bool] = False
 
     def __init__(self, model: nn.Module) -> None:
-        self._model = copy.deepcopy(model).eval().requires_grad_(False).float()
+        self._model = copy.deepcopy(model)
 
     def key(self) -> Hashable:
         return OwnModel, id(self._model)
 
     def load(self) -> JointBackbone:
-        model = self._model.cpu()
-        return JointBackbone(model, type(model).__name__, weights_checksum(model, ""), find_flaw(model, []))
-
-    def has_changed(self, backbone: JointBackbone) -> bool:
-        return False
+        return JointBackbone(self._model, type(self._model).__name__, "")

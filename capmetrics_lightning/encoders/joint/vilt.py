@@ -9,16 +9,17 @@ from torch.nn.functional import interpolate
 from torch.nn.utils.rnn import pad_sequence
 
 from capmetrics_lightning.encoders.joint.model import JointBackbone
-from capmetrics_lightning.encoders.picture_models import Pixels, Place, read_model
-from capmetrics_lightning.encoders.pretrained import check_tokenizer, load_tokenizer, plain_pieces
-from capmetrics_lightning.encoders.weights import find_flaw, weights_checksum
+from capmetrics_lightning.encoders.pixels import Pixels, normalized
+from capmetrics_lightning.encoders.pretrained import Pieces, Place, check_tokenizer, load_tokenizer
+from capmetrics_lightning.encoders.tokens import padded, presence
+from capmetrics_lightning.support.transfer import moved
 
 VILT_COCO = "dandelin/vilt-b32-finetuned-coco"
 
 _LONGEST_TO_SHORTEST = 1333 / 800
 
 
-class Vilt(nn.Module):
+class ViLT(nn.Module):
     """A ``ViltModel`` with its tokenizer, its preprocessing and its matching head, if it has one.
 
     Its images are what ``resize`` gave. Every patch takes part, in order: transformers would draw them from the
@@ -31,9 +32,7 @@ class Vilt(nn.Module):
         self._pixels, self._size_divisor = pixels, size_divisor
         self._start, self._end = tokenizer.cls_token_id, tokenizer.sep_token_id
         self._most_pieces: int = vilt.config.max_position_embeddings - 2
-        self._tokenizer = tokenizer.backend_tokenizer
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._pieces = Pieces(tokenizer)
 
     def resize(self, frame: Tensor) -> Tensor:
         """Scale uint8 ``[3, H, W]`` as the model's image processor does, to whole patches and at least one."""
@@ -44,7 +43,7 @@ class Vilt(nn.Module):
         return self._pixels.resize(frame, height, width)
 
     def is_truncated(self, text: str) -> bool:
-        return len(plain_pieces(self._tokenizer, text)) > self._most_pieces
+        return len(self._pieces(text)) > self._most_pieces
 
     def token_states(self, texts: Sequence[str], images: Sequence[Tensor]) -> list[Tensor]:
         output, lengths = self._run(texts, images)
@@ -56,47 +55,43 @@ class Vilt(nn.Module):
 
     def _run(self, texts: Sequence[str], images: Sequence[Tensor]) -> tuple[Any, list[int]]:
         device = self.vilt.device
-        rows = [[self._start, *plain_pieces(self._tokenizer, text)[: self._most_pieces], self._end] for text in texts]
-        tokens, has_token = _padded([torch.tensor(row, dtype=torch.int64, device=device) for row in rows])
+        rows = [[self._start, *self._pieces(text)[: self._most_pieces], self._end] for text in texts]
         distinct = {id(image): image for image in images}
-        embedded = {number: self._patches(image.to(device)) for number, image in distinct.items()}
-        patches, has_patch = _padded([embedded[id(image)] for image in images])
+        embedded = dict(zip(distinct, map(self._patches, moved(list(distinct.values()), device)), strict=True))
+        patches = [embedded[id(image)] for image in images]
         output = self.vilt(
-            input_ids=tokens, attention_mask=has_token, image_embeds=patches, pixel_mask=has_patch, return_dict=True
+            input_ids=padded(rows, 0, device),
+            attention_mask=presence(rows, device),
+            image_embeds=pad_sequence(patches, batch_first=True),
+            pixel_mask=presence(patches, device),
+            return_dict=True,
         )
         return output, list(map(len, rows))
 
     def _patches(self, image: Tensor) -> Tensor:
         embeddings, config = self.vilt.embeddings, self.vilt.config
-        patches = embeddings.patch_embeddings(self._pixels.normalize(image[None]))
+        patches = embeddings.patch_embeddings(normalized(image[None], self._pixels))
         first, grid = embeddings.position_embeddings[0, :1], embeddings.position_embeddings[0, 1:]
         side = config.image_size // config.patch_size
         places = interpolate(grid.T.reshape(1, -1, side, side), patches.shape[2:], mode="bilinear", align_corners=True)
         return torch.cat([embeddings.cls_token[0] + first, (patches + places)[0].flatten(1).T])
 
 
-def read_vilt(transformers: Any, place: Place) -> JointBackbone:
+def read_vilt(place: Place) -> JointBackbone:
     """Load the model strictly, but for its pooler and matching head, which only UMIC needs."""
-    config = transformers.AutoConfig.from_pretrained(place.location, trust_remote_code=False)
-    if config.model_type != "vilt":
-        raise ValueError(
-            f"The model {place.location} is a {config.model_type!r}, and this metric needs one that reads a text "
-            f"together with an image. Use a ViLT, such as {VILT_COCO}, or pass a joint model of your own. For a "
-            "text-only encoder, use BERTScore."
-        )
-    tokenizer = load_tokenizer(transformers, place.location)
+    config = place.require_type(
+        "vilt",
+        f"This metric needs one that reads a text together with an image. Use a ViLT, such as {VILT_COCO}, or pass a "
+        "joint model of your own. For a text-only encoder, use BERTScore.",
+    )
+    tokenizer = load_tokenizer(place.transformers, place.location)
     check_tokenizer(tokenizer, config, place.location)
-    stored, _ = transformers.ImageProcessingMixin.get_image_processor_dict(place.location)
-    pixels, size_divisor = Pixels.of(stored, place), stored.get("size_divisor") or config.patch_size
-    whole, missing = read_model(transformers.ViltForImageAndTextRetrieval, place, config)
+    stored = place.image_options()
+    pixels, size_divisor = Pixels.of(stored, place.location), stored.get("size_divisor") or config.patch_size
+    whole, missing = place.model("ViltForImageAndTextRetrieval", config=config)
     needed = [name for name in missing if not name.startswith(("rank_output.", "vilt.pooler."))]
     if needed != missing:
         whole.vilt.pooler = whole.rank_output = None
-    model = Vilt(whole.vilt, whole.rank_output, tokenizer, pixels, size_divisor).eval()
+    model = ViLT(whole.vilt, whole.rank_output, tokenizer, pixels, size_divisor)
     reading = pixels, size_divisor, sorted(tokenizer.get_vocab().items()), tokenizer.tokenize("Two DOGS at the café!")
-    return JointBackbone(model, place.label, weights_checksum(model, repr(reading)), find_flaw(model, needed))
-
-
-def _padded(rows: list[Tensor]) -> tuple[Tensor, Tensor]:
-    present = [torch.ones(len(row), dtype=torch.int64, device=row.device) for row in rows]
-    return pad_sequence(rows, batch_first=True), pad_sequence(present, batch_first=True)
+    return JointBackbone(model, place.label, repr(reading), needed)

@@ -1,16 +1,16 @@
 """Texts in, token vectors or attention flow out, each worked out once."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.shared import share
-from capmetrics_lightning.encoders.text.backbone import TextBackbone, TextSource
-from capmetrics_lightning.encoders.text.holder import BackboneHolder
+from capmetrics_lightning.encoders.holder import Encoder
+from capmetrics_lightning.encoders.pretrained import Place, Pretrained
+from capmetrics_lightning.encoders.text.backbone import TextBackbone
+from capmetrics_lightning.encoders.tokens import padded, presence, run_rows
 from capmetrics_lightning.kernels.attention import information_flow
-from capmetrics_lightning.kernels.padding import batches_by_length
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 
@@ -23,7 +23,7 @@ class TokenFeatures(NamedTuple):
     truncated: bool
 
 
-class TextEncoder(BackboneHolder[TextBackbone]):
+class TextEncoder(Encoder[TextBackbone]):
     """Encoders that name the same model share one copy of it and one store of its features, whatever their layer.
 
     Args:
@@ -34,13 +34,20 @@ class TextEncoder(BackboneHolder[TextBackbone]):
         spill_bytes: Likewise for the disk, which takes the references that do not fit in memory.
     """
 
+    is_public = False
+
     def __init__(
         self, model: PathLike, *, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
     ) -> None:
         self._batch_tokens = whole_number("batch_tokens", batch_tokens, 1)
-        self._cache_bytes = whole_number("cache_bytes", cache_bytes, 0)
         self._spill_bytes = whole_number("spill_bytes", spill_bytes, 0)
-        super().__init__(share(TextSource.of(model)), model, allow_untrained)
+        super().__init__(
+            Pretrained(Place.of(model), TextBackbone), allow_untrained=allow_untrained, cache_bytes=cache_bytes
+        )
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.backbone.spilled.capacity = max(self.backbone.spilled.capacity, self._spill_bytes)
 
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end as BERTScore has them, and whether some were cut to fit."""
@@ -52,80 +59,40 @@ class TextEncoder(BackboneHolder[TextBackbone]):
         self, texts: Sequence[str], layer: int, device: torch.device, *, lasting: bool
     ) -> list[TokenFeatures]:
         """Return the features of each text. ``lasting`` says that the texts will come again, as references do."""
-        self._claim_room()
-        found = {text: self._recall(text, layer, lasting) for text in dict.fromkeys(texts)}
-        missing = [text for text, features in found.items() if features is None]
-        if missing:
-            rows, truncated = zip(*map(self.tokenize, missing), strict=True)
-            with self.shared.running_on(device) as backbone:
-                for group, tokens, present in self._batches(rows, device):
-                    states = backbone.hidden_states(tokens, present.long(), layer)
-                    vectors = self._finite(states / states.norm(dim=-1, keepdim=True), present).cpu()
-                    for position, padded in zip(group, vectors, strict=True):
-                        row, text = rows[position], missing[position]
-                        # A view would keep the whole batch in memory.
-                        features = found[text] = TokenFeatures(row, padded[: len(row)].clone(), truncated[position])
-                        self._keep(text, layer, features, lasting)
-        return [found[text] for text in texts]  # type: ignore[misc]
+
+        def encode(missing: list[tuple[str, int]]) -> Iterable[TokenFeatures]:
+            rows, truncated = zip(*(self.tokenize(text) for text, _ in missing), strict=True)
+            states = self._states(rows, layer, device, lambda states: states / states.norm(dim=-1, keepdim=True))
+            return map(TokenFeatures, rows, states, truncated)
+
+        self.refresh()
+        return self.backbone.recall([(text, layer) for text in texts], encode, lasting=lasting)
 
     def flows(self, rows: Sequence[tuple[int, ...]], device: torch.device) -> list[float]:
         """Return the information flow of each row of tokens. Nothing attends to a padding token within a row."""
-        self._claim_room()
-        memory = self.shared.passing
-        found = {row: memory.get(row) for row in rows}
-        missing = [row for row, flow in found.items() if flow is None]
-        if missing:
+
+        def encode(missing: list[tuple[int, ...]]) -> Iterable[float]:
+            def run(group: list[int]) -> Iterable[Tensor]:
+                chosen = [missing[position] for position in group]
+                tokens = padded(chosen, backbone.padding, device)
+                attentions = backbone.attentions(tokens, (tokens != backbone.padding).long())
+                return information_flow(attentions, presence(chosen, device).bool()).unbind()
+
             with self.shared.running_on(device) as backbone:
-                for group, tokens, present in self._batches(missing, device):
-                    flows = information_flow(backbone.attentions(tokens, (tokens != backbone.padding).long()), present)
-                    for position, flow in zip(group, self._finite(flows, present[:, 0]).tolist(), strict=True):
-                        found[missing[position]] = flow
-                        memory.put(missing[position], flow, 40 * len(missing[position]))
-        return [found[row] for row in rows]  # type: ignore[misc]
+                return map(float, run_rows(backbone, list(map(len, missing)), self._batch_tokens, run))
 
-    def _batches(
-        self, rows: Sequence[Sequence[int]], device: torch.device
-    ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-        """Yield positions, their padded tokens, and which of those are not the batch's padding."""
-        for group in batches_by_length(list(map(len, rows)), self._batch_tokens):
-            lengths = [len(rows[position]) for position in group]
-            width = max(lengths)
-            padded = [[*rows[position], *[self.backbone.padding] * width][:width] for position in group]
-            present = torch.arange(width, device=device) < torch.tensor(lengths, device=device)[:, None]
-            yield group, torch.tensor(padded, dtype=torch.int64, device=device), present
+        self.refresh()
+        return self.backbone.recall(rows, encode, lasting=False)
 
-    def _claim_room(self) -> None:
-        self.shared.allow_memory(self._cache_bytes)
-        self.backbone.spilled.capacity = max(self.backbone.spilled.capacity, self._spill_bytes)
+    def _states(
+        self, rows: Sequence[list[int]], layer: int, device: torch.device, finish: Callable[[Tensor], Tensor]
+    ) -> list[Tensor]:
+        """Return ``[tokens, width]`` on the host for each row. ``finish`` works on a whole batch of them."""
 
-    def _recall(self, text: str, layer: int, lasting: bool) -> TokenFeatures | None:
-        key = text, layer
-        features: TokenFeatures | None = self.shared.lasting.get(key)
-        if features is not None:
-            return features
-        if (vectors := self.backbone.spilled.get(key)) is not None:
-            tokens, truncated = self.tokenize(text)
-            return TokenFeatures(tokens, vectors, truncated)
-        features = self.shared.passing.get(key)
-        if features is not None and lasting:
-            self._keep(text, layer, features, lasting)
-        return features
+        def run(group: list[int]) -> Iterable[Tensor]:
+            chosen = [rows[position] for position in group]
+            states = backbone.hidden_states(padded(chosen, backbone.padding, device), presence(chosen, device), layer)
+            return [whole[: len(row)] for whole, row in zip(finish(states), chosen, strict=True)]
 
-    def _keep(self, text: str, layer: int, features: TokenFeatures, lasting: bool) -> None:
-        size = features.vectors.nbytes + 40 * len(features.tokens) + len(text)
-        self._store((text, layer), features, features.vectors, size, lasting)
-
-    def _store(self, key: Hashable, features: object, vectors: Tensor, size: int, lasting: bool) -> None:
-        """Keep the features in memory or, for a reference that finds no room there, their vectors on disk."""
-        # References come round in a cycle, so making room would push out the very ones that are needed next.
-        if lasting and self.shared.lasting.has_room(size):
-            self.shared.lasting.put(key, features, size)
-        elif not (lasting and self._spill_bytes and self.backbone.spilled.put(key, vectors)):
-            self.shared.passing.put(key, features, size)
-
-    def _finite(self, values: Tensor, present: Tensor) -> Tensor:
-        if not values[present].isfinite().all():
-            raise ValueError(
-                f"The model {self.backbone.label} gave features that are zero or not finite. Its weights are damaged."
-            )
-        return values
+        with self.shared.running_on(device) as backbone:
+            return run_rows(backbone, list(map(len, rows)), self._batch_tokens, run)

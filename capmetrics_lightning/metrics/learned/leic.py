@@ -97,7 +97,7 @@ class LEIC(LearnedMetric):
                 model if isinstance(model, ResNetEncoder) else ResNetEncoder(RESNET_152 if model is None else model)
             )
             images, model = VideoInput(encoder, sampling, skip_unreadable), encoder.location
-            variant = f"resnet{encoder.shared.backbone.layers}"
+            variant = f"resnet{encoder.backbone.layers}"
         network = {"image_free": image_free, "bilinear": self._bilinear, "width": width}
         super().__init__(
             weights=weights,

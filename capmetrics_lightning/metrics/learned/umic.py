@@ -190,7 +190,7 @@ def _check_members(encoder: JointEncoder) -> None:
     head = getattr(encoder.model, "head", None)
     if not (hasattr(encoder.model, "pooled") and isinstance(head, nn.Linear) and head.out_features == 1):
         raise ValueError(
-            f"UMIC starts from an image-text matching head, and the model {encoder.shared.backbone.label} has none. "
+            f"UMIC starts from an image-text matching head, and the model {encoder.backbone.label} has none. "
             "Use a ViltForImageAndTextRetrieval. A model of your own needs pooled(texts, images) and, as head, a "
             "linear layer with one output."
         )

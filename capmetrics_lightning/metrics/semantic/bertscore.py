@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.text.backbone import TextSource
+from capmetrics_lightning.encoders.pretrained import Place
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
@@ -72,7 +72,7 @@ class BERTScore(CaptionMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        label = TextSource.of(model).label
+        label = Place.of(model).label
         layer = choose_layer(label, layer)
         baseline = choose_baseline(label, layer, rescale)
         encoder = TextEncoder(

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
-from capmetrics_lightning.encoders.text.holder import Checked
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
@@ -232,7 +232,7 @@ class Fidelity(TokenizedMetric):
         return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
 
 
-def _is_among(backbone: Checked, usual: set[str]) -> bool:
+def _is_among(backbone: Backbone, usual: set[str]) -> bool:
     return backbone.label in usual or backbone.checksum in usual
 
 

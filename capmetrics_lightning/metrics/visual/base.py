@@ -11,15 +11,15 @@ from torch.nn.functional import normalize
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
-from capmetrics_lightning.encoders.clip.sources import Held, Named
-from capmetrics_lightning.kernels.ragged import max_by
+from capmetrics_lightning.kernels.ragged import Ragged, max_by
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.video_input import VideoInput, as_ragged
+from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.transfer import integers, moved, upload
 from capmetrics_lightning.video import Sampling
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
@@ -30,7 +30,7 @@ CLIP_REQUIREMENTS = Requirements(extras=("clip",), models=("timm/vit_base_patch3
 
 @dataclass(frozen=True)
 class Encoded:
-    """The features of one or more samples, on the CPU. Lists of references are empty for a metric that needs none."""
+    """The features of one or more samples. Lists of references are empty for a metric that needs none."""
 
     captions: list[TextFeatures]
     references: list[list[TextFeatures]]
@@ -38,17 +38,17 @@ class Encoded:
 
     def video_cosines(self, device: torch.device) -> Tensor:
         """Return the cosine of each caption with the mean of its frames."""
-        videos = torch.stack([frames.mean(0, dtype=torch.float64) for frames in self.frames]).to(device)
+        videos = torch.stack(moved([frames.mean(0, dtype=torch.float64) for frames in self.frames], device))
         return (_sentences(self.captions, device) * normalize(videos, dim=1)).sum(1)
 
     def best_reference_cosines(self, device: torch.device) -> Tensor:
         """Return the cosine of each caption with the nearest of its references."""
-        owners = torch.repeat_interleave(torch.tensor(list(map(len, self.references)), device=device))
+        owners = integers([owner for owner, clip in enumerate(self.references) for _ in clip], device)
         references = _sentences([text for clip in self.references for text in clip], device)
         return max_by(owners, (_sentences(self.captions, device)[owners] * references).sum(1), len(self.captions))
 
 
-class ClipMetric(CaptionMetric):
+class CLIPMetric(CaptionMetric):
     """A metric over CLIP features. ``prefix`` goes before captions and references."""
 
     needs_videos = True
@@ -68,14 +68,12 @@ class ClipMetric(CaptionMetric):
     ) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, which may be empty, not {prefix!r}.")
-        source = encoder.shared.source
         super().__init__(
             settings={**encoder.signature, "frames": str(sampling), "prefix": prefix, **settings},
-            # Two models of the user's may start out alike and part later.
-            identity=repr((skip_unreadable, source.key() if isinstance(source, Held) else None)),
+            identity=repr(skip_unreadable) + encoder.identity,
             **kwargs,
         )
-        if knows_only_english(encoder):
+        if encoder.is_english:
             self.english_only = True
         self.encoder = encoder
         self.sampling = sampling
@@ -83,24 +81,24 @@ class ClipMetric(CaptionMetric):
         self.skip_unreadable = skip_unreadable
 
     @abstractmethod
-    def _rows(self, encoded: Encoded) -> list[Tensor]:
-        """Return what the state keeps of each sample, as int64 on the CPU."""
+    def _values(self, encoded: Encoded) -> Tensor | Ragged:
+        """Return what the state keeps of each sample."""
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
         if any(measured.truncated):
-            warn_of_truncation(self, self.encoder.shared.backbone.context_length)
+            warn_of_truncation(self, self.encoder.backbone.context_length)
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
         encoded = self._with_texts(batch, frames)
         texts = zip(encoded.captions, encoded.references, strict=True)
         truncated = [any(text.truncated for text in (caption, *references)) for caption, references in texts]
-        return Measured(as_ragged(self._rows(encoded)), truncated=truncated)
+        return Measured(self._values(encoded), truncated=truncated)
 
     def _report(self, records: Records) -> Report:
         # A model that the user holds may have changed, and a rank without samples has not noticed.
-        self.encoder.shared.refresh()
+        self.encoder.refresh()
         self.settings.update(self.encoder.signature)
         return super()._report(records)
 
@@ -127,11 +125,5 @@ def as_encoder(model: ModelChoice) -> CLIPEncoder:
     return CLIPEncoder(model)
 
 
-def knows_only_english(encoder: CLIPEncoder) -> bool:
-    """Whether the model is one of OpenAI's. Of others it cannot be told."""
-    source = encoder.shared.source
-    return isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/"))
-
-
 def _sentences(texts: list[TextFeatures], device: torch.device) -> Tensor:
-    return torch.stack([text.sentence for text in texts]).to(device).double()
+    return upload(torch.stack([text.sentence for text in texts]), device).double()

@@ -2,17 +2,16 @@
 
 from typing import Any, Literal
 
-import torch
 from torch import Tensor
 
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import harmonic_mean
-from capmetrics_lightning.metrics.visual.base import ClipMetric, Encoded, ModelChoice, as_encoder
+from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.video import Sampling
 
 
-class CLIPScore(ClipMetric):
+class CLIPScore(CLIPMetric):
     """CLIPScore (Hessel et al., 2021): ``2.5 * max(cos(image, caption), 0)``, from 0 to 2.5 and usually below 1.
 
     It follows jmhessel/clipscore, in float32. That is not the quantity of torchmetrics' class of this name, which is
@@ -66,11 +65,11 @@ class CLIPScore(ClipMetric):
         )
         self.weight = weight
 
-    def _rows(self, encoded: Encoded) -> list[Tensor]:
+    def _values(self, encoded: Encoded) -> Tensor:
         scores = self.weight * encoded.video_cosines(self.work_device).clamp(min=0)
         if self.needs_references:
             scores = harmonic_mean(scores, encoded.best_reference_cosines(self.work_device).clamp(min=0))
-        return list(scores.cpu().view(torch.int64)[:, None])
+        return scores[:, None]
 
 
 class RefCLIPScore(CLIPScore):

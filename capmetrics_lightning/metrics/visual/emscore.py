@@ -18,14 +18,16 @@ from torch import Tensor
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
-from capmetrics_lightning.metrics.visual.base import ClipMetric, Encoded, ModelChoice, as_encoder
+from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.token_weights import IdfChoice, choose_weights, inverse_document_frequencies
+from capmetrics_lightning.metrics.visual.video_input import as_ragged
+from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.video import Sampling
 
 _NUMBERS = 3
 
 
-class EMScore(ClipMetric):
+class EMScore(CLIPMetric):
     """EMScore (Shi et al., 2022): the mean of a coarse and a fine match of caption and video; about 0.2 to 0.4.
 
     The coarse score is the cosine of the sentence with the mean of the frames. The fine score is the F value of
@@ -82,7 +84,7 @@ class EMScore(ClipMetric):
     def depends_on_corpus(self) -> bool:
         return self._weights is None
 
-    def _rows(self, encoded: Encoded) -> list[Tensor]:
+    def _values(self, encoded: Encoded) -> Ragged:
         device = self.work_device
         samples = list(zip(encoded.captions, encoded.references, encoded.frames, strict=True))
         with_frames = best_matches([(caption.vectors, frames) for caption, _, frames in samples], device)
@@ -94,13 +96,14 @@ class EMScore(ClipMetric):
             tokens += runs
             similarities += [of_caption, *(side for _ in references for side in next(with_references))]
             lengths.append(sum(map(len, runs)))
-        entries = torch.stack([torch.cat(tokens).int(), torch.cat(similarities).float().cpu().view(torch.int32)], 1)
+        bits = torch.cat(similarities).float().view(torch.int32)
+        entries = torch.stack([upload(torch.cat(tokens).int(), device), bits], 1).view(torch.int64).flatten()
 
         coarse = encoded.video_cosines(device)
         recall = torch.stack([of_frames.mean() for _, of_frames in with_frames])
         text_coarse = encoded.best_reference_cosines(device) if self.needs_references else torch.zeros_like(coarse)
-        numbers = torch.stack([coarse, recall, text_coarse], 1).cpu().view(torch.int64)
-        return list(map(torch.cat, zip(numbers, entries.view(torch.int64).flatten().split(lengths), strict=True)))
+        numbers = torch.stack([coarse, recall, text_coarse], 1).view(torch.int64)
+        return as_ragged(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))), CPU)
 
     def _statistics(self, values: Ragged) -> Tensor:
         numbers = values.take(torch.full_like(values.lengths, _NUMBERS)).to_matrix()

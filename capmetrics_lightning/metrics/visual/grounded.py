@@ -1,6 +1,7 @@
 """What TIGEr and REO share: the regions of an image and the words of texts in one space."""
 
 import os
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -13,7 +14,6 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable, check_features
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
 from capmetrics_lightning.encoders.clip.regions import CLIPRegions
-from capmetrics_lightning.encoders.clip.sources import Held
 from capmetrics_lightning.encoders.detection import REGIONS, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.kernels.grounding import context_vectors
@@ -23,9 +23,10 @@ from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder, knows_only_english
+from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.function_names import identify
+from capmetrics_lightning.support.transfer import moved
 
 WordsChoice = FeatureChoice | Callable[[str], Any]
 
@@ -38,8 +39,7 @@ class _CLIPWords:
 
     def __init__(self, clip: CLIPEncoder) -> None:
         self.clip = clip
-        source = clip.shared.source
-        self.identity = repr(source.key()) if isinstance(source, Held) else ""
+        self.identity = clip.identity
 
     def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
         encoded = self.clip.encode_texts(texts, device, per_token=True, lasting=lasting)
@@ -75,6 +75,10 @@ class _GivenWords:
 
 class GroundedMetric(CaptionMetric):
     """A metric over the context vectors that SCAN's attention gives each region. ``TIGEr`` documents the options."""
+
+    # What the details and a warning say of a frame that is too uniform for the metric.
+    uniform_remark: ClassVar[str]
+    uniform_warning: ClassVar[str]
 
     needs_videos = True
     requirements = CLIP_REQUIREMENTS
@@ -120,13 +124,13 @@ class GroundedMetric(CaptionMetric):
         self.encoder = encoder
         self.sampling = sampling
         self.needs_videos = table is None
-        self.english_only = isinstance(text_encoder, _CLIPWords) and knows_only_english(text_encoder.clip)
+        self.english_only = isinstance(text_encoder, _CLIPWords) and text_encoder.clip.is_english
         self._images = images
         self._words = text_encoder
 
     @abstractmethod
-    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, str]:
-        """Return one frame's scores, and a remark if they need one.
+    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
+        """Return one frame's scores, and whether it is too uniform, without reading from the device.
 
         Args:
             regions: Unit vectors ``[regions, width]`` in float64.
@@ -134,18 +138,18 @@ class GroundedMetric(CaptionMetric):
             references: Theirs, ``[references, regions, width]``.
         """
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         if isinstance(self._words, _CLIPWords) and not self.needs_videos:
             self._words.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
         if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(self, self._words.clip.shared.backbone.context_length)
+            warn_of_truncation(self, self._words.clip.backbone.context_length)
         return measured
 
     def _report(self, records: Records) -> Report:
         if isinstance(self._words, _CLIPWords):
             # A model that the user holds may have changed, and a rank without samples has not noticed.
-            self._words.clip.shared.refresh()
+            self._words.clip.refresh()
             self.settings.update(self._words.clip.signature)
         return super()._report(records)
 
@@ -153,16 +157,19 @@ class GroundedMetric(CaptionMetric):
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
         encoded = self._encode(batch.captions, lasting=False)
         encoded |= self._encode([text for clip in clips for text in clip], lasting=True)
-        scores, remarks, truncated = [], [], []
-        for caption, clip, frame in zip(batch.captions, clips, frames, strict=True):
+        scores, uniform, truncated = [], [], []
+        for caption, clip, frame in zip(batch.captions, clips, moved(frames, self.work_device), strict=True):
             texts = [encoded[text][0] for text in (caption, *clip)]
             self._check_shapes(caption, frame, texts)
-            regions = normalize(frame.to(self.work_device).double(), dim=1)
+            regions = normalize(frame.double(), dim=1)
             contexts = context_vectors(regions, texts)
-            values, remark = self._compare(regions, contexts[0], contexts[1:])
+            values, is_uniform = self._compare(regions, contexts[0], contexts[1:])
             scores.append(values)
-            remarks.append(remark)
+            uniform.append(is_uniform)
             truncated.append(any(encoded[text][1] for text in (caption, *clip)))
+        remarks = [self.uniform_remark if is_uniform else "" for is_uniform in torch.stack(uniform).tolist()]
+        if any(remarks):
+            warnings.warn(self.uniform_warning, stacklevel=2)
         return Measured(torch.stack(scores), truncated=truncated, details=remarks)
 
     def _encode(self, texts: list[str], *, lasting: bool) -> dict[str, tuple[Tensor, bool]]:

@@ -29,13 +29,12 @@ class ModelInput:
         self.images = VideoInput(self.encoder, self.sampling, skip_unreadable)
         self.backbone = backbone
         self.settings = {"backbone": backbone, **self.images.settings}
-        # Two models of the user's may have equal weights and still differ.
-        self.identity = self.images.identity + ("" if self.encoder.location else str(id(self.encoder.model)))
+        self.identity = self.images.identity + self.encoder.identity
 
     def measure(
         self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Tensor]], Measured]
     ) -> Measured:
-        """Do a metric's ``_measure``, as ``VideoInput.measure_frames`` does."""
+        """Do a metric's ``measure``, as ``VideoInput.measure_frames`` does."""
         measured = self.images.measure_frames(metric, batch, score)
         if any(measured.truncated):
             warn_of_truncation(metric)

@@ -1,7 +1,6 @@
 """REO: relevance, extraness and omission."""
 
 import hashlib
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +20,7 @@ from capmetrics_lightning.metrics.visual.base import ModelChoice
 from capmetrics_lightning.metrics.visual.grounded import GroundedMetric, WordsChoice
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
 from capmetrics_lightning.support.options import true_or_false
-
-_NO_COVARIANCE = "no covariance, so Euclidean distances"
+from capmetrics_lightning.support.transfer import upload
 
 
 class REO(GroundedMetric):
@@ -50,6 +48,12 @@ class REO(GroundedMetric):
 
     registry_name = "reo"
     needs_references = False
+    uniform_remark = "no covariance, so Euclidean distances"
+    uniform_warning = (
+        "REO met an image whose regions, or whose reference's words, are all alike, as in a black frame. They have no "
+        "covariance, so its extraness and omission are Euclidean and far smaller than others. report().details marks "
+        "such samples. With covariance='identity', all are on one scale."
+    )
 
     def __init__(
         self,
@@ -87,30 +91,26 @@ class REO(GroundedMetric):
     def result_keys(self) -> tuple[str, ...]:
         return tuple(f"{self.name}_{part}" for part in ("relevance", "extraness", "omission"))
 
-    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, str]:
-        scores, remark = [], ""
+    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
+        scores, is_uniform = [], regions.new_zeros((), dtype=torch.bool)
         for targets in references if self.needs_references else [regions]:
-            lengths = self._lengths(targets)
-            if lengths is None:
-                remark = _NO_COVARIANCE
-                warnings.warn(
-                    "REO met an image whose regions, or whose reference's words, are all alike, as in a black frame. "
-                    "They have no covariance, so its extraness and omission are Euclidean and far smaller than others. "
-                    "report().details marks such samples. With covariance='identity', all are on one scale.",
-                    stacklevel=2,
-                )
-            scores.append(relevance_extraness_omission(candidate, targets, lengths or euclidean))
-        return torch.stack(scores).mean(0), remark
+            if self.settings["covariance"] == "shrunk":
+                lengths, are_alike = shrunk_mahalanobis(targets)
+                is_uniform = is_uniform | are_alike
+            else:
+                lengths = self._fixed_lengths(targets)
+            scores.append(relevance_extraness_omission(candidate, targets, lengths))
+        return torch.stack(scores).mean(0), is_uniform
 
-    def _lengths(self, targets: Tensor) -> SquaredLengths | None:
+    def _fixed_lengths(self, targets: Tensor) -> SquaredLengths:
         if self._factor is None:
-            return shrunk_mahalanobis(targets) if self.settings["covariance"] == "shrunk" else euclidean
+            return euclidean
         if len(self._factor) != targets.shape[1]:
             raise ValueError(
                 f"covariance has {len(self._factor)} rows, and the regions have {targets.shape[1]} dimensions. "
                 "Pass the covariance of this model's vectors."
             )
-        return mahalanobis(self._factor.to(targets.device))
+        return mahalanobis(upload(self._factor, targets.device))
 
 
 def _read_covariance(covariance: Any) -> tuple[str, Tensor | None]:

@@ -1,6 +1,5 @@
 """TIGEr."""
 
-import warnings
 from typing import Any
 
 from torch import Tensor
@@ -11,8 +10,6 @@ from capmetrics_lightning.kernels.grounding import cosines, is_flat, rank_simila
 from capmetrics_lightning.metrics.visual.base import ModelChoice
 from capmetrics_lightning.metrics.visual.grounded import GroundedMetric, WordsChoice
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
-
-_NO_ORDER = "regions all alike, so any order of them is right"
 
 
 class TIGEr(GroundedMetric):
@@ -46,6 +43,11 @@ class TIGEr(GroundedMetric):
     """
 
     registry_name = "tiger"
+    uniform_remark = "regions all alike, so any order of them is right"
+    uniform_warning = (
+        "TIGEr met an image whose regions are all alike, as in a black frame. Any caption ranks them rightly, and so "
+        "scores at least 0.5. report().details marks such samples."
+    )
 
     def __init__(
         self,
@@ -73,13 +75,6 @@ class TIGEr(GroundedMetric):
             **kwargs,
         )
 
-    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, str]:
+    def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
         scores, target = cosines(regions, candidate), cosines(regions, references).mean(0)
-        remark = _NO_ORDER if is_flat(target) else ""
-        if remark:
-            warnings.warn(
-                "TIGEr met an image whose regions are all alike, as in a black frame. Any caption ranks them rightly, "
-                "and so scores at least 0.5. report().details marks such samples.",
-                stacklevel=2,
-            )
-        return ((rank_similarity(scores, target) + weight_similarity(scores, target)) / 2)[None], remark
+        return ((rank_similarity(scores, target) + weight_similarity(scores, target)) / 2)[None], is_flat(target)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal, Protocol
 
 import torch
@@ -13,6 +14,7 @@ from capmetrics_lightning.data.feature_table import FeatureTable
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.transfer import CPU, integers
 from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError, check_videos
 
 NumFrames = int | Literal["middle"] | None
@@ -84,24 +86,33 @@ class VideoInput:
             warnings.warn(f"{owner} skips {len(errors)} of this batch's samples. {errors[min(errors)]}", stacklevel=2)
 
     def measure(self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Any]], Measured]) -> Measured:
-        """Do a metric's ``_measure``. ``score`` gets some readable samples, and the features of each one's frames."""
+        """Do a metric's ``measure``. ``score`` gets some readable samples, and the features of each one's frames.
+
+        If it gives ragged rows, their lengths lie on the host.
+        """
         count = len(batch.captions)
-        rows = [torch.empty(0, dtype=torch.int64, device=metric.work_device)] * count
+        rows: dict[int, Tensor] = {}
         empty = [not caption.strip() for caption in batch.captions]
-        truncated, skipped, details = [False] * count, [True] * count, [""] * count
+        truncated, details, is_ragged = [False] * count, [""] * count, False
         for part in self.parts(batch.videos, batch.ids, count, metric.device, type(metric).__name__):
             measured = score(_selected(batch, list(part)), list(part.values()))
-            for number, (position, row) in enumerate(zip(part, _rows(measured.values), strict=True)):
-                rows[position], skipped[position] = row.to(metric.work_device), False
+            values, is_ragged = measured.values, isinstance(measured.values, Ragged)
+            split = values.values.split(values.lengths.tolist()) if isinstance(values, Ragged) else values.unbind()
+            rows.update(zip(part, split, strict=True))
+            for number, position in enumerate(part):
                 empty[position] = measured.empty[number] if measured.empty else empty[position]
                 truncated[position] = bool(measured.truncated) and measured.truncated[number]
                 details[position] = measured.details[number] if measured.details else ""
-        return Measured(as_ragged(rows), empty, truncated, skipped, details)
+        # A sample that is skipped needs a row too, and any will do.
+        filler = next(iter(rows.values()), torch.zeros(1, dtype=torch.float64, device=CPU))
+        ordered = [rows.get(position, filler) for position in range(count)]
+        values = as_ragged(ordered, filler.device) if is_ragged else torch.stack(ordered)
+        return Measured(values, empty, truncated, [position not in rows for position in range(count)], details)
 
     def measure_frames(
         self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Tensor]], Measured]
     ) -> Measured:
-        """Do an image metric's ``_measure``: a sample's values are the mean of those of its frames.
+        """Do an image metric's ``measure``: a sample's values are the mean of those of its frames.
 
         ``score`` gets a sample once for each of its frames, with that frame's features, and gives a tensor of values.
         The explanation is that of the middle one, or else the first that there is.
@@ -112,15 +123,16 @@ class VideoInput:
             owners = [owner for owner, count in enumerate(counts) for _ in range(count)]
             measured = score(_selected(part, owners), [frame for clip in clips for frame in clip])
             assert isinstance(measured.values, Tensor)
-            spans = torch.arange(len(owners), device="cpu").split(counts)
-            middles = [int(span[len(span) // 2]) for span in spans]
+            spans = list(starmap(range, pairwise(accumulate(counts, initial=0))))
+            middles = [span[len(span) // 2] for span in spans]
+            values = measured.values.cpu() if measured.values.is_mps else measured.values
             remarks = measured.details or [""] * len(owners)
             return Measured(
-                torch.stack([rows.mean(0) for rows in measured.values.to(metric.work_device).double().split(counts)]),
+                torch.stack([rows.mean(0) for rows in values.double().split(counts)]),
                 measured.empty and [measured.empty[middle] for middle in middles],
-                measured.truncated and [any(measured.truncated[frame] for frame in span.tolist()) for span in spans],
+                measured.truncated and [any(measured.truncated[frame] for frame in span) for span in spans],
                 details=[
-                    next(filter(None, (remarks[frame] for frame in (middle, *span.tolist()))), "")
+                    next(filter(None, (remarks[frame] for frame in (middle, *span))), "")
                     for middle, span in zip(middles, spans, strict=True)
                 ],
             )
@@ -128,17 +140,9 @@ class VideoInput:
         return self.measure(metric, batch, mean_over_frames)
 
 
-def as_ragged(rows: list[Tensor]) -> Ragged:
+def as_ragged(rows: list[Tensor], lengths_device: torch.device) -> Ragged:
     """Join one or more rows of int64."""
-    values = torch.cat(rows)
-    return Ragged.from_lengths(values, torch.tensor(list(map(len, rows)), dtype=torch.int64, device=values.device))
-
-
-def _rows(values: Tensor | Ragged) -> list[Tensor]:
-    if isinstance(values, Tensor):
-        return list(values.cpu().double().contiguous().view(torch.int64))
-    spans = zip(values.starts.tolist(), values.lengths.tolist(), strict=True)
-    return [values.values[start : start + length] for start, length in spans]
+    return Ragged.from_lengths(torch.cat(rows), integers(list(map(len, rows)), lengths_device))
 
 
 def _selected(batch: Batch, positions: list[int]) -> Batch:
@@ -165,7 +169,7 @@ def _parts(videos: list[Video]) -> Iterator[list[int]]:
     """Split the positions of a batch, keeping together the samples that have the same video."""
     by_video: dict[str | None, list[int]] = {}
     for position, video in enumerate(videos):
-        by_video.setdefault(None if isinstance(video, VideoError) else video.key, []).append(position)
+        by_video.setdefault(None if isinstance(video, VideoError) else video.memory_key, []).append(position)
     groups = list(by_video.values())
     for start in range(0, len(groups), _VIDEOS_AT_ONCE):
         yield [position for group in groups[start : start + _VIDEOS_AT_ONCE] for position in group]

@@ -103,7 +103,7 @@ class VIFIDEL(CaptionMetric):
         self.needs_references = with_references
         self.needs_videos = labels is None
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         if self._labels is None:
             return self._images.measure_frames(self, batch, self._score_frames)
         if batch.ids is None:
@@ -117,7 +117,7 @@ class VIFIDEL(CaptionMetric):
         return self._score(batch, [self._labels[clip] for clip in batch.ids])
 
     def _score_frames(self, batch: Batch, frames: list[Tensor]) -> Measured:
-        names = self.encoder.shared.backbone.class_names
+        names = self.encoder.backbone.class_names
         detections = map(Detections.unpack, frames)
         classes = [found.classes[found.confidences > self.settings["threshold"]].tolist() for found in detections]
         if not all(classes):
@@ -150,7 +150,7 @@ class VIFIDEL(CaptionMetric):
             scores.append(math.exp(-_distance(points, said, shown, references)) if said and shown and not lost else 0.0)
             empty.append(not said)
             details.append(_explain(objects, [word for word in dict.fromkeys(bags[0] + bags[1]) if word not in rows]))
-        values = torch.tensor(scores, dtype=torch.float64, device=self.work_device)
+        values = torch.tensor(scores, dtype=torch.float64, device="cpu")
         return Measured(values[:, None], empty=empty, details=details)
 
 

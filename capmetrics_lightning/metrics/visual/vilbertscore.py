@@ -77,7 +77,7 @@ class ViLBERTScore(CaptionMetric):
     def result_keys(self) -> tuple[str, ...]:
         return self.name, f"{self.name}_precision", f"{self.name}_recall"
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         if isinstance(self._source, ModelInput):
             return self._source.measure(self, batch, self._score_frames)
         samples = zip(self._source.ids(batch), batch.captions, batch.references, strict=True)

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScore, EMScoreRef, RefCLIPScore, VideoError, VideoSegment
-from capmetrics_lightning.encoders.feature_cache import RecentFeatures
 from capmetrics_lightning.video import Clip, Sampling
 from tests.support.clips import write_clip
 from tests.support.samples import arguments, feed, make_samples
@@ -116,7 +115,7 @@ def test_features_from_validation_can_be_used_in_training(model):
 def test_a_backbone_follows_the_metric_and_leaves_the_users_model(model):
     metric = EMScoreRef(model).cuda()
     assert scores(metric) == near(scores(EMScoreRef(seeded_clip())))
-    assert next(metric.encoder.shared.backbone.model.parameters()).is_cuda
+    assert next(metric.encoder.backbone.model.parameters()).is_cuda
     assert not next(model.parameters()).is_cuda
 
 
@@ -215,7 +214,7 @@ def test_ranks_can_share_a_folder(three_ranks, tmp_path, seen):
 class BreaksHalfway(Clip):
     key = "broken"
 
-    def _pictures(self, sampling, backend):
+    def _rgb_frames(self, sampling, backend):
         yield from [torch.zeros(8, 8, 3, dtype=torch.uint8).numpy()] * 40
         raise OSError("it is damaged")
 
@@ -236,12 +235,3 @@ def test_candidates_do_not_push_out_videos_and_references(model, seen):
     rows(seen["image_features"]), rows(seen["token_features"])
     scores(metric)
     assert (rows(seen["image_features"]), rows(seen["token_features"])) == (0, len(SAMPLES))
-
-
-def test_memory_forgets_what_was_used_longest_ago():
-    memory = RecentFeatures(250_000)
-    for key in "ab":
-        memory.put(key, key, 100_000)
-    memory.get("a")
-    memory.put("c", "c", 100_000)
-    assert list(map(memory.get, "abc")) == ["a", None, "c"]

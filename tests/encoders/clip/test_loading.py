@@ -128,7 +128,7 @@ def test_loading_is_isolated_from_its_surroundings(saved, tmp_path, expected):
         finally:
             torch.set_default_dtype(torch.float32)
         assert random_state() == before
-        assert not any(weights.is_inference() for weights in encoder.shared.backbone.model.parameters())
+        assert not any(weights.is_inference() for weights in encoder.backbone.model.parameters())
         assert scores(encoder) == pytest.approx(expected, abs=1e-5)
 
 

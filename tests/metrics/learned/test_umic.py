@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import UMIC, ViLBERTScore
-from capmetrics_lightning.encoders.weights import weights_checksum
+from capmetrics_lightning.encoders.backbone import weights_checksum
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
 from tests.support.picture_models import TINY_UMIC, TINY_VILT, save_vilt, seeded_vilt, tagging_by_length
 from tests.support.region_reader import RegionReader

@@ -13,8 +13,8 @@ from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from capmetrics_lightning import REO, VIFIDEL, CLIPEncoder, TIGEr, VideoError
-from capmetrics_lightning.encoders.clip.from_open_clip import OpenClipBackbone
-from capmetrics_lightning.encoders.detection import Detections, Detector, DetrBackbone
+from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIPBackbone
+from capmetrics_lightning.encoders.detection import DETR, Detections, Detector
 from capmetrics_lightning.video import Clip
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP, open_clip_tokenizer, seeded_clip
@@ -211,17 +211,17 @@ def test_a_clip_is_decoded_detected_and_encoded_once_for_all_metrics_and_epochs(
     write_clip(tmp_path / "clip.mp4", 7)
     clip, detector = CLIPEncoder(TINY_CLIP, cache_dir=tmp_path / "cache"), Detector(TINY_DETR)
     metrics = [TIGEr(clip, detector=detector), VIFIDEL(SAMPLE_VECTORS, detector=detector), REO(clip, detector=detector)]
-    detector.shared.lasting.clear()
+    detector.backbone.lasting.clear()
     calls = []
 
     def record(owner, name):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, **kwargs: calls.append(name) or method(*args, **kwargs))
 
-    for owner, name in ((Clip, "chunks"), (DetrBackbone, "detect"), (OpenClipBackbone, "image_features")):
+    for owner, name in ((Clip, "chunks"), (DETR, "detect"), (OpenCLIPBackbone, "image_features")):
         record(owner, name)
     first = [values(metric, [tmp_path / "clip.mp4"]) for metric in metrics]
-    clip.shared.lasting.clear()
+    clip.backbone.lasting.clear()
     for metric, expected in zip(metrics, first, strict=True):
         assert values(metric.clone(), [tmp_path / "clip.mp4"]) == pytest.approx(expected, rel=1e-5)
     assert calls == ["chunks", "detect", "image_features"]

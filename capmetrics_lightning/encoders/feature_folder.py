@@ -1,59 +1,18 @@
-"""Features that have been encoded already: in memory up to a limit, and in a folder if the user names one."""
+"""Features of frames in a folder that the user names."""
 
 import hashlib
 import os
-import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Hashable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 
-Value = TypeVar("Value")
-
 _KIND = "frame-features"
 # Raise it whenever the same file, sampling and model start to give other features.
 _VERSION = 1
-_BYTES_AROUND_AN_ENTRY = 1000
-
-
-class RecentFeatures(Generic[Value]):
-    """Forgets what was used longest ago once it holds more than ``capacity`` bytes."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._used = 0
-        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> Value | None:
-        with self._lock:
-            if key not in self._entries:
-                return None
-            self._entries.move_to_end(key)
-            return self._entries[key][0]
-
-    def has_room(self, size: int) -> bool:
-        """Whether an entry of this size would push nothing out."""
-        return self._used + size + _BYTES_AROUND_AN_ENTRY <= self.capacity
-
-    def put(self, key: Hashable, value: Value, size: int) -> None:
-        with self._lock:
-            if key not in self._entries:
-                self._entries[key] = value, size + _BYTES_AROUND_AN_ENTRY
-                self._used += self._entries[key][1]
-            while self._used > self.capacity:
-                self._used -= self._entries.popitem(last=False)[1][1]
-
-    def clear(self) -> None:
-        with self._lock:
-            self._entries.clear()
-            self._used = 0
 
 
 class FeatureFolder:

@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Hashable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_direct
 
 
 class SpillFile:
-    """Float32 tensors in a temporary file of at most ``capacity`` bytes, in the cache folder.
+    """The float32 ``vectors`` of named tuples, in a temporary file of at most ``capacity`` bytes, in the cache folder.
 
     Only the process that wrote the file can read it, and the system deletes it however that process ends. So ranks
     cannot collide, and features of another release or model are never read.
@@ -28,43 +28,46 @@ class SpillFile:
         self._lock = threading.Lock()
         self._start_anew()
 
-    def get(self, key: Hashable) -> Tensor | None:
+    def get(self, key: Hashable) -> Any:
         with self._lock:
             if self._process != os.getpid() or self._file is None or key not in self._places:
                 return None
-            offset, shape = self._places[key]
+            offset, shape, rest = self._places[key]
             values = np.empty(shape, dtype=np.float32)
             try:
                 self._file.seek(offset)
                 is_whole = self._file.readinto(values) == values.nbytes  # type: ignore[attr-defined]
             except OSError:
                 is_whole = False
-        return torch.from_numpy(values) if is_whole else None
+        return rest._replace(vectors=torch.from_numpy(values)) if is_whole else None
 
-    def put(self, key: Hashable, features: Tensor) -> bool:
+    def put(self, key: Hashable, features: Any) -> bool:
         """Return whether the features were kept. The first time that they are not, a warning says why."""
+        if not self.capacity:
+            return False
+        vectors = features.vectors
         with self._lock:
             # A fork shares the file, and its position, with the parent.
             if self._process != os.getpid():
                 self._start_anew()
-            if self.size + features.nbytes > self.capacity:
+            if self.size + vectors.nbytes > self.capacity:
                 return self._refuse(f"{self.capacity:,} bytes on disk. Raise cache_bytes= or spill_bytes=")
             try:
-                self._append(features)
+                self._append(vectors)
             except OSError as error:
                 return self._refuse(
                     f"{cache_directory()} takes no more ({error.strerror or error}). Raise cache_bytes=, or set "
                     f"{CACHE_VARIABLE} to a writable folder with room"
                 )
-            self._places[key] = self.size, tuple(features.shape)
-            self.size += features.nbytes
+            self._places[key] = self.size, tuple(vectors.shape), features._replace(vectors=None)
+            self.size += vectors.nbytes
             return True
 
     def _start_anew(self) -> None:
         self.size = 0
         self._process = os.getpid()
         self._file: IO[bytes] | None = None
-        self._places: dict[Hashable, tuple[int, tuple[int, ...]]] = {}
+        self._places: dict[Hashable, tuple[int, tuple[int, ...], Any]] = {}
         self._has_warned = False
 
     def _append(self, features: Tensor) -> None:

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from capmetrics_lightning.encoders.clip.pixels import Preprocessing
+from capmetrics_lightning.encoders.pixels import Preprocessing, normalized
 from capmetrics_lightning.video import read_frames
 from tests.support.plain_clip import as_images, pillow_pipeline
 
@@ -12,7 +12,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 def assert_pillows_pixels(frames, size, device="cpu"):
     preprocessing = Preprocessing(size)
-    ours = preprocessing.normalize(preprocessing.crop(frames, torch.device(device)))
+    ours = normalized(preprocessing.crop(frames, torch.device(device)), preprocessing)
     theirs = torch.stack([pillow_pipeline(size)(image) for image in as_images(frames)])
     # One grey level is 0.014.
     torch.testing.assert_close(ours.cpu(), theirs, atol=1e-6, rtol=0)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.rows import Rows
-from capmetrics_lightning.kernels.transfer import upload
+from capmetrics_lightning.support.transfer import upload
 
 
 def starts_of(lengths: Tensor) -> Tensor:

@@ -24,7 +24,6 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import bounds_of
-from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
@@ -32,6 +31,7 @@ from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, set
 from capmetrics_lightning.metrics.report import Report, Statistics
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
+from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.text.cleaning import MarkupWatch
 from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 

@@ -7,7 +7,7 @@ import torch.distributed as distributed
 from torch import Tensor
 from torchmetrics.utilities.distributed import gather_all_tensors
 
-from capmetrics_lightning.kernels.transfer import upload
+from capmetrics_lightning.support.transfer import upload
 
 
 def rank_and_size(group: Any = None) -> tuple[int, int]:

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Int64s, bounds_of
-from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.transfer import upload
 
 # A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
 # digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.

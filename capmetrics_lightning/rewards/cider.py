@@ -19,7 +19,6 @@ from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.kernels.padded_tfidf import TensorClips
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
-from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import (
@@ -39,6 +38,7 @@ from capmetrics_lightning.support.array_file import checksum, load_arrays, save_
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import sample_name, some
 from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 

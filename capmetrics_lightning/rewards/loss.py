@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.tokens import is_any_of
-from capmetrics_lightning.kernels.transfer import upload
 from capmetrics_lightning.rewards.samples import special_ids
+from capmetrics_lightning.support.transfer import upload
 
 _looked_at: set[tuple[torch.device, tuple[int, ...]]] = set()
 

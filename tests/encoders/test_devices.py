@@ -101,9 +101,7 @@ def test_a_cached_reward_step_waits_next_to_never(kind):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize(
-    "name", ["ref_clip_score", "emscore_ref", "tiger", "reo", "vilbertscore", "umic", "leic"]
-)
+@pytest.mark.parametrize("name", ["ref_clip_score", "emscore_ref", "tiger", "reo", "vilbertscore", "umic", "leic"])
 def test_frames_on_a_gpu_give_the_same_scores_and_waits_do_not_grow_with_the_batch(name):
     metric, counts = make(name).cuda(), []
     for size in (4, 16):

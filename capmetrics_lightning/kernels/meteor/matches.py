@@ -92,17 +92,23 @@ def find_matches(
     for i in range(min(len(candidate), len(reference))):
         identical &= bool(candidate[i, WORD] == reference[i, WORD])
 
+    # Most words of a reference have no equal in the candidate, which a bit for each hash shows without a search.
+    words = stems = 0
+    for i in range(len(candidate)):
+        words |= 1 << (candidate[i, WORD] & 63)
+        stems |= 1 << (candidate[i, STEM] & 63)
+
     count = 0
     for j in range(len(reference)):
         if count + 2 * len(candidate) > len(matches):
             return -1
         word, stem, suspect, first = reference[j, WORD], reference[j, STEM], suspects[j], count
-        for i in range(len(candidate)):
+        for i in range(len(candidate) if (words >> (word & 63)) & 1 else 0):
             if candidate[i, WORD] == word:
                 matches[count, START], matches[count, MATCHER] = i, EXACT
                 count += 1
         if not identical:
-            for i in range(len(candidate)):
+            for i in range(len(candidate) if (stems >> (stem & 63)) & 1 else 0):
                 if candidate[i, STEM] == stem and candidate[i, WORD] != word:
                     matches[count, START], matches[count, MATCHER] = i, STEMMED
                     count += 1

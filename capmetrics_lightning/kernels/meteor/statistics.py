@@ -53,24 +53,52 @@ def fill_statistics(
         chosen = np.empty(longest, np.int64)
         weights = np.empty((2, max(len(candidate), longest)), np.float64)
 
-        best = -1.0
-        for number in range(low, high):
-            start, stop = offsets[number] - offsets[low], offsets[number + 1] - offsets[low]
+        # The most promising reference is searched first, so that its score rules out most of the others.
+        bounds = np.full(high - low, np.inf)
+        for number in range(high - low if high - low > 1 else 0):
+            start, stop = offsets[low + number] - offsets[low], offsets[low + number + 1] - offsets[low]
             reference = references[start:stop]
-            while True:
-                count = find_matches(candidate, reference, suspects[start:stop], synsets, links, chains, matches)
-                if count >= 0:
-                    break
-                matches = np.empty((4 * len(matches), MATCH_COLUMNS), np.int64)
-            if _score_bound(candidate, reference, matches, count, weights) + _BOUND_MARGIN < best:
-                continue
+            count, matches = _all_matches(candidate, reference, suspects[start:stop], synsets, links, chains, matches)
+            bounds[number] = _score_bound(candidate, reference, matches, count, weights) + _BOUND_MARGIN
+
+        best, winner = -1.0, 0
+        while True:
+            number = 0
+            for other in range(len(bounds)):
+                if bounds[other] > bounds[number]:
+                    number = other
+            if bounds[number] < best:
+                break
+            bounds[number] = -np.inf
+            start, stop = offsets[low + number] - offsets[low], offsets[low + number + 1] - offsets[low]
+            reference = references[start:stop]
+            count, matches = _all_matches(candidate, reference, suspects[start:stop], synsets, links, chains, matches)
             aligned, chunks = align(matches, count, len(candidate), len(reference), space, chosen)
             _count_words(candidate, reference, matches, chosen[:aligned], chunks, row)
             score = _score(row)
-            if score > best:
-                best = score
+            # Of references that tie, Meteor keeps the first.
+            if score > best or (score == best and number < winner):
+                best, winner = score, number
                 for column in range(COLUMNS):
                     statistics[sample, column] = row[column]
+
+
+@compiled
+def _all_matches(
+    candidate: Integers,
+    reference: Integers,
+    suspects: Integers,
+    synsets: Synsets,
+    links: Integers,
+    chains: Integers,
+    matches: Integers,
+) -> tuple[int, Integers]:
+    """Return the number of matches, and ``matches`` or a longer array that holds them."""
+    while True:
+        count = find_matches(candidate, reference, suspects, synsets, links, chains, matches)
+        if count >= 0:
+            return count, matches
+        matches = np.empty((4 * len(matches), MATCH_COLUMNS), np.int64)
 
 
 @compiled

@@ -12,7 +12,7 @@ from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
-from capmetrics_lightning.text.tokenizers.word_hashes import hash_references, hash_sentences
+from capmetrics_lightning.text.tokenizers.word_hashes import Separator, hash_references, hash_sentences
 
 
 class TokenizedMetric(CaptionMetric):
@@ -40,7 +40,7 @@ class TokenizedMetric(CaptionMetric):
 class CountingMetric(TokenizedMetric):
     """A metric that counts on word hashes in host memory, as each batch arrives. No reference enters its state."""
 
-    word_separator: ClassVar[str | None] = None
+    word_separator: ClassVar[Separator] = None
 
     def __init__(self, **kwargs: Any) -> None:
         # Earlier releases kept word hashes in the state. Under other names, theirs cannot be taken for statistics.

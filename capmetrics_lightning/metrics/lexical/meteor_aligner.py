@@ -65,7 +65,14 @@ class MeteorAligner(BatchAligner):
     def _describe(self, words: list[str]) -> Iterator[Sequence[int]]:
         for word, stem in zip(words, snowball_stems(words), strict=True):
             is_function = word in self._function_words
-            yield _java_hash(word), _java_hash(stem), *self._wordnet.entries(word), is_function, *word_key(word)
+            own = _java_hash(word)
+            yield (
+                own,
+                own if stem == word else _java_hash(stem),
+                *self._wordnet.entries(word),
+                is_function,
+                *word_key(word),
+            )
 
     def _in_context(self, described: Integers, offsets: Integers) -> Integers:
         rows = np.empty((len(described), FIRST_PHRASE + self._paraphrases.longest), np.int32)

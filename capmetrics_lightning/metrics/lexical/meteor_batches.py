@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.compiled import share_among_threads
 from capmetrics_lightning.kernels.meteor.sentences import Batch, Integers
 from capmetrics_lightning.support.memory_cache import MemoryCache
@@ -25,8 +26,8 @@ _PAIRS_AT_ONCE = 4096
 _REFERENCE_WORDS_A_THREAD = 2500
 
 Side = Literal["candidates", "references"]
-# The identity of a tokenizer, and the references of a sample.
-_Key = tuple[str, tuple[str, ...]]
+# The identity of a tokenizer, and the references of a sample or their digest.
+_Key = tuple[str, int | tuple[str, ...]]
 # The rows of a sample's references, end to end, and the length of each reference.
 _Prepared = tuple[Integers, list[int]]
 
@@ -110,8 +111,13 @@ class BatchAligner(ABC):
         )
 
     def _batch(self, candidates: Sequence[str], references: Sequence[Sequence[str]], tokenizer: Tokenizer) -> Batch:
-        keys = [(tokenizer.identity, tuple(sample)) for sample in references]
-        prepared = self._references.get_many(keys, functools.partial(self._prepare, tokenizer))
+        contents = (sample.digest if isinstance(sample, ClipReferences) else tuple(sample) for sample in references)
+        keys = [(tokenizer.identity, content) for content in contents]
+
+        def prepare(missing: list[_Key]) -> Iterator[_Prepared]:
+            return self._prepare(tokenizer, list(map(dict(zip(keys, references, strict=True)).__getitem__, missing)))
+
+        prepared = self._references.get_many(keys, prepare)
         rows, lengths = zip(*prepared, strict=True)
         return Batch(
             *self._encode(list(map(self._split_candidate, tokenizer(candidates)))),
@@ -132,9 +138,9 @@ class BatchAligner(ABC):
         starts = _offsets(map(len, packed)) // (rows.itemsize * rows.shape[1])
         return Batch(words, starts, rows, offsets, _offsets(map(len, split)))
 
-    def _prepare(self, tokenizer: Tokenizer, keys: list[_Key]) -> Iterator[_Prepared]:
-        tokenized = iter(tokenizer([reference for _, sample in keys for reference in sample]))
-        split = [self._split_references(list(islice(tokenized, len(sample)))) for _, sample in keys]
+    def _prepare(self, tokenizer: Tokenizer, samples: list[Sequence[str]]) -> Iterator[_Prepared]:
+        tokenized = iter(tokenizer([reference for sample in samples for reference in sample]))
+        split = [self._split_references(list(islice(tokenized, len(sample)))) for sample in samples]
         rows, offsets = self._encode(list(chain.from_iterable(split)))
         bounds = offsets[_offsets(map(len, split))].tolist()
         for references, (start, stop) in zip(split, pairwise(bounds), strict=True):
@@ -187,4 +193,5 @@ def _candidate_bytes(candidate: str, rows: bytes) -> int:
 
 
 def _reference_bytes(key: _Key, prepared: _Prepared) -> int:
-    return sum(map(sys.getsizeof, key[1])) + prepared[0].nbytes + _ENTRY_OVERHEAD_BYTES
+    texts = () if isinstance(key[1], int) else key[1]
+    return sum(map(sys.getsizeof, texts)) + prepared[0].nbytes + _ENTRY_OVERHEAD_BYTES

@@ -6,7 +6,8 @@ Saved frequency tables hold these numbers: changing the hash needs a new version
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TypeVar
+from operator import itemgetter
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
 
 Numbers = TypeVar("Numbers", Tensor, NDArray[np.int64])
+Separator = Literal[" "] | None
 
 WORD_BYTES = 8
 END_OF_SENTENCE = 0
@@ -46,7 +48,7 @@ class _WordHashes(dict[str, bytes]):
     def __missing__(self, word: str) -> bytes:
         if len(self) >= _MOST_WORDS_HELD:
             self.clear()
-        number = as_integer(word) if len(word) <= _MOST_DIGITS else None
+        number = as_integer(word) if len(word) <= _MOST_DIGITS and word[-1:].isdigit() else None
         if number is None:
             self[word] = content_hash(word.encode("utf-8", "surrogatepass"))
         else:
@@ -55,7 +57,10 @@ class _WordHashes(dict[str, bytes]):
 
 
 _hash_word = _WordHashes().__getitem__
-_hashed_clips: MemoryCache[tuple[str, str | None, int], bytes] = MemoryCache(2**29, lambda _, clip: 300 + len(clip))
+# A clip split at any white space, and at each single space. Nearly always these are one object.
+_hashed_clips: MemoryCache[tuple[str, int], tuple[bytes, bytes]] = MemoryCache(
+    2**29, lambda _, clip: 350 + len(clip[0])
+)
 
 
 def hash_words(words: Iterable[str]) -> bytes:
@@ -70,7 +75,7 @@ def hash_whole(words: Iterable[str]) -> bytes:
 
 def hash_sentences(tokenized: Sequence[str], separator: str | None = None) -> list[bytes]:
     """Return the words of each sentence as int64 bytes. ``separator`` is that of ``str.split``."""
-    return [hash_words(sentence.split(separator)) for sentence in tokenized]
+    return [b"".join(map(_hash_word, sentence.split(separator))) for sentence in tokenized]
 
 
 def hash_clip(tokenized: Sequence[str], separator: str | None = None) -> bytes:
@@ -79,13 +84,19 @@ def hash_clip(tokenized: Sequence[str], separator: str | None = None) -> bytes:
     return content_hash(words) + words
 
 
-def hash_references(clips: Sequence[ClipReferences], tokenizer: Tokenizer, separator: str | None) -> list[bytes]:
+def hash_references(clips: Sequence[ClipReferences], tokenizer: Tokenizer, separator: Separator) -> list[bytes]:
     """Return ``hash_clip`` of each clip's tokenized references, working each out once for all epochs."""
-    keys = [(tokenizer.identity, separator, clip.digest) for clip in clips]
+    keys = [(tokenizer.identity, clip.digest) for clip in clips]
 
-    def prepare(missing: list[tuple[str, str | None, int]]) -> list[bytes]:
+    def prepare(missing: list[tuple[str, int]]) -> list[tuple[bytes, bytes]]:
         new_clips = list(map(dict(zip(keys, clips, strict=True)).__getitem__, missing))
         tokenized = iter(tokenizer([reference for clip in new_clips for reference in clip]))
-        return [hash_clip(list(islice(tokenized, len(clip))), separator) for clip in new_clips]
+        return [_hash_both_ways(list(islice(tokenized, len(clip)))) for clip in new_clips]
 
-    return _hashed_clips.get_many(keys, prepare)
+    return list(map(itemgetter(separator is not None), _hashed_clips.get_many(keys, prepare)))
+
+
+def _hash_both_ways(tokenized: list[str]) -> tuple[bytes, bytes]:
+    usual, text = hash_clip(tokenized), f" {' '.join(tokenized)} "
+    # No white space but the plain one is printable.
+    return usual, usual if text.isprintable() and "  " not in text else hash_clip(tokenized, " ")

@@ -148,6 +148,9 @@ class CaptionMetric(Metric):
     def _review(self, records: Records, statistics: Tensor) -> None:
         """Warn if the statistics that a user is about to get say little. A metric that serves another is not asked."""
 
+    def _catch_up(self) -> None:
+        """Add to the state what an ``update`` has left under way."""
+
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
         """Turn statistics ``[..., columns]``, summed over ``count`` samples, into scores ``[..., keys]``."""
@@ -206,6 +209,7 @@ class CaptionMetric(Metric):
             # A MetricCollection shares the lists of identical metrics, yet calls forward on each of them.
             setattr(self, state, list(getattr(self, state)))
         self.update(preds, target, ids=ids, videos=videos)
+        self._catch_up()
         if self.depends_on_corpus and not self._warned_of_batch_value:
             self._warned_of_batch_value = True
             warnings.warn(
@@ -307,16 +311,23 @@ class CaptionMetric(Metric):
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
         return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
 
-    def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
+    def _prepared(self, preds: Any, target: Any, ids: Any, videos: Any) -> Batch:
         batch = self._checked(preds, target, ids)
         if self.needs_videos:
             batch = replace(batch, videos=videos)
         self._check_language(batch)
         if not self.takes_events:
             self._markup_watch.check(batch.captions, batch.references, batch.ids)
-        size = len(batch.captions)
+        return batch
+
+    def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
+        batch = self._prepared(preds, target, ids, videos)
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
-            measured = self._measure(batch) if size else Measured(self._not_a_number(0, 1))
+            measured = self._measure(batch) if batch.captions else Measured(self._not_a_number(0, 1))
+        return self._recorded(batch, measured)
+
+    def _recorded(self, batch: Batch, measured: Measured) -> Records:
+        size = len(batch.captions)
         check_measured(measured, size, type(self).__name__)
         values = measured.values
         if isinstance(values, Tensor):
@@ -353,6 +364,7 @@ class CaptionMetric(Metric):
             getattr(self, state).append(chunk)
 
     def _state(self) -> Records:
+        self._catch_up()
         parts = []
         for state, dtype in self._state_types.items():
             held = getattr(self, state)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from capmetrics_lightning.support.extras import how_to_install
+
 _PACKAGES = {
     "clip": ("av", "ftfy", "open_clip", "PIL", "transformers"),
     "semantic": ("nltk", "spacy", "transformers"),
@@ -36,7 +38,7 @@ class Requirements:
     def next_step(self) -> str:
         """Return what is to be done first on this machine; nothing if the metric is ready."""
         if extras := [extra for extra in self.extras if not all(map(find_spec, _PACKAGES[extra]))]:
-            return f"Run: pip install 'capmetrics-lightning[{','.join(extras)}]'"
+            return how_to_install(*extras)
         if packages := [package for package in self.packages if not find_spec(package.partition(".")[0])]:
             return f"Install {' and '.join(packages)}."
         if self.pipeline and not find_spec(self.pipeline):

@@ -127,7 +127,7 @@ def tagging_by_length():
     def tagger(caption):
         return ["NN" if len(word) > 2 else "DT" for word in caption.split()]
 
-    return mock.patch("capmetrics_lightning.text.corruptions.spacy_tagger", return_value=tagger)
+    return mock.patch("capmetrics_lightning.text.corruptions.negatives.spacy_tagger", return_value=tagger)
 
 
 def differences(scene, other):

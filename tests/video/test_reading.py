@@ -245,7 +245,7 @@ def test_decords_torch_bridge_is_accepted(clip, decord):
 
 
 def test_missing_decoders(clip, monkeypatch):
-    command = r"pip install 'capmetrics-lightning\[video\]'"
+    command = r"pip install \"\.\[video\]\""
     monkeypatch.setitem(sys.modules, "decord", None)
     assert frame_numbers(read_frames(clip)) == EIGHT_OF_THIRTY
     with pytest.raises(ImportError, match=f"needs decord.*{command}"):

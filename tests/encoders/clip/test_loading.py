@@ -263,7 +263,7 @@ def test_pac_score_reads_its_authors_kind_of_checkpoint(saved):
 
 def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "open_clip", None)
-    with pytest.raises(ImportError, match=r"open_clip.*pip install 'capmetrics-lightning\[clip\]'"):
+    with pytest.raises(ImportError, match=r"open_clip.*pip install \"\.\[clip\]\""):
         CLIPScore("RN50:openai")
 
 

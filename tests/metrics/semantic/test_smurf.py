@@ -89,5 +89,5 @@ def test_the_style_model_must_be_a_roberta():
 def test_without_nltk_the_constructor_gives_the_install_command(monkeypatch):
     word_tokenizer.cache_clear()
     monkeypatch.setitem(sys.modules, "nltk.tokenize", None)
-    with pytest.raises(ImportError, match=r"pip install 'capmetrics-lightning\[semantic\]'"):
+    with pytest.raises(ImportError, match=r"pip install \"\.\[semantic\]\""):
         tiny()

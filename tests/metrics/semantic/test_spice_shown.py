@@ -50,7 +50,7 @@ def test_the_list_of_metrics_says_what_is_missing(monkeypatch):
     assert listed()["ready"] is True
     monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
     assert listed()["ready"] is False
-    assert "capmetrics-lightning[spice]" in listed()["note"]
+    assert 'pip install ".[spice]"' in listed()["note"]
 
 
 def test_an_interval_counts_only_the_clips_that_have_the_sub_score():

@@ -16,7 +16,7 @@ def test_a_missing_pipeline_is_named_with_its_command():
 
 def test_missing_spacy_is_named_with_its_extra(monkeypatch):
     monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=r"capmetrics-lightning\[spice\].*spacy download en_core_web_sm"):
+    with pytest.raises(ImportError, match=r"pip install \"\.\[spice\].*spacy download en_core_web_sm"):
         pipeline.installed_version("en_core_web_sm")
 
 

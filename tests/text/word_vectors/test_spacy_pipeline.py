@@ -27,7 +27,7 @@ def test_what_is_missing_comes_with_its_install_command(monkeypatch):
     with pytest.raises(ImportError, match="python -m spacy download xx_absent_md"):
         WMD("spacy:xx_absent_md")
     monkeypatch.setitem(sys.modules, "spacy", None)
-    with pytest.raises(ImportError, match=r"pip install 'capmetrics-lightning\[semantic\]'"):
+    with pytest.raises(ImportError, match=r"pip install \"\.\[semantic\]\""):
         WEmbSim()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.support.array_file import Arrays
+from capmetrics_lightning.support.extras import how_to_install
 from capmetrics_lightning.text.lexicon.word_vectors.table import VectorTable, build_index, stored_index
 
 
@@ -15,8 +16,7 @@ def find_pipeline(name: str) -> Path:
     """Return the folder of an installed pipeline, or of one that ``nlp.to_disk`` wrote."""
     if find_spec("spacy") is None:
         raise ImportError(
-            "spaCy's word vectors need spaCy. Run: pip install 'capmetrics-lightning[semantic]' && "
-            f"python -m spacy download {name}"
+            f"spaCy's word vectors need spaCy. {how_to_install('semantic')} && python -m spacy download {name}"
         )
     package = find_spec(name) if name.isidentifier() else None
     folder = Path(package.origin).parent if package and package.origin else Path(name).expanduser()

@@ -5,6 +5,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
+from capmetrics_lightning.support.extras import how_to_install
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.random_state import keeping_random_state
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Token
@@ -23,7 +24,7 @@ def installed_version(model: str) -> str:
         raise ValueError(f"model must name an English spaCy pipeline such as {DEFAULT_MODEL!r}, not {model!r:.80}.")
     download = f"python -m spacy download {model}"
     if find_spec("spacy") is None:
-        raise ImportError(f"Parsing needs spaCy. Run: pip install 'capmetrics-lightning[spice]' && {download}")
+        raise ImportError(f"Parsing needs spaCy. {how_to_install('spice')} && {download}")
     try:
         return metadata.version(model)
     except metadata.PackageNotFoundError:

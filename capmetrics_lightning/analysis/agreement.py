@@ -81,11 +81,11 @@ def human_agreement(
         raise TypeError(f"Expected HumanJudgments or a file, not {type(judgments).__name__}.")
     if raters not in (None, "pooled", "each", "mean"):
         raise ValueError(f"raters must be 'pooled', 'each' or 'mean', not {raters!r}.")
-    if raters and not judgments._rated:
+    if raters and not judgments.rated:
         raise ValueError("These judgments are pairs, which have no raters. Leave out raters=.")
     limit = None if max_references is None else whole_number("max_references", max_references, 1)
-    ratings = _Ratings(judgments._rated, raters or judgments._raters, limit)
-    pairs = _Pairs(judgments._preferences, limit)
+    ratings = _Ratings(judgments.rated, raters or judgments.raters, limit)
+    pairs = _Pairs(judgments.preferences, limit)
     notes = [*ratings.notes, *_reference_notes([*ratings.samples, *pairs.samples], limit)]
     rows: dict[str, Agreement] = {}
     for metric in make_metrics(metrics):

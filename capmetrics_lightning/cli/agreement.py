@@ -50,7 +50,7 @@ def agreement(judgments: Path, references: Path | None, **flags: Any) -> None:
     videos = flags["videos"] if by_id is None else by_id.locate_videos(flags["videos"])
     fields = {name: flags[name] for name in ("id_field", "caption_field", "rating_field")}
     try:
-        judged = HumanJudgments.load(judgments, by_id, **fields)
+        judged = HumanJudgments.load(judgments, by_id, **fields, encoding=flags["encoding"])
     except ValueError as error:
         raise ValueError(_with_field_flags(str(error), list(fields))) from None
 

@@ -33,7 +33,13 @@ def compare(a: Path, b: Path, references: tuple[Path, ...], **flags: Any) -> Non
     notes = [*runs.unmatched_notes(), *(f"{key} is left out: {reason}." for key, reason in result.left_out.items())]
     if display.as_json:
         sides = {
-            side: {"path": str(path), "corpus": report.corpus, "counts": report.counts, "signature": report.signature}
+            side: {
+                "path": str(path),
+                "corpus": report.corpus,
+                "counts": report.counts,
+                "counts_by_metric": report.counts_by_metric,
+                "signature": report.signature,
+            }
             for side, path, report in zip("ab", (a, b), runs.reports, strict=True)
         }
         details = {"resampling": options.resampling(flags), "notes": [*notes, *result.notes]}

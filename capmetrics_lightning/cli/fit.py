@@ -80,6 +80,6 @@ def fit(metric: str, references: Path, output: Path, machine_captions: tuple[Pat
 
 def _check_folder_of(output: Path) -> None:
     """Hours of training must not end in a file that cannot be written."""
-    nearest = next(folder for folder in output.resolve().parents if folder.exists())
+    nearest = next(folder for folder in Path(output).resolve().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise click.UsageError(f"Cannot write {output}: {nearest} is not a folder that you may write to.")

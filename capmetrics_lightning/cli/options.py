@@ -7,11 +7,20 @@ from typing import Any, TypeVar
 
 import click
 
+from capmetrics_lightning.support.storage import PathLike
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Settings = TypeVar("Settings")
 
-INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+class _FileOrURL(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # A Path would drop one of the two slashes.
+        return value if isinstance(value, str) and "://" in value else super().convert(value, param, ctx)
+
+
+INPUT_FILE = _FileOrURL(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = _FileOrURL(dir_okay=False, writable=True, path_type=Path)
 INPUT_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -30,13 +39,13 @@ def take(kind: type[Settings], flags: dict[str, Any]) -> Settings:
     return kind(**{name: flags[name] for name in names if name in flags})
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse to write over a file that the same call reads or writes."""
-    taken = {path.resolve() for path in inputs if path}
+    taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if Path(path).resolve() in taken:
             raise click.UsageError(f"Writing {path} would replace another file of this command. Choose another name.")
-        taken.add(path.resolve())
+        taken.add(Path(path).resolve())
 
 
 tokenizer_option = click.option(
@@ -66,8 +75,8 @@ metric_options = _together(
         "-m",
         multiple=True,
         metavar="NAMES",
-        help="Names with commas between them. The default is bleu,meteor,rouge_l,cider_d; for dense captioning, "
-        "dense,soda_c.",
+        help="Names with commas between them, or module:name for one of your own. The default is "
+        "bleu,meteor,rouge_l,cider_d; for dense captioning, dense,soda_c.",
     ),
     click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
     tokenizer_option,
@@ -77,6 +86,7 @@ reference_options = _together(
     click.option("--split", metavar="NAMES", help="The split of the references, several with commas, or all."),
     click.option("--reference-field", metavar="NAME", help="The key or column of the references, if not guessed."),
     click.option("--reference-id-field", metavar="NAME", help="The key or column of their ids."),
+    click.option("--encoding", metavar="NAME", help="That of the text files that are not UTF-8, such as cp949."),
 )
 file_options = _together(
     reference_options,
@@ -84,6 +94,7 @@ file_options = _together(
     click.option("--prediction-id-field", metavar="NAME", help="The key or column of their ids."),
     click.option("--intersect", is_flag=True, help="Score just the ids that every file has."),
     click.option("--keep-first", is_flag=True, help="Score the first of several predictions for one id."),
+    click.option("--clean", is_flag=True, help="Remove special tokens, role prefixes and reasoning from predictions."),
 )
 resampling_options = _together(
     click.option(

@@ -7,13 +7,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from capmetrics_lightning.cli.terminal import printable, say
 from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.storage import PathLike
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.report import Report
@@ -83,7 +83,7 @@ def signature_line(signature: Mapping[str, Any]) -> str:
     return " ".join(parts)
 
 
-def write_csv(path: Path, report: "Report") -> None:
+def write_csv(path: PathLike, report: "Report") -> None:
     """Write each clip's id, caption and scores."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

@@ -12,12 +12,15 @@ from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import printable, progress_bar
 from capmetrics_lightning.data.events.matching import has_events
-from capmetrics_lightning.data.events.video_references import AnyReferences, load_video_references, only
+from capmetrics_lightning.data.events.video_references import AnyReferences, only, video_references_of
+from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
-from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.data.predictions import load_predictions
-from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Loaded, naming_file, read_entries, read_references
+from capmetrics_lightning.data.pairing import checked_against, references_within, with_ids_of
+from capmetrics_lightning.data.predictions import predictions_of
+from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import PathLike, local_copy
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
@@ -41,26 +44,28 @@ class Runs:
     references: AnyReferences | None
     videos: Any
     metrics: list["CaptionMetric"] = field(default_factory=list)
-    unmatched: dict[Path, dict[str, int]] = field(default_factory=dict)
+    unmatched: dict[PathLike, dict[str, int]] = field(default_factory=dict)
 
     def unmatched_notes(self) -> list[str]:
         return [
-            f"Left out for {path.name}: {counts['predictions']} predictions, {counts['references']} clips with "
+            f"Left out for {Path(path).name}: {counts['predictions']} predictions, {counts['references']} clips with "
             "references."
             for path, counts in self.unmatched.items()
             if any(counts.values())
         ]
 
 
-def load_references(path: Path, flags: Mapping[str, Any]) -> References:
+def load_references(path: PathLike, flags: Mapping[str, Any]) -> References:
     with _field_flags("reference"):
-        return References.load(path, **_reference_options(flags))
+        return references_of([read_references(path, _wanted_references(flags, is_paired=False), _split(flags))])
 
 
-def load_runs(paths: Sequence[Path], reference_paths: Sequence[Path], flags: dict[str, Any], *, rescore: bool) -> Runs:
+def load_runs(
+    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, rescore: bool
+) -> Runs:
     """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
     saved_paths = [] if rescore else [path for path in paths if _is_saved_report(path)]
-    predictions = {path: _load_predictions(path, flags) for path in paths if path not in saved_paths}
+    predictions, files = _read_files([path for path in paths if path not in saved_paths], reference_paths, flags)
 
     from capmetrics_lightning.metrics.dense.choice import (
         DEFAULT_EVENT_METRICS,
@@ -70,36 +75,37 @@ def load_runs(paths: Sequence[Path], reference_paths: Sequence[Path], flags: dic
         take_events,
     )
     from capmetrics_lightning.metrics.evaluation import match_predictions
-    from capmetrics_lightning.metrics.registry import METRICS, metric_class
+    from capmetrics_lightning.metrics.registry import metric_class, metric_names
     from capmetrics_lightning.metrics.report import Report, other_references_notes
 
     reports = {path: Report.load(path) for path in saved_paths}
     choice = take(MetricChoice, flags)
     saved_metrics = [part.metric for report in reports.values() for part in report.statistics.values()]
-    default: Sequence[str] = [name for name in saved_metrics if name in METRICS]
-    if len(reference_paths) > 1 and not default and any(map(has_events, predictions.values())):
+    default: Sequence[str] = [name for name in saved_metrics if name in metric_names()]
+    are_annotations = len(files) > 1 or any(file.is_for_dense_captioning for file in files)
+    if are_annotations and not default and any(map(has_events, predictions.values())):
         default = DEFAULT_EVENT_METRICS
     are_timed = take_events([metric_class(name) for name in choice.names(default)])
-    references = _read_references(reference_paths, flags, are_timed=are_timed)
-    is_open = not (choice.metrics or default or flags["intersect"]) and isinstance(references, References)
-    if is_open and any(have_own_times(given, references) for given in predictions.values()):  # type: ignore[arg-type]
-        default, are_timed = DEFAULT_EVENT_METRICS, True
-        references = _read_references(reference_paths, flags, are_timed=True)
+    references = (video_references_of if are_timed else references_of)(files) if files else None
+    if isinstance(references, References) and not (choice.metrics or default or flags["intersect"]):
+        predictions = {path: with_ids_of(references, given) for path, given in predictions.items()}
+        if any(have_own_times(given, references) for given in predictions.values()):
+            default, are_timed, references = DEFAULT_EVENT_METRICS, True, video_references_of(files)
     for path, saved in reports.items():
         for note in other_references_notes(saved, references):
             warnings.warn(f"{path}: {note}", stacklevel=1)
     videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
-    if saved_paths and choice != MetricChoice() and not predictions:
+    if saved_paths and (choice != MetricChoice() or flags["clean"]) and not predictions:
         raise ValueError(
-            "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect. "
-            "To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
+            "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
+            "nor would --clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
         )
     if not predictions:
         return Runs([reports[path] for path in paths], references, videos)
 
     for name in choice.names(default):
         # Say it before a model is loaded, unless options may change what the metric needs.
-        if name != "pac_score" and not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
+        if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
             _check_needs(name, metric_class(name), references, videos)
     matched, unmatched = {}, {}
     for path, given in predictions.items():
@@ -122,7 +128,7 @@ def load_runs(paths: Sequence[Path], reference_paths: Sequence[Path], flags: dic
         warnings.warn("None of the metrics looks at --videos. Add one, as in --metrics clip_score.", stacklevel=1)
     for path, captions in matched.items():
         target = only(references, list(captions)) if references and are_timed and flags["intersect"] else references
-        reports[path] = _score(path, captions, target, metrics, videos)
+        reports[path] = _score(path, captions, target, metrics, videos, flags["clean"])
         unmatched[path] = {
             "predictions": (len if are_timed else _count)(predictions[path]) - len(captions),
             "references": len(references or captions) - len(reports[path].captions if are_timed else captions),
@@ -130,41 +136,66 @@ def load_runs(paths: Sequence[Path], reference_paths: Sequence[Path], flags: dic
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched)
 
 
-def run_names(paths: Sequence[Path]) -> list[str]:
+def run_names(paths: Sequence[PathLike]) -> list[str]:
     """Name each run after its file, or after its whole path where the files' names are alike."""
-    stems = [path.stem for path in paths]
+    stems = [Path(path).stem for path in paths]
     return stems if len(set(stems)) == len(stems) else list(map(str, paths))
 
 
-def _reference_options(flags: Mapping[str, Any]) -> dict[str, Any]:
-    split = [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
-    return {"split": split, "id_field": flags["reference_id_field"], "caption_field": flags["reference_field"]}
+def _split(flags: Mapping[str, Any]) -> list[str] | None:
+    return [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
 
 
-def _read_references(paths: Sequence[Path], flags: Mapping[str, Any], *, are_timed: bool) -> AnyReferences | None:
-    if are_timed and paths:
-        with _field_flags("reference"):
-            return load_video_references(paths, **_reference_options(flags))
-    if len(paths) > 1:
-        raise ValueError(
-            f"There are {len(paths)} files of references, which only the metrics for timed events take. The other "
-            "metrics need all references in one file."
-        )
-    return load_references(paths[0], flags) if paths else None
+def _wanted_references(flags: Mapping[str, Any], *, is_paired: bool) -> Wanted:
+    return Wanted("references", flags["reference_id_field"], flags["reference_field"], flags["encoding"], is_paired)
+
+
+def _read_files(
+    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any]
+) -> tuple[dict[PathLike, dict[str, Any]], list[Loaded]]:
+    """Return each file's predictions, and the references: those named, or else those within the first file."""
+    wanted = Wanted("predictions", flags["prediction_id_field"], flags["prediction_field"], flags["encoding"], True)
+    with _field_flags("prediction"):
+        predicted = [read_entries(path, wanted, ALL_SPLITS) for path in paths]
+    wanted, split = _wanted_references(flags, is_paired=True), _split(flags)
+    with _field_flags("reference"):
+        files = [read_references(path, wanted, split) for path in reference_paths]
+        if predicted and not files and _may_need_references(flags):
+            files = references_within(predicted[0], wanted, split, flags["prediction_id_field"])
+    with _field_flags("prediction"):
+        by_path = {one.source: predictions_of(checked_against(one, files), flags["keep_first"]) for one in predicted}
+    return by_path, files
+
+
+def _may_need_references(flags: dict[str, Any]) -> bool:
+    from capmetrics_lightning.metrics.registry import metric_class
+
+    is_asked_for = any(flags[name] for name in ("reference_field", "reference_id_field", "split"))
+    return is_asked_for or any(metric_class(name).needs_references for name in take(MetricChoice, flags).names(()))
 
 
 def _score(
-    path: Path, captions: dict[str, Any], references: AnyReferences | None, metrics: list["CaptionMetric"], videos: Any
+    path: PathLike,
+    captions: dict[str, Any],
+    references: AnyReferences | None,
+    metrics: list["CaptionMetric"],
+    videos: Any,
+    clean: bool,
 ) -> "Report":
+    from capmetrics_lightning.metrics.evaluation import score_each
     from capmetrics_lightning.metrics.report import merge_reports
+    from capmetrics_lightning.text.cleaning import Cleaning
 
-    parts = []
     with progress_bar() as progress:
-        task = progress.add_task("", total=len(metrics))
-        for metric in metrics:
-            progress.update(task, description=printable(f"{path.name}: {metric.name}"))
-            parts.append(metric.evaluate(list(captions.values()), references, ids=list(captions), videos=videos))
-            progress.advance(task)
+
+        def announced() -> Iterator["CaptionMetric"]:
+            task = progress.add_task("", total=len(metrics))
+            for metric in metrics:
+                progress.update(task, description=printable(f"{Path(path).name}: {metric.name}"))
+                yield metric
+                progress.advance(task)
+
+        parts = score_each(announced(), list(captions.values()), references, list(captions), videos, Cleaning(clean))
     report = merge_reports(parts)
     for count in sorted({part.counts["empty"] for part in parts} - {0}):
         names = [metric.name for metric, part in zip(metrics, parts, strict=True) if part.counts["empty"] == count]
@@ -175,23 +206,16 @@ def _score(
 
 def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:
     if metric.needs_references and references is None:
-        raise ValueError(f"{name} needs references. Give their file after the predictions.")
+        raise ValueError(
+            f"{name} needs references. Give their file after the predictions, or name their field in the same "
+            "file with --reference-field."
+        )
     if metric.needs_videos and videos is None:
         raise ValueError(f"{name} needs videos. Give their folder with --videos.")
 
 
 def _count(predictions: dict[str, Any]) -> int:
     return sum(1 if isinstance(prediction, str) else len(prediction) for prediction in predictions.values())
-
-
-def _load_predictions(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
-    with _field_flags("prediction"):
-        return load_predictions(
-            path,
-            id_field=flags["prediction_id_field"],
-            caption_field=flags["prediction_field"],
-            keep_first=flags["keep_first"],
-        )
 
 
 @contextmanager
@@ -203,9 +227,10 @@ def _field_flags(role: str) -> Iterator[None]:
         raise ValueError(message) from None
 
 
-def _is_saved_report(path: Path) -> bool:
-    # A pipe can be read only once.
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return bool(_REPORT_START.match(file.read(200)))
+def _is_saved_report(path: PathLike) -> bool:
+    with local_copy(path) as local:
+        # A pipe can be read only once.
+        if not local.is_file():
+            return False
+        with local.open("rb") as file:
+            return bool(_REPORT_START.match(file.read(200)))

@@ -39,16 +39,17 @@ _LENGTHS = ("caption_length", "reference_length")
 def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None:
     """Score PREDICTIONS against REFERENCES.
 
-    Both may be a data set's own file, JSON, JSON Lines, CSV or TSV. Metrics that need no references need no such file.
-    For timed events, REFERENCES may be several files with an annotation each.
+    Both may be a data set's own file, JSON, JSON Lines, CSV, TSV, a spreadsheet, Parquet or one caption a line.
+    REFERENCES may be left out if PREDICTIONS holds them too, or if no metric needs them. They may be several files of
+    one caption a line or, for timed events, of one annotation each.
     """
     display = options.take(Display, flags)
     labels_path = None if flags["slices"] in (None, *_LENGTHS) else Path(flags["slices"])
     options.check_outputs([flags["csv"], flags["save"]], [predictions, *references, labels_path])
-    if not references and (flags["human"] or flags["slices"] == "reference_length"):
-        raise click.UsageError("--human and --slices reference_length need REFERENCES.")
-    labels = _labels(labels_path, flags["slice_field"])
+    labels = _labels(labels_path, flags["slice_field"], flags["encoding"])
     runs = load_runs([predictions], references, flags, rescore=True)
+    if runs.references is None and (flags["human"] or flags["slices"] == "reference_length"):
+        raise click.UsageError("--human and --slices reference_length need REFERENCES.")
     (report,) = runs.reports
     if flags["human"] and report.events is not None:
         raise click.UsageError("--human is for captions. For timed events, score one annotation file against another.")
@@ -76,14 +77,14 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
     if display.as_json:
         _print_json(runs, results, notes, flags)
     elif display.latex:
-        _print_latex(predictions.stem, runs, results, display)
+        _print_latex(Path(predictions).stem, runs, results, display)
         for note in (*runs.unmatched_notes(), *notes):
             say(note, err=True)
     else:
         _print_tables(runs, results, notes, display, flags["confidence"])
 
 
-def _labels(path: Path | None, field: str | None) -> dict[str, str] | None:
+def _labels(path: Path | None, field: str | None, encoding: str | None) -> dict[str, str] | None:
     if path is None:
         if field:
             raise click.UsageError("--slice-field goes with --slices FILE.")
@@ -91,7 +92,7 @@ def _labels(path: Path | None, field: str | None) -> dict[str, str] | None:
     if not path.exists():
         raise click.UsageError(f"--slices takes {', '.join(_LENGTHS)} or a file, and there is no file {path}.")
     try:
-        return read_labels(path, field)
+        return read_labels(path, field, encoding)
     except ValueError as error:
         message = str(error).replace("caption_field=", "--slice-field").replace("with id_field=", "'id' in the file")
         raise ValueError(message) from None
@@ -123,7 +124,7 @@ def _print_json(runs: Runs, results: dict[str, Any], notes: list[str], flags: di
     (report,) = runs.reports
     (unmatched,) = runs.unmatched.values()
     content = {"corpus": report.corpus, "counts": report.counts, "unmatched": unmatched, "signature": report.signature}
-    extras: dict[str, Any] = {}
+    extras: dict[str, Any] = {"counts_by_metric": report.counts_by_metric}
     if "intervals" in results:
         extras |= {"intervals": dict(results["intervals"]), "resampling": options.resampling(flags)}
     if "human" in results:
@@ -162,7 +163,7 @@ def _print_tables(runs: Runs, results: dict[str, Any], notes: list[str], display
         say()
         print_table([[f"slice{display.scale}", "clips", *keys], *rows])
     say()
-    say("Clips: " + ", ".join(f"{count} {name}" for name, count in report.counts.items() if count) + ".")
+    say(f"Clips: {report.describe_counts()}.")
     for note in (*runs.unmatched_notes(), *notes, f"Signature: {signature_line(report.signature)}"):
         say(note)
 

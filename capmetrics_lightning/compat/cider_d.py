@@ -1,17 +1,12 @@
 """The CIDEr-D scorer that self-critical.pytorch calls."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from capmetrics_lightning.compat.frequencies import find_frequencies
 from capmetrics_lightning.compat.scorers import Captions, MeanAndScores, check_cider_order, mean_and_scores, score_items
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
-from capmetrics_lightning.metrics.lexical.frequencies import DocumentFrequencies, FrequenciesChoice
-
-# The pickles of these names are often bare counts, for which the original code assumes this many documents.
-_COCO_VAL_NAMES = ("coco-val", "coco-val-df")
-_COCO_VAL_IMAGES = 40504
+from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 
 
 class CiderD:
@@ -33,7 +28,7 @@ class CiderD:
     def __init__(self, n: int = 4, sigma: float = 6.0, df: FrequenciesChoice = "corpus") -> None:
         check_cider_order(n)
         self._n, self._sigma, self._df = n, sigma, df
-        self._metric = CIDErD(frequencies=_frequencies(df), sigma=sigma, tokenizer="none")
+        self._metric = CIDErD(frequencies=find_frequencies(df), sigma=sigma, tokenizer="none")
 
     def compute_score(self, gts: Captions, res: Sequence[Mapping[str, Any]] | Captions) -> MeanAndScores:
         """Return the mean and the scores of ``res``: a list of ``{"image_id": id, "caption": [caption]}``."""
@@ -42,17 +37,3 @@ class CiderD:
 
     def method(self) -> str:
         return "CIDEr-D"
-
-
-def _frequencies(df: FrequenciesChoice) -> FrequenciesChoice:
-    if isinstance(df, DocumentFrequencies) or df == "corpus":
-        return df
-    by_name = Path("data", f"{os.fspath(df)}.p")
-    path = by_name if by_name.is_file() else Path(df)
-    if path.is_file():
-        if path.suffix == ".safetensors":
-            return path
-        return DocumentFrequencies.from_pickle(path, documents=_COCO_VAL_IMAGES if df in _COCO_VAL_NAMES else None)
-    if df in _COCO_VAL_NAMES:
-        return "coco-val"
-    raise FileNotFoundError(f"df={os.fspath(df)!r} is not 'corpus', and neither {by_name} nor {path} is a file.")

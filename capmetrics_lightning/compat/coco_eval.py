@@ -7,6 +7,7 @@ from typing import Any
 from capmetrics_lightning.compat.scorers import Bleu, Cider, Meteor, Rouge
 from capmetrics_lightning.compat.spice import Spice
 from capmetrics_lightning.compat.tokenizer import PTBTokenizer
+from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.support.ids import some
 
 
@@ -15,6 +16,9 @@ class COCOEvalCap:
 
     SPICE is an approximation, and is left out where spaCy or its pipeline is missing. Either case warns.
 
+    Args:
+        df: CIDEr-D's document frequencies, as some forks take them; see ``CiderD``.
+
     Attributes:
         params: ``params["image_id"]`` lists the images to score; at first, all those of ``coco``.
         eval: The corpus scores, under ``Bleu_1`` to ``Bleu_4``, ``METEOR``, ``ROUGE_L``, ``CIDEr`` and ``SPICE``.
@@ -22,7 +26,8 @@ class COCOEvalCap:
         evalImgs: The values of ``imgToEval``.
     """
 
-    def __init__(self, coco: Any, cocoRes: Any) -> None:
+    def __init__(self, coco: Any, cocoRes: Any, df: FrequenciesChoice = "corpus") -> None:
+        self.df = df
         self.coco = coco
         self.cocoRes = cocoRes
         self.params = {"image_id": coco.getImgIds()}
@@ -38,7 +43,7 @@ class COCOEvalCap:
             **{f"Bleu_{order}": result for order, result in enumerate(zip(*bleu, strict=True), start=1)},
             "METEOR": Meteor().compute_score(gts, res),
             "ROUGE_L": Rouge().compute_score(gts, res),
-            "CIDEr": Cider().compute_score(gts, res),
+            "CIDEr": Cider(df=self.df).compute_score(gts, res),
         }
         for method, (score, scores) in results.items():
             self.setEval(score, method)

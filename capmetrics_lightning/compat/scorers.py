@@ -1,16 +1,20 @@
 """pycocoevalcap's scorers. Like the originals, they take text that is tokenized already."""
 
+import io
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from capmetrics_lightning.compat.frequencies import find_frequencies
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU, offset_ratio
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
+from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.metrics.report import Report
@@ -78,11 +82,35 @@ class Bleu:
         return "Bleu"
 
 
+class _EndedProcess:
+    """Takes the place of the Java process, which scripts shut down themselves."""
+
+    returncode = 0
+
+    def __init__(self) -> None:
+        self.stdin, self.stdout, self.stderr = io.BytesIO(), io.BytesIO(), io.BytesIO()
+
+    def kill(self) -> None:
+        pass
+
+    def wait(self, timeout: float | None = None) -> int:
+        return self.returncode
+
+    terminate, poll = kill, wait
+
+
 class Meteor:
-    """METEOR 1.5. No process is started."""
+    """METEOR 1.5. No process is started, so ``lock``, ``meteor_p`` and ``close`` are there only to be called."""
+
+    # A lock of each instance's own would keep it from being pickled or copied.
+    lock = threading.RLock()
 
     def __init__(self) -> None:
         self._metric = METEOR(tokenizer="none")
+        self.meteor_p = _EndedProcess()
+
+    def close(self) -> None:
+        pass
 
     def compute_score(self, gts: Captions, res: Captions) -> tuple[float, list[float]]:
         """Return the corpus score, and the scores in the order of ``gts``."""
@@ -112,16 +140,20 @@ class Rouge:
 
 
 class Cider:
-    """CIDEr-D with the frequencies of the scored corpus. pycocoevalcap ignores ``test`` and ``refs`` too."""
+    """CIDEr-D. pycocoevalcap ignores ``test`` and ``refs`` too. Its forks add ``df``, which is that of ``CiderD``."""
 
-    def __init__(self, test: Any = None, refs: Any = None, n: int = 4, sigma: float = 6.0) -> None:
+    def __init__(
+        self, test: Any = None, refs: Any = None, n: int = 4, sigma: float = 6.0, df: FrequenciesChoice = "corpus"
+    ) -> None:
         check_cider_order(n)
         self._n = n
         self._sigma = sigma
+        self._frequencies = find_frequencies(df)
 
     def compute_score(self, gts: Captions, res: Captions) -> MeanAndScores:
         """Return the mean, and the scores in the order of ``gts``."""
-        return mean_and_scores(score_all(CIDErD(sigma=self._sigma, tokenizer="none"), gts, res))
+        metric = CIDErD(frequencies=self._frequencies, sigma=self._sigma, tokenizer="none")
+        return mean_and_scores(score_all(metric, gts, res))
 
     def method(self) -> str:
         return "CIDEr"

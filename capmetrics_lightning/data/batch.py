@@ -16,6 +16,7 @@ TRANSPOSED_REMEDY = (
     "PyTorch's default collation groups references by position instead of by sample. Look them up by id in a "
     "References, or give the DataLoader collate_fn=collate_captions."
 )
+_FEWEST_LETTERS = 5
 _EVENT_METRICS_REMEDY = "The metrics for events are dense, soda_c and paragraph."
 
 
@@ -67,6 +68,7 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
         )
     references = _looked_up(target, names) if isinstance(target, Mapping) else _listed(target, captions, names)
     warn_of_blank_references(references, names)
+    _warn_of_letters(references, names)
     return Batch(captions, names, references)
 
 
@@ -77,6 +79,17 @@ def warn_of_blank_references(references: Sequence[ClipReferences], ids: Sequence
             warnings.warn(
                 f"{clip.blanks} of the {len(clip)} references of {sample_name(position, ids)} are blank. They count "
                 "like any other and change the scores. Do not pad references: clips may have any number of them.",
+                stacklevel=3,
+            )
+            return
+
+
+def _warn_of_letters(references: Sequence[ClipReferences], ids: Sequence[str] | None) -> None:
+    for position, clip in enumerate(references):
+        if len(clip) >= _FEWEST_LETTERS and len(clip[0]) == 1 and set(map(len, clip)) == {1} and len(set(clip)) > 1:
+            warnings.warn(
+                f"Each reference of {sample_name(position, ids)} is a single character: {some(clip)}. A caption was "
+                "probably taken apart, as by list(caption). Give each clip a list of whole captions.",
                 stacklevel=3,
             )
             return

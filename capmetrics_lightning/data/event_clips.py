@@ -57,7 +57,8 @@ def locate_segments(segments: Mapping[str, Segment], videos: Any) -> Any:
 
     located = {}
     for name, (video, start, end) in segments.items():
-        found = find(name, name)
+        # A cut clip must have exactly its id, since others may count the events from 1.
+        found = find(name, name) if folder is None or folder.has(name) else None
         if found is None or isinstance(found, VideoError):
             found = find(video, name)
             if isinstance(found, str | os.PathLike):

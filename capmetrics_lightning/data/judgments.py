@@ -22,6 +22,11 @@ class HumanJudgments:
             ``system``. Or it has an ``id``, a ``better`` and a ``worse`` caption, and may have a ``category``.
         references: The references of each id, or their file. They replace the records' own ``references``.
 
+    Attributes:
+        rated: Each rated caption, with its clip, references and ratings.
+        preferences: Each pair of a better and a worse caption.
+        raters: How the data set is published to treat its raters, which is the default of ``human_agreement``.
+
     Example:
         >>> HumanJudgments([{"id": 7, "caption": "a dog", "rating": [4, 5]}], {7: ["a dog runs"]})
         HumanJudgments(captions=1, ratings=2, pairs=0)
@@ -35,8 +40,8 @@ class HumanJudgments:
             )
         by_id = None if references is None else as_references(references)
         placed = ((f"record {number}", record) for number, record in enumerate(records))
-        self._rated, self._preferences = read_judgments(placed, by_id, Wanted("predictions"), None, "The records")
-        self._raters = "pooled"
+        self.rated, self.preferences = read_judgments(placed, by_id, Wanted("predictions"), None, "The records")
+        self.raters = "pooled"
 
     @classmethod
     def load(
@@ -47,6 +52,7 @@ class HumanJudgments:
         id_field: str | None = None,
         caption_field: str | None = None,
         rating_field: str | None = None,
+        encoding: str | None = None,
     ) -> "HumanJudgments":
         """Read Flickr8k-Expert, VATEX-EVAL or PASCAL-50S, or records as JSON, JSON Lines, CSV or TSV.
 
@@ -56,15 +62,20 @@ class HumanJudgments:
             id_field: The key or column of the ids, where it cannot be guessed.
             caption_field: Likewise for the captions.
             rating_field: Likewise for the ratings.
+            encoding: That of ``path``, if it is text and not UTF-8.
         """
         by_id = None if references is None else as_references(references)
         wanted = Wanted("predictions", id_field, caption_field)
         judgments = cls.__new__(cls)
         with naming_file(path):
-            records, judgments._raters = judgment_records(read_text(path), wanted, str(path))
-            judgments._rated, judgments._preferences = read_judgments(records, by_id, wanted, rating_field, str(path))
+            records, judgments.raters = judgment_records(read_text(path, encoding), wanted, str(path))
+            judgments.rated, judgments.preferences = read_judgments(records, by_id, wanted, rating_field, str(path))
         return judgments
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles have an underscore before each name.
+        vars(self).update({name.lstrip("_"): value for name, value in state.items()})
+
     def __repr__(self) -> str:
-        ratings = sum(len(entry.ratings) for entry in self._rated)
-        return f"HumanJudgments(captions={len(self._rated)}, ratings={ratings}, pairs={len(self._preferences)})"
+        ratings = sum(len(entry.ratings) for entry in self.rated)
+        return f"HumanJudgments(captions={len(self.rated)}, ratings={ratings}, pairs={len(self.preferences)})"

@@ -7,6 +7,9 @@ MAX_CAPTION_CHARACTERS = 100_000
 MAX_REFERENCES_PER_CLIP = 10_000
 MAX_JSON_DEPTH = 100
 MAX_UNPACKED_BYTES = 2**30
+# Captions pack to a twentieth at best. Small archives are spared this limit, since they cost little.
+MAX_PACKING_RATIO = 200
+_SMALL_UNPACKED_BYTES = 2**26
 
 
 def check_caption_length(caption: str, owner: str) -> None:
@@ -43,4 +46,14 @@ def check_reference_count(references: Sequence[object], owner: str) -> None:
         raise ValueError(
             f"There are {len(references):,} references for {owner}, and the limit is {MAX_REFERENCES_PER_CLIP:,}. "
             "Check that the ids tell the clips apart."
+        )
+
+
+def check_unpacked_size(size: int, packed: int) -> None:
+    """Refuse an archive of ``packed`` bytes that unpacks to too much."""
+    limit = min(MAX_UNPACKED_BYTES, max(MAX_PACKING_RATIO * packed, _SMALL_UNPACKED_BYTES))
+    if size > limit:
+        raise ValueError(
+            f"The archive unpacks to more than the limit of {limit:,} bytes for its size. If it is what you mean, "
+            "unpack it first."
         )

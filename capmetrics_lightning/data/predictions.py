@@ -1,58 +1,96 @@
-"""Reading a file of predictions."""
+"""Reading predictions."""
 
+import re
 import warnings
 from typing import Any
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.data.formats.fields import Wanted
-from capmetrics_lightning.data.formats.loading import ALL_SPLITS, read_entries
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.data.formats.fields import Wanted, is_prediction_name, plain_name
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Loaded, Source, naming_file, read_entries
+from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.support.ids import some
+
+# Fields that differ between the candidates for one clip.
+_RANKING = re.compile(r"score|conf|prob|rank|beam|seed|loss|len|token|^$|^(answer|caption|sen|desc)id$")
+_NUMBERING = ("id", "ids", "key", "index", "idx", "sample", "sampleid")
 
 
 def load_predictions(
-    path: PathLike, *, id_field: str | None = None, caption_field: str | None = None, keep_first: bool = False
+    path: Source,
+    *,
+    id_field: str | None = None,
+    caption_field: str | None = None,
+    keep_first: bool = False,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
-    """Read predictions from JSON, JSON Lines, CSV or TSV, in any layout that ``References.load`` knows.
+    """Read predictions in any format and layout that ``References.load`` knows.
 
     Args:
-        path: The file, which may be zipped or gzipped, or a saved ``Report``.
-        id_field: The key or column of the ids, where it cannot be guessed.
+        path: The file, which may be a saved ``Report``; or a DataFrame, a ``Dataset`` or a list of dicts.
+        id_field: The key or column of the ids, where its name is not a usual one.
         caption_field: Likewise for the captions.
         keep_first: Take the first of several predictions for one id. Without it, they are an error unless all are
             the same.
+        encoding: That of a text file that is not UTF-8, such as ``"cp949"``.
 
     Returns:
         A caption for each id; from a file of timed events, a list of ``Event`` for each video.
     """
-    entries = read_entries(path, Wanted("predictions", id_field, caption_field), ALL_SPLITS)
-    is_timed = any(entry.span for entry in entries)
+    wanted = Wanted("predictions", id_field, caption_field, encoding)
+    return predictions_of(read_entries(path, wanted, ALL_SPLITS), keep_first)
+
+
+def predictions_of(file: Loaded, keep_first: bool) -> dict[str, Any]:
+    """Return a caption for each id, or a list of events for each video."""
+    entries = file.entries
+    # An untrained model may find no event in any video.
+    is_timed = any(entry.span for entry in entries) or all(entry.is_empty_list for entry in entries)
     for entry in entries:
-        # A video may have no events.
         if entry.caption is None and (entry.span or not is_timed):
             raise ValueError(
-                f'{path}: In {entry.place}, the id {entry.clip!r} has no prediction. Write "" to score it as an empty '
-                "caption, or leave it out."
+                f'{file.name}: In {entry.place}, the id {entry.clip!r} has no prediction. Write "" to score it as an '
+                "empty caption, or leave it out."
             )
-    if is_timed:
-        events: dict[str, list[Event]] = {entry.clip: [] for entry in entries}
-        for entry in entries:
-            if entry.span:
-                events[entry.clip].append(Event(*entry.span, entry.caption or ""))
-        return events
-    captions: dict[str, list[str]] = {}
+    by_id: dict[str, list[Entry]] = {}
     for entry in entries:
-        captions.setdefault(entry.clip, []).append(entry.caption or "")
-    repeated = [name for name, texts in captions.items() if len(texts) > 1]
-    conflicting = [name for name in repeated if len(set(captions[name])) > 1]
-    if conflicting and not keep_first:
-        raise ValueError(
-            f"{path}: {len(conflicting)} of {len(captions)} ids have several predictions: {some(conflicting)}. Are "
-            "predictions and references swapped? If not, pass keep_first=True to score the first of each."
+        by_id.setdefault(entry.clip, []).append(entry)
+    if is_timed:
+        return {
+            video: [Event(*entry.span, entry.caption or "") for entry in listed if entry.span]
+            for video, listed in by_id.items()
+        }
+    if not keep_first:
+        with naming_file(file.name):
+            _refuse_several(by_id)
+        if repeated := [name for name, listed in by_id.items() if len(listed) > 1]:
+            warnings.warn(
+                f"{file.name}: {len(repeated)} ids are repeated with the same caption and count once: "
+                f"{some(repeated)}.",
+                stacklevel=3,
+            )
+    return {name: listed[0].caption or "" for name, listed in by_id.items()}
+
+
+def _refuse_several(by_id: dict[str, list[Entry]]) -> None:
+    """Taking the first is advised only where nothing suggests that it would be the wrong caption."""
+    conflicting = [name for name, listed in by_id.items() if len({entry.caption for entry in listed}) > 1]
+    if not conflicting:
+        return
+    first, *others = by_id[conflicting[0]]
+    differing = [
+        key
+        for key, value in (first.record or {}).items()
+        if key not in first.fields and not _RANKING.search(plain_name(key))
+        if any(other.record and other.record.get(key) != value for other in others)
+    ]
+    remedy = "Are predictions and references swapped? If not, pass keep_first=True to score the first of each."
+    if len(first.fields) > 1 and not is_prediction_name(first.fields[0]):
+        remedy = f"The fields {some(first.fields)} look like references. Name the predictions with caption_field=."
+    elif differing:
+        apart = (
+            f"Their records differ in {some(differing)}. If they are different clips, name the field that tells them "
+            "apart with id_field=, or several with commas between them."
         )
-    if repeated and not keep_first:
-        warnings.warn(
-            f"{path}: {len(repeated)} ids are repeated with the same caption and count once: {some(repeated)}.",
-            stacklevel=2,
-        )
-    return {name: texts[0] for name, texts in captions.items()}
+        is_numbering = all(plain_name(key) in _NUMBERING for key in differing)
+        remedy = f"{apart} {remedy if is_numbering else 'If they are different runs, give each a file of its own.'}"
+    raise ValueError(f"{len(conflicting)} of {len(by_id)} ids have several predictions: {some(conflicting)}. {remedy}")

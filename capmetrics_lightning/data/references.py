@@ -1,14 +1,21 @@
 """The reference captions of a data set."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 from capmetrics_lightning.data.event_clips import Segment, event_clips, locate_segments
-from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.loading import (
+    Loaded,
+    Source,
+    SplitChoice,
+    is_source,
+    naming_file,
+    read_references,
+)
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, clip_id
@@ -73,7 +80,7 @@ class References(Mapping[str, Sequence[str]]):
         if not isinstance(captions, Mapping):
             raise TypeError(
                 f"References takes a mapping from clip id to captions, not {type(captions).__name__}. "
-                "Read a file with References.load(path)."
+                "Read a file, a DataFrame or a Dataset with References.load."
             )
         self._clips = {
             name: clip_references(value, f"clip {name!r}") for name, value in by_clip_id(captions, "references").items()
@@ -82,24 +89,29 @@ class References(Mapping[str, Sequence[str]]):
 
     @classmethod
     def load(
-        cls, path: PathLike, split: SplitChoice = None, *, id_field: str | None = None, caption_field: str | None = None
+        cls,
+        path: Source,
+        split: SplitChoice = None,
+        *,
+        id_field: str | None = None,
+        caption_field: str | None = None,
+        encoding: str | None = None,
     ) -> "References":
-        """Read a data set's annotation file, or JSON, JSON Lines, CSV or TSV. The format is told from the content.
+        """Read a data set's annotation file, JSON, JSON Lines, CSV, TSV, a spreadsheet or Parquet, told by content.
 
         A file of timed events gives one clip for each, with the ids ``VIDEO_0``, ``VIDEO_1`` and so on in the file's
         order.
 
         Args:
-            path: The file, which may be zipped or gzipped.
+            path: The file, which may be zipped or gzipped; or a DataFrame, a ``Dataset`` or a list of dicts.
             split: The name of a split, a list of them, or ``"all"``. A file with several splits needs it.
-            id_field: The key or column of the ids, where it cannot be guessed.
+            id_field: The key or column of the ids, where its name is not a usual one.
             caption_field: Likewise for the captions; ``"chCap"`` gives VATEX in Chinese.
+            encoding: That of a text file that is not UTF-8, such as ``"cp949"``.
         """
-        captions, segments = event_clips(read_references(path, split, id_field, caption_field))
-        with naming_file(path):
-            references = cls(captions)
-        references._segments = segments
-        return references
+        return references_of(
+            [read_references(path, Wanted("references", id_field, caption_field, encoding), split)], cls
+        )
 
     @property
     def segments(self) -> Mapping[str, Segment]:
@@ -133,8 +145,22 @@ class References(Mapping[str, Sequence[str]]):
         return f"References({len(self)} clips, {sum(map(len, self._clips.values()))} captions)"
 
 
+def references_of(files: Sequence[Loaded], kind: type[References] = References) -> References:
+    """Return the clips of one file, or of several that have a row for each clip."""
+    if len(files) > 1 and not all(file.is_by_row for file in files):
+        raise ValueError(
+            f"There are {len(files)} files of references, which only the metrics for timed events take, unless each "
+            "has one caption a line. The other metrics need all references in one file."
+        )
+    captions, segments = event_clips([entry for file in files for entry in file.entries])
+    with naming_file(files[0].name):
+        references = kind(captions)
+    references._segments = segments
+    return references
+
+
 def as_references(captions: Mapping[Any, Sequence[str]] | PathLike) -> References:
-    """Return a mapping or a file as a ``References``, without copying one."""
-    if isinstance(captions, str | os.PathLike):
+    """Return a mapping, a file or a table as a ``References``, without copying one."""
+    if is_source(captions):
         return References.load(captions)
-    return captions if isinstance(captions, References) else References(captions)
+    return captions if isinstance(captions, References) else References(captions)  # type: ignore[arg-type]

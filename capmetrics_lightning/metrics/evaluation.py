@@ -1,14 +1,23 @@
 """Scoring a set of predictions in one call."""
 
-import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from capmetrics_lightning.data.events.matching import captions_of_events, has_events
-from capmetrics_lightning.data.events.video_references import are_paths, as_video_references, holds_events, only
-from capmetrics_lightning.data.predictions import load_predictions
-from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.data.events.video_references import (
+    are_paths,
+    as_video_references,
+    holds_events,
+    only,
+    video_references_of,
+)
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Source, is_source, read_entries, read_references
+from capmetrics_lightning.data.pairing import are_rows, checked_against, counts_rows, references_within, with_ids_of
+from capmetrics_lightning.data.predictions import predictions_of
+from capmetrics_lightning.data.references import References, as_references, references_of
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
 from capmetrics_lightning.metrics.dense.choice import (
     DEFAULT_EVENT_METRICS,
@@ -17,19 +26,21 @@ from capmetrics_lightning.metrics.dense.choice import (
     refuse_other_references,
     take_events,
 )
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report, merge_reports
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, some
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
 
 
 def evaluate(
-    predictions: Mapping[Any, Any] | Predictions | PathLike,
-    references: AnyTarget | PathLike | Sequence[PathLike] | None = None,
-    metrics: Sequence[str | CaptionMetric] | str | CaptionMetric | None = None,
+    predictions: Mapping[Any, Any] | Predictions | Source,
+    references: AnyTarget | Source | Sequence[Source] | None = None,
+    metrics: Sequence[MetricLike] | MetricLike | None = None,
     *,
     videos: Any = None,
     intersect: bool = False,
+    clean: Clean = False,
+    encoding: str | None = None,
 ) -> Report:
     """Score predictions with several metrics.
 
@@ -37,18 +48,22 @@ def evaluate(
 
     Args:
         predictions: A caption for each id; a list that holds one caption counts as that caption. Or a plain list of
-            captions, with a list of references for each. Or a file for ``load_predictions``. For dense captioning, a
-            list of ``Event`` takes the place of a caption.
-        references: The references of each id, or a file for ``References.load``. If they are timed events, the
-            predictions may be lists of ``Event`` by video, with the same times. For the metrics over events, an
-            ``EventReferences``, or one or more files with an annotation each.
-        metrics: Registry names and metric instances; by default the usual ones of a captioning paper. The default is
-            ``dense`` and ``soda_c`` if the references are events or several files, or if the predicted events have
-            other times than those of the one file.
+            captions, with a list of references for each. Or a file, a DataFrame or a ``Dataset``. For dense
+            captioning, a list of ``Event`` takes the place of a caption.
+        references: The references of each id; a file, a DataFrame or a ``Dataset``; several files of one caption a
+            line; or nothing, if the predictions' file holds them too. If they are timed events, the predictions may
+            be lists of ``Event`` by video, with the same times. For the metrics over events, an ``EventReferences``,
+            or one or more files with an annotation each.
+        metrics: Names, metrics and functions; by default the usual ones of a captioning paper. The default is
+            ``dense`` and ``soda_c`` if the references are events or several files with ids, or if the predicted events
+            have other times than those of the one file.
         videos: For metrics that look at the video.
         intersect: Score just the ids that have both a prediction and references. Without it, a prediction that has
             no references is an error, and references that have no prediction get a warning. Metrics over events
             warn of both, and treat the videos as their protocols say.
+        clean: Remove special tokens, role prefixes and reasoning from the predictions first: True, a
+            ``CaptionCleaner`` or a function of a string. The signature says so.
+        encoding: That of the text files that are not UTF-8, such as ``"cp949"``.
 
     Example:
         >>> references = {"a": ["a dog runs on the grass"], "b": ["two cats sleep on a sofa"]}
@@ -56,43 +71,68 @@ def evaluate(
         >>> round(report.corpus["cider_d"], 3), round(report.samples["cider_d"]["a"], 3)
         (5.0, 10.0)
     """
-    are_timed = holds_events(references) or are_paths(references)
-    chosen = make_metrics(DEFAULT_EVENT_METRICS if metrics is None and are_timed else metrics)
-    if isinstance(predictions, str | os.PathLike):
-        predictions = load_predictions(predictions)
+    cleaning, wanted = Cleaning(clean), Wanted("references", encoding=encoding, is_paired=is_source(predictions))
+    predicted = read_entries(predictions, replace(wanted, role="predictions"), ALL_SPLITS) if wanted.is_paired else None
+    sources: Any = [references] if is_source(references) else references if are_paths(references) else []
+    files = [read_references(source, wanted, None) for source in sources]
+    are_annotations = are_paths(references) and not all(file.is_by_row for file in files)
+    chosen = make_metrics(
+        DEFAULT_EVENT_METRICS if metrics is None and (are_annotations or holds_events(references)) else metrics
+    )
+    if predicted is not None:
+        if references is None and any(metric.needs_references for metric in chosen):
+            files = references_within(predicted, wanted, None)
+        predictions = predictions_of(checked_against(predicted, files), keep_first=False)
+    if files and not take_events(chosen):
+        if are_annotations:
+            refuse_other_references(video_references_of(files), chosen)
+        references = references_of(files)
+        if metrics is None and isinstance(predictions, Mapping):
+            predictions = with_ids_of(references, by_clip_id(predictions, "predictions"))
+            is_dense = files[0].is_for_dense_captioning and has_events(predictions)
+            if is_dense or (not intersect and have_own_times(predictions, references)):
+                chosen = make_metrics(DEFAULT_EVENT_METRICS)
     if take_events(chosen):
-        return _evaluate_events(predictions, references, chosen, intersect)
-    target: Any = references
-    if isinstance(references, str | os.PathLike):
-        target = References.load(references)
-        if (
-            metrics is None
-            and not intersect
-            and isinstance(predictions, Mapping)
-            and have_own_times(predictions, target)
-        ):
-            return evaluate(predictions, references, DEFAULT_EVENT_METRICS)
+        target = video_references_of(files) if files else references
+        return _evaluate_events(predictions, target, chosen, intersect, cleaning)
+    return _evaluate_captions(predictions, references, chosen, intersect, cleaning, videos)
+
+
+def score_each(
+    metrics: Iterable[CaptionMetric], predictions: Any, target: Any, ids: Any, videos: Any, cleaning: Cleaning
+) -> list[Report]:
+    """Return each metric's report of the cleaned predictions. What is left to clean is warned of once for all."""
+    cleaned = cleaning(predictions)
+    with MarkupWatch().covering():
+        reports = [metric.evaluate(cleaned, target, ids=ids, videos=videos) for metric in metrics]
+    return [replace(report, signature={**report.signature, **cleaning.signature}) for report in reports]
+
+
+def _evaluate_captions(
+    predictions: Any, target: Any, metrics: list[CaptionMetric], intersect: bool, cleaning: Cleaning, videos: Any
+) -> Report:
     ids = None
-    captions: Any = predictions
     if isinstance(predictions, Mapping):
-        if are_timed and (isinstance(target, Mapping) or are_paths(target)):
-            refuse_other_references(as_video_references(target), chosen)
         if not isinstance(target, Mapping | None):
             raise TypeError(
                 "Predictions by id need references by id: a mapping from id to a list of captions, or files that "
                 f"exist, not {target!r:.120}."
             )
+        if holds_events(target):
+            refuse_other_references(as_video_references(target), metrics)
         target = None if target is None else as_references(target)
         by_id = match_predictions(predictions, target, intersect)
-        ids, captions = list(by_id), list(by_id.values())
-        if target is not None and any(metric.needs_videos for metric in chosen):
+        ids, predictions = list(by_id), list(by_id.values())
+        if target is not None and any(metric.needs_videos for metric in metrics):
             videos = target.locate_videos(videos)
-    return merge_reports([metric.evaluate(captions, target, ids=ids, videos=videos) for metric in chosen])
+    return merge_reports(score_each(metrics, predictions, target, ids, videos, cleaning))
 
 
-def _evaluate_events(predictions: Any, references: Any, metrics: list[CaptionMetric], intersect: bool) -> Report:
+def _evaluate_events(
+    predictions: Any, references: Any, metrics: list[CaptionMetric], intersect: bool, cleaning: Cleaning
+) -> Report:
     ids = None
-    if isinstance(references, Mapping | str | os.PathLike) or are_paths(references):
+    if isinstance(references, Mapping):
         references = as_video_references(references)
         refuse_other_references(references, metrics)
     if isinstance(predictions, Mapping):
@@ -104,7 +144,7 @@ def _evaluate_events(predictions: Any, references: Any, metrics: list[CaptionMet
         by_id = match_videos(predictions, references, intersect)  # type: ignore[arg-type]
         ids, predictions = list(by_id), list(by_id.values())
         references = only(references, ids) if intersect else references  # type: ignore[arg-type]
-    return merge_reports([metric.evaluate(predictions, references, ids=ids) for metric in metrics])
+    return merge_reports(score_each(metrics, predictions, references, ids, None, cleaning))
 
 
 def match_predictions(
@@ -112,8 +152,12 @@ def match_predictions(
 ) -> dict[str, Any]:
     """Return the one caption of each id that is to be scored."""
     by_id = by_clip_id(predictions, "predictions")
+    if references is not None:
+        by_id = with_ids_of(references, by_id)
     if has_events(by_id):
-        by_id = captions_of_events(by_id, {} if references is None else references.segments)
+        by_id = captions_of_events(by_id, references)
+        if not by_id:
+            raise ValueError("No video has a predicted event, so there is no caption to score. Use dense or soda_c.")
         repeated = [name for name, captions in by_id.items() if len(captions) > 1]
         if repeated and not keep_first:
             raise ValueError(
@@ -127,9 +171,15 @@ def match_predictions(
 
 def _shared_ids(predictions: Mapping[str, Any], references: References, intersect: bool) -> list[str]:
     shared = [name for name in predictions if name in references]
+    if are_rows(predictions) and are_rows(references) and len(predictions) != len(references) and not intersect:
+        raise ValueError(
+            f"There are {len(predictions)} predictions and references for {len(references)} rows. Without ids they are "
+            "paired in order, so each row needs both. If no row has been lost, so that they still line up, "
+            "intersect=True scores those that have both."
+        )
     if len(shared) < len(predictions) and not (intersect and shared):
         extra = [name for name in predictions if name not in references]
-        remedy = "Pass intersect=True to score the rest." if shared else "Check that the ids are spelled alike."
+        remedy = _remedy(predictions, references, len(shared))
         raise ValueError(
             f"{len(extra)} of {len(predictions)} predictions have no references: {some(extra)}. "
             f"The references have ids such as {some(list(references), 3)}. {remedy}"
@@ -139,9 +189,18 @@ def _shared_ids(predictions: Mapping[str, Any], references: References, intersec
         warnings.warn(
             f"{len(unpredicted)} of {len(references)} clips with references have no prediction and are left out: "
             f"{some(unpredicted)}. The scores are not those of the whole set. Pass intersect=True if you mean that.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return shared
+
+
+def _remedy(predictions: Mapping[str, Any], references: References, shared: int) -> str:
+    naming = "name the id fields (id_field in Python; --prediction-id-field and --reference-id-field)."
+    if are_rows(predictions) != are_rows(references):
+        return f"One side has no ids, and the order of the other is not known to be the same. Add ids, or {naming}"
+    if counts_rows(predictions) and shared < len(references):
+        return f"The predictions' ids just count up, and may number rows and not clips. Check them, or {naming}"
+    return "Pass intersect=True to score the rest." if shared else f"Check that the ids are spelled alike, or {naming}"
 
 
 def _one_caption(name: str, prediction: Any) -> Any:

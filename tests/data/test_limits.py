@@ -46,4 +46,5 @@ def test_generated_captions_are_cut_to_the_limit_and_named():
     events = [Event(0, 1, "a"), Event(1, 2, LONGEST + "b")]
     kept, positions = cut_long_captions([LONGEST, LONGEST + "b", None, events, ["a", "b"]])
     assert kept == [LONGEST, LONGEST, None, [(0, 1, "a"), (1, 2, LONGEST)], ["a", "b"]]
-    assert positions == [1, 3] and kept[3][1].caption == LONGEST
+    assert positions == [1, 3]
+    assert kept[3][1].caption == LONGEST

@@ -6,14 +6,12 @@ Pickled reports name this module for its classes, so they are defined here.
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from capmetrics_lightning.data.formats.loading import SplitChoice, naming_file, read_references
-from capmetrics_lightning.data.formats.records import Entry
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, clip_id, some
 
 # Files round times to hundredths of a second or to float32.
@@ -110,16 +108,17 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
     @classmethod
     def load(
         cls,
-        *paths: PathLike,
+        *paths: Source,
         split: SplitChoice = None,
         id_field: str | None = None,
         caption_field: str | None = None,
+        encoding: str | None = None,
     ) -> "EventReferences":
         """Read one annotation from each file of timed events. The options are those of ``References.load``."""
         if not paths:
             raise TypeError("EventReferences.load takes the path of at least one file.")
-        files = ((path, read_references(path, split, id_field, caption_field)) for path in paths)
-        annotations, durations = events_of_files(files)
+        wanted = Wanted("references", id_field, caption_field, encoding)
+        annotations, durations = events_of_files(read_references(path, wanted, split) for path in paths)
         return cls(*annotations, durations=durations)
 
     def subset(self, ids: Iterable[str | int]) -> "EventReferences":
@@ -140,11 +139,6 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
         """The length in seconds of each video for which it is known; where files differ, that of the last."""
         return MappingProxyType(self._durations)
 
-    @cached_property
-    def _as_text(self) -> dict[str, Any]:
-        """Holds each video's annotations once a metric has spelled them out, for all metrics and epochs."""
-        return {}
-
     def __getitem__(self, key: str | int) -> tuple[tuple[Event, ...], ...]:
         try:
             return self._videos[clip_id(key)]
@@ -162,12 +156,10 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
         return f"EventReferences({len(self)} videos, {count} events)"
 
 
-def events_of_files(
-    files: Iterable[tuple[PathLike, Sequence[Entry]]],
-) -> tuple[list[dict[str, list[Event]]], dict[str, float]]:
+def events_of_files(files: Iterable[Loaded]) -> tuple[list[dict[str, list[Event]]], dict[str, float]]:
     """Return each file's events by video, and the durations that the files give."""
     annotations, durations = [], {}
-    for path, entries in files:
+    for _, path, entries in files:
         events: dict[str, list[Event]] = {}
         for entry in entries:
             if entry.caption is None:

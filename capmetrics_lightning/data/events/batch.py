@@ -1,6 +1,7 @@
 """The inputs of a metric over timed events, checked and in one form."""
 
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,9 @@ from capmetrics_lightning.data.references import ClipReferences, References, cli
 from capmetrics_lightning.support.ids import check_length, look_up, sample_name
 
 Events = tuple[Event, ...]
+
+# The annotations of each living EventReferences as text, made once for all metrics and epochs.
+_spelled_out: dict[int, dict[str, ClipReferences]] = {}
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,9 @@ def reference_digest(references: References | EventReferences, name: str) -> int
 
 
 def _as_text(references: EventReferences, video: str) -> ClipReferences:
-    known: dict[str, ClipReferences] = references._as_text
+    if id(references) not in _spelled_out:
+        weakref.finalize(references, _spelled_out.pop, id(references))
+    known = _spelled_out.setdefault(id(references), {})
     if video not in known:
         known[video] = ClipReferences(map(spelled_out, filter(None, references[video])))
     return known[video]

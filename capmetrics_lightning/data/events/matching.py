@@ -1,24 +1,40 @@
 """Predicted events as the captions of annotated clips."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.data.event_clips import Segment
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event, check_events
+from capmetrics_lightning.data.formats.record_layouts import TIMES_IN_TEXT
+from capmetrics_lightning.data.references import References
+
+# Data sets have one or two paragraphs a video. More texts than that are its sentences.
+_MOST_PARAGRAPHS = 2
 
 
 def has_events(predictions: Mapping[str, Any]) -> bool:
-    return any(
-        isinstance(value, list | tuple) and value and isinstance(value[0], Event) for value in predictions.values()
-    )
+    """Tell events from captions. If every list is empty, a model has found no event at all."""
+    lists = [value for value in predictions.values() if isinstance(value, list | tuple)]
+    if lists and len(lists) == len(predictions) and not any(lists):
+        return True
+    return any(value and isinstance(value[0], Event) for value in lists)
 
 
-def captions_of_events(predictions: Mapping[str, Any], segments: Mapping[str, Segment]) -> dict[str, list[str]]:
+def advice_without_times(references: Mapping[str, Sequence[str]] | None) -> str:
+    """Name the metric for paragraphs only if the references can be paragraphs."""
+    clips = list(islice((references or {}).values(), 100))
+    if any(len(texts) > _MOST_PARAGRAPHS or TIMES_IN_TEXT.search(texts[0]) for texts in clips):
+        return "Times are read from the fields start and end, timestamp, timestamps, segment or segments."
+    return "If each is a paragraph about a whole video, use the metric paragraph."
+
+
+def captions_of_events(predictions: Mapping[str, Any], references: References | None) -> dict[str, list[str]]:
     """Give each predicted event the id of the clip with the same times, or else an id that shows its own times."""
+    segments = {} if references is None else references.segments
     if not segments:
         raise ValueError(
-            "The predictions are timed events, but the references have no times to match them with. If they are "
-            "paragraphs, use the metric paragraph."
+            "The predictions are timed events, but the references have no times to match them with. "
+            + advice_without_times(references)
         )
     by_video: dict[str, list[str]] = {}
     for name, segment in segments.items():

@@ -1,17 +1,21 @@
 """The references of whole videos, from whatever form users give them in."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from capmetrics_lightning.data.events import EventReferences, events_of_files, is_event
 from capmetrics_lightning.data.events.batch import are_texts, check_annotations
-from capmetrics_lightning.data.formats.loading import SplitChoice, read_references
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.loading import Loaded, is_source, read_references
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.support.atomic import PathLike
 
 AnyReferences = References | EventReferences
+
+_URL = re.compile(r"\w+://\S+")
 
 
 def are_paths(value: Any) -> bool:
@@ -19,7 +23,7 @@ def are_paths(value: Any) -> bool:
     if not (isinstance(value, list | tuple) and all(isinstance(item, str | os.PathLike) for item in value)):
         return False
     # Strings of which none names a file are more likely references that lack their lists.
-    return any(not isinstance(item, str) or os.path.exists(item) for item in value)  # noqa: PTH110
+    return any(not isinstance(item, str) or _URL.fullmatch(item) or os.path.exists(item) for item in value)  # noqa: PTH110
 
 
 def holds_events(references: Any) -> bool:
@@ -47,17 +51,14 @@ def as_any_references(references: Mapping[Any, Any] | PathLike) -> AnyReferences
     return EventReferences(*(dict(zip(references, events, strict=True)) for events in annotations))
 
 
-def load_video_references(
-    paths: Sequence[PathLike], split: SplitChoice = None, id_field: str | None = None, caption_field: str | None = None
-) -> AnyReferences:
-    """Read one annotation from each file: timed events, or else paragraphs, as files without times hold them."""
-    files = [(path, read_references(path, split, id_field, caption_field)) for path in paths]
-    if any(entry.span for _, entries in files for entry in entries):
+def video_references_of(files: Sequence[Loaded]) -> AnyReferences:
+    """Take one annotation from each file: timed events, or else paragraphs, as files without times hold them."""
+    if any(entry.span for file in files for entry in file.entries):
         annotations, durations = events_of_files(files)
         return EventReferences(*annotations, durations=durations)
     paragraphs: dict[str, list[str]] = {}
-    for _, entries in files:
-        for entry in entries:
+    for file in files:
+        for entry in file.entries:
             if entry.caption is not None:
                 paragraphs.setdefault(entry.clip, []).append(entry.caption)
     return References(paragraphs)
@@ -68,7 +69,8 @@ def as_video_references(references: Any) -> AnyReferences:
     if isinstance(references, Mapping):
         return as_any_references(references)
     try:
-        return load_video_references(references if isinstance(references, list | tuple) else [references])
+        sources = [references] if is_source(references) else references
+        return video_references_of([read_references(source, Wanted("references"), None) for source in sources])
     except ValueError as error:
         raise ValueError(str(error).replace("Python, References.load(", "Python, EventReferences.load(")) from None
 

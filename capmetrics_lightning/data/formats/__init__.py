@@ -1,5 +1,8 @@
 """Caption files, recognised by their content. Nothing here imports torch.
 
-``file_text`` turns bytes into text, ``json_layouts`` and ``tables`` turn text into entries with the help of
-``records``, and ``loading`` turns entries into references, predictions or labels.
+1. ``file_text`` turns a file into text, with the help of ``typed_tables`` for spreadsheets, Parquet and data frames.
+2. ``json_layouts``, ``tables`` and ``headerless`` find the records in that text.
+3. ``record_layouts`` rewrites the records of known tools in the usual form, and ``columns`` settles what only the
+   whole file can tell, such as which field is the id. ``fields`` knows the names.
+4. ``records`` turns each record into entries, one a caption, and ``loading`` checks those.
 """

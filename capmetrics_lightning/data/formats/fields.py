@@ -10,27 +10,66 @@ from capmetrics_lightning.support.ids import some
 
 Role = Literal["references", "predictions", "labels"]
 
-# The first group that has a match decides. A bare "id" comes last, since it often numbers the captions.
-_ID_NAMES = (
+# The first group that has a match decides. A bare "id" comes late, since it often numbers the captions.
+_MEDIA_NAMES = (
     {"vidname", "cocoid"},
     {"videoid", "imageid", "clipid", "imgid", "vid", "vidid"},
     {"video", "image", "clip", "img", "videoname", "imagename", "clipname"},
+)
+ROW_NUMBER_NAMES = {"index", "idx"}
+RARE_ID_NAMES = (
+    {"youtubeid", "ytid", "audioid", "vname", "fname", "videofile", "imagefile", "filepath", "imgpath", "audiopath"},
+    {"videos", "images"},
+    {"questionid", "docid", "uid", "uuid", "itemid", "exampleid", "segmentid"},
+    ROW_NUMBER_NAMES,
+)
+_ID_NAMES = (
+    *_MEDIA_NAMES,
     {"filename", "file", "videopath", "imagepath", "path"},
     {"id", "ids", "key", "sampleid"},
+    *RARE_ID_NAMES,
 )
+_PART_NAME = re.compile(r"clip(name)?|(clip|seg|segment|scene|shot|event|frame)(id|idx|index|number)")
+
+
+def _either_order(*words: str) -> set[str]:
+    return {name for word in words for name in (f"{word}caption", f"caption{word}", f"{word}cap")}
+
+
+# These are stems: names without a final number or s.
 _ANY_CAPTION = {"caption", "sentence", "description", "desc", "text", "raw", "paragraph", "annotation", "encap"}
-_CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
+_CONVERSATION = {"conversation", "message"}
+_NAMED_FOR_ROLE: dict[Role, tuple[set[str], ...]] = {
     "references": (
         {"reference", "ref", "groundtruth", "gt", "referencecaption", "gtcaption"},
-        {*_ANY_CAPTION, "target"},
-        {"chcap"},
+        {
+            "multreference",
+            "gtanswer",
+            *_either_order("gt", "groundtruth", "ref", "reference", "gold", "true", "target"),
+        },
     ),
     "predictions": (
         {"prediction", "pred", "hypothesis", "hyp", "candidate", "cand", "predictedcaption", "generatedcaption"},
-        {*_ANY_CAPTION, "test", "output", "generated", "generatedtext", "predcaption"},
-        {"chcap"},
+        {"predict", "filteredresp", *_either_order("pred", "predicted", "prediction", "generated", "hyp", "model")},
     ),
     "labels": ({"slice", "group", "category", "label"},),
+}
+_CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
+    "references": (
+        *_NAMED_FOR_ROLE["references"],
+        {*_ANY_CAPTION, "target"},
+        {"chcap"},
+        {"answer", "label", "solution", "gold", "truth", "summary", "comment"},
+        _CONVERSATION,
+    ),
+    "predictions": (
+        *_NAMED_FOR_ROLE["predictions"],
+        {*_ANY_CAPTION, "test", "output", "generated", "generatedtext"},
+        {"chcap"},
+        {"response", "completion", "generation", "modeloutput", "predicted", "gencaption", "answer", "summary"},
+        _CONVERSATION,
+    ),
+    "labels": _NAMED_FOR_ROLE["labels"],
 }
 _MODEL_OUTPUT = re.compile(
     r"(?!.*(id|score|prob|time|length)s?$)(pred|gen(?!re|der)|hyp|response|answer|(model)?output)"
@@ -45,11 +84,17 @@ _SPLIT_NAMES = {
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a file is read for, and the fields that the user has named."""
+    """What a file is read for, and what the user has said about it.
+
+    Attributes:
+        is_paired: Whether the file is read together with its counterpart, so that it may do without ids.
+    """
 
     role: Role
     id_field: str | None = None
     caption_field: str | None = None
+    encoding: str | None = None
+    is_paired: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +105,7 @@ class Fields:
         ids: The best candidates for the id; more than one is ambiguous.
         captions: The best candidates for the caption. Numbered ones, as in ``caption1, caption2``, count as one.
         by_name: Every key, by its plain name.
+        is_named_for_role: Whether the captions have a name such as ``prediction``, and not just ``caption``.
     """
 
     keys: tuple[str, ...]
@@ -67,6 +113,7 @@ class Fields:
     captions: tuple[str, ...]
     by_name: dict[str, str]
     has_one_caption_field: bool
+    is_named_for_role: bool
 
     def find(self, *names: str) -> str | None:
         """Return the key that has the first of these plain names."""
@@ -77,12 +124,12 @@ class Fields:
 
     def id_key(self, wanted: Wanted, place: str) -> str:
         if len(self.ids) != 1:
-            raise self._unclear(place, "id", wanted.id_field, self.ids, "id_field")
+            raise self.unclear(place, "id", wanted.id_field, self.ids, "id_field")
         return self.ids[0]
 
     def caption_keys(self, wanted: Wanted, place: str) -> tuple[str, ...]:
         if not self.has_one_caption_field:
-            error = self._unclear(place, wanted.role, wanted.caption_field, self.captions, "caption_field")
+            error = self.unclear(place, wanted.role, wanted.caption_field, self.captions, "caption_field")
             other: Role = "predictions" if wanted.role == "references" else "references"
             if wanted.role != "labels" and not self.captions and not wanted.caption_field:
                 swapped = find_fields(self.keys, Wanted(other)).captions
@@ -90,7 +137,7 @@ class Fields:
             raise error
         return self.captions
 
-    def _unclear(self, place: str, what: str, named: str | None, found: tuple[str, ...], option: str) -> ValueError:
+    def unclear(self, place: str, what: str, named: str | None, found: tuple[str, ...], option: str) -> ValueError:
         if found:
             problem = f"any of the fields {some(found)} could hold the {what}"
         else:
@@ -102,6 +149,24 @@ class Fields:
 def plain_name(key: str) -> str:
     """Make ``Video ID``, ``video_id`` and ``videoID`` one name."""
     return re.sub(r"[\W_]+", "", key).casefold()
+
+
+def is_id_name(key: str) -> bool:
+    return any(plain_name(key) in group for group in _ID_NAMES)
+
+
+def names_media(key: str) -> bool:
+    """Tell an id that names a video or an image from one that may number the captions."""
+    return any(plain_name(key) in group for group in (*_MEDIA_NAMES, {"videopath", "imagepath"}))
+
+
+def is_part_name(key: str) -> bool:
+    """Tell an id that names a part of a video."""
+    return bool(_PART_NAME.fullmatch(plain_name(key)))
+
+
+def is_prediction_name(key: str) -> bool:
+    return find_fields((key,), Wanted("predictions")).is_named_for_role
 
 
 def split_name(name: str) -> str:
@@ -132,7 +197,7 @@ def find_fields(keys: tuple[str, ...], wanted: Wanted) -> Fields:
     # "caption" beside "captions" is a prediction beside its references, or the like, and no numbered series.
     unnumbered = [key for key in captions if not names[key][-1:].isdigit()]
     is_one = len({stems[key] for key in captions}) == 1 and len(unnumbered) <= 1
-    return Fields(keys, ids, captions, by_name, is_one)
+    return Fields(keys, ids, captions, by_name, is_one, bool(_best(stems, _NAMED_FOR_ROLE[wanted.role])))
 
 
 def _named(names: dict[str, str], field: str) -> tuple[str, ...]:

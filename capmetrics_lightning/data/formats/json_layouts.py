@@ -4,16 +4,18 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.data.formats.fields import Wanted, are_split_names, find_fields, plain_name
+from capmetrics_lightning.data.formats.columns import list_entries, refuse_rival_predictions
+from capmetrics_lightning.data.formats.fields import RARE_ID_NAMES, Wanted, are_split_names, find_fields, plain_name
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
-from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, value_entries
+from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, row_id, value_entries
 from capmetrics_lightning.support.ids import some
 
 REPORT_FORMAT = "capmetrics-report"
 # Keys under which a file keeps its captions, beside others that describe the file.
-_CONTAINERS = ("annotations", "sentences", "results", "database", "captions", "data", "samples", "items", "cases")
+_CONTAINERS = "annotations sentences results database captions data samples items cases logs".split()  # noqa: SIM905
 _CLIP_LISTS = ("images", "videos")
 
 
@@ -21,10 +23,9 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     """Read JSON or JSON Lines. ``source`` names the file in warnings."""
     documents = parse_documents(text)
     if len(documents) > 1:
-        for line, record in documents:
-            yield from record_entries(record, wanted, f"line {line}")
+        yield from list_entries(((f"line {line}", record) for line, record in documents), wanted)
         return
-    content = documents[0][1]
+    content = _by_row(documents[0][1], wanted)
     if isinstance(content, list):
         yield from _collection(content, wanted, source, None)
         return
@@ -35,6 +36,8 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     if content.get("format") == REPORT_FORMAT and "events" in parts:
         container = "events"
     is_record = fields.captions and any(not isinstance(content[key], dict | list) for key in fields.ids)
+    if wanted.role != "labels" and not parts:
+        is_record = is_record or any(isinstance(content[key], str) for key in _named_predictions(content))
     is_grouped = are_split_names(content) and len(parts) == len(content)
     if not (is_record or container or clips or is_grouped or _lists_several_clips(content, wanted)):
         yield from _collection(content, wanted, source, None)
@@ -43,9 +46,12 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     if content.get("format") == REPORT_FORMAT and wanted.role != "predictions":
         raise ValueError(f"This is a saved report, which holds no {wanted.role}. Are the arguments swapped?")
     if is_record:
-        yield from record_entries(content, wanted, "line 1")
+        yield from list_entries([("line 1", content)], wanted)
     elif container and clips and isinstance(parts[container], list):
         yield from _joined(parts[clips], parts[container], wanted, clips, container)
+    elif container == wanted.role:
+        for entry in _collection(parts[container], wanted, source, None):
+            yield entry._replace(fields=(container,))
     elif container:
         yield from _collection(parts[container], wanted, source, None)
     elif clips:
@@ -57,10 +63,16 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
 
 def _collection(content: Any, wanted: Wanted, source: str, split: str | None) -> Iterator[Entry]:
     """Read a list of records, or an object whose keys are ids."""
-    if isinstance(content, list):
-        for number, record in enumerate(content, 1):
-            yield from record_entries(record, wanted, f"item {number}" + (f" of {split!r}" if split else ""), split)
+    if isinstance(content, list) and wanted.is_paired and content and all(map(_is_text, content)):
+        for number, value in enumerate(content, 1):
+            yield from value_entries(value, wanted, Entry(row_id(number), f"item {number}", split=split))
         return
+    if isinstance(content, list):
+        where = f" of {split!r}" if split else ""
+        yield from list_entries(((f"item {at}{where}", record) for at, record in enumerate(content, 1)), wanted, split)
+        return
+    firsts = (value[0] if isinstance(value, list) and value else value for value in islice(content.values(), 200))
+    refuse_rival_predictions([value for value in firsts if isinstance(value, dict)], wanted, "the first entry")
     pairs = content.pairs if isinstance(content, RepeatedKeys) else content.items()
     # Repeated predictions are found later, whatever the layout.
     if isinstance(content, RepeatedKeys) and wanted.role == "references":
@@ -96,11 +108,11 @@ def _joined(clips: list[Any], captions: list[Any], wanted: Wanted, clips_key: st
         return
     uncaptioned = dict(described)
     by_link = replace(wanted, id_field=None)
-    for number, record in enumerate(captions, 1):
-        for entry in record_entries(record, by_link, f"item {number} of {key!r}"):
-            clip = described.get(entry.clip, entry)
-            uncaptioned.pop(entry.clip, None)
-            yield Entry(clip.clip, entry.place, entry.caption, entry.span, clip.split or entry.split, entry.language)
+    placed = ((f"item {number} of {key!r}", record) for number, record in enumerate(captions, 1))
+    for entry in list_entries(placed, by_link):
+        clip = described.get(entry.clip, entry)
+        uncaptioned.pop(entry.clip, None)
+        yield entry._replace(clip=clip.clip, split=clip.split or entry.split)
     yield from uncaptioned.values()
 
 
@@ -110,6 +122,32 @@ def _karpathy(images: list[Any], wanted: Wanted) -> Iterator[Entry]:
         # Its "imgid" is only a position in this file.
         id_field = wanted.id_field or fields_of(image, wanted, place).find("cocoid", "filename")
         yield from record_entries(image, replace(wanted, id_field=id_field), place)
+
+
+def _by_row(content: Any, wanted: Wanted) -> Any:
+    """Turn an object of columns, as pandas and ``Dataset.to_dict`` give, into records. Return any other as it is."""
+    if type(content) is not dict or len(content) < 2:
+        return content
+    fields, first = find_fields(tuple(content), wanted), next(iter(content.values()))
+    if not (fields.captions and isinstance(first, list | dict) and (fields.ids or _named_predictions(content))):
+        return content
+    if any(type(column) is not type(first) or len(column) != len(first) for column in content.values()):
+        return content
+    if isinstance(first, dict) and not (fields.ids and all(one.keys() == first.keys() for one in content.values())):
+        return content
+    positions = first if isinstance(first, dict) else range(len(first))
+    records = [{name: column[at] for name, column in content.items()} for at in positions]
+    are_cells = records and not any(isinstance(records[0][key], dict) for key in (*fields.ids, *fields.captions))
+    return records if are_cells else content
+
+
+def _named_predictions(content: dict[str, Any]) -> tuple[str, ...]:
+    fields = find_fields(tuple(content), Wanted("predictions"))
+    return fields.captions if fields.is_named_for_role else ()
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
 
 
 def _holds_records(value: Any) -> bool:
@@ -124,6 +162,6 @@ def _lists_several_clips(content: dict[str, Any], wanted: Wanted) -> bool:
     fields = find_fields(tuple(records[0]), wanted)
     if len(fields.ids) != 1 or fields.find("timestamp", "segment", "start"):
         return False
-    if not wanted.id_field and plain_name(fields.ids[0]) in ("id", "key"):
+    if not wanted.id_field and plain_name(fields.ids[0]) in {"id", "key"}.union(*RARE_ID_NAMES):
         return False
     return len({str(record.get(fields.ids[0])) for record in records if isinstance(record, dict)}) > 1

@@ -1,24 +1,56 @@
 """From a file to its references, predictions or labels."""
 
+import os
+import re
 import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.formats.fields import Wanted, split_name
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_layouts import json_entries
-from capmetrics_lightning.data.formats.records import Entry
+from capmetrics_lightning.data.formats.record_layouts import TIMES_IN_TEXT
+from capmetrics_lightning.data.formats.records import Entry, is_row_id, value_entries
+from capmetrics_lightning.data.formats.serialised import looks_serialised, unpacked
 from capmetrics_lightning.data.formats.tables import table_entries
+from capmetrics_lightning.data.formats.typed_tables import is_table, table_text
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import PathLike
 
+# A path, or a table in memory, whose library need not be installed.
+Source = PathLike | Any
 SplitChoice = str | Sequence[str] | None
 ALL_SPLITS = "all"
 _NO_SPLIT = "none"
+# A line may also start with a token such as [CLS].
+_JSON_START = re.compile(r"\s*(\{|\[(?![A-Z]+\]))")
+_LONGEST_USUAL_EVENT_SECONDS = 3600
+
+
+class Loaded(NamedTuple):
+    """The entries of one file or table, and its name for messages."""
+
+    source: Source
+    name: str
+    entries: list[Entry]
+
+    @property
+    def is_by_row(self) -> bool:
+        return all(is_row_id(entry.clip) for entry in self.entries)
+
+    @property
+    def is_for_dense_captioning(self) -> bool:
+        """Only the evaluators of dense captioning list a video's times as ``segments``."""
+        return bool(self.entries[0].span) and "segments" in (self.entries[0].record or {})
+
+
+def is_source(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) or is_table(value)
 
 
 @contextmanager
@@ -30,16 +62,20 @@ def naming_file(path: PathLike) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def read_entries(path: PathLike, wanted: Wanted, split: SplitChoice) -> list[Entry]:
+def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
     """Return the entries of the chosen splits. Either all captions have times or none has."""
+    is_file = isinstance(source, str | os.PathLike)
+    path = str(source) if is_file else f"The {type(source).__name__} of {wanted.role}"
     with naming_file(path):
-        text = read_text(path)
-        if not text.strip():
+        text = read_text(source, wanted.encoding) if is_file else table_text(source)
+        if not text or text.isspace():
             raise ValueError("The file is empty.")
-        read = json_entries if text.lstrip()[0] in "[{" else table_entries
-        entries = _in_one_language(_in_splits(list(read(text, wanted, str(path))), split), path)
+        read = json_entries if _JSON_START.match(text) else table_entries
+        entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
+        entries = _in_one_language(_in_splits(entries, split), path)
         captioned = [entry for entry in entries if entry.caption is not None]
-        if not captioned:
+        has_no_events = wanted.role == "predictions" and entries and all(entry.is_empty_list for entry in entries)
+        if not (captioned or has_no_events):
             raise ValueError(f"The file holds no {wanted.role}.")
         for entry in captioned:
             if len(entry.caption or "") > MAX_CAPTION_CHARACTERS:
@@ -48,12 +84,17 @@ def read_entries(path: PathLike, wanted: Wanted, split: SplitChoice) -> list[Ent
                 raise ValueError(f"Of {captioned[0].place} and {entry.place}, only one has times. Give them to all.")
     backwards = [entry.place for entry in captioned if entry.span and entry.span[0] > entry.span[1]]
     _warn(path, backwards, "events end before they start")
-    return entries
+    lengths = [entry.span[1] - entry.span[0] for entry in captioned if entry.span]
+    if lengths and median(lengths) > _LONGEST_USUAL_EVENT_SECONDS:
+        warnings.warn(
+            f"{path}: Most events last for hours. Times are read as seconds; convert any other unit.", stacklevel=2
+        )
+    return Loaded(source, path, entries)
 
 
-def read_references(path: PathLike, split: SplitChoice, id_field: str | None, caption_field: str | None) -> list[Entry]:
+def read_references(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
     """Return the entries, and warn of those that are unlikely to be meant."""
-    entries = read_entries(path, Wanted("references", id_field, caption_field), split)
+    _, path, entries = file = read_entries(source, wanted, split)
     _warn(path, [entry.place for entry in entries if entry.caption is None], "entries have no caption and are left out")
     blank = [entry.place for entry in entries if entry.caption is not None and not entry.caption.strip()]
     _warn(path, blank, "references are blank and count like any other, which lowers the scores")
@@ -62,16 +103,45 @@ def read_references(path: PathLike, split: SplitChoice, id_field: str | None, ca
         spellings.setdefault(unicodedata.normalize("NFKC", name).strip().casefold(), []).append(name)
     alike = [f"({some(names)})" for names in spellings.values() if len(names) > 1]
     _warn(path, alike, "groups of ids differ only in letter case, blanks or encoding, and count as separate clips")
-    return entries
+    if len(spellings) >= 10 and len({entry.caption for entry in entries}) == 1:
+        warnings.warn(f"{path}: Every reference is {entries[0].caption!r:.80}. Is that the right field?", stacklevel=2)
+    if TIMES_IN_TEXT.search(entries[0].caption or ""):
+        timed = [entry.place for entry in entries if TIMES_IN_TEXT.search(entry.caption or "")]
+        _warn(path, timed, "references have times written into their text, where they count as words")
+    return file
 
 
-def read_labels(path: PathLike, field: str | None = None) -> dict[str, str]:
+def read_labels(path: PathLike, field: str | None = None, encoding: str | None = None) -> dict[str, str]:
     """Return the one label, such as a category, that a file gives each id."""
     labels: dict[str, str] = {}
-    for entry in read_entries(path, Wanted("labels", None, field), ALL_SPLITS):
+    for entry in read_entries(path, Wanted("labels", None, field, encoding), ALL_SPLITS).entries:
         if entry.caption is not None and labels.setdefault(entry.clip, entry.caption) != entry.caption:
             raise ValueError(f"{path}: In {entry.place}, the id {entry.clip!r} gets a second label. Give each one.")
     return labels
+
+
+def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> list[Entry]:
+    """Read the captions that are lists or objects written into a string."""
+    count = sum(looks_serialised(entry.caption) for entry in entries)
+    # A model may write a list now and then. If most predictions are such, a program has written them.
+    if not count or (wanted.role == "predictions" and count <= sum(bool(entry.caption) for entry in entries) / 2):
+        return entries
+    found, unread = [], []
+    for entry in entries:
+        value = unpacked(entry.caption)
+        try:
+            found += list(value_entries(value, Wanted(wanted.role), entry._replace(caption=None)))
+        except (ValueError, TypeError):
+            value = entry.caption
+            found.append(entry)
+        if looks_serialised(value) and re.match(r"""[\s\[]*(\{|\[\s*['"])""", value):
+            unread.append(entry.place)
+    _warn(
+        path,
+        unread,
+        "captions look like lists or objects, but are cut short or have no usual caption field, and are read as text",
+    )
+    return found
 
 
 def _in_splits(entries: list[Entry], choice: SplitChoice) -> list[Entry]:

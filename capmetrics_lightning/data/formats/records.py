@@ -6,9 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from capmetrics_lightning.data.formats.conversations import answer_of, is_conversation
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys
+from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.support.ids import some
+
+Row = tuple[str, dict[str, Any]]
+Rows = list[Row]
 
 _SPREADSHEET_DAMAGE = re.compile(r"#(NAME\?|REF!|VALUE!|N/A)|\d[.,]\d+E\+\d\d")
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
@@ -23,6 +28,9 @@ class Entry(NamedTuple):
         caption: None where the file lists the clip without one.
         span: Start and end in seconds.
         position: In a video's list of events, which tells apart events that have the same times.
+        fields: The keys or columns of the record that hold its captions.
+        record: Where the file is a list of records, the one that it comes from.
+        is_empty_list: Whether the clip has ``[]`` and not ``null``.
     """
 
     clip: str
@@ -33,6 +41,18 @@ class Entry(NamedTuple):
     language: str | None = None
     duration: float | None = None
     position: int | None = None
+    fields: tuple[str, ...] = ()
+    record: dict[str, Any] | None = None
+    is_empty_list: bool = False
+
+
+def row_id(number: int) -> str:
+    """Return the id of a row that has none. It is no bare number, which could meet another file's real ids."""
+    return f"row {number}"
+
+
+def is_row_id(name: str) -> bool:
+    return bool(re.fullmatch(r"row [0-9]{1,9}", name))
 
 
 def fields_of(record: Any, wanted: Wanted, place: str) -> Fields:
@@ -56,30 +76,34 @@ def read_id(value: Any, place: str) -> str:
     return str(value)
 
 
-def record_entries(record: Any, wanted: Wanted, place: str, split: str | None = None) -> Iterator[Entry]:
-    """Read a record that names its own clip."""
+def record_entries(
+    record: Any, wanted: Wanted, place: str, split: str | None = None, clip: str | None = None
+) -> Iterator[Entry]:
+    """Read a record, which names its own clip unless ``clip`` does."""
     fields = fields_of(record, wanted, place)
-    clip = read_id(record[fields.id_key(wanted, place)], place)
+    clip = clip or read_id(record[fields.id_key(wanted, place)], place)
     if _is_msvd(fields):
         seconds = [read_seconds(record[fields.by_name[name]], place) for name in ("start", "end")]
         if not all(time.is_integer() for time in seconds):
             raise ValueError(f"In {place}, Start and End are {seconds}, but MSVD's are whole seconds, as in 1200.")
         clip = "_".join([clip, *(str(int(time)) for time in seconds)])
-    return _object_entries(record, wanted, Entry(clip, place, split=split))
+    return _object_entries(record, wanted, Entry(clip, place, split=split, record=record))
 
 
 def value_entries(value: Any, wanted: Wanted, owner: Entry) -> Iterator[Entry]:
     """Read whatever a file has for one clip: a caption, an object or a list of either."""
     if isinstance(value, str) or value is None:
         yield Entry(owner.clip, owner.place, value, *owner[3:])
+    elif isinstance(value, list) and is_conversation(value):
+        yield from value_entries(answer_of(value, wanted.role, owner.place), wanted, owner)
     elif isinstance(value, list):
         if not value:
-            yield owner
+            yield owner._replace(is_empty_list=True)
         for position, item in enumerate(value):
             may_be_event = isinstance(item, dict) and owner.span is None
             yield from value_entries(item, wanted, owner._replace(position=position) if may_be_event else owner)
     elif isinstance(value, dict):
-        if value and all(key.isdecimal() for key in value):
+        if value and all(str(key).isdecimal() for key in value):
             fields_of(value, wanted, owner.place)
             yield from value_entries(list(value.values()), wanted, owner)
         else:
@@ -108,6 +132,8 @@ def read_seconds(value: Any, place: str) -> float:
 def _object_entries(record: dict[str, Any], wanted: Wanted, owner: Entry) -> Iterator[Entry]:
     fields = fields_of(record, wanted, owner.place)
     keys = fields.caption_keys(wanted, owner.place)
+    if not owner.fields:
+        owner = owner._replace(fields=keys)
     for attribute, key in (("split", fields.find("split", "subset")), ("language", fields.find("language", "lang"))):
         if key is not None and record[key] not in (None, ""):
             owner = owner._replace(**{attribute: str(record[key])})  # type: ignore[arg-type]
@@ -136,7 +162,7 @@ def _object_entries(record: dict[str, Any], wanted: Wanted, owner: Entry) -> Ite
 def _parallel_events(
     record: dict[str, Any], fields: Fields, captions: Any, wanted: Wanted, owner: Entry
 ) -> Iterator[Entry]:
-    times, place = record[fields.by_name["timestamps"]], owner.place
+    times, captions, place = unpacked(record[fields.by_name["timestamps"]]), unpacked(captions), owner.place
     if not (isinstance(times, list) and isinstance(captions, list) and len(times) == len(captions)):
         raise ValueError(f"In {place}, the timestamps and the sentences must be two lists of the same length.")
     duration, frames, fps = (_number(record, fields, name, place) for name in ("duration", "numframes", "fps"))
@@ -148,7 +174,7 @@ def _parallel_events(
         per_second, duration = fps, frames / fps
     owner = owner._replace(duration=duration)
     if not times:
-        yield owner
+        yield owner._replace(is_empty_list=True)
     for position, (pair, caption) in enumerate(zip(times, captions, strict=True)):
         start, end = _pair(pair, place)
         event = owner._replace(span=(start / per_second, end / per_second), position=position)
@@ -157,14 +183,14 @@ def _parallel_events(
 
 def _number(record: dict[str, Any], fields: Fields, name: str, place: str) -> float | None:
     value = record[fields.by_name[name]] if name in fields.by_name else None
-    return None if value is None else read_seconds(value, place)
+    return None if value in (None, "") else read_seconds(value, place)
 
 
 def _span(record: dict[str, Any], fields: Fields, place: str) -> tuple[float, float] | None:
     key = fields.find("segment", "timestamp")
     # A timestamp that is no list says when the caption was written.
-    if key is not None and isinstance(record[key], list):
-        return _pair(record[key], place)
+    if key is not None and isinstance(times := unpacked(record[key]), list):
+        return _pair(times, place)
     start, end = fields.find("start", "starttime", "startsec"), fields.find("end", "endtime", "endsec", "stop")
     # The times of MSVD and MSR-VTT say where a clip was cut from its source, and are not times within it.
     if start is None or end is None or _is_msvd(fields) or (fields.find("url") and fields.find("category")):
@@ -173,7 +199,7 @@ def _span(record: dict[str, Any], fields: Fields, place: str) -> tuple[float, fl
 
 
 def _pair(times: Any, place: str) -> tuple[float, float]:
-    if not isinstance(times, list) or len(times) != 2:
+    if not isinstance(times, list | tuple) or len(times) != 2:
         raise ValueError(f"In {place}, the times of an event are {times!r:.80}, but must be [start, end].")
     return read_seconds(times[0], place), read_seconds(times[1], place)
 

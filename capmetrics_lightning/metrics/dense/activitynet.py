@@ -22,7 +22,7 @@ from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
-from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "precision", "recall", "f1")
@@ -46,6 +46,7 @@ class DenseCaptionScores(EventMetric):
     Args:
         thresholds: The levels of temporal intersection over union.
         max_events: How many of a video's predictions count, in their given order.
+        video_f1: Add ``dense_video_f1``, the mean of each video's own F1, which TimeChat's evaluator reports as F1.
         name: Replaces ``dense`` in the keys.
 
     Example:
@@ -64,6 +65,7 @@ class DenseCaptionScores(EventMetric):
         *,
         thresholds: Sequence[float] | float = (0.3, 0.5, 0.7, 0.9),
         max_events: int = 1000,
+        video_f1: bool = False,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -73,25 +75,28 @@ class DenseCaptionScores(EventMetric):
             raise ValueError(f"thresholds must be numbers from 0 to below 1, such as [0.3, 0.5], not {thresholds!r}.")
         levels = sorted(map(float, levels))
         settings = {"thresholds": " ".join(map(str, levels)), "max_events": whole_number("max_events", max_events, 1)}
-        super().__init__(name=name, settings=settings, **kwargs)
+        true_or_false("video_f1", video_f1)
+        super().__init__(name=name, settings=settings | ({"video_f1": True} if video_f1 else {}), **kwargs)
+        self.video_f1 = video_f1
         self.thresholds = tuple(levels)
         self.max_events = max_events
 
     @property
     def result_keys(self) -> tuple[str, ...]:
-        return tuple(f"{self.name}_{score}" for score in _SCORES)
+        return tuple(f"{self.name}_{score}" for score in (*_SCORES, *(["video_f1"] if self.video_f1 else [])))
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
-        means = totals / count
-        return torch.cat([means, f_measure(means[..., -2:-1], means[..., -1:], 1)], dim=-1)
+        means, video_f1 = (totals / count).tensor_split([_SCORES.index("f1")], dim=-1)
+        return torch.cat([means, _f1(means), video_f1], dim=-1)
 
     def _is_truncated(self, video: TimedVideo) -> bool:
         return len(video.predicted) > self.max_events
 
     def _score_videos(self, table: EventTable) -> Tensor:
         parts = (EventPairs(part, self.work_device) for part in table.first_predictions(self.max_events).in_parts())
-        return torch.cat([torch.cat([self._caption_scores(part), self._detection(part)], dim=1) for part in parts])
+        rows = torch.cat([torch.cat([self._caption_scores(part), self._detection(part)], dim=1) for part in parts])
+        return torch.cat([rows, _f1(rows)], dim=1) if self.video_f1 else rows
 
     def _caption_scores(self, pairs: EventPairs) -> Tensor:
         """Measure once every item that some threshold has: the pairs that overlap, and the lone predictions."""
@@ -143,6 +148,11 @@ class DenseCaptionScores(EventMetric):
             recall = found / pairs.list_sizes.clamp(min=1)
             scores.append(torch.stack([max_by(pairs.list_videos, share, size) for share in (precision, recall)], dim=1))
         return torch.stack(scores).mean(0)
+
+
+def _f1(scores: Tensor) -> Tensor:
+    """Return the harmonic mean of the last two columns, the precision and the recall."""
+    return f_measure(scores[..., -2:-1], scores[..., -1:], 1)
 
 
 def _rouge_l(sentences: list[str], candidates: Tensor, references: Tensor) -> Tensor:

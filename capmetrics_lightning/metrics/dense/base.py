@@ -16,6 +16,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
 from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check_event_batch, readable
 from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Measured, Predictions
@@ -29,6 +30,7 @@ from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5
+_HOST = torch.device("cpu")
 
 
 class EventMetric(CaptionMetric):
@@ -47,6 +49,7 @@ class EventMetric(CaptionMetric):
     skips_unpredicted: ClassVar[bool] = False
     # Ends the sentence "They ..." about videos without a prediction.
     fate_of_unpredicted: ClassVar[str]
+    _scores_on_host = True
 
     def __init__(self, *, name: str | None, settings: Mapping[str, Any], **kwargs: Any) -> None:
         data = find_meteor_files()
@@ -63,6 +66,7 @@ class EventMetric(CaptionMetric):
     def _score_videos(self, table: EventTable) -> Tensor:
         """Return the float64 statistics ``[videos, columns]`` of a whole corpus."""
 
+    @eager
     @fork_safe()
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -75,6 +79,7 @@ class EventMetric(CaptionMetric):
             self._add_stand_ins(target)
         self._append(records)
 
+    @eager
     @fork_safe()
     def evaluate(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
@@ -84,7 +89,7 @@ class EventMetric(CaptionMetric):
         if isinstance(target, Mapping):
             given = set(records.ids)
             others = self._stand_ins(target, [key for key in target if clip_id(key) not in given])
-            both = zip(records.pack(self.work_device), others.pack(self.work_device), strict=True)
+            both = zip(records.pack(_HOST), others.pack(_HOST), strict=True)
             records = Records.unpack(*map(torch.cat, both))
         return self._report(records)
 
@@ -98,10 +103,14 @@ class EventMetric(CaptionMetric):
     def _is_truncated(self, video: TimedVideo) -> bool:
         return False
 
-    def _measure(self, batch: Batch) -> Measured:
+    def measure(self, batch: Batch) -> Measured:
         assert isinstance(batch, EventBatch)
+        # What a chat template leaves stands at either end of a model's text.
+        for end in (0, -1):
+            captions = [video.predicted[end].caption if video.predicted else "" for video in batch.timed]
+            self._markup_watch.check(captions, batch.references, batch.ids)
         return Measured(
-            pack_videos(batch.timed, self.work_device),
+            pack_videos(batch.timed),
             empty=[not any(event.caption.strip() for event in video.predicted) for video in batch.timed],
             truncated=list(map(self._is_truncated, batch.timed)),
         )

@@ -6,8 +6,9 @@ from typing import Any
 
 from capmetrics_lightning.data.events import EventReferences
 from capmetrics_lightning.data.events.batch import refuse_event_clips
-from capmetrics_lightning.data.events.matching import captions_of_events, has_events
+from capmetrics_lightning.data.events.matching import advice_without_times, captions_of_events, has_events
 from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.data.pairing import with_ids_of
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.support.ids import by_clip_id, some
@@ -34,8 +35,8 @@ def refuse_other_references(references: AnyReferences | None, metrics: Sequence[
             refuse_event_clips(references, metric.name)
             if isinstance(references, References) and not getattr(metric, "takes_paragraphs", False):
                 raise TypeError(
-                    f"{metric.name} needs references with times, and these have none. Of the metrics for events, only "
-                    "paragraph takes plain text."
+                    f"{metric.name} needs references with times, and these have none. "
+                    + advice_without_times(references)
                 )
         elif isinstance(references, EventReferences):
             raise TypeError(
@@ -50,12 +51,13 @@ def have_own_times(predictions: Mapping[Any, Any], references: References) -> bo
     by_id = by_clip_id(predictions, "predictions")
     if not (references.segments and has_events(by_id)):
         return False
-    return not captions_of_events(by_id, references.segments).keys() <= references.keys()
+    clips = captions_of_events(by_id, references)
+    return not (clips and clips.keys() <= references.keys())
 
 
 def match_videos(predictions: Mapping[Any, Any], references: AnyReferences, intersect: bool) -> dict[str, Any]:
     """Return the predictions of the videos that have references. All three protocols pass over the others."""
-    by_id = by_clip_id(predictions, "predictions")
+    by_id = with_ids_of(references, by_clip_id(predictions, "predictions"))
     matched = {video: events for video, events in by_id.items() if video in references}
     extra = [video for video in by_id if video not in matched]
     if not matched:

@@ -18,9 +18,9 @@ _HEAD = struct.Struct("<d3q")
 _WORD = 8
 
 
-def pack_videos(videos: Sequence[TimedVideo], device: torch.device) -> Ragged:
-    """Return one row of int64 a video."""
-    return Ragged.from_bytes(list(map(_pack, videos)), device)
+def pack_videos(videos: Sequence[TimedVideo]) -> Ragged:
+    """Return one row of int64 a video, in host memory."""
+    return Ragged.from_bytes(list(map(_pack, videos)), torch.device("cpu"))
 
 
 def unpack_videos(rows: Ragged) -> tuple[EventTable, NDArray[np.float64]]:

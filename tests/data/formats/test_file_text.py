@@ -2,11 +2,12 @@ import gzip
 import io
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import pytest
 
-from capmetrics_lightning import References
+from capmetrics_lightning import EventReferences, HumanJudgments, References, load_predictions
 from capmetrics_lightning.data import limits
 from tests.data.formats.layouts import CAPTIONS, CSV, LAYOUTS
 
@@ -22,7 +23,7 @@ def zipped(members):
 
 
 @pytest.mark.parametrize("layout", ["coco", "json lines", "csv", "no header"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_line_ends(write, layout, encoding, newline):
     assert dict(References.load(write(LAYOUTS[layout].replace("\n", newline).encode(encoding)))) == CAPTIONS
@@ -33,6 +34,60 @@ def test_windows_1252_is_read_with_a_warning(write):
         assert dict(References.load(write(CSV.encode("cp1252")))) == CAPTIONS
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("layout", ["coco", "json lines", "csv", "no header"])
+def test_utf_16_without_a_mark_is_read_with_a_warning(write, layout, encoding):
+    with pytest.warns(UserWarning, match="read as utf_16"):
+        assert dict(References.load(write(LAYOUTS[layout].encode(encoding)))) == CAPTIONS
+
+
+@pytest.mark.parametrize("caption", ["é", "Ça été à côté", "“£5 – ½ off…”", "größer Äpfel", "¿Qué? ¡Sí!"])
+def test_short_western_text_is_not_taken_for_another_encoding(write, caption):
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert load_predictions(write(f"WTf5EgVY5uU_1_8\t{caption}".encode("cp1252"))) == {"WTf5EgVY5uU_1_8": caption}
+
+
+@pytest.mark.parametrize("caption", ["√∑∂ ≈ ¥€$ ☃☃☃ ▓▒░", "ÃƒÂ© Ã© â€™", "charset=latin-1 é", "\x1b[0m\x07"])
+def test_utf_8_is_read_however_odd_its_text(write, caption):
+    assert load_predictions(write(f"7\t{caption}")) == {"7": caption}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [("cp949", "개가 달린다"), ("gbk", "一只狗在跑"), ("cp1251", "собака"), ("iso2022_jp", "犬"), ("utf-16-le", "dog")],
+)
+def test_every_reader_takes_an_encoding(write, encoding, caption):
+    table = f"id,start,end,caption\n7,0,1,{caption}\n"
+    path = write(table.encode(encoding))
+    assert References.load(path, encoding=encoding)["7_0"] == (caption,)
+    assert load_predictions(path, encoding=encoding) == {"7": [(0, 1, caption)]}
+    assert EventReferences.load(path, encoding=encoding)["7"] == (((0, 1, caption),),)
+    ratings = write(f"id,caption,rating\n7,{caption},1\n".encode(encoding))
+    assert HumanJudgments.load(ratings, encoding=encoding).rated[0].caption == caption
+    assert References.load(write(table), encoding=encoding)["7_0"] == (caption,)
+
+
+def test_a_wrong_encoding_is_named(write):
+    for encoding in ("ascii", "no-such"):
+        with pytest.raises(ValueError, match=f"cannot be read as '{encoding}'"):
+            References.load(write(CSV.encode("cp1252")), encoding=encoding)
+
+
+def test_mixed_encodings_show_in_the_sample(write):
+    with pytest.warns(UserWarning, match="cafÃ©.*line 2"):
+        References.load(write(CSV.encode() + "9,café\n".encode("cp1252")))
+
+
+def test_one_huge_packed_line_is_refused_without_being_held(write):
+    path = write(gzip.compress(b"a" * 2**20) * 1000)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="unpacks to more than the limit"):
+        References.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**27
+
+
 def test_archives(write):
     assert dict(References.load(write(gzip.compress(CSV.encode())))) == CAPTIONS
     assert dict(References.load(write(zipped({"a/": "", "a/b.csv": CSV, "__MACOSX/a/._b.csv": "x"})))) == CAPTIONS
@@ -41,9 +96,9 @@ def test_archives(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,caption\n7,一只狗在跑\n".encode("gbk"), "Line 2 is not UTF-8"),
-        ("id,caption\n7,собака\n".encode("cp1251"), "Line 2 is not UTF-8"),
-        (CSV.encode() + "9,café\n".encode("cp1252"), "Line 5 is not UTF-8"),
+        ("id,caption\n7,一只狗在跑\n".encode("gbk"), "not a text file in UTF-8.*encoding="),
+        ("id,caption\n7,собака\n".encode("cp1251"), "not a text file in UTF-8.*encoding="),
+        (b"PAR1\x15\x00\x15", "Parquet file is damaged"),
         (b"\x80\x04\x95\x00\x00", "not a text file"),
         (zipped({"a.csv": CSV, "b.csv": CSV}), "one file, not 2"),
         (zipped({"[Content_Types].xml": ""}), "spreadsheet"),

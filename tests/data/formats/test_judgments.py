@@ -17,11 +17,11 @@ def load(tmp_path):
 
 
 def rated(judgments):
-    return [(one.clip, one.caption, one.references, one.system, one.ratings) for one in judgments._rated]
+    return [(one.clip, one.caption, one.references, one.system, one.ratings) for one in judgments.rated]
 
 
 def pairs(judgments):
-    return [tuple(vars(pair).values()) for pair in judgments._preferences]
+    return [tuple(vars(pair).values()) for pair in judgments.preferences]
 
 
 def test_flickr8k(load):
@@ -31,7 +31,7 @@ def test_flickr8k(load):
         ("pic", "a", ("r", "s"), None, [(None, 1), (None, 2)]),
         ("pic", "b", ("r", "s"), None, [(None, 4)]),
     ]
-    assert judgments._raters == "pooled"
+    assert judgments.raters == "pooled"
 
 
 @pytest.mark.parametrize(("scores", "references"), [("[[5.0, 4.0], [1.0, 2.0]]", [["r"]]), ([[5, 4], [1, 2]], ["r"])])
@@ -41,7 +41,7 @@ def test_vatex_eval_keeps_apart_systems_that_wrote_one_caption(load, scores, ref
         ("clip", "a", ("r",), "1", [("1", 5), ("2", 4)]),
         ("clip", "a", ("r",), "2", [("1", 1), ("2", 2)]),
     ]
-    assert judgments._raters == "each"
+    assert judgments.raters == "each"
 
 
 def test_pascal_50s(load):

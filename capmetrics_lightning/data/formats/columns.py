@@ -1,0 +1,155 @@
+"""What only a whole list of records can tell: which fields name the clip, and whether the prediction is in doubt."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from capmetrics_lightning.data.formats import fields as names
+from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields, plain_name
+from capmetrics_lightning.data.formats.record_layouts import in_usual_form
+from capmetrics_lightning.data.formats.records import Entry, Rows, fields_of, read_id, record_entries, row_id
+from capmetrics_lightning.support.ids import some
+
+_BY_ROW = "row"
+_SAMPLED_ROWS = 200
+_OUTPUT_NAME = re.compile(
+    r"(?!.*(id|score|prob|time|length|type|path|file|model|reason|status|mode|lang|language)s?$)"
+    r".*(caption|sentence|pred|generat|hyp|response|answer|output|result|completion|decod|infer)"
+)
+_NO_OUTPUT_NAME = re.compile(
+    r"^(ref(?!ine)|gt|gold|true|human|system|source|src)|(ref|gt|reference|input)s?$|truth|target|label|prompt|"
+    r"question|instruction|query|context|title|note|comment|remark|asr|(?<!de)script|subtitle|categor|class|error|"
+    r"reasoning|thinking|explanation|url|path|licen|author|token|tags|objects"
+)
+_NO_ID_NAME = re.compile(r"split|subset|lang|categor|source|model|dataset|task|type|reason|len|count|token|step|epoch")
+_PROSE = re.compile(r"[^\W\d_]\W? [^\W\d_]{1,40}\W? [^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
+
+
+def list_entries(
+    records: Iterable[tuple[str, Any]], wanted: Wanted, split: str | None = None, header: str | None = None
+) -> Iterator[Entry]:
+    """Read records, each beside its place. ``header`` is where a table names its columns."""
+    rows = list(records)
+    for place, record in rows:
+        fields_of(record, wanted, place)
+    if not rows:
+        return
+    rows = _with_times_that_matter(in_usual_form(rows, wanted), wanted)
+    place = header or rows[0][0]
+    refuse_rival_predictions([record for _, record in rows[:_SAMPLED_ROWS]], wanted, place)
+    for (where, record), clip in zip(rows, _ids(rows, wanted, place) or [None] * len(rows), strict=True):
+        yield from record_entries(record, wanted, where, split, clip)
+
+
+def refuse_rival_predictions(records: Sequence[dict[str, Any]], wanted: Wanted, place: str) -> None:
+    """A field named just ``caption`` may be the truth, if another field could be what the model wrote."""
+    if wanted.role != "predictions" or wanted.caption_field or not records:
+        return
+    fields = find_fields(tuple(records[0]), wanted)
+    if not fields.has_one_caption_field or fields.is_named_for_role:
+        return
+    others = [key for key in fields.keys if key not in fields.captions and not names.is_id_name(key)]
+    rivals = [key for key in others if _could_be_output(plain_name(key), [record.get(key) for record in records])]
+    if rivals:
+        raise fields.unclear(place, wanted.role, None, (*fields.captions, *rivals), "caption_field")
+
+
+def _could_be_output(name: str, values: list[Any]) -> bool:
+    values = [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
+    texts = [value for value in values if isinstance(value, str) and re.search(r"[^\W\d_]", value)]
+    if not texts or _NO_OUTPUT_NAME.search(name):
+        return False
+    prose = {text for text in texts if _PROSE.search(text)}
+    return bool(_OUTPUT_NAME.match(name)) or len(prose) > len(values) / 2
+
+
+def _with_times_that_matter(rows: Rows, wanted: Wanted) -> Rows:
+    """``ts`` says where a clip was cut from. If clips of one video have no ids of their own, it tells them apart."""
+    fields = find_fields(tuple(rows[0][1]), wanted)
+    if not isinstance(rows[0][1].get("ts"), list) or len(fields.ids) != 1:
+        return rows
+    keys = [*fields.ids, *(() if wanted.id_field else filter(names.is_part_name, fields.keys))]
+    if _distinct(rows, *keys, "ts") == _distinct(rows, *keys):
+        return rows
+    return [(place, record | {"segment": record.get("ts")}) for place, record in rows]
+
+
+def _ids(rows: Rows, wanted: Wanted, place: str) -> list[str] | None:
+    """Return each record's id, or None where each has one plain field for it."""
+    fields = find_fields(tuple(dict.fromkeys(key for _, record in rows for key in record)), wanted)
+    if wanted.id_field and not fields.ids:
+        parts = [find_fields(fields.keys, replace(wanted, id_field=part)).ids for part in wanted.id_field.split(",")]
+        keys = [part[0] for part in parts] if all(parts) else []
+        if not (keys or wanted.id_field == _BY_ROW):
+            fields.id_key(wanted, place)
+    elif wanted.id_field:
+        return None
+    elif all(plain_name(key) in names.ROW_NUMBER_NAMES for key in fields.ids):
+        _refuse_unknown_ids(rows, fields, wanted, place)
+        keys = list(fields.ids[:1])
+    elif not (keys := _finest(rows, fields)):
+        return None
+    if not keys:
+        return [row_id(number) for number in range(1, len(rows) + 1)]
+    return ["_".join(read_id(record.get(key), where) for key in keys) for where, record in rows]
+
+
+def _finest(rows: Rows, fields: Fields) -> list[str]:
+    """Return the field that tells more clips apart than the usual one, or two that do so together."""
+    others = [key for key in fields.keys if names.names_media(key) or names.is_part_name(key)]
+    # Timed events belong to their video, whatever ids they have themselves.
+    if not set(others) - {fields.ids[0]} or fields.find("timestamp", "timestamps", "segment", "end", "endtime"):
+        return []
+    choices = [key for key in dict.fromkeys([*fields.ids, *others]) if all(_is_id(one.get(key)) for _, one in rows)]
+    if not set(fields.ids) <= set(choices):
+        return []
+    counts = {key: _distinct(rows, key) for key in choices}
+    usual, finest = fields.ids[0], max(choices, key=counts.__getitem__)
+    for part in filter(names.is_part_name, choices):
+        whole = next((key for key in choices if not names.is_part_name(key)), part)
+        # The clips are numbered anew within each video.
+        if _distinct(rows, whole, part) > counts[finest]:
+            return [whole, part]
+    is_finer = any(counts[key] < counts[finest] for key in fields.ids)
+    return [finest] if is_finer and _distinct(rows, usual, finest) == counts[finest] else []
+
+
+def _refuse_unknown_ids(rows: Rows, fields: Fields, wanted: Wanted, place: str) -> None:
+    """Rows are paired by their position only if no field could be an id under a name that is not known."""
+    own = fields.caption_keys(wanted, place)
+    predicted, true = (find_fields(fields.keys, Wanted(role)).captions for role in ("predictions", "references"))
+    holds_both = predicted and true and predicted != true
+    suspects = []
+    for key in fields.keys:
+        if key in (*own, *predicted, *true, *fields.ids) or _NO_ID_NAME.search(plain_name(key)):
+            continue
+        values = [record.get(key) for _, record in rows]
+        if not all(
+            _is_id(value) and re.fullmatch(r"(?!-?\d*[.,]\d+$)(\S+|.+\.\w{3,4})", str(value)) for value in values
+        ):
+            continue
+        count = _distinct(rows, key)
+        # Within one file the order cannot differ, but a clip may have a row for each of its references.
+        if holds_both and (count == len(rows) or _distinct(rows, key, *predicted) > count):
+            continue
+        if count > 1 or len(rows) == 1:
+            suspects.append(key)
+    if suspects and not (suspects == [""] and [str(record.get("")) for _, record in rows] == _counting(len(rows))):
+        raise ValueError(
+            f"In {place}, no field is known to hold the id, but {some(suspects)} could. Name it with id_field=, which "
+            f"also takes {_BY_ROW!r} to pair predictions and references by their order."
+        )
+
+
+def _counting(count: int) -> list[str]:
+    """The column without a name that pandas writes."""
+    return list(map(str, range(count)))
+
+
+def _is_id(value: Any) -> bool:
+    return type(value) in (str, int) and value != ""
+
+
+def _distinct(rows: Rows, *keys: str) -> int:
+    return len({tuple(str(record.get(key)) for key in keys) for _, record in rows})

@@ -1,0 +1,120 @@
+"""Records as particular tools write them. Each recogniser rewrites its own in the usual form, or yields none."""
+
+import re
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_name
+from capmetrics_lightning.data.formats.records import Row, Rows, read_seconds
+from capmetrics_lightning.data.formats.serialised import unpacked
+
+_MEDIA = ("image", "images", "img", "video", "videos", "clip")
+_LONGEST_PATH = 1000
+_MICROSECONDS = 1e6
+TIMES_IN_TEXT = re.compile(r"(?:<time_\w{1,20}>\s?){1,16}|\b[\d.]{1,12} ?- ?[\d.]{1,12} seconds,", re.IGNORECASE)
+
+
+def in_usual_form(rows: Rows, wanted: Wanted) -> Rows:
+    """Pass the records, of which there is at least one, through every recogniser."""
+    for recognise in (_nested_fields, _embedded_media, _lmms_eval, _llava, _lists_of_times, _joined_sentences):
+        rows = list(recognise(rows, wanted)) or rows
+    return rows
+
+
+def _nested_fields(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """A field that the user names as ``doc.answer``."""
+    names = [name for name in (wanted.id_field, wanted.caption_field) if name and "." in name]
+    for place, record in rows if names else ():
+        found = {}
+        for name in names:
+            value: Any = record
+            for key in name.split("."):
+                value = unpacked(value)
+                value = value.get(key, ...) if isinstance(value, dict) else ...
+            found |= {} if value is ... else {name: value}
+        yield place, found | record
+
+
+def _embedded_media(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """An ``image`` or ``videos`` is an id if it is one file's name, and none if it holds the pixels."""
+
+    def name_in(value: Any) -> Any:
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+        return None if isinstance(value, dict | list) or len(str(value)) > _LONGEST_PATH else value
+
+    first = rows[0][1]
+    keys = [key for key in first if plain_name(key) in _MEDIA]
+    odd = [key for key in keys if first[key] is None or name_in(first[key]) is not first[key]]
+    for place, record in rows if odd else ():
+        names = {key: name_in(record.get(key)) for key in odd if name_in(first[key]) is not None}
+        yield place, {key: value for key, value in record.items() if key not in odd} | names
+
+
+def _lmms_eval(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """Some tasks log a placeholder as ``target``. What they score against stands under the name of each metric."""
+    first = rows[0][1]
+    scored = [key for key, value in first.items() if isinstance(value, dict) and {"answer", "pred"} <= value.keys()]
+    for place, record in rows if scored and "filtered_resps" in first else ():
+        part = record.get(scored[0])
+        yield place, record | {"references": part.get("answer") if isinstance(part, dict) else None}
+
+
+def _llava(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """Answers are filed under a conversation's ``id``, which is preferred if it is just the name of its media."""
+    first = rows[0][1]
+    media = [key for key in ("image", "video") if key in first]
+    if wanted.id_field or not (media and "id" in first and "conversations" in first):
+        return
+    for _, record in rows:
+        if re.split(r"[\\/]", str(record.get(media[0])))[-1].rpartition(".")[0] != str(record.get("id")):
+            return
+    for place, record in rows:
+        yield place, {key: value for key, value in record.items() if key not in media}
+
+
+def _lists_of_times(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """Vid2Seq has a row a video, with lists of starts, ends and captions. It counts microseconds."""
+    fields = find_fields(tuple(rows[0][1]), wanted)
+    keys = [fields.find(name, f"{name}s", f"{name}time", f"{name}times") or "" for name in ("start", "end")]
+    if not all(key and isinstance(unpacked(rows[0][1][key]), list) for key in keys):
+        return
+    duration, spans, lengths = fields.find("duration") or "duration", [], []
+    for place, record in rows:
+        starts, ends = (unpacked(record.get(key)) for key in keys)
+        if not (isinstance(starts, list) and isinstance(ends, list) and len(starts) == len(ends)):
+            raise ValueError(f"In {place}, the starts and the ends must be two lists of the same length.")
+        spans.append([[read_seconds(time, place) for time in pair] for pair in zip(starts, ends, strict=True)])
+        lengths.append(read_seconds(record[duration], place) if record.get(duration) else None)
+    extents = [length or max(map(max, pairs), default=0) for length, pairs in zip(lengths, spans, strict=True)]
+    unit = _MICROSECONDS if median(extents) >= _MICROSECONDS else 1
+    for (place, record), pairs, length in zip(rows, spans, lengths, strict=True):
+        timestamps = [[start / unit, end / unit] for start, end in pairs]
+        yield place, record | {"timestamps": timestamps, duration: length and length / unit}
+
+
+def _joined_sentences(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+    """TimeChat and VTG-LLM list a video's ``segments``, and join their sentences with and without times between."""
+    fields = find_fields(tuple(rows[0][1]), wanted)
+    times = unpacked(rows[0][1].get("segments"))
+    if not (fields.has_one_caption_field and isinstance(times, list) and all(isinstance(one, list) for one in times)):
+        return
+    key = fields.captions[0]
+    for place, record in rows:
+        times, sentences = unpacked(record.get("segments")), unpacked(record.get(key))
+        if isinstance(sentences, str) and isinstance(times, list):
+            sentences = _cut(sentences, str(record.get("pure_cap", sentences)), len(times), place)
+        rest = {name: value for name, value in record.items() if name != "pure_cap"}
+        yield place, rest | {"timestamps": times, key: sentences}
+
+
+def _cut(text: str, plain: str, count: int, place: str) -> list[str]:
+    """Cut at the times, which is safe from a full stop within a sentence, or else at the full stops."""
+    for parts in (TIMES_IN_TEXT.split(text)[1:], [plain], re.split(r"\.(?:\s+|$)", plain)):
+        sentences = [part.strip() for part in parts if part.strip()]
+        if len(sentences) == count and not any(map(TIMES_IN_TEXT.search, sentences)):
+            return sentences
+    raise ValueError(
+        f"In {place}, the text cannot be cut into one sentence for each of its {count} segments. Give the sentences "
+        "as a list."
+    )

@@ -1,0 +1,123 @@
+"""Predictions and references together: one file that holds both, rows that pair up, and ids that are spelled apart."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from capmetrics_lightning.data.events.matching import has_events
+from capmetrics_lightning.data.formats.fields import Wanted
+from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, read_references
+from capmetrics_lightning.data.formats.records import is_row_id, row_id
+from capmetrics_lightning.data.references import References
+from capmetrics_lightning.support.id_spellings import match_spellings
+from capmetrics_lightning.support.ids import some
+
+
+def references_within(
+    predicted: Loaded, wanted: Wanted, split: SplitChoice, id_field: str | None = None
+) -> list[Loaded]:
+    """Return the references in the predictions' own file, if it has any. ``id_field`` is that of the predictions."""
+    source = predicted.source
+    is_asked_for = split or wanted.id_field or wanted.caption_field
+    wanted = replace(wanted, id_field=wanted.id_field or id_field)
+    if is_asked_for:
+        return [read_references(source, wanted, split)]
+    # A pipe can be read only once.
+    if isinstance(source, str | os.PathLike) and Path(source).is_fifo():
+        return []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            references = read_references(source, wanted, split)
+    except ValueError:
+        return []
+    if _is_its_own_reference(predicted, references):
+        return []
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=2)
+    return [references]
+
+
+def checked_against(predicted: Loaded, references: Sequence[Loaded]) -> Loaded:
+    """Refuse files that do not belong together. Return the predictions, less blank lines beyond the last reference."""
+    for file in references:
+        if _are_one(predicted.source, file.source) and _is_its_own_reference(predicted, file):
+            first = predicted.entries[0]
+            if first.fields and not any(entry.span for entry in file.entries):
+                raise ValueError(
+                    f"{file.name}: The predictions and the references are both read from {some(first.fields)}, which "
+                    "would be scored against itself. Name the two fields with --prediction-field and --reference-field "
+                    "(in Python, read each side with its caption_field), or give two files."
+                )
+            warnings.warn(f"{file.name} is scored against itself, which says nothing about a model.", stacklevel=2)
+    files = [predicted, *(file for file in references if not _are_one(predicted.source, file.source))]
+    if len(files) == 1 or not all(file.is_by_row for file in files):
+        return predicted
+    needed = max(_rows(file, filled=True) for file in files)
+    if any(_rows(file, filled=False) < needed for file in files):
+        counts = ", ".join(f"{file.name} has {_rows(file, filled=False)}" for file in files)
+        raise ValueError(
+            f"The files have no ids, so their rows are paired in order, but their numbers differ: {counts}. Give each "
+            "one row a clip, or an id field."
+        )
+    kept = set(map(row_id, range(1, needed + 1)))
+    return predicted._replace(entries=[entry for entry in predicted.entries if entry.clip in kept])
+
+
+def with_ids_of(references: Mapping[str, Any], predictions: dict[str, Any]) -> dict[str, Any]:
+    """Give the predictions the references' spelling of their ids, where only a folder, extension or padding differs."""
+    if all(name in references for name in predictions):
+        return predictions
+    known = {name: name for name in references}
+    if isinstance(references, References) and references.segments:
+        videos = {segment.video: name for name, segment in references.segments.items()}
+        if has_events(predictions):
+            known = {video: video for video in videos}
+        elif len(videos) == len(references) and not known.keys() & predictions.keys():
+            # Each video is one clip, so its id names that clip.
+            known = videos
+    matches = {name: name for name in predictions if name in known} | match_spellings(predictions, known)
+    renamed = {name: known[match] for name, match in matches.items() if known[match] != name}
+    # Some ids that fit by chance must not turn an error into a score of the wrong clips.
+    is_complete = len(matches) == len(predictions) or (len(matches) == len(known) and not counts_rows(predictions))
+    if not renamed or not (is_complete or (len(renamed) == len(matches) and not counts_rows(predictions))):
+        return predictions
+    example = next(iter(renamed))
+    warnings.warn(
+        f"{len(renamed)} ids are spelled differently in the predictions and the references, and were matched one to "
+        f"one, such as {example!r} with {renamed[example]!r}.",
+        stacklevel=2,
+    )
+    return {renamed.get(name, name): value for name, value in predictions.items()}
+
+
+def counts_rows(ids: Mapping[str, Any]) -> bool:
+    """Tell whether ids just count up from 0 or 1, and so may number rows and not name clips."""
+    return len(ids) > 2 and any(all(str(start + step) in ids for step in range(len(ids))) for start in (0, 1))
+
+
+def are_rows(ids: Mapping[str, Any]) -> bool:
+    return bool(ids) and all(map(is_row_id, ids))
+
+
+def _are_one(source: Source, other: Source) -> bool:
+    if isinstance(source, str | os.PathLike) and isinstance(other, str | os.PathLike):
+        return os.path.realpath(source) == os.path.realpath(other)
+    return source is other
+
+
+def _is_its_own_reference(predicted: Loaded, references: Loaded) -> bool:
+    """Perfect predictions in a field of their own are not."""
+    own = {(entry.caption, field) for entry in references.entries for field in entry.fields or [None]}
+    found = [
+        any((one.caption, field) in own for field in one.fields or [None]) for one in predicted.entries if one.caption
+    ]
+    return sum(found) > len(found) / 2
+
+
+def _rows(file: Loaded, *, filled: bool) -> int:
+    """Count the rows, or those up to the last that has a caption."""
+    names = [entry.clip for entry in file.entries if entry.caption or not filled]
+    return int(names[-1].split()[-1]) if names else 0

@@ -15,7 +15,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 from benchmarks.timing import data_folder, in_new_process, median_seconds, print_header, print_row, seconds
 from capmetrics_lightning import Event, EventReferences
 from capmetrics_lightning.metrics.registry import make_metrics, metric_class
-from capmetrics_lightning.text.tokenizers import choice as tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.support.activitynet import activitynet_events
 from tests.support.oracle_dense import plain_dense, plain_paragraph, plain_soda, run_meteor
 
@@ -25,7 +25,7 @@ PLAIN = {"dense": plain_dense, "soda_c": plain_soda, "paragraph": plain_paragrap
 
 def our_pass(names: list[str], predictions: dict[str, list[Event]], references: EventReferences) -> dict[str, float]:
     # Each epoch brings new captions, so none may be found tokenized.
-    tokenizer._tokenized.clear()
+    shared_tokenizer("ptb").cache.clear()
     metrics, ids = make_metrics(names), list(predictions)
     for start in range(0, len(ids), BATCH_SIZE):
         batch = ids[start : start + BATCH_SIZE]

@@ -6,8 +6,11 @@ Both sides get tokenized text, and the peer's cooking of a step's sentences is n
 
 import random
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,7 @@ from capmetrics_lightning.data.coco_distribution import coco_captions
 from tests.support.datasets import msrvtt_test, read_json
 
 CLIPS, SAMPLES, LENGTH = 64, 6, 20
-STEPS, PEER_STEPS = 60, 5
+STEPS, PEER_STEPS = 200, 5
 
 Clips = dict[Any, list[str]]
 
@@ -73,6 +76,20 @@ def peer_step(counted: CiderScorer, references: Clips, ids: list[str], groups: l
     return seconds(lambda: scores.extend(scorer.compute_cider())), scores
 
 
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    command = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(count)]
+    try:
+        for process in processes:
+            process.stdout.readline()
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
 def coco() -> Clips:
     return {image: ptb_tokenize(clip) for split in ("train", "val") for image, clip in coco_captions(split).items()}
 
@@ -102,10 +119,13 @@ def main() -> None:
     def as_tokens(groups: list[list[str]]) -> torch.Tensor:
         return torch.tensor([[(vocabulary.ids(text) + [0] * LENGTH)[:LENGTH] for text in group] for group in groups])
 
-    def step_seconds(reward: CIDErDReward) -> float:
+    def step_times(reward: CIDErDReward) -> list[float]:
         inputs = [next(batches) for _ in range(STEPS)]
         calls = [partial(reward, as_tokens(groups) if reward.takes_tokens else groups, ids) for ids, groups in inputs]
-        return statistics.median(map(seconds, calls))
+        return list(map(seconds, calls))
+
+    def step_seconds(reward: CIDErDReward) -> float:
+        return statistics.median(step_times(reward))
 
     by_id, by_text, counted, times = from_ids(references), CIDErDReward(references), counted_by_peer(references), []
     for _ in range(PEER_STEPS):
@@ -130,9 +150,18 @@ def main() -> None:
         ours, memory, loading = in_new_process(index_coco, path)
         print_row("Indexing COCO's 616,767 references", in_new_process(count_coco), ours)
         size = path.stat().st_size / 1e6
+    idle = [statistics.mean(step_times(reward)) for reward in (by_id, by_text)]
+    with busy_processes(2):
+        # The median would hide the steps that lose their turn on a core.
+        slower = [
+            statistics.mean(step_times(reward)) / usual for reward, usual in zip((by_id, by_text), idle, strict=True)
+        ]
     print(
-        f"\nIndexing adds {memory:.0f} MB at its peak. The saved index has {size:.0f} MB and loads in {loading:.2f} s."
+        "\nBeside two busy processes the mean step takes {:.1f} times as long from ids, {:.1f} from text.".format(
+            *slower
+        )
     )
+    print(f"Indexing adds {memory:.0f} MB at its peak. The saved index has {size:.0f} MB and loads in {loading:.2f} s.")
 
 
 if __name__ == "__main__":

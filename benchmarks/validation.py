@@ -25,9 +25,9 @@ from benchmarks.timing import (
     print_row,
     seconds,
 )
-from capmetrics_lightning import CaptionEvaluator, References
+from capmetrics_lightning import CaptionEvaluator, CaptionMetric, References
 from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, make_metrics, metric_class
-from capmetrics_lightning.text.tokenizers import choice as tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.callbacks.scripted import Scripted, loader, make_trainer
 from tests.support.datasets import msrvtt_test
 
@@ -35,16 +35,20 @@ BATCH_SIZE = 64
 COUNTING = ("bleu", "rouge_l", "cider_d")
 
 
-def our_pass(names: Sequence[str], predictions: dict[str, str], references: References) -> list[float]:
+def updated(names: Sequence[str], predictions: dict[str, str], references: References) -> list[CaptionMetric]:
     # Each epoch brings new captions, so none may be found tokenized.
-    tokenizer._tokenized.clear()
+    shared_tokenizer("ptb").cache.clear()
     metrics, ids = make_metrics(names), list(predictions)
     for start in range(0, len(ids), BATCH_SIZE):
         batch = ids[start : start + BATCH_SIZE]
         captions = [predictions[name] for name in batch]
         for metric in metrics:
             metric.update(captions, references, ids=batch)
-    results = [metric.compute() for metric in metrics]
+    return metrics
+
+
+def our_pass(names: Sequence[str], predictions: dict[str, str], references: References) -> list[float]:
+    results = [metric.compute() for metric in updated(names, predictions, references)]
     return [(result["bleu_4"] if isinstance(result, dict) else result).item() for result in results]
 
 
@@ -75,7 +79,7 @@ def callback_seconds(predictions: dict[str, str], references: References) -> flo
         trainer = make_trainer(folder, CaptionEvaluator(references))
 
         def epoch() -> None:
-            tokenizer._tokenized.clear()
+            shared_tokenizer("ptb").cache.clear()
             trainer.validate(Scripted(), batches, verbose=False)
 
         return median_seconds(epoch, 7)

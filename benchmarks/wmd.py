@@ -14,7 +14,7 @@ from benchmarks.timing import data_folder, median_seconds, print_header, print_r
 from capmetrics_lightning import WMD, References, ptb_tokenize
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
-from capmetrics_lightning.text.tokenizers import choice as tokenizer
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.support.datasets import msrvtt_test
 from tests.support.word_vectors import keyed_vectors
 
@@ -42,7 +42,7 @@ def main(path: Path) -> None:
 
     def our_pass() -> None:
         # Each epoch brings new captions, so none may be found tokenized.
-        tokenizer._tokenized.clear()
+        shared_tokenizer("ptb").cache.clear()
         metric.reset()
         for start in range(0, len(ids), BATCH_SIZE):
             batch = ids[start : start + BATCH_SIZE]

@@ -98,6 +98,8 @@ def _warn_of_letters(references: Sequence[ClipReferences], ids: Sequence[str] | 
 def check_ids(ids: Any) -> list[str]:
     """Return a batch's ids as strings."""
     names = as_list(ids, "ids", "id")
+    if set(map(type, names)) == {str}:
+        return names
     for position, value in enumerate(names):
         try:
             names[position] = clip_id(value)

@@ -16,7 +16,7 @@ START, LENGTH, REFERENCE_START, REFERENCE_LENGTH, MATCHER, _MAJOR, _MINOR, MATCH
 # The columns of a link, which says that a phrase of the references paraphrases one of the candidate.
 _PHRASE, _LINK_START, _LINK_LENGTH, _PLACE, _NEXT, _LINK_COLUMNS = range(6)
 _NO_LINK = -1
-LINK_CHAINS = 1 << 9
+LINK_CHAINS = 1 << 10
 _PRESENCE_SLOTS = 1 << 15
 _FIRST_ROOM = 4096
 
@@ -31,8 +31,8 @@ def link_paraphrases(candidate: Integers, references: Integers, index: Paraphras
     offsets, partners, places = index.offsets, index.partners, index.places
     present = np.zeros(_PRESENCE_SLOTS, np.bool_)
     for j in range(len(references)):
-        for extra in range(index.longest):
-            present[references[j, FIRST_PHRASE + extra] & (_PRESENCE_SLOTS - 1)] = True
+        for column in range(np.uint64(FIRST_PHRASE), np.uint64(references.shape[1])):
+            present[references[j, column] & (_PRESENCE_SLOTS - 1)] = True
 
     # A common word has thousands of paraphrases, of which few are present. They are sifted without a branch.
     found, count = np.empty(_FIRST_ROOM, np.int64), 0
@@ -119,7 +119,11 @@ def find_matches(
                         count += 1
         for match in range(first, count):
             matches[match, LENGTH], matches[match, REFERENCE_START], matches[match, REFERENCE_LENGTH] = 1, j, 1
-        if identical:
+        # Few words start a phrase that is linked, which shows without a branch, since _NO_LINK has every bit set.
+        heads = _NO_LINK
+        for column in range(np.uint64(FIRST_PHRASE), np.uint64(reference.shape[1])):
+            heads &= chains[reference[j, column] & (LINK_CHAINS - 1)]
+        if identical or heads == _NO_LINK:
             continue
 
         first = count

@@ -52,6 +52,7 @@ def fill_statistics(
         space = new_workspace(len(candidate), longest)
         chosen = np.empty(longest, np.int64)
         weights = np.empty((2, max(len(candidate), longest)), np.float64)
+        runs = np.empty((len(candidate) + 1, 2), np.int64)
 
         # The most promising reference is searched first, so that its score rules out most of the others.
         bounds = np.full(high - low, np.inf)
@@ -59,7 +60,8 @@ def fill_statistics(
             start, stop = offsets[low + number] - offsets[low], offsets[low + number + 1] - offsets[low]
             reference = references[start:stop]
             count, matches = _all_matches(candidate, reference, suspects[start:stop], synsets, links, chains, matches)
-            bounds[number] = _score_bound(candidate, reference, matches, count, weights) + _BOUND_MARGIN
+            chunk = _longest_chunk(matches, count, runs)
+            bounds[number] = _score_bound(candidate, reference, matches, count, chunk, weights) + _BOUND_MARGIN
 
         best, winner = -1.0, 0
         while True:
@@ -149,10 +151,28 @@ def _combine(precision: float, recall: float, fragmentation: float) -> float:
 
 
 @compiled
+def _longest_chunk(matches: Integers, count: int, runs: Integers) -> int:
+    """Return a bound on the words, of both sides together, that one chunk can have."""
+    # By place in the candidate: the longest run that may go on there, and its end in the reference.
+    for place in range(len(runs)):
+        runs[place, 0], runs[place, 1] = 0, -1
+    longest = 0
+    for match in range(count):
+        i, length = matches[match, START], matches[match, LENGTH]
+        j, reference_length = matches[match, REFERENCE_START], matches[match, REFERENCE_LENGTH]
+        run = length + reference_length + (runs[i, 0] if runs[i, 1] >= j else 0)
+        end = i + length
+        runs[end, 0] = max(run, runs[end, 0] if runs[end, 1] >= j else 0)
+        runs[end, 1] = max(j + reference_length, runs[end, 1])
+        longest = max(longest, run)
+    return longest
+
+
+@compiled
 def _score_bound(
-    candidate: Integers, reference: Integers, matches: Integers, count: int, weights: NDArray[np.float64]
+    candidate: Integers, reference: Integers, matches: Integers, count: int, chunk: int, weights: NDArray[np.float64]
 ) -> float:
-    """Return the score if each word got its best match and all made one chunk. Most references then need no search."""
+    """Return the score if each word got its best match in a chunk of that size. Most references then need no search."""
     if count == 0:
         return 0.0
     precision = recall = 0.0
@@ -174,4 +194,4 @@ def _score_bound(
             matched_words += weights[side, word] > 0
         precision, recall = recall, matched / total
     may_be_complete = matched_words == len(candidate) + len(reference)
-    return _combine(precision, recall, 0.0 if may_be_complete else 2 / matched_words)
+    return _combine(precision, recall, 0.0 if may_be_complete else 2 / min(matched_words, chunk))

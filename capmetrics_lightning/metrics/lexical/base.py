@@ -12,7 +12,7 @@ from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
-from capmetrics_lightning.text.tokenizers.word_hashes import Separator, hash_references, hash_sentences
+from capmetrics_lightning.text.tokenizers.word_hashes import Separator, hash_captions, hash_references
 
 
 class TokenizedMetric(CaptionMetric):
@@ -51,8 +51,8 @@ class CountingMetric(TokenizedMetric):
         """Return the statistics of each clip's one candidate, ``[samples, columns]``."""
 
     def measure(self, batch: Batch) -> Measured:
-        tokenized = self.tokenizer(batch.captions)
-        candidates = Rows.from_bytes(hash_sentences(tokenized, self.word_separator))
+        hashed = hash_captions(tuple(batch.captions), self.tokenizer)
+        candidates = Rows.from_bytes(hashed[self.word_separator is not None])
         clips = Rows.from_bytes(hash_references(batch.references, self.tokenizer, self.word_separator))
         statistics = self._count(candidates, read_clips(clips))
-        return Measured(torch.from_numpy(statistics), empty=[not text.strip() for text in tokenized])
+        return Measured(torch.from_numpy(statistics), empty=[not words for words in hashed[0]])

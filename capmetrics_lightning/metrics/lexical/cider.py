@@ -29,7 +29,7 @@ from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.tokenizers.word_hashes import WORD_BYTES, content_hash, hash_references, hash_sentences
+from capmetrics_lightning.text.tokenizers.word_hashes import WORD_BYTES, content_hash, hash_captions, hash_references
 
 SCALE = 10
 _pack_int64 = struct.Struct("<q").pack
@@ -86,10 +86,10 @@ class _CIDEr(TokenizedMetric):
         return self.frequencies is None
 
     def measure(self, batch: Batch) -> Measured:
-        tokenized = self.tokenizer(batch.captions)
-        samples = zip(hash_sentences(tokenized), hash_references(batch.references, self.tokenizer, None), strict=True)
+        hashed, _ = hash_captions(tuple(batch.captions), self.tokenizer)
+        samples = zip(hashed, hash_references(batch.references, self.tokenizer, None), strict=True)
         rows = [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
-        return Measured(Ragged.from_bytes(rows, torch.device("cpu")), empty=[not text.strip() for text in tokenized])
+        return Measured(Ragged.from_bytes(rows, torch.device("cpu")), empty=[not words for words in hashed])
 
     def _statistics(self, values: Ragged) -> Tensor:
         return self._shared_statistics(values, 0, 1)

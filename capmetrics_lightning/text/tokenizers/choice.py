@@ -19,8 +19,7 @@ _NAMED: dict[str, Callable[[list[str]], list[str]]] = {
 }
 _PROBE = "two dogs"
 
-_in_use: "WeakValueDictionary[str | int, Tokenizer]" = WeakValueDictionary()
-_tokenized: MemoryCache[tuple[str, str], str] = MemoryCache(2**27, lambda key, text: 300 + len(key[1]) + len(text))
+_in_use: "WeakValueDictionary[int, Tokenizer]" = WeakValueDictionary()
 
 
 class Tokenizer:
@@ -30,10 +29,12 @@ class Tokenizer:
         name: What a signature shows.
         identity: Differs between any two tokenizers of a process, even two lambdas.
         lasting_identity: The name where that is enough to find the function again, and otherwise the identity.
+        cache: The tokens of recent captions.
     """
 
     def __init__(self, choice: TokenizerChoice) -> None:
         self._choice = choice
+        self.cache: MemoryCache[str, str] = MemoryCache(2**27, lambda caption, text: 250 + len(caption) + len(text))
         if isinstance(choice, str):
             self.name = self.identity = self.lasting_identity = choice
             return
@@ -41,8 +42,7 @@ class Tokenizer:
         self._refuse_batch_function(choice)
 
     def __call__(self, captions: Sequence[str]) -> list[str]:
-        keys = [(self.identity, caption) for caption in captions]
-        return _tokenized.get_many(keys, lambda missing: self.uncached([caption for _, caption in missing]))
+        return self.cache.get_many(captions, self.uncached)
 
     def uncached(self, captions: list[str]) -> list[str]:
         """Tokenize text that will not be seen again."""
@@ -80,6 +80,9 @@ class Tokenizer:
             )
 
 
+_BY_NAME = {name: Tokenizer(name) for name in _NAMED}
+
+
 def _in_order(tokens: Any) -> Any:
     if isinstance(tokens, set | frozenset) or hasattr(tokens, "keys"):
         raise TypeError(f"it returned a {type(tokens).__name__}")
@@ -96,8 +99,9 @@ def shared_tokenizer(choice: TokenizerChoice) -> Tokenizer:
             f"Unknown tokenizer {choice!r}. Choose 'ptb' for English, 'unicode' or 'chinese' for other languages, "
             "'none' for text that is tokenized already, or a function from one caption to its tokens."
         )
-    key = choice if isinstance(choice, str) else id(choice)
-    tokenizer = _in_use.get(key)
+    if isinstance(choice, str):
+        return _BY_NAME[choice]
+    tokenizer = _in_use.get(id(choice))
     if tokenizer is None:
-        tokenizer = _in_use[key] = Tokenizer(choice)
+        tokenizer = _in_use[id(choice)] = Tokenizer(choice)
     return tokenizer

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.support.ids import as_integer
-from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
 
 Numbers = TypeVar("Numbers", Tensor, NDArray[np.int64])
@@ -78,6 +78,14 @@ def hash_sentences(tokenized: Sequence[str], separator: str | None = None) -> li
     return [b"".join(map(_hash_word, sentence.split(separator))) for sentence in tokenized]
 
 
+@remembered(4)
+def hash_captions(captions: tuple[str, ...], tokenizer: Tokenizer) -> tuple[list[bytes], list[bytes]]:
+    """Return ``hash_sentences`` of a batch for each ``Separator``, once for all the metrics that get that batch."""
+    tokenized = tokenizer(captions)
+    usual = hash_sentences(tokenized)
+    return usual, usual if _is_singly_spaced(tokenized) else hash_sentences(tokenized, " ")
+
+
 def hash_clip(tokenized: Sequence[str], separator: str | None = None) -> bytes:
     """Return a hash of all that follows, then the words of each reference closed by ``END_OF_SENTENCE``."""
     words = _END.join(hash_sentences(tokenized, separator)) + _END
@@ -97,6 +105,11 @@ def hash_references(clips: Sequence[ClipReferences], tokenizer: Tokenizer, separ
 
 
 def _hash_both_ways(tokenized: list[str]) -> tuple[bytes, bytes]:
-    usual, text = hash_clip(tokenized), f" {' '.join(tokenized)} "
+    usual = hash_clip(tokenized)
+    return usual, usual if _is_singly_spaced(tokenized) else hash_clip(tokenized, " ")
+
+
+def _is_singly_spaced(tokenized: list[str]) -> bool:
+    text = f" {' '.join(tokenized)} "
     # No white space but the plain one is printable.
-    return usual, usual if text.isprintable() and "  " not in text else hash_clip(tokenized, " ")
+    return text.isprintable() and "  " not in text

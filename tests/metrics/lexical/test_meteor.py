@@ -119,7 +119,7 @@ def test_tiny_caches_change_nothing(monkeypatch):
     for _ in range(2):
         rows = aligner.statistics(["a dog", "a cat"], [["a dog"], ["the cat"]], shared_tokenizer("none"))
         assert rows[:, 21].tolist() == [2, 1]
-    assert (len(aligner._words), len(aligner._references)) == (1, 1)
+    assert (len(aligner._words), len(aligner._references)) == (0, 0)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

@@ -47,7 +47,7 @@ class Reward(ABC):
         return {"total": self(captions, ids, videos=videos)}
 
     def parts_or_nan(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
-        """Return ``parts``, but NaN in place of the 0 of a sample that could not be scored."""
+        """Return ``parts``, but NaN for a sample that could not be scored."""
         return self.parts(captions, ids, videos=videos)
 
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> "Reward":

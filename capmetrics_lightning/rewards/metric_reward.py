@@ -24,8 +24,9 @@ from capmetrics_lightning.video import check_videos
 class MetricReward(Reward):
     """The per-sample score of a metric, negated if lower is better.
 
-    A sample that the metric skips, or whose score is not finite, gets 0. So a clip that is skipped has no advantage.
-    A caption of more than 100,000 characters is cut to that length, with one warning.
+    A sample that the metric skips, or whose score is not finite, gets the mean of its clip's other samples, or 0 if
+    none has a score. So it has no advantage. A caption of more than 100,000 characters is cut to that length, with one
+    warning.
 
     Args:
         metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
@@ -74,7 +75,7 @@ class MetricReward(Reward):
 
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         scores = self._scores(captions, ids, videos)
-        return scores.masked_fill(scores.isnan(), 0)
+        return scores.where(~scores.isnan(), scores.nanmean(1, keepdim=True).nan_to_num(0))
 
     def parts_or_nan(self, captions: Captions, ids: Ids, *, videos: Any = None) -> dict[str, Tensor]:
         if type(self).__call__ is not MetricReward.__call__ or type(self).parts is not Reward.parts:

@@ -9,6 +9,7 @@ from capmetrics_lightning import (
     CLIPScore,
     CLIPScoreReward,
     DocumentFrequencies,
+    FunctionMetric,
     MetricReward,
     RefCLIPScore,
     RewardMix,
@@ -90,6 +91,11 @@ def test_a_skipped_clip_gets_no_advantage(tmp_path):
         assert reward(CAPTIONS, IDS)[0].tolist() == [0, 0]
 
 
+def test_a_sample_without_a_score_gets_the_mean_of_its_clip():
+    reward = MetricReward(FunctionMetric(lambda caption: len(caption) or None, higher_is_better=False))
+    assert reward([["a", "", "a dog"], ["", "", ""]], ["x", "y"]).tolist() == [[-1, -3, -5], [0, 0, 0]]
+
+
 def test_a_mix_weighs_its_parts_by_name():
     rewards = {"rouge": MetricReward("rouge_l", {"a": ["a dog"]}), "length": MetricReward("length")}
     mix = RewardMix(rewards, {"length": -0.25, "rouge": 2})
@@ -123,6 +129,7 @@ def test_a_reward_waits_for_no_other_rank(three_ranks):
     assert three_ranks.run(reward_on_one_rank) == [None, reward_on_one_rank(1), None]
 
 
+@pytest.mark.filterwarnings("ignore:.*(cannot rank|reward rouge_l)")
 def test_a_runaway_caption_is_cut_counted_and_warned_of_once():
     rouge, letters = MetricReward("rouge_l", {"a": ["a dog"], "b": ["a cat"]}), MetricReward(len)
     parts = {"rouge": rouge, "letters": letters, "cider": CIDErDReward({"a": ["a dog"], "b": ["a cat"]})}

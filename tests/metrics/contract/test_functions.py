@@ -97,7 +97,7 @@ def test_a_reward_tells_which_samples_have_no_score_and_takes_references_late():
     parts = {"shared": shared_words, "words": MetricReward(sizes, key="words")}
     waiting = RewardMix(parts, {"shared": 1, "words": 1})
     mix, captions = waiting.with_references(REFERENCES), [["a dog", ""]]
-    assert mix(captions, ["x"]).tolist() == [[4, 0]]
+    assert mix(captions, ["x"]).tolist() == [[2 + 2, 0 + 2]]
     unscored = {name: part.isnan().tolist() for name, part in mix.parts_or_nan(captions, ["x"]).items()}
     assert unscored == {"total": [[False, True]], "shared": [[False, False]], "words": [[False, True]]}
     watching = RewardMix(parts, {"shared": 1, "words": 0}, references=REFERENCES)

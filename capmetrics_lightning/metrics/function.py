@@ -92,7 +92,7 @@ class FunctionMetric(CaptionMetric):
         clips = batch.references or [()] * len(batch.captions)
         results = list(map(self._call, batch.captions, clips))
         rows = [self._row(result, position, batch.ids) for position, result in enumerate(results)]
-        values = torch.tensor(rows, dtype=torch.float64, device=self.work_device)
+        values = torch.tensor(rows, dtype=torch.float64, device="cpu")
         return Measured(values, skipped=[result is None for result in results])
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:

@@ -72,9 +72,9 @@ def test_the_samples_of_a_clip_cost_one_encoding_that_the_metric_shares(monkeypa
     metric, encoded = CLIPScore(TINY_CLIP, num_frames=3), []
     original = type(metric.encoder)._encode_clips
 
-    def counting(encoder, backbone, clips, *rest):
+    def counting(encoder, clips, *rest):
         encoded.extend(clips)
-        return original(encoder, backbone, clips, *rest)
+        return original(encoder, clips, *rest)
 
     monkeypatch.setattr(type(metric.encoder), "_encode_clips", counting)
     fresh = make_samples(2, seed=77)

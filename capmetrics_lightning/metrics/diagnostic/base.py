@@ -14,6 +14,7 @@ class Diagnostic(TokenizedMetric):
     """A property of the captions' words. It reads no references."""
 
     needs_references = False
+    _scores_on_host = True
 
     @abstractmethod
     def _values(self, sentences: list[list[str]]) -> torch.Tensor | Ragged:
@@ -23,5 +24,8 @@ class Diagnostic(TokenizedMetric):
         sentences = [text.split() for text in self.tokenizer(batch.captions)]
         return Measured(self._values(sentences), empty=[not words for words in sentences])
 
+    def _rows(self, rows: list[bytes]) -> Ragged:
+        return Ragged.from_bytes(rows, torch.device("cpu"))
+
     def _column(self, values: list[int] | list[bool]) -> torch.Tensor:
-        return torch.tensor(values, dtype=torch.float64, device=self.work_device)[:, None]
+        return torch.tensor(values, dtype=torch.float64, device="cpu")[:, None]

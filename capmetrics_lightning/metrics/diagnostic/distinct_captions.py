@@ -25,7 +25,7 @@ class DistinctCaptions(Diagnostic):
         return True
 
     def _values(self, sentences: list[list[str]]) -> Ragged:
-        return Ragged.from_bytes([hash_whole(words) for words in sentences], self.work_device)
+        return self._rows([hash_whole(words) for words in sentences])
 
     def _statistics(self, values: Ragged) -> Tensor:
         _, kinds, counts = values.first().unique(return_inverse=True, return_counts=True)

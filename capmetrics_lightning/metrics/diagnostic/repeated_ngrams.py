@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.ngrams import count_ngrams
-from capmetrics_lightning.kernels.ragged import Ragged, sum_by
+from capmetrics_lightning.kernels.ragged import sum_by
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -38,7 +38,7 @@ class RepeatedNgrams(Diagnostic):
         self.n = n
 
     def _values(self, sentences: list[list[str]]) -> Tensor:
-        rows = Ragged.from_bytes(list(map(hash_words, sentences)), self.work_device)
+        rows = self._rows(list(map(hash_words, sentences)))
         ngrams = count_ngrams(rows, self.n)
         repeats = sum_by(ngrams.sentences, torch.where(ngrams.orders == self.n - 1, ngrams.counts - 1, 0), len(rows))
         return (repeats.double() / (rows.lengths - self.n + 1).clamp(min=1))[:, None]

@@ -25,7 +25,7 @@ class VocabularySize(Diagnostic):
         return True
 
     def _values(self, sentences: list[list[str]]) -> Ragged:
-        return Ragged.from_bytes([hash_words(dict.fromkeys(words)) for words in sentences], self.work_device)
+        return self._rows([hash_words(dict.fromkeys(words)) for words in sentences])
 
     def _statistics(self, values: Ragged) -> Tensor:
         words, owners = values.flatten()

@@ -181,8 +181,11 @@ class LearnedMetric(CaptionMetric):
             )
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
-        self._require_fitted()
+        self._check_ready()
         return super()._records(preds, target, ids, videos)
+
+    def _check_ready(self) -> None:
+        self._require_fitted()
 
     def _require_fitted(self) -> Fitted:
         if self._fitted is not None:

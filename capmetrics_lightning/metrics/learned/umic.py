@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
-from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
@@ -144,14 +143,13 @@ class UMIC(LearnedMetric):
 
         return Lesson(batches, ranking_loss)
 
-    def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
+    def _check_ready(self) -> None:
         if self._is_ready_made:
-            return CaptionMetric._records(self, preds, target, ids, videos)
+            return
         try:
             self._require_fitted()
         except ValueError as error:
             raise ValueError(f"{error} For the model's score without fine-tuning, pass matching_head=True.") from None
-        return super()._records(preds, target, ids, videos)
 
     def measure(self, batch: Batch) -> Measured:
         if isinstance(self._source, ModelInput):

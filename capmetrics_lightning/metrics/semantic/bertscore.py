@@ -25,6 +25,7 @@ from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.transfer import upload
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 128
@@ -57,6 +58,7 @@ class BERTScore(CaptionMetric):
 
     registry_name = "bertscore"
     requirements = Requirements(extras=("semantic",), models=(DEFAULT_MODEL,))
+    _scores_on_host = True
 
     def __init__(
         self,
@@ -113,7 +115,7 @@ class BERTScore(CaptionMetric):
         return self._corpus_idf
 
     def measure(self, batch: Batch) -> Measured:
-        entries, lengths, empty, truncated = [], [], [], []
+        marked, similarities, lengths, empty, truncated = [], [], [], [], []
         for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
             clips = batch.references[start : start + _SAMPLES_AT_ONCE]
             encoded = iter(self._encode([text for clip in clips for text in clip], lasting=True))
@@ -125,39 +127,43 @@ class BERTScore(CaptionMetric):
                 lengths.append(sum(len(caption.tokens) + len(reference.tokens) for reference in references))
                 empty.append(len(caption.tokens) == 2)
                 truncated.append(any(text.truncated for text in (caption, *references)))
-            entries.append(self._entries(pairs))
+            marked += [token for pair in pairs for side in pair for token in (~side.tokens[0], *side.tokens[1:])]
+            matches = best_matches([(caption.vectors, other.vectors) for caption, other in pairs], self.work_device)
+            similarities.append(torch.cat([side for pair in matches for side in pair]).float())
         if any(truncated):
             warn_of_truncation(self, self._encoder.backbone.context_length)
-        runs = Ragged.from_lengths(torch.cat(entries), torch.tensor(lengths, device=self.work_device))
-        return Measured(runs if self._corpus_idf else self._scores(runs), empty=empty, truncated=truncated)
+        tokens, sizes = torch.tensor(marked, dtype=torch.int32, device="cpu"), torch.tensor(lengths, device="cpu")
+        best = torch.cat(similarities)
+        if not self._corpus_idf:
+            return Measured(self._scores(tokens, best, sizes), empty=empty, truncated=truncated)
+        entries = torch.stack([upload(tokens, best.device), best.view(torch.int32)], 1).view(torch.int64).flatten()
+        return Measured(Ragged.from_lengths(entries, sizes), empty=empty, truncated=truncated)
+
+    @property
+    def _measures_statistics(self) -> bool:
+        return not self._corpus_idf
 
     def _statistics(self, values: Ragged) -> Tensor:
-        return self._scores(values) if self._corpus_idf else super()._statistics(values)
+        marked, similarity_bits = values.flatten()[0].view(torch.int32).view(-1, 2).unbind(1)
+        return self._scores(marked, similarity_bits.view(torch.float32), values.lengths)
 
     def _encode(self, texts: Sequence[str], lasting: bool) -> list[TokenFeatures]:
         return self._encoder.token_features(texts, self._layer, self.device, lasting=lasting)
 
-    def _entries(self, pairs: list[tuple[TokenFeatures, TokenFeatures]]) -> Tensor:
-        matches = best_matches([(caption.vectors, reference.vectors) for caption, reference in pairs], self.work_device)
-        similarities = torch.cat([side for pair in matches for side in pair]).float()
-        tokens = [token for pair in pairs for side in pair for token in (~side.tokens[0], *side.tokens[1:])]
-        marked = torch.tensor(tokens, dtype=torch.int32, device=self.work_device)
-        return torch.stack([marked, similarities.view(torch.int32)], 1).view(torch.int64).flatten()
-
-    def _scores(self, values: Ragged) -> Tensor:
-        entries, samples = values.flatten()
-        marked, similarity_bits = entries.view(torch.int32).view(-1, 2).unbind(1)
+    def _scores(self, marked: Tensor, similarities: Tensor, lengths: Tensor) -> Tensor:
+        """Only the similarities may be on a device, and nothing is read back from it."""
         is_start = marked < 0
         tokens, runs = torch.where(is_start, ~marked, marked).long(), is_start.cumsum(0) - 1
-        owners = samples[is_start][::2]
-        weights = self._weights(tokens, runs, len(owners))
-        means = weighted_means(runs, similarity_bits.view(torch.float32).double(), weights, 2 * len(owners))
+        owners = torch.repeat_interleave(lengths)[is_start][::2]
         # An empty text has its start and end tokens only.
         has_text = (torch.bincount(runs).view(-1, 2) > 2).all(1, keepdim=True)
+        baseline = torch.tensor(self._baseline, dtype=torch.float64, device="cpu")
+        on_host = runs, owners, self._weights(tokens, runs, len(owners)), has_text, baseline
+        runs, owners, weights, has_text, baseline = (upload(part, similarities.device) for part in on_host)
+        means = weighted_means(runs, similarities.double(), weights, 2 * len(owners))
         precision, recall = torch.where(has_text, means.view(-1, 2), 0.0).unbind(1)
         of_pairs = precision, recall, harmonic_mean(precision, recall)
-        best = torch.stack([max_by(owners, score, len(values)) for score in of_pairs], 1)
-        baseline = best.new_tensor(self._baseline)
+        best = torch.stack([max_by(owners, score, len(lengths)) for score in of_pairs], 1)
         return torch.roll((best - baseline) / (1 - baseline), 1, dims=1)
 
     def _weights(self, tokens: Tensor, runs: Tensor, pairs: int) -> Tensor:
@@ -167,7 +173,7 @@ class BERTScore(CaptionMetric):
             in_reference = runs % 2 == 1
             weights = _idf(tokens[in_reference], runs[in_reference], pairs, backbone.vocabulary_size)[tokens]
         elif self._fixed_idf is not None:
-            weights = self._fixed_idf.to(tokens.device)[tokens]
+            weights = self._fixed_idf[tokens]
         else:
             return plain
         weightless = sum_by(runs, weights, 2 * pairs)[runs] == 0

@@ -3,10 +3,9 @@
 import collections
 import math
 import pickle
-from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike, local_copy
 
 _ALLOWED: dict[tuple[str, str], Any] = {
     ("collections", "defaultdict"): collections.defaultdict,
@@ -30,7 +29,7 @@ def read_frequency_pickle(path: PathLike, documents: int | None) -> tuple[dict[t
         path: Holds ``{"document_frequency": counts, "ref_len": documents}`` or the bare counts.
         documents: The number of documents, for a file that does not say.
     """
-    with Path(path).open("rb") as file:
+    with local_copy(path) as local, local.open("rb") as file:
         try:
             content = _PlainDataUnpickler(file, encoding="latin1").load()
         except Exception as error:

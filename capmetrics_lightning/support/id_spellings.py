@@ -9,8 +9,8 @@ _EXTENSION = re.compile(
     re.IGNORECASE,
 )
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
-# ActivityNet puts this before YouTube's ids, and its users often take it away.
-_YOUTUBE_PREFIX = re.compile(r"^v_(?=[\w-]{11}$)")
+# ActivityNet and AudioCaps put these before YouTube's ids, and their users often take them away.
+_YOUTUBE_PREFIX = re.compile(r"^(v_|Y)(?=[\w-]{11}$)")
 _PADDED_NUMBER = re.compile(r"[_-]0+(\d+)$")
 
 

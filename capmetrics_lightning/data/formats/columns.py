@@ -18,7 +18,7 @@ _OUTPUT_NAME = re.compile(
     r".*(caption|sentence|pred|generat|hyp|response|answer|output|result|completion|decod|infer)"
 )
 _NO_OUTPUT_NAME = re.compile(
-    r"^(ref(?!ine)|gt|gold|true|human|system|source|src)|(ref|gt|reference|input)s?$|truth|target|label|prompt|"
+    r"^(ref(?!ine)|gt|actual|gold|true|human|system|source|src)|(ref|gt|reference|input)s?$|truth|target|label|prompt|"
     r"question|instruction|query|context|title|note|comment|remark|asr|(?<!de)script|subtitle|categor|class|error|"
     r"reasoning|thinking|explanation|url|path|licen|author|token|tags|objects"
 )
@@ -56,12 +56,14 @@ def refuse_rival_predictions(records: Sequence[dict[str, Any]], wanted: Wanted, 
 
 
 def _could_be_output(name: str, values: list[Any]) -> bool:
-    values = [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
+    # Lists may be a model's candidates, but also just the objects that a caption names.
+    is_named = _OUTPUT_NAME.match(name) and not any(isinstance(value, list) for value in values)
+    values = [value[0] if isinstance(value, list) and value else value for value in values]
     texts = [value for value in values if isinstance(value, str) and re.search(r"[^\W\d_]", value)]
     if not texts or _NO_OUTPUT_NAME.search(name):
         return False
     prose = {text for text in texts if _PROSE.search(text)}
-    return bool(_OUTPUT_NAME.match(name)) or len(prose) > len(values) / 2
+    return bool(is_named) or len(prose) > len(values) / 2
 
 
 def _with_times_that_matter(rows: Rows, wanted: Wanted) -> Rows:

@@ -44,8 +44,10 @@ _NAMED_FOR_ROLE: dict[Role, tuple[set[str], ...]] = {
         {"reference", "ref", "groundtruth", "gt", "referencecaption", "gtcaption"},
         {
             "multreference",
+            "mref",
             "gtanswer",
-            *_either_order("gt", "groundtruth", "ref", "reference", "gold", "true", "target"),
+            "gtsentence",
+            *_either_order("gt", "groundtruth", "ref", "reference", "gold", "true", "target", "actual"),
         },
     ),
     "predictions": (
@@ -59,7 +61,7 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
         *_NAMED_FOR_ROLE["references"],
         {*_ANY_CAPTION, "target"},
         {"chcap"},
-        {"answer", "label", "solution", "gold", "truth", "summary", "comment"},
+        {"answer", "label", "solution", "gold", "truth", "summary", "comment", "actual", "captionstr"},
         _CONVERSATION,
     ),
     "predictions": (
@@ -72,7 +74,7 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
     "labels": _NAMED_FOR_ROLE["labels"],
 }
 _MODEL_OUTPUT = re.compile(
-    r"(?!.*(id|score|prob|time|length)s?$)(pred|gen(?!re|der)|hyp|response|answer|(model)?output)"
+    r"(?!.*(id|score|prob|time|length|count|num|number)s?$)(pred|gen(?!re|der)|hyp|response|answer|(model)?output)"
 )
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -13,18 +13,27 @@ _CAPTION_NUMBER = re.compile(r"#[a-z]+#\d+$|(?:(?<=\.jpg|\.png)|(?<=\.jpeg|jpg\.
 _ID_AND_BLANK = re.compile(r"((?=[^\s,;|]*\d)[^\s,;|]+) +(?![,;|\s])([^\t]*)")
 _ID_AND_DELIMITER = re.compile(r"[^\s,;|]+ *[,;|]|.*\t")
 _CHARADES_STA = re.compile(r"(\S+) ([\d.]+) ([\d.]+)##(.*)")
-_NUMBER = re.compile(r"-?\d+([.,]\d*)?(e-?\d+)?")
-_NO_PLAIN_CAPTION = re.compile(r"""\t|[,;|]["'A-Za-z]|\||\.(jpe?g|png|mp4|avi|mkv|webm|wav)\b""")
+_LSMDC_TIME = re.compile(r"\d\d\.\d\d\.\d\d\.\d{3}")
+_COMMENTS = re.compile(r"(?:#(?: .*)?\n|\n)*")
+_FILE_NAME = re.compile(r".+\.(?:[a-z]{3}|mp[34]|webm|jpeg|flac)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+_NO_PLAIN_CAPTION = re.compile(r"""\t|^[][{}],?$|"\w+":|[,;|]["'A-Za-z]|\||\.(jpe?g|png|mp4|avi|mkv|webm|wav)\b""")
+_FENCE_OR_COMMENT = re.compile(r"```|//|/\*")
 _REMEDY = "A table needs a header that names its id and caption columns, or rows of just an id and a caption."
 
 
 def headerless_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     """Choose the layout that most lines have. ``source`` names the file in warnings."""
-    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    # Comments head MSVD's list. They become blank lines, so that the others keep their numbers.
+    body = _COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), text, count=1)
+    body = body if body.strip() else text
+    lines = [(number, line.strip(" ")) for number, line in enumerate(body.split("\n"), 1) if line.strip()]
 
     def share(pattern: re.Pattern[str]) -> float:
         return sum(bool(pattern.match(line)) for _, line in lines) / len(lines)
 
+    if _FENCE_OR_COMMENT.match(lines[0][1]) and "\t" not in lines[0][1]:
+        raise ValueError(f"Line {lines[0][0]}, {lines[0][1]!r:.80}, is a code fence or a comment. Remove such lines.")
     if not (wanted.id_field or wanted.caption_field):
         if share(_CHARADES_STA) == 1:
             return _charades_sta(lines, wanted)
@@ -32,7 +41,7 @@ def headerless_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry
             rows = [(number, line.split(maxsplit=1)) for number, line in lines]
             return _ids_and_captions(rows, wanted, source)
         if share(_ID_AND_DELIMITER) >= 0.5:
-            return _ids_and_captions(_delimited(text, lines[0][1], source), wanted, source)
+            return _ids_and_captions(_delimited(body, lines[0][1], source), wanted, source)
         if sum(bool(_NO_PLAIN_CAPTION.search(line)) for _, line in lines) <= len(lines) / 2:
             return _lines(text, wanted)
     raise ValueError(f"This is neither JSON nor a known table; it starts with {lines[0][1]!r:.80}. {_REMEDY}")
@@ -58,9 +67,11 @@ def _charades_sta(lines: list[tuple[int, str]], wanted: Wanted) -> Iterator[Entr
 
 
 def _delimited(text: str, first_line: str, source: str) -> list[Row]:
-    """Return the rows without a last column of scores or seconds, and without S2VT's first column, the model."""
+    """Return the rows without a last column of scores or seconds, LSMDC's times, or S2VT's column for the model."""
     delimiter = "\t" if "\t" in first_line else [*re.findall(r"[,;|]", first_line), "\t"][0]
     rows = split_rows(text, delimiter, 0, source)
+    if all(len(cells) == 6 and all(map(_LSMDC_TIME.fullmatch, cells[1:5])) for _, cells in rows):
+        return [(line, [cells[0], cells[5]]) for line, cells in rows]
     if all(len(cells) > 2 and _NUMBER.fullmatch(cells[2]) and not _NUMBER.fullmatch(cells[1]) for _, cells in rows):
         return [(line, cells[:2] + cells[3:]) for line, cells in rows]
     has_model = delimiter == "\t" and len({cells[0] for _, cells in rows}) == 1 and any(rows[0][1][2:3])
@@ -69,7 +80,7 @@ def _delimited(text: str, first_line: str, source: str) -> list[Row]:
 
 def _ids_and_captions(rows: list[Row], wanted: Wanted, source: str) -> Iterator[Entry]:
     for line, cells in rows:
-        if len(cells) < 2 or any(cells[2:]) or len(cells[0].split()) > 1:
+        if len(cells) < 2 or any(cells[2:]) or (len(cells[0].split()) > 1 and not _FILE_NAME.fullmatch(cells[0])):
             raise ValueError(f"No header was found, and line {line} is {some(cells)}. {_REMEDY}")
     numbered = [any(map(str.isdigit, cells[0])) for _, cells in rows]
     if len(rows) > 1 and not numbered[0] and all(numbered[1:]) and len(rows[0][1][1].split()) <= 2:

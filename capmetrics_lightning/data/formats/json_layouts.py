@@ -15,7 +15,12 @@ from capmetrics_lightning.support.ids import some
 
 REPORT_FORMAT = "capmetrics-report"
 # Keys under which a file keeps its captions, beside others that describe the file.
-_CONTAINERS = "annotations sentences results database captions data samples items cases logs".split()  # noqa: SIM905
+_CONTAINERS = "annotations sentences results database captions data samples items cases logs imgtoeval".split()  # noqa: SIM905
+_OWN_CONTAINERS = {
+    "references": ("references", "refs", "gts"),
+    "predictions": ("predictions", "preds", "res"),
+    "labels": ("labels",),
+}
 _CLIP_LISTS = ("images", "videos")
 
 
@@ -31,7 +36,7 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         return
     fields = find_fields(tuple(content), wanted)
     parts = {name: content[key] for name, key in fields.by_name.items() if _holds_records(content[key])}
-    container = next((name for name in (wanted.role, *_CONTAINERS) if name in parts), None)
+    container = next((name for name in (*_OWN_CONTAINERS[wanted.role], *_CONTAINERS) if name in parts), None)
     clips = next((name for name in _CLIP_LISTS if isinstance(parts.get(name), list)), None)
     if content.get("format") == REPORT_FORMAT and "events" in parts:
         container = "events"
@@ -49,7 +54,7 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         yield from list_entries([("line 1", content)], wanted)
     elif container and clips and isinstance(parts[container], list):
         yield from _joined(parts[clips], parts[container], wanted, clips, container)
-    elif container == wanted.role:
+    elif container in _OWN_CONTAINERS[wanted.role]:
         for entry in _collection(parts[container], wanted, source, None):
             yield entry._replace(fields=(container,))
     elif container:

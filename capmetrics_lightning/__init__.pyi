@@ -10,6 +10,9 @@ from .analysis.probes import make_probes as make_probes
 from .analysis.probes import probe_metrics as probe_metrics
 from .analysis.slices import scores_by_slice as scores_by_slice
 from .callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
+from .callbacks.hugging_face.callback import CaptionTrainerCallback as CaptionTrainerCallback
+from .callbacks.hugging_face.compute_metrics import CaptionComputeMetrics as CaptionComputeMetrics
+from .callbacks.lmms_eval import LmmsEvalHooks as LmmsEvalHooks
 from .callbacks.reward_monitor import RewardMonitor as RewardMonitor
 from .callbacks.writer import CaptionWriter as CaptionWriter
 from .data.batch import Batch as Batch
@@ -24,6 +27,7 @@ from .encoders.detection import Detector as Detector
 from .encoders.joint.encoder import JointEncoder as JointEncoder
 from .encoders.joint.model import JointModel as JointModel
 from .encoders.resnet import ResNetEncoder as ResNetEncoder
+from .evaluation.scorer import CaptionScorer as CaptionScorer
 from .metrics.base import CaptionMetric as CaptionMetric
 from .metrics.dense.activitynet import DenseCaptionScores as DenseCaptionScores
 from .metrics.dense.paragraph import ParagraphScores as ParagraphScores
@@ -70,6 +74,7 @@ from .metrics.visual.reo import REO as REO
 from .metrics.visual.tiger import TIGEr as TIGEr
 from .metrics.visual.vifidel import VIFIDEL as VIFIDEL
 from .metrics.visual.vilbertscore import ViLBERTScore as ViLBERTScore
+from .rewards.answer_format import FormatReward as FormatReward
 from .rewards.base import Reward as Reward
 from .rewards.baselines import greedy_advantages as greedy_advantages
 from .rewards.baselines import group_normalized_advantages as group_normalized_advantages
@@ -81,12 +86,13 @@ from .rewards.loss import self_critical_mask as self_critical_mask
 from .rewards.metric_reward import MetricReward as MetricReward
 from .rewards.mix import RewardMix as RewardMix
 from .rewards.trl import TRLReward as TRLReward
+from .rewards.verl import VerlReward as VerlReward
 from .support.memory_cache import clear_caches as clear_caches
 from .support.memory_cache import set_cache_limit as set_cache_limit
+from .text.cleaning import CaptionCleaner as CaptionCleaner
 from .text.tokenizers.ptb import ptb_tokenize as ptb_tokenize
 from .video import VideoError as VideoError
 from .video import VideoSegment as VideoSegment
 from .video import read_frames as read_frames
 
 __version__: str
-from .text.cleaning import CaptionCleaner as CaptionCleaner

@@ -12,3 +12,9 @@ else:
 
     class Callback(lightning.pytorch.Callback, pytorch_lightning.Callback):
         """The namespaces define unrelated classes of this name, and each Trainer accepts only its own."""
+
+        def on_init_end(self, *arguments: object, **options: object) -> None:
+            # Only Hugging Face's Trainer calls this, and it would go on to fail with an AttributeError.
+            raise TypeError(
+                f"{type(self).__name__} is for Lightning. In Hugging Face's Trainer, use CaptionTrainerCallback."
+            )

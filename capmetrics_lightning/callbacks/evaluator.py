@@ -8,22 +8,18 @@ from typing import Any
 
 from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
-from capmetrics_lightning.data.events.video_references import (
-    are_paths,
-    holds_events,
-)
+from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_watchers
 from capmetrics_lightning.evaluation.history import History
-from capmetrics_lightning.evaluation.publisher import Publisher
+from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.publisher import Keep, Publisher
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.schedule import Schedule
-from capmetrics_lightning.evaluation.scoring_pass import ScoringPass, checked_references
+from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import read_step
-from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, take_events
-from capmetrics_lightning.metrics.registry import make_metrics
-from capmetrics_lightning.metrics.report import Report, default_headline
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.cleaning import Clean
 
 # If References were named here, LightningCLI would read the file as a configuration. os.PathLike would match anything.
 OneSet = Mapping[Any, Sequence[Any]] | str | Path
@@ -41,12 +37,14 @@ class CaptionEvaluator(Callback):
         references: References by id or their file, or a list with one of these (or None) for each dataloader. Without
             them, they come from the step's return value or the batch. Ids are looked up in all splits of a file.
             Metrics over events score every video of their references, for which an inner list names several files.
-        metrics: Registry names and metric instances; by default the usual ones of a captioning paper, or ``dense``
-            and ``soda_c`` for an ``EventReferences`` or an inner list of files.
+        metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper, or
+            ``dense`` and ``soda_c`` for an ``EventReferences`` or an inner list of files.
         test_references: Takes the place of ``references`` in ``Trainer.test``.
         videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
         generate: A function of the module and the batch, or the name of a method that takes the batch. It returns
             the captions, or a dict like the step's.
+        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
         every_n_epochs: While fitting, score only every n-th epoch. A mapping sets this for metrics by name.
         dataloaders: The indices of the dataloaders to score; by default all.
         headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``.
@@ -55,7 +53,8 @@ class CaptionEvaluator(Callback):
         separator: Joins the parts of a key.
         output_dir: Where predictions and reports go; by default ``captions`` beside the run's ``checkpoints``.
         save: Whether to write those files.
-        table_rows: How many clips each W&B table shows; 0 for no tables.
+        keep: ``"best_and_last"`` deletes, while fitting, the files of all other passes. Best is by the headline.
+        table_rows: How many clips each table in W&B, TensorBoard or MLflow shows; 0 for no tables.
 
     Attributes:
         last_reports: The reports of the latest scored pass, by the start of their keys, such as ``val``.
@@ -64,11 +63,13 @@ class CaptionEvaluator(Callback):
     def __init__(
         self,
         references: ReferencesChoice = None,
-        metrics: Sequence[str | CaptionMetric] | None = None,
+        metrics: Sequence[MetricLike] | None = None,
         *,
         test_references: ReferencesChoice = None,
         videos: Any = None,
         generate: str | Callable[[Any, Any], Any] | None = None,
+        decode: Any = None,
+        clean: Clean = False,
         every_n_epochs: int | Mapping[str, int] = 1,
         dataloaders: Sequence[int] | None = None,
         headline: str | None = None,
@@ -77,26 +78,28 @@ class CaptionEvaluator(Callback):
         separator: str = "/",
         output_dir: PathLike | None = None,
         save: bool = True,
+        keep: Keep = "all",
         table_rows: int = 8,
     ) -> None:
-        are_timed = _are_timed(references) or _are_timed(test_references)
-        self._metrics = make_metrics(DEFAULT_EVENT_METRICS if metrics is None and are_timed else metrics)
-        self._takes_events = take_events(self._metrics)
-        self._keys = [key for metric in self._metrics for key in metric.result_keys]
-        headline = headline or default_headline(self._keys)
-        if headline not in self._keys:
-            raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {self._keys}.")
-        self._schedule = Schedule(self._metrics, every_n_epochs)
-        self._references = dict.fromkeys(("val", "test"), _checked(references, self._metrics))
+        self._plan = plan = Plan([*_sets(references), *_sets(test_references)], metrics, videos, decode, clean)
+        self._publisher = Publisher(
+            plan.keys,
+            headline=headline,
+            intervals=intervals,
+            output_dir=output_dir,
+            save=save,
+            keep=keep,
+            table_rows=table_rows,
+            separator=separator,
+        )
+        self._schedule = Schedule(plan.metrics, every_n_epochs)
+        self._references = dict.fromkeys(("val", "test"), _checked(references, plan))
         if test_references is not None:
-            self._references["test"] = _checked(test_references, self._metrics)
-        self._videos = videos
+            self._references["test"] = _checked(test_references, plan)
         self._generate = generate
         self._dataloaders = dataloaders
         self._prefix = prefix
-        self._publisher = Publisher(
-            headline, separator, output_dir, save, whole_number("table_rows", table_rows, 0), intervals
-        )
+        self._logged: dict[str, list[str]] = {}
         self._passes: dict[int, ScoringPass] = {}
         self._trainer: weakref.ref[Any] | None = None
         self.last_reports: dict[str, Report] = {}
@@ -108,9 +111,8 @@ class CaptionEvaluator(Callback):
 
     @property
     def state_key(self) -> str:
-        return (
-            f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': sorted(metric.name for metric in self._metrics)} }"
-        )
+        names = sorted(metric.name for metric in self._plan.metrics)
+        return f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': names} }"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_trainer": None}
@@ -134,14 +136,18 @@ class CaptionEvaluator(Callback):
             self._publisher.history = History()
         self._trainer = weakref.ref(trainer)
         if stage == "fit":
-            lightning_run.check_schedule(self._schedule, trainer, self._publisher.separator)
+            warn_of_watchers(self._schedule, trainer, self._publisher.separator)
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
             raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")
         for other in trainer.callbacks:
             if other is not self and isinstance(other, CaptionEvaluator) and other._prefix == self._prefix:
-                shared = sorted(set(self._keys) & set(other._keys))
+                shared = sorted(set(self._plan.keys) & set(other._plan.keys))
                 if shared:
                     raise ValueError(f"Two CaptionEvaluators would both log {shared}. Give one of them a prefix=.")
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if not trainer.fast_dev_run:
+            warn_if_never_due(self._schedule, trainer)
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._start(trainer, pl_module, "val")
@@ -176,23 +182,23 @@ class CaptionEvaluator(Callback):
             hint = " Several annotations of one set go into one EventReferences, or into an inner list of files."
             raise ValueError(
                 f"There are {len(loaders)} {stage} dataloaders but {len(references)} sets of references."
-                + (hint if self._takes_events else "")
+                + (hint if self._plan.takes_events else "")
             )
         chosen = range(len(loaders)) if self._dataloaders is None else self._dataloaders
         if not any(0 <= index < len(loaders) for index in chosen):
             raise ValueError(f"dataloaders={list(chosen)} names none of the {len(loaders)} {stage} dataloaders.")
-        is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
+        is_training = trainer.state.fn == "fit" and not (trainer.sanity_checking or trainer.fast_dev_run)
         due = self._schedule.due(trainer.current_epoch if is_training else None)
         for index, (name, loader) in enumerate(loaders):
             label = self._publisher.key(stage, self._prefix, name)
             # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
-            for key in self._publisher.with_bounds(self._keys):
-                trainer.callback_metrics.pop(self._publisher.key(label, key), None)
+            for key in self._logged.pop(label, ()):
+                trainer.callback_metrics.pop(key, None)
             if due and index in chosen:
                 with self._ranks.holding_errors():
                     lightning_run.warn_of_dropped_clips(label, loader)
                     self._passes[index] = ScoringPass(
-                        label, loader, due, references[index], self._videos, self._ranks, module.device
+                        self._plan, label, references[index], self._ranks, metrics=due, loader=loader
                     )
 
     def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
@@ -225,23 +231,23 @@ class CaptionEvaluator(Callback):
             if not any(by_rank):
                 warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
                 continue
-            is_cut_short = self._takes_events and lightning_run.is_cut_short(trainer, scoring.loader, scoring.batches)
-            if self._takes_events and any(self._ranks.gather(is_cut_short)):
+            is_cut_short = self._plan.takes_events and lightning_run.is_cut_short(
+                trainer, scoring.loader, scoring.batches
+            )
+            if self._plan.takes_events and any(self._ranks.gather(is_cut_short)):
                 scoring.score_only_what_was_seen()
-            report = self.last_reports[scoring.label] = scoring.report()
+            report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
             headline = self._publisher.key(scoring.label, self._publisher.headline)
-            for key, value in self._publisher.scalars(scoring.label, report).items():
+            scalars = self._publisher.scalars(scoring.label, report)
+            self._logged[scoring.label] = list(scalars)
+            for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
                 module.log(key, value, key == headline, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)
-            self._publisher.publish(run, scoring, report)
 
 
-def _are_timed(choice: ReferencesChoice) -> bool:
-    sets = choice if isinstance(choice, list | tuple) else [choice]
-    return any(holds_events(one) if isinstance(one, Mapping) else are_paths(one) for one in sets)
+def _sets(choice: ReferencesChoice) -> Sequence[Any]:
+    return choice if isinstance(choice, list | tuple) else [choice]
 
 
-def _checked(choice: ReferencesChoice, metrics: Sequence[CaptionMetric]) -> Any:
-    if isinstance(choice, list | tuple):
-        return [None if one is None else checked_references(one, metrics) for one in choice]
-    return None if choice is None else checked_references(choice, metrics)
+def _checked(choice: ReferencesChoice, plan: Plan) -> Any:
+    return list(map(plan.references, choice)) if isinstance(choice, list | tuple) else plan.references(choice)

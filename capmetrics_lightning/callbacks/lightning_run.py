@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.evaluation.boards import WandbBoard
+from capmetrics_lightning.evaluation.boards import Board, MLflowBoard, TensorBoard, WandbBoard
 from capmetrics_lightning.evaluation.publisher import Run
-from capmetrics_lightning.evaluation.schedule import Schedule
+from capmetrics_lightning.support.storage import join
 
 
 def named_loaders(trainer: Any) -> list[tuple[str, Any]]:
@@ -52,55 +51,35 @@ def _flatten(loaders: Any, path: list[str]) -> list[tuple[str, Any]]:
 
 
 def run_of(trainer: Any) -> Run:
-    stage, folder = trainer.state.fn.value, partial(_default_folder, trainer)
+    stage, folder = trainer.state.fn.value, None if trainer.fast_dev_run else partial(_default_folder, trainer)
     return Run(trainer.current_epoch, trainer.global_step, stage, folder, boards(trainer), trainer.is_global_zero)
 
 
-def boards(trainer: Any) -> list[WandbBoard]:
-    """Return the loggers that show more than scalars. The two namespaces define unrelated classes of each name."""
-    at_step = partial(partial, step=trainer.global_step)
-    return [
-        WandbBoard(partial(getattr, one, "experiment"), at_step(one.log_metrics), at_step(one.log_table))
-        for one in trainer.loggers
-        if any(cls.__name__ == "WandbLogger" for cls in type(one).__mro__)
-    ]
+def boards(trainer: Any) -> list[Board]:
+    """Return the loggers that show more than scalars."""
+    # Lightning logs scalars at this count, which its checkpoints store. `global_step` counts every optimizer's steps.
+    step = trainer.fit_loop.epoch_loop.state_dict().get("_batches_that_stepped", trainer.global_step)
+    return [board for logger in trainer.loggers if (board := _board(logger, step)) is not None]
 
 
-def _default_folder(trainer: Any) -> Path:
+def _board(logger: Any, step: int) -> Board | None:
+    # The two namespaces define unrelated classes of each name.
+    kinds = {cls.__name__ for cls in type(logger).__mro__}
+    if "WandbLogger" in kinds:
+        log, log_table = partial(logger.log_metrics, step=step), partial(logger.log_table, step=step)
+        return WandbBoard(lambda: logger.experiment, log, log_table)
+    if "TensorBoardLogger" in kinds:
+        return TensorBoard(lambda: logger.experiment, step)
+    if "MLFlowLogger" in kinds:
+        return MLflowBoard(lambda: (logger.experiment, logger.run_id), step)
+    return None
+
+
+def _default_folder(trainer: Any) -> str:
     """Return the folder ``captions`` beside the one where Lightning puts a run's checkpoints by default."""
     logger = trainer.logger
     root = str(getattr(logger, "save_dir", None) or trainer.default_root_dir)
-    if "://" in root:
-        raise ValueError(f"{root} is not a local folder. Give CaptionEvaluator an output_dir.")
     if logger is None:
-        return Path(root, "captions")
+        return join(root, "captions")
     version = logger.version if isinstance(logger.version, str) else f"version_{logger.version}"
-    return Path(root, str(logger.name), version, "captions")
-
-
-def check_schedule(schedule: Schedule, trainer: Any, separator: str) -> None:
-    """Point out now what would otherwise show after an epoch, or never."""
-    validation_period = trainer.check_val_every_n_epoch or 1
-    for metric, period in schedule.periods:
-        if 0 < (trainer.max_epochs or 0) < period:
-            warnings.warn(
-                f"{metric.name} is scored every {period} epochs and max_epochs is {trainer.max_epochs}, so it "
-                "will never be scored while fitting.",
-                stacklevel=2,
-            )
-        endings = tuple(separator + key for key in metric.result_keys)
-        for callback in trainer.callbacks if validation_period % period else ():
-            watched = getattr(callback, "monitor", None)
-            if isinstance(watched, str) and watched.endswith(endings) and _looks_between(callback, period):
-                warnings.warn(
-                    f"{type(callback).__name__} watches {watched!r}, but {metric.name} is scored only every "
-                    f"{period} epochs, and it will fail on the missing key. Give ModelCheckpoint "
-                    f"every_n_epochs={period}, and EarlyStopping strict=False.",
-                    stacklevel=2,
-                )
-
-
-def _looks_between(callback: Any, period: int) -> bool:
-    if hasattr(callback, "every_n_epochs"):
-        return bool((callback.every_n_epochs or 1) % period)
-    return bool(getattr(callback, "strict", False))
+    return join(root, str(logger.name), version, "captions")

@@ -7,12 +7,14 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.callbacks.base import Callback
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.failures import warn_on_failure
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
-from capmetrics_lightning.metrics.registry import make_metrics
-from capmetrics_lightning.rewards.samples import Decode, decode_tokens, flat_texts
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
+from capmetrics_lightning.rewards.samples import decode_tokens, flat_texts
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
 
 _DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
 # A GPU adds in no fixed order, so equal captions may get rewards that differ in the last bit.
@@ -32,7 +34,8 @@ class RewardMonitor(Callback):
     Args:
         training_references: With them, the share of captions that the training set lacks is logged too.
         metrics: Reference-free metrics to take the place of the usual diagnostics.
-        decode: Turns lists of token ids into captions. It is called only in steps that are logged.
+        decode: A tokenizer, or a function of lists of token ids. It is called only in steps that are logged.
+        clean: Look only at the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
         every_n_steps: By default, the Trainer's ``log_every_n_steps``.
         prefix: The start of every key.
 
@@ -43,9 +46,10 @@ class RewardMonitor(Callback):
     def __init__(
         self,
         training_references: Mapping[Any, Sequence[str]] | None = None,
-        metrics: Sequence[str | CaptionMetric] | None = None,
+        metrics: Sequence[MetricLike] | None = None,
         *,
-        decode: Decode | None = None,
+        decode: Any = None,
+        clean: Clean = False,
         every_n_steps: int | None = None,
         prefix: str = "train",
     ) -> None:
@@ -56,7 +60,9 @@ class RewardMonitor(Callback):
             raise ValueError(
                 f"RewardMonitor sees captions alone, but {needy} need more. Make them parts of a RewardMix."
             )
-        self._decode = decode
+        self._decode = None if decode is None else TokenDecoder(decode)
+        self._cleaning = Cleaning(clean)
+        self._watch = MarkupWatch()
         self._every_n_steps = None if every_n_steps is None else whole_number("every_n_steps", every_n_steps, 1)
         self._prefix = prefix
         self._logged_step: int | None = None
@@ -94,8 +100,17 @@ class RewardMonitor(Callback):
         if self._decode is None and isinstance(captions, torch.Tensor):
             raise TypeError("RewardMonitor got token ids as 'captions'. Return text, or give the monitor decode=.")
         texts, _ = flat_texts(captions if self._decode is None else decode_tokens(captions, self._decode), None)
-        reports = [metric.evaluate(texts) for metric in self._metrics]
-        return {f"captions/{key}": value for report in reports for key, value in report.corpus.items()}
+        texts, cut = cut_long_captions(self._cleaning(texts))
+        with self._watch.covering():
+            values = {key: value for metric in self._metrics for key, value in metric.evaluate(texts).corpus.items()}
+        if cut:
+            values["truncated"] = len(cut)
+            warnings.warn(
+                f"RewardMonitor looks at the first {MAX_CAPTION_CHARACTERS:,} characters of longer captions, and logs "
+                "their number as captions/truncated. Limit the length of what the model generates.",
+                stacklevel=2,
+            )
+        return {f"captions/{key}": value for key, value in values.items()}
 
 
 def _reward_values(rewards: Any) -> dict[str, float]:

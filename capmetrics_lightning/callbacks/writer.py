@@ -1,10 +1,10 @@
 """The callback that writes predicted captions as a submission file."""
 
 import json
-import re
+import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any, Literal, get_args
 
 from capmetrics_lightning.callbacks.base import Callback
@@ -13,12 +13,15 @@ from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.events.batch import check_predicted_events, spelled_out
 from capmetrics_lightning.data.events.submission import save_submission
-from capmetrics_lightning.evaluation.pass_files import save_coco_results
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.evaluation.pass_files import file_name_part, save_coco_results
 from capmetrics_lightning.evaluation.ranks import Ranks
-from capmetrics_lightning.evaluation.step_output import read_step
+from capmetrics_lightning.evaluation.step_output import CaptionReader, read_step
 from capmetrics_lightning.metrics.records import conflict_rank
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import is_folder
+from capmetrics_lightning.text.cleaning import Clean
 
 Format = Literal["coco", "plain", "activitynet"]
 
@@ -30,18 +33,23 @@ class CaptionWriter(Callback):
     complete on every rank when ``predict`` returns, and ``load_predictions`` reads it.
 
     Args:
-        path: The file, which is replaced. With several dataloaders there is one for each, as in ``captions-0.json``.
+        path: The file or URL, which is replaced. Several dataloaders get one each, as in ``captions-0.json``.
         format: ``"coco"`` for COCO results, ``[{"image_id": ..., "caption": ...}]``; ``"plain"`` for ``{id: caption}``;
             ``"activitynet"`` for that challenge, where each video has a list of ``Event`` in place of a caption. By
             default, ``"coco"`` for captions and ``"activitynet"`` for events.
+        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        clean: Write only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
     """
 
-    def __init__(self, path: PathLike, *, format: Format | None = None) -> None:
+    def __init__(
+        self, path: PathLike, *, format: Format | None = None, decode: Any = None, clean: Clean = False
+    ) -> None:
         if format not in (None, *get_args(Format)):
             raise ValueError(f"format must be 'coco' or 'plain', or 'activitynet' for events, not {format!r}.")
-        self._path = Path(path).expanduser()
-        if "://" in str(path) or self._path.is_dir():
-            raise ValueError(f"CaptionWriter takes the name of a local file, such as captions.json, not '{path}'.")
+        if is_folder(path):
+            raise ValueError(f"CaptionWriter takes the name of a local file or a URL, not the folder '{path}'.")
+        self._path = os.fspath(path)
+        self._reader = CaptionReader(decode, clean)
         self._format = format
         self._predicted: list[tuple[int, str, Any]] = []
 
@@ -61,16 +69,31 @@ class CaptionWriter(Callback):
                 raise ValueError(
                     f"CaptionWriter needs predict_step to return {{'ids': ids, 'captions': captions}}, not {found}."
                 ) from None
-            checked = self._checked(step.captions, step.ids)
+            checked = self._checked(self._reader(step), step.ids)
             self._predicted += [(dataloader_idx, *sample) for sample in zip(step.ids, checked, strict=True)]
 
     def _checked(self, predictions: list[Any], ids: list[str]) -> list[Any]:
         user = f"CaptionWriter(format={self._format!r})" if self._format else "CaptionWriter"
+        # A caption that is too long to be scored is still the user's result, so only the checks see it cut.
+        shortened, cut = cut_long_captions(predictions)
         if self._format == "activitynet" or (self._format is None and any(map(_is_list_of_events, predictions))):
-            return check_predicted_events(predictions, ids, user)
-        if any(map(_is_list_of_events, predictions)):
+            checked: list[Any] = [
+                [event._replace(caption=given[2]) for event, given in zip(events, whole, strict=True)]
+                for events, whole in zip(check_predicted_events(shortened, ids, user), predictions, strict=True)
+            ]
+        elif any(map(_is_list_of_events, predictions)):
             raise TypeError(f"{user} has no place for timed events. Pass format='activitynet'.")
-        return check_batch(predictions, None, ids, metric=user, needs_references=False).captions
+        else:
+            check_batch(shortened, None, ids, metric=user, needs_references=False)
+            self._reader.watch.check(shortened, ids=ids)
+            checked = predictions
+        if cut:
+            warnings.warn(
+                f"The captions of {some([ids[position] for position in cut])} have over {MAX_CAPTION_CHARACTERS:,} "
+                "characters. They are written whole, and must be shortened before the file can be scored.",
+                stacklevel=2,
+            )
+        return checked
 
     # Lightning calls none of the hooks of the predict loop on a rank whose dataloader has the length 0.
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
@@ -79,7 +102,9 @@ class CaptionWriter(Callback):
         predicted, self._predicted = self._predicted, []
         self._ranks.raise_held_error()
         gathered = [sample for part in self._ranks.gather(predicted) for sample in part]
-        if trainer.is_global_zero:
+        if trainer.fast_dev_run:
+            warnings.warn(f"CaptionWriter does not write {self._path} under fast_dev_run.", stacklevel=2)
+        elif trainer.is_global_zero:
             with self._ranks.holding_errors():
                 for index, (name, _) in enumerate(named_loaders(trainer)):
                     self._write(name, [(clip, caption) for loader, clip, caption in gathered if loader == index])
@@ -88,7 +113,8 @@ class CaptionWriter(Callback):
     def _write(self, loader_name: str, samples: list[tuple[str, Any]]) -> None:
         path = self._path
         if loader_name:
-            path = path.with_stem(path.stem + "-" + re.sub(r"[^\w.=-]+", "-", loader_name))
+            ending = PurePath(path).suffix
+            path = f"{path.removesuffix(ending)}-{file_name_part(loader_name)}{ending}"
         if not samples:
             warnings.warn(f"CaptionWriter got no captions and does not write {path}.", stacklevel=2)
         elif not all(isinstance(prediction, str) for _, prediction in samples):
@@ -105,7 +131,9 @@ def _is_list_of_events(prediction: Any) -> bool:
 
 def _one_list_each(samples: list[tuple[str, Any]]) -> dict[str, list[Event]]:
     ids = [name for name, _ in samples]
-    lists = check_predicted_events([prediction for _, prediction in samples], ids, "CaptionWriter")
+    if any(isinstance(prediction, str) for _, prediction in samples):
+        raise TypeError("CaptionWriter got captions in some batches and lists of Event in others. Return one kind.")
+    lists = [[Event(*event) for event in prediction] for _, prediction in samples]
     texts = list(map(spelled_out, lists))
     by_text = dict(zip(texts, lists, strict=True))
     return {name: list(by_text[text]) for name, text in _one_caption_each(list(zip(ids, texts, strict=True))).items()}

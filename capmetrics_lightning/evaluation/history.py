@@ -18,17 +18,27 @@ class History:
         best: For each logged key, its best ``value`` and the ``epoch`` of that.
         followed_ids: For each dataloader's label, the clips that its table follows.
         followed_rows: For each dataloader's label, the rows of that table so far.
+        kept_files: For each label, the paths, without their endings, of the ``best`` and the ``last`` pass's files.
     """
 
     best: dict[str, dict[str, float]] = field(default_factory=dict)
     followed_ids: dict[str, list[str]] = field(default_factory=dict)
     followed_rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    kept_files: dict[str, dict[str, str]] = field(default_factory=dict)
 
-    def offer(self, key: str, value: float, epoch: int, *, higher_is_better: bool) -> None:
-        """Keep the value if it is the best so far."""
+    def offer(self, key: str, value: float, epoch: float, *, higher_is_better: bool) -> bool:
+        """Keep the value if it is the best so far, and tell whether it is."""
         sign = 1 if higher_is_better else -1
-        if math.isfinite(value) and (key not in self.best or sign * value > sign * self.best[key]["value"]):
+        is_best = math.isfinite(value) and (key not in self.best or sign * value > sign * self.best[key]["value"])
+        if is_best:
             self.best[key] = {"value": value, "epoch": epoch}
+        return is_best
+
+    def keep_files(self, label: str, stem: str, *, is_best: bool) -> set[str]:
+        """Note the files of the latest pass, and return those that are now neither the best nor the last."""
+        before = self.kept_files.get(label, {})
+        self.kept_files[label] = before | dict.fromkeys(("last", "best") if is_best else ("last",), stem)
+        return set(before.values()) - set(self.kept_files[label].values())
 
     def follow(self, label: str, scored: list[str], how_many: int) -> list[str]:
         """Return the followed clips among those scored. They are chosen once, evenly spread over the ids."""
@@ -44,7 +54,11 @@ class History:
         return self.followed_rows[label]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"version": _VERSION, **copy.deepcopy(vars(self))}
+        parts = copy.deepcopy(vars(self))
+        if not self.kept_files:
+            # The first release can then read the state too.
+            del parts["kept_files"]
+        return {"version": _VERSION, **parts}
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> "History":

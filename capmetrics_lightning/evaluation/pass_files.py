@@ -4,27 +4,39 @@ import json
 import re
 from collections.abc import Mapping
 from itertools import count
-from pathlib import Path
+from pathlib import PurePath
 
 from capmetrics_lightning.data.events.submission import save_submission
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support import storage
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import as_integer
 
+_PREDICTIONS, _REPORT = ".predictions.json", ".report.json"
 
-def save_pass(folder: PathLike, label: str, epoch: int, step: int, report: Report) -> None:
-    """Write both files of a pass under a name that no earlier pass has used."""
-    safe_label = re.sub(r"[^\w.=-]+", "-", label)
-    for attempt in count():
-        stem = f"{safe_label}-epoch={epoch}-step={step}" + (f"-v{attempt}" if attempt else "")
-        predictions = Path(folder, f"{stem}.predictions.json")
-        if not predictions.exists():
-            if report.events is None:
-                save_coco_results(predictions, report.captions)
-            else:
-                save_submission(predictions, report.events)
-            report.save(Path(folder, f"{stem}.report.json"))
-            return
+
+def file_name_part(label: str) -> str:
+    return re.sub(r"[^\w.=-]+", "-", label)
+
+
+def save_pass(folder: PathLike, label: str, report: Report) -> str:
+    """Write both files of a pass under a name that no earlier pass has used, and return their path without endings."""
+    first = storage.join(folder, f"{file_name_part(label)}-epoch={report.epoch}-step={report.step}")
+    stems = (f"{first}-v{attempt}" if attempt else first for attempt in count())
+    stem = next(stem for stem in stems if not storage.exists(stem + _PREDICTIONS))
+    if report.events is None:
+        save_coco_results(stem + _PREDICTIONS, report.captions)
+    else:
+        save_submission(stem + _PREDICTIONS, report.events)
+    report.save(stem + _REPORT)
+    return stem
+
+
+def remove_pass(stem: str, beside: str) -> None:
+    """Delete the files of a pass, unless they belong to another folder: that of the run which this one resumes."""
+    if PurePath(stem).parent == PurePath(beside).parent:
+        storage.remove(stem + _PREDICTIONS)
+        storage.remove(stem + _REPORT)
 
 
 def save_coco_results(path: PathLike, captions: Mapping[str, str]) -> None:

@@ -1,23 +1,25 @@
-"""Where the report of a pass goes: logged scalars, files and W&B."""
+"""Where the report of a pass goes: logged scalars, files and loggers."""
 
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from capmetrics_lightning.analysis.intervals import confidence_intervals
-from capmetrics_lightning.evaluation.boards import WandbBoard
+from capmetrics_lightning.evaluation.boards import Board, Rows
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.evaluation.history import History
-from capmetrics_lightning.evaluation.pass_files import save_pass
+from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.report import Report, default_headline
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import whole_number
 
 # The other counts depend on the number of ranks, or belong to a warning.
 _LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "unpredicted")
+Keep = Literal["all", "best_and_last"]
 _BOUNDS = ("low", "high")
 
 
@@ -27,83 +29,110 @@ def _bounds(report: Report) -> dict[str, float]:
         intervals = confidence_intervals(report)
         bounds = {f"{key}_{bound}": getattr(found, bound) for key, found in intervals.items() for bound in _BOUNDS}
         for key, reason in intervals.left_out.items():
-            warnings.warn(f"CaptionEvaluator logs no interval for {key}: {reason}.", stacklevel=2)
+            warnings.warn(f"The callback logs no interval for {key}: {reason}.", stacklevel=2)
     return bounds
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a host tells of its run at the end of a pass. Only the first rank writes to ``folder`` and ``boards``."""
+    """What a host tells of its run at the end of a pass.
 
-    epoch: int
+    Attributes:
+        stage: ``"fit"``, ``"validate"`` or ``"test"``.
+        folder: Returns the default folder for files. None in a dry run, which writes none anywhere.
+        boards: The loggers that show more than scalars. Like the folder, they are used on the first rank only.
+    """
+
+    epoch: float
     step: int
     stage: str
-    folder: Callable[[], PathLike]
-    boards: list[WandbBoard]
+    folder: Callable[[], PathLike] | None
+    boards: list[Board]
     is_first_rank: bool
 
 
-@dataclass
 class Publisher:
-    """The options are those of ``CaptionEvaluator``."""
+    """The options are those of ``CaptionEvaluator``; ``keys`` are those of its metrics."""
 
-    headline: str
-    separator: str
-    output_dir: PathLike | None
-    save: bool
-    table_rows: int
-    intervals: bool
-    history: History = field(default_factory=History)
+    def __init__(
+        self,
+        keys: list[str],
+        *,
+        headline: str | None,
+        intervals: bool,
+        output_dir: PathLike | None,
+        save: bool,
+        keep: Keep,
+        table_rows: int,
+        separator: str = "/",
+    ) -> None:
+        self.headline = headline or default_headline(keys)
+        if self.headline not in keys:
+            raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {keys}.")
+        if keep not in get_args(Keep):
+            raise ValueError(f"keep must be 'all' or 'best_and_last', not {keep!r}.")
+        self.separator = separator
+        self.table_rows = whole_number("table_rows", table_rows, 0)
+        self.history = History()
+        self._intervals = intervals
+        self._output_dir = output_dir
+        self._save = save
+        self._keep = keep
 
     def key(self, *parts: str) -> str:
         return self.separator.join(filter(None, parts))
 
-    def with_bounds(self, keys: list[str]) -> list[str]:
-        return keys + [f"{key}_{bound}" for key in keys for bound in _BOUNDS if self.intervals]
-
     def scalars(self, label: str, report: Report) -> dict[str, float]:
         """Return what the host logs, which is the same on all ranks."""
-        counts = {self.key("clips", name): report.counts[name] for name in _LOGGED_COUNTS if name in report.counts}
-        scalars = report.corpus | counts | (_bounds(report) if self.intervals else {})
+        overall = {name: report.counts[name] for name in _LOGGED_COUNTS if name in report.counts}
+        counts = {self.key("clips", name): count for name, count in overall.items()}
+        for metric, own in report.counts_by_metric.items():
+            shown = [name for name in overall if name in ("scored", "skipped") or own.get(name, 0) != overall[name]]
+            counts |= {self.key("clips", metric, name): own.get(name, 0) for name in shown}
+        scalars = report.corpus | counts | (_bounds(report) if self._intervals else {})
         return {self.key(label, name): float(value) for name, value in scalars.items()}
 
-    def publish(self, run: Run, scoring: ScoringPass, report: Report) -> None:
-        """Every rank must call it."""
+    def publish(self, run: Run, scoring: ScoringPass) -> Report:
+        """End a pass, and return its report. Every rank must call it."""
+        report, label = replace(scoring.report(), epoch=run.epoch, step=run.step), scoring.label
         directions = {key: way for part in report.statistics.values() for key, way in part.directions().items()}
+        improved = {}
         for name, value in report.corpus.items() if run.stage != "test" else ():
-            key, higher_is_better = self.key(scoring.label, name), directions[name]
+            key, higher_is_better = self.key(label, name), directions[name]
             # A `validate` call after training may well be on other data.
             if higher_is_better is not None and (run.stage == "fit" or key not in self.history.best):
-                self.history.offer(key, value, run.epoch, higher_is_better=higher_is_better)
-        if self.save and run.is_first_rank:
+                improved[name] = self.history.offer(key, value, run.epoch, higher_is_better=higher_is_better)
+        if self._save and run.is_first_rank and run.folder is not None:
             with warn_on_failure("save the predictions and the report"):
-                save_pass(self.output_dir or run.folder(), scoring.label, run.epoch, run.step, report)
+                stem = save_pass(run.folder() if self._output_dir is None else self._output_dir, label, report)
+                if self._keep == "best_and_last" and run.stage == "fit":
+                    for old in self.history.keep_files(label, stem, is_best=improved.get(self.headline, False)):
+                        remove_pass(old, beside=stem)
         # Tables need all ranks, although users may give only the first a logger.
         with_tables = any(scoring.ranks.gather(bool(self.table_rows and run.boards)))
         tables = self._tables(run, scoring, report, directions) if with_tables else {}
         for board in run.boards if run.is_first_rank else ():
-            self._show(board, scoring.label, report, tables)
+            self._show(board, label, report, tables)
+        return report
 
     def _tables(
         self, run: Run, scoring: ScoringPass, report: Report, directions: dict[str, bool | None]
-    ) -> dict[str, list[dict[str, Any]]]:
+    ) -> dict[str, tuple[Rows, Rows]]:
+        """Return each table's new rows and its earlier ones."""
         ranking = self.headline if self.headline in report.samples else next(iter(report.samples))
         worst = worst_clips(report.samples[ranking], self.table_rows, higher_is_better=directions[ranking] is not False)
         followed = self.history.follow(scoring.label, list(report.captions), self.table_rows)
-        rows = {
-            name: table_row(report, name, run.epoch, run.step, references)
-            for name, references in scoring.references_of(followed + worst).items()
-        }
+        rows = {name: table_row(report, name, found) for name, found in scoring.references_of(followed + worst).items()}
         earlier = self.history.add_rows(scoring.label, [rows[name] for name in followed])[: -len(followed)]
         # Previews stay out of the history, which goes into checkpoints.
         gifs = scoring.previews.gifs(followed + worst, is_first_rank=run.is_first_rank)
         rows |= {name: {"preview": gif, **rows[name]} for name, gif in gifs.items()}
         return {
-            "followed_clips": earlier + [rows[name] for name in followed],
-            "worst_clips": [rows[name] for name in worst],
+            "followed_clips": ([rows[name] for name in followed], earlier),
+            "worst_clips": ([rows[name] for name in worst], []),
         }
 
-    def _show(self, board: WandbBoard, label: str, report: Report, tables: dict[str, list[dict[str, Any]]]) -> None:
+    def _show(self, board: Board, label: str, report: Report, tables: dict[str, tuple[Rows, Rows]]) -> None:
         with warn_on_failure("log the signature and the best scores"):
             best = {}
             for key in filter(self.history.best.__contains__, (self.key(label, name) for name in report.corpus)):
@@ -113,6 +142,6 @@ class Publisher:
         with warn_on_failure("log histograms"):
             finite = {name: list(filter(math.isfinite, by_id.values())) for name, by_id in report.samples.items()}
             board.histograms({self.key(label, "histogram", name): found for name, found in finite.items() if found})
-        for name, rows in tables.items():
+        for name, (rows, earlier) in tables.items():
             with warn_on_failure(f"log the table {name}"):
-                board.table(self.key(label, name), rows)
+                board.table(self.key(label, name), rows, earlier)

@@ -10,7 +10,7 @@ from torchmetrics.utilities.distributed import gather_all_tensors
 
 
 class Ranks:
-    """The processes of a Trainer, for one pass over its data."""
+    """The processes of a job, for one pass over its data."""
 
     def __init__(self, world_size: int, device: torch.device) -> None:
         self.several = world_size > 1
@@ -19,14 +19,23 @@ class Ranks:
                 "This Trainer strategy runs several processes without torch.distributed, so their captions cannot "
                 "be gathered. Use a strategy that is built on it, such as 'ddp', or one device."
             )
-        self._device = device
+        self.device = device
         self._error: Exception | None = None
+
+    @classmethod
+    def of_process_group(cls, device: torch.device | str | None) -> "Ranks":
+        """Return all processes of ``torch.distributed``, on a device that their backend can send from."""
+        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+            return cls(1, torch.device(device or "cpu"))
+        if device is None and "nccl" in torch.distributed.get_backend():
+            device = torch.device("cuda", torch.cuda.current_device())
+        return cls(torch.distributed.get_world_size(), torch.device(device or "cpu"))
 
     def gather(self, message: Any) -> list[Any]:
         """Return each rank's message, which must be made of JSON's types. Every rank must call it."""
         if not self.several:
             return [message]
-        encoded = torch.frombuffer(bytearray(json.dumps(message), "ascii"), dtype=torch.uint8).to(self._device)
+        encoded = torch.frombuffer(bytearray(json.dumps(message), "ascii"), dtype=torch.uint8).to(self.device)
         return [json.loads(part.cpu().numpy().tobytes()) for part in gather_all_tensors(encoded)]
 
     @contextmanager

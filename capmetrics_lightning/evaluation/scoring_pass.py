@@ -1,24 +1,22 @@
 """One pass over one dataloader."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import torch
-
 from capmetrics_lightning.data.events.batch import readable_references
-from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
-from capmetrics_lightning.data.formats.loading import ALL_SPLITS
+from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.previews import Previews
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, warn_of_other_references
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.choice import refuse_other_references, take_events
 from capmetrics_lightning.metrics.report import Report, merge_reports
-from capmetrics_lightning.support.ids import look_up
+from capmetrics_lightning.support.ids import look_up, some
 
 
 class ScoringPass:
@@ -33,25 +31,27 @@ class ScoringPass:
 
     def __init__(
         self,
+        plan: Plan,
         label: str,
-        loader: Any,
-        metrics: Sequence[CaptionMetric],
         references: AnyReferences | None,
-        videos: Any,
         ranks: Ranks,
-        device: torch.device,
+        *,
+        metrics: Sequence[CaptionMetric] | None = None,
+        loader: Any = None,
     ) -> None:
-        if isinstance(references, References) and any(metric.needs_videos for metric in metrics):
-            videos = references.locate_videos(videos)
         self.label = label
         self.batches = 0
-        self.metrics = [_fresh_copy(metric, device, ranks) for metric in metrics]
-        self.previews = Previews(videos, ranks)
+        self.metrics = [_fresh_copy(metric, ranks) for metric in metrics or plan.metrics]
         self.loader = loader
-        self._references = references
-        self._videos = videos
         self.ranks = ranks
+        self._reader = plan.reader
+        self._references = references
+        self._videos = plan.videos
+        if isinstance(references, References) and any(metric.needs_videos for metric in self.metrics):
+            self._videos = references.locate_videos(plan.videos)
+        self.previews = Previews(self._videos, ranks)
         self._batch_references: dict[str, Any] = {}
+        self._cut: set[str] = set()
 
     def add(self, step: StepOutput, batch: Any) -> None:
         """Update every metric."""
@@ -59,8 +59,8 @@ class ScoringPass:
         from_batch = self._references is None and any(metric.needs_references for metric in self.metrics)
         if from_batch and step.references is None:
             raise ValueError(
-                f"CaptionEvaluator has no references for the clips {step.ids[:3]} of {self.label!r}. Give it "
-                "references=, or put 'references' in the batch or in what the step returns."
+                f"There are no references for the clips {step.ids[:3]} of {self.label!r}. Pass references=, or put "
+                "'references' in the batch or in what the step returns."
             )
         if from_batch:
             refuse_default_collation(step, batch, self.loader)
@@ -68,8 +68,11 @@ class ScoringPass:
             warn_of_other_references(step, self._references, self.label)
         references = step.references if from_batch else self._references
         videos = step.videos if self._videos is None else self._videos
-        for metric in self.metrics:
-            metric.update(step.captions, references, ids=step.ids, videos=videos)
+        captions, cut = cut_long_captions(self._reader(step))
+        with self._reader.watch.covering():
+            for metric in self.metrics:
+                metric.update(captions, references, ids=step.ids, videos=videos)
+        self._cut.update(step.ids[position] for position in cut)
         if from_batch:
             rows = (
                 [look_up(references, name) for name in step.ids] if isinstance(references, Mapping) else step.references
@@ -94,7 +97,19 @@ class ScoringPass:
             with self.ranks.holding_errors():
                 reports.append(metric.report())
         self.ranks.raise_held_error()
-        return merge_reports(reports)
+        cut = sorted({name for part in self.ranks.gather(list(self._cut)) for name in part})
+        if cut:
+            warnings.warn(
+                f"{len(cut)} captions of {self.label!r} are scored on their first {MAX_CAPTION_CHARACTERS:,} "
+                f"characters, and count as truncated: {some(cut)}. Limit the length of what the model generates.",
+                stacklevel=2,
+            )
+            reports = [
+                replace(one, counts=one.counts | {"truncated": max(len(cut), one.counts["truncated"])})
+                for one in reports
+            ]
+        report = merge_reports(reports)
+        return replace(report, signature=report.signature | self._reader.cleaning.signature)
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""
@@ -106,22 +121,9 @@ class ScoringPass:
         return {name: seen.get(name, ()) for name in ids}
 
 
-def checked_references(choice: Any, metrics: Sequence[CaptionMetric]) -> AnyReferences:
-    """Return one set of references, or that of a file, in the form that the metrics take."""
-    if take_events(metrics):
-        references = as_video_references(choice)
-    elif isinstance(choice, str | os.PathLike):
-        # The dataloader decides which clips are scored, so the other splits of a file do no harm.
-        references = References.load(choice, ALL_SPLITS)
-    else:
-        references = as_any_references(choice)
-    refuse_other_references(references, metrics)
-    return references
-
-
-def _fresh_copy(metric: CaptionMetric, device: torch.device, ranks: Ranks) -> CaptionMetric:
+def _fresh_copy(metric: CaptionMetric, ranks: Ranks) -> CaptionMetric:
     copy = metric.clone()
     copy.reset()
     # A one-device Trainer may run on a single rank of a job whose process group is still alive.
     copy.sync_on_compute = ranks.several
-    return copy.to(device)
+    return copy.to(ranks.device)

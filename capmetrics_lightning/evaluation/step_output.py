@@ -9,17 +9,21 @@ from torch.utils.data import default_collate
 
 from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids
 from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
 
 
 @dataclass(frozen=True)
 class StepOutput:
-    """The arguments of a metric's ``update``, as far as the step and its batch give them."""
+    """The arguments of a metric's ``update``, as far as the step and its batch give them, and the prompts."""
 
     captions: list[Any]
     ids: list[str]
-    references: Any
-    videos: Any
+    references: Any = None
+    videos: Any = None
+    prompt_ids: Any = None
+    input_ids: Any = None
 
 
 def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutput:
@@ -38,19 +42,45 @@ def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutp
     if _fields(given).get("captions") is None:
         found = f"a dict with the keys {list(given)}" if isinstance(given, Mapping) else type(given).__name__
         raise ValueError(
-            f"CaptionEvaluator found no captions: {source} returned {found}. Return "
+            f"The callback found no captions: {source} returned {found}. Return "
             "{'ids': ids, 'captions': captions} from the step, or give the callback a generate function."
         )
     ids = _first_given(returned.get("ids"), _fields(batch).get("ids"), _fields(batch).get("id"))
     if ids is None:
         raise ValueError(
-            f"CaptionEvaluator found no 'ids' in what {source} returned or in the batch. Return "
+            f"The callback found no 'ids' in what {source} returned or in the batch. Return "
             "{'ids': ids, 'captions': captions}: ids find the references and tell which clips a sampler has repeated."
         )
-    references = _first_given(returned.get("references"), _fields(batch).get("references"))
-    return StepOutput(
-        as_list(returned["captions"], "'captions'", "caption"), check_ids(ids), references, returned.get("videos")
+    references, prompt_ids, input_ids = (
+        _first_given(returned.get(name), _fields(batch).get(name)) for name in ("references", "prompt_ids", "input_ids")
     )
+    captions = as_list(returned["captions"], "'captions'", "caption")
+    return StepOutput(captions, check_ids(ids), references, returned.get("videos"), prompt_ids, input_ids)
+
+
+class CaptionReader:
+    """The options ``decode=`` and ``clean=``: from what a step returns to what is scored or written."""
+
+    def __init__(self, decode: Any, clean: Clean) -> None:
+        self.decoder = None if decode is None else TokenDecoder(decode)
+        self.cleaning = Cleaning(clean)
+        self.watch = MarkupWatch()
+
+    def __call__(self, step: StepOutput) -> list[Any]:
+        captions = step.captions
+        if self.decoder is not None:
+            captions = self.decoder(captions, step.prompt_ids, step.input_ids)
+        elif captions and _are_token_ids(captions[0]):
+            raise TypeError(
+                f"The caption of sample 0 must be one string, not {captions[0]!r:.80}. Decode token ids to text "
+                "first, or pass decode=tokenizer."
+            )
+        return list(self.cleaning(captions))
+
+
+def _are_token_ids(value: Any) -> bool:
+    row = value.tolist() if hasattr(value, "tolist") else value
+    return isinstance(row, list) and bool(row) and isinstance(row[0], int)
 
 
 def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:

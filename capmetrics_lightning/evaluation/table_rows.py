@@ -9,6 +9,7 @@ from capmetrics_lightning.metrics.report import Report
 _MOST_REFERENCES_SHOWN = 5
 # Rows go into checkpoints, and a video may have a thousand proposals.
 _MOST_EVENTS_SHOWN = 30
+_MOST_CHARACTERS_SHOWN = 10_000
 
 
 def worst_clips(scores: Mapping[str, float], how_many: int, *, higher_is_better: bool) -> list[str]:
@@ -17,18 +18,23 @@ def worst_clips(scores: Mapping[str, float], how_many: int, *, higher_is_better:
     return sorted(known, key=scores.__getitem__, reverse=not higher_is_better)[:how_many]
 
 
-def table_row(report: Report, name: str, epoch: int, step: int, references: Sequence[str]) -> dict[str, Any]:
+def table_row(report: Report, name: str, references: Sequence[str]) -> dict[str, Any]:
     """Describe one clip in one pass."""
     caption, between = report.captions[name], "\n"
     if report.events is not None:
         caption, between = "\n".join(_first(caption.split("\n"), _MOST_EVENTS_SHOWN)), "\n\n"
     shown = between.join(_first(references, _MOST_REFERENCES_SHOWN))
-    row = {"epoch": epoch, "step": step, "id": name, "caption": caption, "references": shown}
+    row = {"epoch": report.epoch, "step": report.step, "id": name, "caption": _shortened(caption), "references": shown}
     # A table is stored as JSON, which has no NaN.
     scores = {
         key: None if math.isnan(score := by_id.get(name, math.nan)) else score for key, by_id in report.samples.items()
     }
     return row | scores | {f"{metric} details": text for metric, text in report.details.get(name, {}).items()}
+
+
+def _shortened(text: str) -> str:
+    rest = len(text) - _MOST_CHARACTERS_SHOWN
+    return f"{text[:_MOST_CHARACTERS_SHOWN]} (and {rest:,} more characters)" if rest > 0 else text
 
 
 def _first(texts: Sequence[str], how_many: int) -> list[str]:

@@ -1,9 +1,19 @@
-"""A reward in the calling convention of TRL's ``GRPOTrainer``."""
+"""A reward in the calling convention of TRL's ``GRPOTrainer``, which ms-swift shares."""
 
-from collections.abc import Mapping, Sequence
+import math
+import sys
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
+import torch
+
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
+from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
+from capmetrics_lightning.rewards.metric_reward import MetricReward
+from capmetrics_lightning.text.cleaning import Clean
 
 
 class TRLReward:
@@ -12,11 +22,21 @@ class TRLReward:
     A reward for text gets the completions, plain or as chat messages; one for token ids gets ``completion_ids``.
     The parts of a mix show in TRL's logs. Other keywords and columns are ignored.
 
+    A completion that cannot be scored gets the mean of the others of its prompt, and so no advantage; or None, which
+    TRL leaves out, if none of those in the call has a score.
+
     Args:
-        reward: Any reward.
+        reward: Any reward. With ``references_column``, also a metric's name, a metric or a function.
         id_column: The data set's column of clip ids.
+        references_column: Its column of references, which take the place of the reward's own. Ids are then optional.
         videos_column: Its column of videos, for a visual reward that does not look them up by id.
+        clean: Score only the caption within a completion: True, a ``CaptionCleaner`` or a function.
+        device: Where the reward works. By default, one that is on the CPU moves to the trainer's device.
         name: What TRL's logs call it.
+
+    Attributes:
+        signature: Every setting that changes its values.
+        counts: How many of this process's completions were ``truncated`` or ``unscored``.
 
     Example:
         >>> from capmetrics_lightning import MetricReward
@@ -26,44 +46,60 @@ class TRLReward:
     """
 
     def __init__(
-        self, reward: Reward, *, id_column: str = "id", videos_column: str | None = None, name: str | None = None
+        self,
+        reward: Reward | MetricLike,
+        *,
+        id_column: str = "id",
+        references_column: str | None = None,
+        videos_column: str | None = None,
+        clean: Clean = False,
+        device: torch.device | str | None = None,
+        name: str | None = None,
     ) -> None:
-        if not isinstance(reward, Reward):
-            raise TypeError(f"TRLReward takes a reward, not {type(reward).__name__}. Wrap a metric in MetricReward.")
-        self.__name__ = name or reward.name
-        self._reward = reward
+        self._needs_ids = isinstance(reward, Reward) and not (references_column or isinstance(reward, FormatReward))
+        if references_column is None and not isinstance(reward, Reward):
+            reward = MetricReward(reward)
+        self._scorer = CompletionScorer(reward, clean)
+        self.__name__ = name or self._scorer.reward.name
+        self.signature = self._scorer.signature
+        self.counts = self._scorer.counts
         self._id_column = id_column
+        self._references_column = references_column
         self._videos_column = videos_column
+        self._device = device
 
-    def __call__(self, *, completions: Sequence[Any], **columns: Any) -> list[float]:
-        def column(name: str) -> Any:
-            if columns.get(name) is None:
+    def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float | None]:
+        def column(name: str | None) -> Any:
+            if name is not None and columns.get(name) is None:
                 raise ValueError(
                     f"The reward {self.__name__} needs {name!r}, but TRL passed only {sorted(columns)}. Name the data "
-                    "set's columns with id_column= and videos_column=, and leave remove_unused_columns off."
+                    "set's columns with id_column=, references_column= and videos_column=, and leave "
+                    "remove_unused_columns off."
                 )
-            return columns[name]
+            return None if name is None else columns[name]
 
-        samples = column("completion_ids") if self._reward.takes_tokens else map(_text, completions)
-        videos = None if self._videos_column is None else column(self._videos_column)
-        # TRL may split a prompt's samples among ranks, so each completion is a clip of its own.
-        parts = self._reward.parts([[sample] for sample in samples], column(self._id_column), videos=videos)
-        total = parts.pop("total")
+        reward = self._scorer.reward
+        device = self._device or (_trainers_device() if reward.device.type == "cpu" else None)
+        if device is not None and torch.device(device) != reward.device:
+            reward.to(device)
+        ids = column(self._id_column) if self._needs_ids else columns.get(self._id_column)
+        references = column(self._references_column)
+        samples = column("completion_ids") if reward.takes_tokens else completions
+        parts = self._scorer(samples, ids, references, column(self._videos_column))
+        totals = parts.pop("total")
         for name, values in parts.items() if columns.get("log_metric") else ():
-            columns["log_metric"](f"rewards/{self.__name__}/{name}", values.mean().item())
-        return total.flatten().tolist()
+            known = [value for value in values if not math.isnan(value)]
+            columns["log_metric"](f"rewards/{self.__name__}/{name}", fmean(known) if known else math.nan)
+        if any(map(math.isnan, totals)):
+            # Prompts may hold pictures, whose text differs from copy to copy.
+            prompts = [prompt if isinstance(prompt, str) else "" for prompt in columns.get("prompts") or ()]
+            telling = [values for values in (ids, references, prompts) if values is not None and len(values)]
+            groups = [repr([values[position] for values in telling]) for position in range(len(totals))]
+            totals = without_false_advantage(totals, groups)
+        return [None if math.isnan(total) else total for total in totals]
 
 
-def _text(completion: Any) -> Any:
-    """Return the words of a plain completion, or of the assistant's last message."""
-    if not isinstance(completion, list):
-        return completion
-    replies = [
-        message
-        for message in completion
-        if isinstance(message, Mapping) and message.get("role", "assistant") == "assistant"
-    ]
-    if not replies:
-        return completion
-    content = replies[-1].get("content") or ""
-    return content if isinstance(content, str) else " ".join(block.get("text") or "" for block in content)
+def _trainers_device() -> Any:
+    """TRL and ms-swift pass no device, but run on Accelerate, which knows that of each process."""
+    state = sys.modules.get("accelerate.state")
+    return state.PartialState().device if state is not None and state.is_initialized() else None

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from capmetrics_lightning.data.events import Event, is_event
-from capmetrics_lightning.support.function_names import identify
+from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.ids import sample_name
 
 Clean = bool | Callable[[str], str] | None
@@ -148,10 +148,15 @@ def _has_words(text: str) -> bool:
     return bool(_SPECIAL.sub("", text).strip())
 
 
+def opens_conversation(text: str) -> bool:
+    """Tell whether a text starts with a turn of the system or the user, as an echoed chat prompt does."""
+    return bool(_PLAIN_REQUEST.match(_SPECIAL.sub("", text).lstrip()))
+
+
 def _reply(text: str) -> str:
     """Return the assistant's turn, without what a model that missed its end token went on to write."""
     first_turn = _first_turn(text)
-    is_conversation = _PLAIN_REQUEST.match(_SPECIAL.sub("", text).lstrip())
+    is_conversation = opens_conversation(text)
     if not is_conversation and len(first_turn) < len(text) and _ends_a_reply(text, first_turn):
         return first_turn
     turns = _REPLY.split(text)
@@ -195,7 +200,8 @@ class Cleaning:
         self.signature: dict[str, str] = {}
         if self._function is not None:
             is_ours = type(self._function) is CaptionCleaner
-            self.signature["clean"] = repr(self._function) if is_ours else identify(self._function)[0]
+            name = repr(self._function) if is_ours else f"{identify(self._function)[0]}:{code_digest(self._function)}"
+            self.signature["clean"] = name
 
     def __call__(self, predictions: Any) -> Any:
         """Clean a caption, an ``Event``, or lists of them. Anything else is left for the input checks to refuse."""

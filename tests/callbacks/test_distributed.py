@@ -1,11 +1,15 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
+import torch
 import wandb
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import ModelParallelStrategy
 from torch.utils.data import DataLoader, IterableDataset
 
 from capmetrics_lightning import CaptionEvaluator, Report, RougeL, collate_captions
@@ -52,6 +56,72 @@ def test_every_rank_logs_the_scores_of_one_process(three_ranks, tmp_path, precis
         assert (report.counts["scored"], report.counts["repeated"]) == (11, 1)
         assert best == pytest.approx(expected_report(PERFECT).corpus["cider_d"], rel=1e-7)
     assert len(list(tmp_path.glob("captions/*"))) == 4
+
+
+class InInferenceMode(Scripted):
+    def validation_step(self, batch, batch_idx):
+        assert torch.is_inference_mode_enabled()
+        return super().validation_step(batch, batch_idx)
+
+
+def fit_as_under_nccl(rank, folder):
+    """Lightning turns inference mode off for gloo alone, and asks for the backend's name to tell."""
+    evaluator = CaptionEvaluator(metrics=METRICS, intervals=True)
+    trainer = make_ddp_trainer(folder, evaluator, max_epochs=2)
+    with mock.patch("lightning.pytorch.loops.utilities.dist", mock.Mock(get_backend=lambda: "nccl")):
+        trainer.fit(InInferenceMode([0]), loader(), loader(batch_size=2))
+    # What the passes have cached must serve outside that mode too.
+    return evaluator.last_report.samples, expected_report().samples
+
+
+def test_ranks_in_inference_mode(two_ranks, tmp_path):
+    assert two_ranks.run(fit_as_under_nccl, tmp_path) == [(expected_report().samples,) * 2] * 2
+
+
+class Sharded(Scripted):
+    """Its captions depend on a forward pass through the root's own weight and through a sharded child."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+        self.scale = torch.nn.Parameter(torch.ones(4))
+
+    def configure_model(self):
+        from torch.distributed.fsdp import fully_shard
+
+        for module in (self.layer, self):
+            fully_shard(module, mesh=self.device_mesh["data_parallel"])
+
+    def forward(self):
+        return self.layer(self.scale) * self.scale
+
+    def training_step(self, batch, batch_idx):
+        return self().sum()
+
+    def caption(self, batch):
+        return batch["captions"] if self().shape == (4,) else []
+
+
+def fit_sharded(rank, folder, generate):
+    evaluator = CaptionEvaluator(metrics=METRICS, generate=generate)
+    checkpoint = ModelCheckpoint(monitor="val/cider_d", mode="max")
+    strategy = ModelParallelStrategy(data_parallel_size=2, tensor_parallel_size=1, save_distributed_checkpoint=False)
+    options = {"strategy": strategy, "devices": 2, "plugins": [LightningEnvironment()], "max_epochs": 2}
+    model = Sharded()
+    make_trainer(folder, evaluator, checkpoint, **options).fit(model, loader(), loader(batch_size=2))
+    model.reshard()
+    assert [tuple(part.to_local().shape) for part in (model.scale, model.layer.weight)] == [(2,), (2, 4)]
+    return evaluator.last_report.samples, checkpoint.best_model_score.item()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="fully_shard is public, and runs on CPUs, from torch 2.6")
+@pytest.mark.parametrize("generate", [None, "caption"])
+def test_fsdp2_with_the_root_sharded_too(two_ranks, tmp_path, generate):
+    expected = expected_report()
+    assert (
+        two_ranks.run(fit_sharded, tmp_path, generate)
+        == [(expected.samples, pytest.approx(expected.corpus["cider_d"]))] * 2
+    )
 
 
 def validate_with_an_empty_rank(rank, folder):

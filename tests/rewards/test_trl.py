@@ -1,8 +1,21 @@
+import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+import torch
 
-from capmetrics_lightning import CIDErDReward, CLIPScoreReward, MetricReward, RewardMix, TRLReward
+from capmetrics_lightning import (
+    CIDErDReward,
+    CLIPScoreReward,
+    FormatReward,
+    MetricReward,
+    Reward,
+    RewardMix,
+    TRLReward,
+    VerlReward,
+)
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP
 
@@ -48,3 +61,110 @@ def test_the_parts_of_a_mix_reach_the_logs():
 def test_a_missing_column_is_named_with_those_that_came():
     with pytest.raises(ValueError, match=r"needs 'id'.*\['video_id'\].*id_column="):
         TRLReward(ROUGE)(completions=["a"], video_id=["a"])
+
+
+GOATS = {"a": ["a goat climbs a ramp"], "b": ["two boys fly kites"]}
+THOUGHT = "<think>First I look at the animal, then at what it does, and after that at the things around it.</think>"
+RIGHT, WRONG = THOUGHT + "<answer>a goat climbs a ramp</answer>", "<answer>a goat sleeps</answer>"
+
+
+def test_completions_may_come_by_position():
+    assert TRLReward(ROUGE)(["a dog", "rain"], id=["a", "a"], trainer_state=None) == [1, 0]
+
+
+def test_the_answer_after_reasoning_is_scored_or_there_is_a_warning():
+    reward = TRLReward(CIDErDReward(GOATS), clean=True)
+    assert reward([RIGHT, WRONG], id=["a", "a"]) == pytest.approx([10, 2.158804], abs=1e-6)
+    assert reward.signature["clean"] == "CaptionCleaner()"
+    with pytest.warns(UserWarning, match="clean=True"):
+        TRLReward(CIDErDReward(GOATS))([RIGHT, WRONG], id=["a", "a"])
+    with pytest.raises(ValueError, match="takes token ids"):
+        TRLReward(CIDErDReward.from_token_ids({"a": [[1]]}, eos_id=0), clean=True)
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": ["a"] * 5}], ids=["no ids", "one id for different references"])
+@pytest.mark.parametrize("reward", ["rouge_l", ROUGE, lambda caption, references: float(caption in references)])
+def test_references_come_from_a_column(reward, ids):
+    cells = [["rain", "a goat"], "rain", np.array(["a goat"]), '["rain", "a goat"]', "['rain', 'a goat']"]
+    assert TRLReward(reward, references_column="truth")(["a goat"] * 5, truth=cells, **ids) == [1, 0, 1, 1, 1]
+
+
+def test_cider_keeps_the_frequencies_of_training_for_a_column_of_references():
+    reward = TRLReward(CIDErDReward(GOATS), references_column="references", clean=True)
+    assert reward([RIGHT, WRONG], references=[GOATS["a"]] * 2) == pytest.approx([10, 2.158804], abs=1e-6)
+
+
+def words_unless_odd(caption, references):
+    return math.nan if caption == "odd" else len(caption.split())
+
+
+@pytest.mark.filterwarnings("ignore:.*words_unless_odd")
+def test_a_sample_without_a_score_gets_no_advantage():
+    reward = TRLReward(RewardMix({"words": MetricReward(words_unless_odd, GOATS)}, {"words": 2}))
+    with pytest.warns(UserWarning, match="could not score 2 of 4"):
+        assert reward(["one", "odd", "one two three", "odd"], id=["a", "a", "a", "b"]) == [2, 4, 6, None]
+    assert reward.counts == {"truncated": 0, "unscored": 2}
+
+
+def test_a_runaway_completion_is_cut_and_counted():
+    reward = TRLReward("length")
+    with pytest.warns(UserWarning, match="first 100,000 characters"):
+        assert reward(["a " * 60_000]) == [50_000]
+    assert reward.counts["truncated"] == 1
+
+
+class Stationary(Reward):
+    def __call__(self, captions, ids, *, videos=None):
+        return torch.zeros(len(captions), 1)
+
+
+def test_the_reward_follows_the_trainer_s_device(monkeypatch):
+    from accelerate import PartialState
+
+    monkeypatch.setattr(PartialState, "_shared_state", {})
+    monkeypatch.setattr("accelerate.state.is_initialized", lambda: True)
+    PartialState(cpu=True).device = torch.device("meta")
+    for device, expected in ((None, "meta"), ("cpu", "cpu")):
+        reward = Stationary("zero", {})
+        TRLReward(reward, device=device)(["a"], id=["a"])
+        assert reward.device.type == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "good", "bad"),
+    [
+        ({}, RIGHT, [WRONG, RIGHT + "!", RIGHT + WRONG, THOUGHT + "<answer> </answer>", WRONG + THOUGHT, RIGHT[:-1]]),
+        ({"reasoning_tag": None}, f" {WRONG}\n", [f"So: {WRONG}", "a goat"]),
+        ({"answer_tag": None}, THOUGHT + "a goat", [THOUGHT, "a goat"]),
+        ({"prompt_opens": True}, RIGHT.removeprefix("<think>"), [RIGHT]),
+    ],
+)
+def test_the_format_reward(options, good, bad):
+    assert TRLReward(FormatReward(**options))([good, *bad]) == [1] + [0] * len(bad)
+
+
+def test_the_format_is_judged_before_cleaning_and_the_caption_after():
+    mix = RewardMix({"rouge": MetricReward("rouge_l", GOATS), "format": FormatReward()}, {"rouge": 1, "format": 0.5})
+    assert TRLReward(mix, clean=True)([RIGHT, "a goat climbs a ramp"], id=["a", "a"]) == [1.5, 1]
+    single = VerlReward(mix, clean=True)("set", RIGHT, "", {"id": "a", "num_turns": None}, reward_router_address=None)
+    assert single == {"score": 1.5, "scored": 1, "rouge": 1, "format": 1}
+
+
+def test_verl_calls_once_a_sample_from_threads_or_once_a_batch():
+    compute_score = pickle.loads(pickle.dumps(VerlReward("rouge_l", clean=True)))
+    truths = [GOATS["a"], "rain"] * 8
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda truth: compute_score(data_source="x", solution_str=RIGHT, ground_truth=truth), truths)
+    expected = [{"score": 1, "scored": 1}, {"score": 0, "scored": 1}] * 8
+    assert list(results) == expected
+    assert compute_score(data_sources=["x"] * 16, solution_strs=[RIGHT] * 16, ground_truths=truths) == expected
+    with pytest.raises(ValueError, match=r"needs extra_info\['id'\]"):
+        VerlReward(ROUGE)(solution_str="a dog", ground_truth=None)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_verl_never_gets_nan():
+    compute_score = VerlReward(words_unless_odd, unscored=-1)
+    assert compute_score("x", "odd", "a") == {"score": -1, "scored": 0}
+    batch = compute_score(solution_strs=["odd", "one two"], ground_truths=["a", "a"], extra_infos=[{}, {}])
+    assert batch == [{"score": 2, "scored": 0}, {"score": 2, "scored": 1}]

@@ -1,0 +1,1 @@
+"""The hosts for Hugging Face's Trainer and its subclasses. Nothing here needs Lightning."""

@@ -1,0 +1,250 @@
+"""The callback that generates and scores captions whenever a Hugging Face Trainer evaluates."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from capmetrics_lightning.callbacks.hugging_face import generation, loggers
+from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
+from capmetrics_lightning.evaluation.decoding import TokenDecoder
+from capmetrics_lightning.evaluation.history import History
+from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
+from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
+from capmetrics_lightning.evaluation.step_output import read_step
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import join
+from capmetrics_lightning.text.cleaning import Clean
+
+if TYPE_CHECKING or find_spec("transformers"):
+    from transformers import TrainerCallback
+else:
+    # `from capmetrics_lightning import *` must work without the extra.
+    TrainerCallback = object
+
+# Every evaluation logs a key with this ending, after its `metric_key_prefix`.
+_SPEED = "_steps_per_second"
+
+
+class CaptionTrainerCallback(TrainerCallback):
+    """Generates and scores captions in each evaluation of ``Trainer``, ``Seq2SeqTrainer`` or one of TRL's trainers.
+
+    The ranks share the rows. Scores such as ``eval_cider_d`` join the logs and the result of ``evaluate()``, in time
+    for ``metric_for_best_model`` and early stopping, wherever the callback stands in the list.
+
+    Args:
+        references: References by id or their file. Without them, they come from the rows' ``"references"``.
+        metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
+        dataset: The rows to caption, each with an ``"id"``: a list or a ``Dataset``. Or a mapping with such rows for
+            each ``metric_key_prefix``, or for each name in the Trainer's ``eval_dataset``.
+        generate: A function of the model and a list of rows that returns their captions. By default the model
+            generates from each row's ``"prompt"`` or ``"messages"``, and its ``"image"`` or ``"video"``.
+        prompt: For rows that have none.
+        videos: A folder or mapping by id, for rows without an image or video, and for the visual metrics.
+        num_frames: How many frames of a video the model is shown.
+        generation: Keywords for ``model.generate``. By default it does not sample, and writes up to 256 tokens.
+        batch_size: By default, ``per_device_eval_batch_size``.
+        decode: Turns token ids into captions; by default, the Trainer's ``processing_class``.
+        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        headline: The key that ranks the worst clips and the passes; by default ``cider_d``.
+        intervals: Also log each score's 95% bootstrap bounds, as ``eval_cider_d_low`` and ``eval_cider_d_high``.
+        prefix: Goes into every key after ``eval``, so that two callbacks can stand side by side.
+        output_dir: Where predictions and reports go; by default ``captions`` in the Trainer's ``output_dir``.
+        save: Whether to write those files.
+        keep: ``"best_and_last"`` deletes, while training, the files of all other passes.
+        table_rows: How many clips each table in W&B, TensorBoard or MLflow shows; 0 for no tables.
+        sanity_check: Caption one row before training, so that a mistake shows at once. By default this is done
+            unless ``generate`` is given.
+
+    Attributes:
+        last_report: The report of the latest pass, on every rank.
+    """
+
+    def __init__(
+        self,
+        references: Any = None,
+        metrics: Sequence[MetricLike] | None = None,
+        *,
+        dataset: Any,
+        generate: Callable[[Any, list[Any]], Any] | None = None,
+        prompt: str | None = None,
+        videos: Any = None,
+        num_frames: int = 8,
+        generation: Mapping[str, Any] | None = None,
+        batch_size: int | None = None,
+        decode: Any = None,
+        clean: Clean = False,
+        headline: str | None = None,
+        intervals: bool = False,
+        prefix: str = "",
+        output_dir: PathLike | None = None,
+        save: bool = True,
+        keep: Keep = "all",
+        table_rows: int = 8,
+        sanity_check: bool | None = None,
+    ) -> None:
+        import_extra("transformers", "trainer")
+        self._plan = Plan([references], metrics, videos, decode, clean)
+        self._references = self._plan.references(references)
+        self._publisher = Publisher(
+            self._plan.keys,
+            headline=headline,
+            intervals=intervals,
+            output_dir=output_dir,
+            save=save,
+            keep=keep,
+            table_rows=table_rows,
+        )
+        self._datasets = dict(dataset) if isinstance(dataset, Mapping) else {"eval": dataset}
+        for rows in self._datasets.values():
+            _check_rows(rows)
+        self._generate = generate
+        located = getattr(self._references, "locate_videos", None) if videos is not None else None
+        self._inputs = ModelInputs(prompt, located(videos) if located else videos, num_frames)
+        self._generation = dict(generation or {})
+        self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+        self._has_decoder = decode is not None
+        self._prefix = prefix
+        self._sanity_check = generate is None if sanity_check is None else sanity_check
+        self._first_set: str | None = None
+        self._is_training = False
+        self._scores: dict[str, float] = {}
+        self.last_report: Report | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._is_training = True
+        if args.eval_strategy == "no" and not args.eval_on_start:
+            warnings.warn(
+                "CaptionTrainerCallback scores when the Trainer evaluates, and eval_strategy is 'no'. Set "
+                "eval_strategy='epoch' or 'steps', and give the Trainer an eval_dataset.",
+                stacklevel=2,
+            )
+        if unserved := [name for name in args.report_to or () if name not in (*loggers.SERVED, "codecarbon")]:
+            warnings.warn(
+                f"The Trainer calls the loggers {unserved} before the caption scores exist. Take them out of "
+                "report_to, and list their callbacks after CaptionTrainerCallback.",
+                stacklevel=2,
+            )
+        # A wiring mistake shows now and not after an epoch. Sharded weights may not be ready for it yet.
+        is_sharded = args.fsdp or args.deepspeed or os.getenv("ACCELERATE_USE_FSDP") == "true"
+        if self._sanity_check and not is_sharded:
+            with torch.random.fork_rng([args.device] if args.device.type == "cuda" else []):
+                for rows in self._datasets.values():
+                    self._collect("eval", [rows[0]], args, parts["model"], parts.get("processing_class"))
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._is_training = False
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **parts: Any) -> None:
+        """Score here, since ``on_evaluate`` may come after that of an ``EarlyStoppingCallback``."""
+        stage = next((key.removesuffix(_SPEED) for key in logs if key.endswith(_SPEED)), "train")
+        if stage == "train":
+            return
+        self._scores = {}
+        if (found := self._rows_for(stage)) is None:
+            return
+        label = self._publisher.key(found[0].replace("_", "/", 1), self._prefix)
+        scoring = self._collect(label, found[1], args, parts["model"], parts.get("processing_class"))
+        # The state goes into every checkpoint. Under the class's own name, resuming would build the callback anew.
+        state_key = self._publisher.key("caption_history", self._prefix, *self._plan.keys[:1])
+        stored = state.stateful_callbacks.get(state_key)
+        self._publisher.history = History.from_state_dict(stored) if stored else History()
+        with loggers.open_boards(args, state) as boards:
+            epoch = round(state.epoch or 0, 2)
+            run = Run(
+                int(epoch) if epoch == int(epoch) else epoch,
+                state.global_step,
+                "fit" if self._is_training else "validate" if stage.startswith("eval") else "test",
+                partial(join, args.output_dir, "captions"),
+                boards,
+                state.is_world_process_zero,
+            )
+            self.last_report = self._publisher.publish(run, scoring)
+            scalars = self._publisher.scalars(label, self.last_report)
+            self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
+            loggers.log_scalars(boards, self._scores)
+        state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
+        logs.update(self._scores)
+        state.log_history[-1].update(self._scores)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **parts: Any) -> None:
+        # Some trainers log a copy of their result.
+        metrics.update(self._scores)
+
+    def _rows_for(self, stage: str) -> tuple[str, Any] | None:
+        """Return the start of the keys and the rows for an evaluation with this ``metric_key_prefix``."""
+        for name in (stage, stage.removeprefix("eval_")):
+            if name in self._datasets:
+                return stage, self._datasets[name]
+        if stage.startswith("eval_") and "eval" in self._datasets:
+            # The Trainer has several sets and the callback one, which is scored along with the first.
+            self._first_set = self._first_set or stage
+            return ("eval", self._datasets["eval"]) if stage == self._first_set else None
+        warnings.warn(
+            f"CaptionTrainerCallback has no rows for {stage!r}, and scores nothing there. Pass a mapping as dataset=, "
+            f"such as {{'eval': rows, {stage!r}: other_rows}}.",
+            stacklevel=2,
+        )
+        return None
+
+    def _collect(self, label: str, rows: Any, args: Any, model: Any, processor: Any) -> ScoringPass:
+        if not self._has_decoder and hasattr(processor, "batch_decode"):
+            self._plan.reader.decoder = TokenDecoder(processor)
+        ranks = Ranks(args.world_size, args.device)
+        scoring = ScoringPass(self._plan, label, self._references, ranks)
+        size = self._batch_size or args.per_device_eval_batch_size
+        # The batches are those of one process, so that padding is too. With sharded weights each forward pass is a
+        # collective, so a rank that has run out of batches repeats the first.
+        rounds = -(-len(rows) // (size * args.world_size))
+        modes = {module: module.training for module in model.modules()}
+        model.eval()
+        try:
+            for number in range(args.process_index, rounds * args.world_size, args.world_size):
+                is_repeat = number * size >= len(rows)
+                start = 0 if is_repeat else number * size
+                with ranks.holding_errors(), torch.no_grad():
+                    batch = [rows[index] for index in range(start, min(start + size, len(rows)))]
+                    step = read_step(None, self._captions(batch, args, model, processor), _columns(batch), "generate=")
+                    if not is_repeat:
+                        scoring.add(step, None)
+                        if self._publisher.table_rows and "wandb" in (args.report_to or ()):
+                            scoring.previews.remember(step.ids, step.videos)
+        finally:
+            for module, was_training in modes.items():
+                module.training = was_training
+        ranks.raise_held_error()
+        return scoring
+
+    def _captions(self, rows: list[Row], args: Any, model: Any, processor: Any) -> dict[str, Any]:
+        if self._generate is not None:
+            generated = self._generate(model, rows)
+        elif processor is None:
+            raise ValueError("To generate captions, give the Trainer a processing_class, or the callback generate=.")
+        else:
+            generated = generation.generate(model, self._inputs(model, processor, rows), args, self._generation)
+        kind = next((kind for kind in ("video", "image") if rows[0].get(kind) is not None), None)
+        media = None if kind is None else [row.get(kind) for row in rows]
+        return {"videos": media, **(generated if isinstance(generated, Mapping) else {"captions": generated})}
+
+
+def _columns(rows: list[Row]) -> dict[str, list[Any]]:
+    return {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
+
+
+def _check_rows(rows: Any) -> None:
+    if isinstance(rows, str) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")) or not len(rows):
+        raise TypeError(f"dataset must be a list or a Dataset with a length and one or more rows, not {rows!r:.80}.")
+    first = rows[0]
+    if not isinstance(first, Mapping) or "id" not in first:
+        found = f"the keys {list(first)}" if isinstance(first, Mapping) else f"a {type(first).__name__}"
+        raise ValueError(f"Each row of dataset must be a dict with an 'id', but the first has {found}.")

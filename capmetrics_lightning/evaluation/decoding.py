@@ -1,0 +1,91 @@
+"""Turning what ``generate`` returns into captions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from capmetrics_lightning.data.batch import as_list
+from capmetrics_lightning.text.cleaning import opens_conversation
+
+Rows = list[list[int]]
+
+
+class TokenDecoder:
+    """A ``decode=`` option: a tokenizer or processor of Hugging Face, or a function of lists of token ids."""
+
+    def __init__(self, decode: Any) -> None:
+        self._tokenizer = getattr(decode, "tokenizer", decode) if hasattr(decode, "batch_decode") else decode
+        self._method = next((name for name in ("batch_decode", "decode_batch") if hasattr(decode, name)), None)
+        if self._method is None and not callable(decode):
+            raise TypeError(
+                "decode takes a tokenizer, a processor, or a function that turns lists of token ids into captions, "
+                f"not {decode!r:.80}."
+            )
+        self._end = getattr(self._tokenizer, "eos_token_id", None)
+        if self._end is None:
+            self._end = getattr(self._tokenizer, "sep_token_id", None)
+        self._padding = getattr(self._tokenizer, "pad_token_id", None)
+
+    def __call__(self, sequences: Sequence[Any], prompt_ids: Any = None, input_ids: Any = None) -> list[Any]:
+        """Return one caption a row, up to its end token. Captions that are text already are returned as they are.
+
+        Args:
+            sequences: Rows of token ids. Negative ids, such as the -100 that pads labels, are dropped.
+            prompt_ids: The prompts, which are dropped from the rows that start with them.
+            input_ids: What the model was given, which may be prompts or the ground truth.
+        """
+        if all(isinstance(sequence, str) for sequence in sequences):
+            return list(sequences)
+        rows = _rows(sequences, "'captions'")
+        if prompt_ids is not None:
+            prompts = _rows(prompt_ids, "'prompt_ids'")
+            if len(prompts) != len(rows):
+                raise ValueError(f"There are {len(rows)} captions but {len(prompts)} rows of 'prompt_ids'.")
+            rows = list(map(_after, rows, prompts))
+        elif input_ids is not None and getattr(input_ids, "ndim", 2) == 2:
+            prompts = _rows(input_ids, "'input_ids'")
+            if self._are_echoed(prompts, rows):
+                rows = list(map(_after, rows, prompts))
+        captions = self._texts(list(map(self._until_end, rows)))
+        # The turns of a chat prompt have end tokens too. It stays whole, for clean= or its warning to deal with.
+        return [
+            self._texts([row])[0] if opens_conversation(caption) else caption
+            for row, caption in zip(rows, captions, strict=True)
+        ]
+
+    def _texts(self, rows: Rows) -> list[str]:
+        if self._method is not None:
+            return [text.strip() for text in getattr(self._tokenizer, self._method)(rows, skip_special_tokens=True)]
+        texts = as_list(self._tokenizer(rows), "What decode= returns", "caption")
+        if len(texts) != len(rows):
+            raise ValueError(f"decode= got {len(rows)} rows of token ids and returned {len(texts)} captions.")
+        return texts
+
+    def _until_end(self, row: list[int]) -> list[int]:
+        # BART and GPT-2 also start with their end token, and may be padded with it on the left.
+        start = next((position for position, token in enumerate(row) if token != self._end), len(row))
+        return row[: row.index(self._end, start)] if self._end in row[start:] else row
+
+    def _are_echoed(self, inputs: Rows, rows: Rows) -> bool:
+        """A decoder continues its input. A perfect caption starts with the ground truth too, but that has ended."""
+        if len(inputs) != len(rows) or not all(
+            0 < len(given) < len(row) and row[: len(given)] == given for given, row in zip(inputs, rows, strict=True)
+        ):
+            return False
+        if self._end is not None:
+            return any(given[-1] not in (self._end, self._padding) for given in inputs)
+        return any(self._texts([row[len(given) - 1 :] for given, row in zip(inputs, rows, strict=True)]))
+
+
+def _after(row: list[int], prompt: list[int]) -> list[int]:
+    return row[len(prompt) :] if row[: len(prompt)] == prompt else row
+
+
+def _rows(sequences: Any, field: str) -> Rows:
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in as_list(sequences, field, "row of token ids")]
+    for position, row in enumerate(rows):
+        if not isinstance(row, list | tuple) or not all(type(token) is int for token in row):
+            raise TypeError(
+                f"With decode=, {field} must hold one row of token ids a sample, but sample {position} has "
+                f"{row!r:.60}. Pass what the model generates, not logits."
+            )
+    return [[token for token in row if token >= 0] for row in rows]

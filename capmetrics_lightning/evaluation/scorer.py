@@ -1,0 +1,98 @@
+"""The evaluation pass for a loop of your own: plain torch, Fabric or Accelerate."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from capmetrics_lightning.data.batch import as_list, check_ids
+from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
+from capmetrics_lightning.evaluation.step_output import StepOutput
+from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.text.cleaning import Clean
+
+
+class CaptionScorer:
+    """Takes each rank's batches, and gives every rank the ``Report`` that one process would get.
+
+    Clips that a sampler repeats are dropped by id, and ranks may have any number of batches, or none. With several
+    ranks, an error in ``update`` is kept until ``report``, which raises it on all of them.
+
+    Args:
+        references: References by id or their file. Without them, each ``update`` brings its own.
+        metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
+        videos: A folder or mapping in which the visual metrics look up ids.
+        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        device: Where the metrics work; by default the CPU, or the current GPU under NCCL.
+        distributed: Whether all processes of ``torch.distributed`` take part. False for one rank that scores alone.
+
+    Example:
+        >>> scorer = CaptionScorer({"a": ["a dog runs"], "b": ["two cats sleep"]}, ["rouge_l"])
+        >>> scorer.update(["a dog runs"], ids=["a"])
+        >>> scorer.update(["rain"], ids=["b"])
+        >>> scorer.report()
+        Report(2 clips: rouge_l=0.500000)
+    """
+
+    def __init__(
+        self,
+        references: Any = None,
+        metrics: Sequence[MetricLike] | None = None,
+        *,
+        videos: Any = None,
+        decode: Any = None,
+        clean: Clean = False,
+        device: torch.device | str | None = None,
+        distributed: bool = True,
+    ) -> None:
+        self._plan = Plan([references], metrics, videos, decode, clean)
+        self.references = self._plan.references(references)
+        self._device = device
+        self._distributed = distributed
+        self._pass: ScoringPass | None = None
+
+    def update(
+        self, captions: Any, references: Any = None, *, ids: Ids, videos: Any = None, prompt_ids: Any = None
+    ) -> None:
+        """Add a batch. It waits for no rank.
+
+        Args:
+            captions: One caption a clip; with ``decode``, one row of token ids; or one list of ``Event``.
+            references: One list a clip, if the scorer has none.
+            ids: One string or integer a clip.
+            videos: One video a clip, if the scorer has none.
+            prompt_ids: The token ids that a decoder was given and that its output starts with.
+        """
+        with self.holding_errors():
+            listed = as_list(captions, "captions", "caption")
+            self._current().add(StepOutput(listed, check_ids(ids), references, videos, prompt_ids), None)
+
+    @contextmanager
+    def holding_errors(self) -> Iterator[None]:
+        """Keep an error in the block, such as one of generation, for ``report``, so that no rank is left waiting."""
+        with self._current().ranks.holding_errors():
+            yield
+
+    def report(self) -> Report:
+        """Return the report of all ranks' batches, and start afresh. Every rank must call it."""
+        scoring, self._pass = self._current(), None
+        scoring.ranks.raise_held_error()
+        return scoring.report()
+
+    def reset(self) -> None:
+        """Forget this rank's batches, after a pass that was given up."""
+        self._pass = None
+
+    def _current(self) -> ScoringPass:
+        # The process group may be started after the scorer is made.
+        if self._pass is None:
+            alone = Ranks(1, torch.device(self._device or "cpu"))
+            ranks = Ranks.of_process_group(self._device) if self._distributed else alone
+            self._pass = ScoringPass(self._plan, "this pass", self.references, ranks)
+        return self._pass

@@ -1,0 +1,136 @@
+"""What the adapters for RL frameworks share: from a flat list of completions to a number for each."""
+
+import ast
+import json
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.data.references import clip_references
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.rewards.answer_format import CleanedCaption
+from capmetrics_lightning.rewards.base import Reward
+from capmetrics_lightning.rewards.metric_reward import as_reward
+from capmetrics_lightning.support.ids import check_length, sample_name
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
+
+Parts = dict[str, list[float]]
+
+
+class CompletionScorer:
+    """Cleans and cuts completions, and scores each as a clip of its own: ranks may split a prompt's samples."""
+
+    def __init__(self, reward: Reward | MetricLike, clean: Clean) -> None:
+        self.reward = as_reward(reward)
+        self._cleaning = Cleaning(clean)
+        self._watch = MarkupWatch()
+        self.counts = {"truncated": 0, "unscored": 0}
+        self.signature = self.reward.signature | self._cleaning.signature
+        if self._cleaning.signature and self.reward.takes_tokens:
+            raise ValueError("clean= works on text, and this reward takes token ids. Use a reward for text.")
+
+    def __call__(self, samples: Sequence[Any], ids: Any, references: Any, videos: Any) -> Parts:
+        """Return the ``"total"`` and a mix's parts, with NaN where there is no score.
+
+        All arguments have one entry a sample. Only ``samples`` must be given.
+        """
+        # Bare numbers might be found among the references or videos that a reward holds.
+        names = [f"completion {position}" for position in range(len(samples))] if ids is None else check_ids(ids)
+        check_length(len(names), "ids", list(samples), None)
+        texts = list(samples) if self.reward.takes_tokens else self._captions(samples)
+        parts: Parts = defaultdict(lambda: [math.nan] * len(texts))
+        for positions, known in _rounds(names, references):
+            reward = self.reward if known is None else self.reward.with_references(known)
+            with self._watch.covering():
+                found = reward.parts_or_nan(
+                    [[texts[position]] for position in positions],
+                    [names[position] for position in positions],
+                    videos=None if videos is None else [videos[position] for position in positions],
+                )
+            for name, values in found.items():
+                for position, value in zip(positions, values.flatten().tolist(), strict=True):
+                    parts[name][position] = value
+        if unscored := sum(map(math.isnan, parts["total"])):
+            if not self.counts["unscored"]:
+                warnings.warn(
+                    f"The reward {self.reward.name} could not score {unscored} of {len(texts)} completions. The "
+                    "adapter's counts['unscored'] goes on counting them.",
+                    stacklevel=3,
+                )
+            self.counts["unscored"] += unscored
+        return dict(parts)
+
+    def _captions(self, completions: Sequence[Any]) -> list[Any]:
+        whole = list(map(_text, completions))
+        captions, cut = cut_long_captions(self._cleaning(whole))
+        if cut:
+            self.counts["truncated"] += len(cut)
+            warnings.warn(
+                f"The reward {self.reward.name} scores only the first {MAX_CAPTION_CHARACTERS:,} characters of longer "
+                "completions, and counts them as truncated. Limit the length of what the model generates.",
+                stacklevel=3,
+            )
+        for position, (caption, completion) in enumerate(zip(captions, whole, strict=True)):
+            if isinstance(caption, str) and caption != completion:
+                captions[position] = CleanedCaption(caption)
+                captions[position].completion = completion
+        return captions
+
+
+def without_false_advantage(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:
+    """Give a sample without a score the mean of its group's others. It stays NaN if none of them has one."""
+    scored = defaultdict(list)
+    for group, reward in zip(groups, rewards, strict=True):
+        if not math.isnan(reward):
+            scored[group].append(reward)
+    return [
+        fmean(scored[group]) if math.isnan(reward) and group in scored else reward
+        for group, reward in zip(groups, rewards, strict=True)
+    ]
+
+
+def _rounds(ids: list[str], references: Any) -> list[tuple[list[int], dict[str, Any] | None]]:
+    """Split the samples so that an id has one set of references in each part: a clip may fill several rows."""
+    if references is None:
+        return [(list(range(len(ids))), None)] if ids else []
+    check_length(len(references), "the references", ids, ids)
+    rounds: list[tuple[list[int], Any]] = []
+    for position, (name, cell) in enumerate(zip(ids, references, strict=True)):
+        clip = list(clip_references(references_in_cell(cell), sample_name(position, ids)))
+        fitting = next((one for one in rounds if one[1].get(name, clip) == clip), None)
+        if fitting is None:
+            rounds.append(fitting := ([], {}))
+        fitting[0].append(position)
+        fitting[1][name] = clip
+    return rounds
+
+
+def references_in_cell(cell: Any) -> Any:
+    """Return a data set's cell as a list: it may hold one caption, an array, or a list that was printed."""
+    if not isinstance(cell, str):
+        return cell.tolist() if hasattr(cell, "tolist") else cell
+    for parse in (json.loads, ast.literal_eval) if cell.startswith(('["', "['")) else ():
+        with suppress(ValueError, SyntaxError):
+            return parse(cell)
+    return [cell]
+
+
+def _text(completion: Any) -> Any:
+    """Return the words of a plain completion, or of the assistant's last message."""
+    if not isinstance(completion, list):
+        return completion
+    replies = [
+        message
+        for message in completion
+        if isinstance(message, Mapping) and message.get("role", "assistant") == "assistant"
+    ]
+    if not replies:
+        return completion
+    content = replies[-1].get("content") or ""
+    return content if isinstance(content, str) else " ".join(block.get("text") or "" for block in content)

@@ -1,0 +1,99 @@
+"""A reward in the calling convention of verl."""
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.rewards.base import Reward
+from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
+from capmetrics_lightning.text.cleaning import Clean
+
+# verl's reward loop calls from a pool of threads, and tokenizers and backbones are shared between rewards.
+_SCORING = threading.Lock()
+
+
+class VerlReward:
+    """Makes a reward usable as verl's ``custom_reward_function``. verl itself is not imported.
+
+    ``ground_truth`` holds the references: one caption or a list. If it is empty, the reward's own are looked up by the
+    id in ``extra_info``. The result is a dict with the ``score``, the parts of a mix, and ``scored``, which is 0 for a
+    sample that could not be scored. The ``batch`` manager's keywords give a list of such dicts.
+
+    Args:
+        reward: Any reward, a metric's name, a metric or a function. For CIDEr-D, a ``CIDErDReward`` of the training
+            split, which fixes the document frequencies.
+        id_key: The key of the clip's id in ``extra_info``.
+        video_key: The key of its video there, for a visual reward that does not look it up by id.
+        clean: Score only the caption within a completion: True, a ``CaptionCleaner`` or a function.
+        unscored: What a sample gets that cannot be scored, since verl has no way to leave it out. In a batch it gets
+            the mean of its clip's other samples instead, and so no advantage.
+
+    Attributes:
+        counts: How many of this process's completions were ``truncated`` or ``unscored``.
+
+    Example:
+        >>> compute_score = VerlReward("rouge_l", clean=True)
+        >>> compute_score(data_source="mine", solution_str="<answer>a dog</answer>", ground_truth=["a dog"])
+        {'score': 1.0, 'scored': 1.0}
+    """
+
+    def __init__(
+        self,
+        reward: Reward | MetricLike,
+        *,
+        id_key: str = "id",
+        video_key: str | None = None,
+        clean: Clean = False,
+        unscored: float = 0.0,
+    ) -> None:
+        self._scorer = CompletionScorer(reward, clean)
+        if self._scorer.reward.takes_tokens:
+            raise ValueError("verl passes text, and this reward takes token ids. Use a reward for text.")
+        self.__name__ = self._scorer.reward.name
+        self.counts = self._scorer.counts
+        self._id_key = id_key
+        self._video_key = video_key
+        self._unscored = float(unscored)
+
+    def __call__(
+        self,
+        data_source: Any = None,
+        solution_str: str | None = None,
+        ground_truth: Any = None,
+        extra_info: Mapping[str, Any] | None = None,
+        **others: Any,
+    ) -> Any:
+        if "solution_strs" not in others:
+            return self._score([solution_str], [ground_truth], [extra_info])[0]
+        solutions, extras = list(others["solution_strs"]), others.get("extra_infos")
+        return self._score(
+            solutions, list(others["ground_truths"]), [None] * len(solutions) if extras is None else extras
+        )
+
+    def _score(self, solutions: list[Any], truths: list[Any], extras: Sequence[Any]) -> list[dict[str, float]]:
+        def entries(key: str, *, required: bool) -> list[Any] | None:
+            values = [(extra or {}).get(key) for extra in extras]
+            if required and any(value is None for value in values):
+                raise ValueError(
+                    f"The reward {self.__name__} needs extra_info[{key!r}]. Put the references into ground_truth, or "
+                    "name the keys of extra_info with id_key= and video_key=."
+                )
+            return None if any(value is None for value in values) else values
+
+        references = truths if any(truth is not None and len(truth) for truth in truths) else None
+        ids = entries(self._id_key, required=references is None)
+        videos = None if self._video_key is None else entries(self._video_key, required=True)
+        with _SCORING:
+            parts = self._scorer(solutions, ids, references, videos)
+        totals = parts.pop("total")
+        filled = without_false_advantage(totals, list(map(repr, ids or truths)))
+        return [
+            {
+                **{name: 0.0 if math.isnan(values[row]) else values[row] for name, values in parts.items()},
+                "score": self._unscored if math.isnan(filled[row]) else filled[row],
+                "scored": float(not math.isnan(total)),
+            }
+            for row, total in enumerate(totals)
+        ]

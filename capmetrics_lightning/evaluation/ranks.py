@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torchmetrics.utilities.distributed import gather_all_tensors
+
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 
 
 class Ranks:
@@ -24,19 +25,18 @@ class Ranks:
 
     @classmethod
     def of_process_group(cls, device: torch.device | str | None) -> "Ranks":
-        """Return all processes of ``torch.distributed``, on a device that their backend can send from."""
-        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-            return cls(1, torch.device(device or "cpu"))
-        if device is None and "nccl" in torch.distributed.get_backend():
+        """Return all processes of ``torch.distributed``, by default on the GPUs that NCCL uses."""
+        size = rank_and_size()[1]
+        if device is None and size > 1 and "nccl" in torch.distributed.get_backend():
             device = torch.device("cuda", torch.cuda.current_device())
-        return cls(torch.distributed.get_world_size(), torch.device(device or "cpu"))
+        return cls(size, torch.device(device or "cpu"))
 
     def gather(self, message: Any) -> list[Any]:
         """Return each rank's message, which must be made of JSON's types. Every rank must call it."""
         if not self.several:
             return [message]
         encoded = torch.frombuffer(bytearray(json.dumps(message), "ascii"), dtype=torch.uint8).to(self.device)
-        return [json.loads(part.cpu().numpy().tobytes()) for part in gather_all_tensors(encoded)]
+        return [json.loads(part.cpu().numpy().tobytes()) for part in gather_from_ranks(encoded)]
 
     @contextmanager
     def holding_errors(self) -> Iterator[None]:

@@ -23,6 +23,10 @@ class RankingWatch:
     def __init__(self) -> None:
         self.has_warned = False
 
+    def __deepcopy__(self, memo: object) -> "RankingWatch":
+        # The callbacks copy their metrics for each pass, and must not warn in every epoch.
+        return self
+
     def check(self, name: str, scores: Tensor, sigma: float, lengths: Lengths) -> None:
         """Look at the scores of some captions, on the scale up to 10. It reads one number back from their device.
 

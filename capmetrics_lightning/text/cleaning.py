@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import compress
 from typing import Any
 
 from capmetrics_lightning.data.events import Event, is_event
@@ -50,8 +51,14 @@ _OPENING = re.compile(
     r"[^.?!:\n]{0,60}?\b(?:video|image|clip|picture|photo)s?\b[^.?!:\n]{0,80}[.?!:\n])\s*",
     re.IGNORECASE,
 )
-# Most captions have none of these, and are spared the patterns above.
+_OPENING_STARTS = frozenset(("plea", "brie", "desc", "summ", "capt", "writ", "prov", "gene", "give", "what"))
 _SIGNS = re.compile(r"<|\[|###|ASSISTANT:|USER:|\n(?:user\n|User:|Human:)|startseq|endseq")
+
+
+def _may_be_marked(text: str) -> bool:
+    """Spare ordinary captions the patterns above, each of which needs one of these. Every reward step asks."""
+    has_sign = "<" in text or "[" in text or ":" in text or "\n" in text or "#" in text or "seq" in text
+    return has_sign or text.lstrip()[:4].lower() in _OPENING_STARTS
 
 
 class CaptionCleaner:
@@ -99,7 +106,9 @@ class CaptionCleaner:
         return f"CaptionCleaner({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def __call__(self, text: str) -> str:
-        is_marked = _SIGNS.search(text) or _OPENING.match(text.lstrip()) or _PLAIN_REQUEST.match(text.lstrip())
+        is_marked = _may_be_marked(text) and (
+            _SIGNS.search(text) or _OPENING.match(text.lstrip()) or _PLAIN_REQUEST.match(text.lstrip())
+        )
         if not (is_marked or self._prompts or self._special_tokens):
             return text
         caption = _SPECIAL.sub(" ", self._answer_in(self._without_reasoning(_reply(text))))
@@ -232,7 +241,9 @@ class MarkupWatch:
     ) -> None:
         """Look at a batch. ``references`` and ``ids`` have one entry a caption, if they are given."""
         watch = _covering.get() or self
-        for position, caption in enumerate(() if watch._has_warned else captions):
+        if watch._has_warned:
+            return
+        for position, caption in compress(enumerate(captions), map(_may_be_marked, captions)):
             cleaned = _USUAL(caption)
             if cleaned is caption or (references and any(_USUAL(text) is not text for text in references[position])):
                 continue

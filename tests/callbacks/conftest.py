@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# MLflow reports its use to its makers unless it is told not to before it is imported.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 class MLflowStore:
@@ -20,8 +25,6 @@ class MLflowStore:
 
 @pytest.fixture
 def mlflow_store(tmp_path, monkeypatch):
-    # MLflow reports its use to its makers unless it is told not to.
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.chdir(tmp_path)
     yield MLflowStore(tmp_path / "mlruns")

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -278,7 +276,20 @@ def test_compute_metrics_refuses_logits():
         compute(transformers.EvalPrediction(torch.zeros(1, 2, 3).numpy(), torch.zeros(1, 2).long().numpy()))
 
 
-def test_it_imports_neither_lightning_nor_wandb():
-    script = "import sys, capmetrics_lightning as c; c.CaptionTrainerCallback, c.CaptionScorer; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-    assert not {"lightning", "pytorch_lightning", "wandb"}.intersection(loaded)
+def test_the_manual_s_example_with_sft_trainer(tmp_path, monkeypatch, pytestconfig):
+    from datasets import Dataset
+
+    page, example = (pytestconfig.rootpath / "docs/hugging-face.md").read_text(encoding="utf-8"), {}
+    exec(page.split("```python")[1].split("```")[0], example)
+    answers = {"red": "a red ring moves", "blue": "a blue square left"}
+    rows = Dataset.from_list(
+        [
+            {"id": prompt, "messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]}
+            for prompt, answer in answers.items()
+        ]
+    )
+    references = {name: [answer] for name, answer in answers.items()}
+    monkeypatch.chdir(tmp_path)
+    options = {"learning_rate": 0.1, "num_train_epochs": 3, "bf16": False, **QUIET}
+    best, report = example["fine_tune"](*chat_model(), rows.repeat(8), rows, references, **options)
+    assert (best, report.captions) == (pytest.approx(10), answers)

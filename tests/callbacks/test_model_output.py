@@ -6,7 +6,7 @@ import warnings
 import pytest
 import torch
 
-from capmetrics_lightning import CaptionEvaluator, CaptionWriter, Event, RewardMonitor, load_predictions
+from capmetrics_lightning import CaptionEvaluator, CaptionWriter, Event, Report, RewardMonitor, load_predictions
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from tests.callbacks.scripted import METRICS, SAMPLES, Scripted, expected_report, loader, make_trainer
 from tests.callbacks.test_reward_monitor import returning
@@ -100,3 +100,27 @@ def test_logits_and_a_wrong_decoder_are_refused():
         TokenDecoder("gpt2")
     with pytest.raises(ValueError, match="got 2 rows of token ids and returned 1"):
         TokenDecoder(lambda rows: ["a"])([[1], [2]])
+
+
+def test_captions_that_cider_cannot_rank_get_one_warning_in_all_epochs(tmp_path):
+    wordy = [{**one, "captions": one["references"][0] + " and so on" * 20} for one in SAMPLES]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        make_trainer(tmp_path, CaptionEvaluator(metrics=METRICS), max_epochs=2).fit(Scripted(), loader(), loader(wordy))
+    (message,) = [str(warning.message) for warning in caught if "cannot rank" in str(warning.message)]
+    assert "11 of 11" in message
+    assert "rouge_l" in message
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("caption", ["", " \n", "!!", "<think>", "\x00\ud83d", "ab" * 60_000], ids=range(6))
+def test_no_caption_ends_a_job(tmp_path, caption):
+    evaluator, monitor = CaptionEvaluator(metrics=METRICS, intervals=True, clean=True), RewardMonitor(clean=True)
+    trainer = make_trainer(tmp_path, evaluator, monitor, CaptionWriter(tmp_path / "c.json"))
+    data = loader([{**one, "captions": caption} for one in SAMPLES[:2]])
+    trainer.fit(returning({"captions": [[caption] * 2]}), loader(), data)
+    trainer.predict(Predictor(), data)
+    assert evaluator.last_report.corpus["rouge_l"] == 0
+    assert Report.load(*tmp_path.glob("captions/*.report.json")) == evaluator.last_report
+    assert "train/captions/length" in monitor.last_values
+    assert [row["caption"] for row in json.loads((tmp_path / "c.json").read_text())] == [caption] * 2

@@ -125,3 +125,12 @@ def test_real_predictions_raise_no_alarm(name, data):
     captions = list(_strings(json.loads((data / name).read_text())))
     assert len(captions) > 100
     MarkupWatch().check(captions)
+
+
+@pytest.mark.parametrize(
+    "verb", ["Briefly describe", "SUMMARISE", " caption", "Write a caption of", "Provide a description of", "Describe"]
+)
+@pytest.mark.parametrize("other", ["", "Generate a caption for the image. ", "Give a caption for the image. "])
+def test_every_kind_of_request_is_noticed(other, verb):
+    with pytest.warns(UserWarning, match=f"would be '{CAPTION}'"):
+        MarkupWatch().check([f"{other}{verb} this video. {CAPTION}"])

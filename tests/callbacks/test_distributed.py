@@ -60,22 +60,24 @@ def test_every_rank_logs_the_scores_of_one_process(three_ranks, tmp_path, precis
 
 class InInferenceMode(Scripted):
     def validation_step(self, batch, batch_idx):
-        assert torch.is_inference_mode_enabled()
+        assert torch.is_inference_mode_enabled() == (self.trainer.state.fn == "validate")
         return super().validation_step(batch, batch_idx)
 
 
 def fit_as_under_nccl(rank, folder):
-    """Lightning turns inference mode off for gloo alone, and asks for the backend's name to tell."""
+    """Lightning turns inference mode off while fitting, and for gloo, which it tells by the backend's name."""
     evaluator = CaptionEvaluator(metrics=METRICS, intervals=True)
-    trainer = make_ddp_trainer(folder, evaluator, max_epochs=2)
+    trainer, model, reports = make_ddp_trainer(folder, evaluator), InInferenceMode(), []
     with mock.patch("lightning.pytorch.loops.utilities.dist", mock.Mock(get_backend=lambda: "nccl")):
-        trainer.fit(InInferenceMode([0]), loader(), loader(batch_size=2))
-    # What the passes have cached must serve outside that mode too.
-    return evaluator.last_report.samples, expected_report().samples
+        # What a pass has cached in one mode must serve in the other.
+        for run, loaders in ((trainer.validate, 1), (trainer.fit, 2), (trainer.validate, 1)):
+            run(model, *[loader(batch_size=2) for _ in range(loaders)])
+            reports.append(evaluator.last_report.samples)
+    return reports
 
 
 def test_ranks_in_inference_mode(two_ranks, tmp_path):
-    assert two_ranks.run(fit_as_under_nccl, tmp_path) == [(expected_report().samples,) * 2] * 2
+    assert two_ranks.run(fit_as_under_nccl, tmp_path) == [[expected_report().samples] * 3] * 2
 
 
 class Sharded(Scripted):
@@ -136,7 +138,7 @@ def test_uneven_and_empty_ranks(three_ranks, tmp_path):
 
 
 class FailsAfterGathering(RougeL):
-    def _count(self, corpus):
+    def _count(self, *arguments):
         raise MemoryError("no room")
 
 

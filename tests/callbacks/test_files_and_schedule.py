@@ -1,4 +1,3 @@
-import math
 from pathlib import Path
 
 import fsspec
@@ -68,7 +67,7 @@ def test_no_count_is_stale_in_an_epoch_that_is_not_scored(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_each_metric_has_its_own_counts(tmp_path):
     def picky(caption, references):
-        return 1.0 if caption == SAMPLES[0]["captions"] else math.nan
+        return 1.0 if caption == SAMPLES[0]["captions"] else None
 
     (logged,) = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, ["rouge_l", picky])).validate(
         Scripted(), loader(), verbose=False

@@ -1,4 +1,3 @@
-import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,7 +94,7 @@ def test_cider_keeps_the_frequencies_of_training_for_a_column_of_references():
 
 
 def words_unless_odd(caption, references):
-    return math.nan if caption == "odd" else len(caption.split())
+    return None if caption == "odd" else len(caption.split())
 
 
 @pytest.mark.filterwarnings("ignore:.*words_unless_odd")

@@ -26,6 +26,7 @@ from .encoders.clip.encoder import CLIPEncoder as CLIPEncoder
 from .encoders.detection import Detector as Detector
 from .encoders.joint.encoder import JointEncoder as JointEncoder
 from .encoders.joint.model import JointModel as JointModel
+from .encoders.judge.judge import Judge as Judge
 from .encoders.resnet import ResNetEncoder as ResNetEncoder
 from .evaluation.scorer import CaptionScorer as CaptionScorer
 from .metrics.base import CaptionMetric as CaptionMetric
@@ -40,6 +41,10 @@ from .metrics.diagnostic.repeated_ngrams import RepeatedNgrams as RepeatedNgrams
 from .metrics.diagnostic.vocabulary import VocabularySize as VocabularySize
 from .metrics.evaluation import evaluate as evaluate
 from .metrics.function import FunctionMetric as FunctionMetric
+from .metrics.judged.autodq import AutoDQ as AutoDQ
+from .metrics.judged.clair import CLAIR as CLAIR
+from .metrics.judged.rubric import RubricScore as RubricScore
+from .metrics.judged.vdc import VDCScore as VDCScore
 from .metrics.learned.faier import FAIEr as FAIEr
 from .metrics.learned.lceval import LCEval as LCEval
 from .metrics.learned.leic import LEIC as LEIC

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capmetrics_lightning.cli.assignments import read_options, split_assignments
+from capmetrics_lightning.cli.judge_choice import JUDGE, make_judge
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
@@ -26,6 +27,8 @@ class MetricChoice:
     device: str | None = None
     clip_model: str | None = None
     feature_cache: Path | None = None
+    judge: str | None = None
+    judge_url: str | None = None
 
     def names(self, default: Sequence[str] = ()) -> list[str]:
         from capmetrics_lightning.metrics.registry import DEFAULT_METRICS
@@ -38,11 +41,14 @@ class MetricChoice:
 
     def build(self, default: Sequence[str] = ()) -> list["CaptionMetric"]:
         """Return the metrics on their device. A flag that would have no effect is an error."""
+        from capmetrics_lightning.metrics.judged.base import JudgedMetric
         from capmetrics_lightning.metrics.registry import make_metric, make_metrics, metric_class
 
         classes = {name: metric_class(name) for name in self.names(default)}
         may_encode = any(kind.encoder_options for kind in classes.values())
-        texts = split_assignments(self.assignments, [*classes, *([_ENCODER] if may_encode else [])])
+        judged = [name for name, kind in classes.items() if issubclass(kind, JudgedMetric)]
+        owners = [*classes, *([_ENCODER] if may_encode else []), *([JUDGE] if judged else [])]
+        texts = split_assignments(self.assignments, owners)
         options = {
             name: kind.with_stored_options(read_options(name, texts[name], kind.option_parameters()))
             for name, kind in classes.items()
@@ -57,6 +63,7 @@ class MetricChoice:
         for flag, value, users in (
             ("--tokenizer", self.tokenizer, with_tokenizer),
             ("--clip-model", self.clip_model, [use for *_, use in encoders if _is_clip(use) and not use.arguments]),
+            ("--judge", self.judge or self.judge_url, judged),
             ("--feature-cache", self.feature_cache, encoders),
             (f"--set {_ENCODER}", texts.get(_ENCODER) or None, encoders),
         ):
@@ -70,6 +77,10 @@ class MetricChoice:
             options[name].setdefault("tokenizer", self.tokenizer)
         for name, option, use in encoders:
             self._add_encoder(options[name], option, use, shared)
+        if self.judge or self.judge_url or texts.get(JUDGE):
+            judge = make_judge(self.judge, self.judge_url, texts[JUDGE])
+            for name in judged:
+                options[name].setdefault("judge", judge)
         return make_metrics([make_metric(name, **options[name]).to(device) for name in classes])
 
     def _device(self) -> Any:

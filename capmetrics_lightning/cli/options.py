@@ -81,6 +81,8 @@ metric_options = _together(
     click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
     tokenizer_option,
     model_options,
+    click.option("--judge", metavar="MODEL", help="The model that judged metrics ask, or module:function."),
+    click.option("--judge-url", metavar="URL", help="Its OpenAI-compatible server. See also --set judge.OPTION=VALUE."),
 )
 reference_options = _together(
     click.option("--split", metavar="NAMES", help="The split of the references, several with commas, or all."),

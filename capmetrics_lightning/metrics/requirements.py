@@ -9,6 +9,7 @@ from capmetrics_lightning.support.extras import how_to_install
 
 _PACKAGES = {
     "clip": ("av", "ftfy", "open_clip", "PIL", "transformers"),
+    "judge": ("openai",),
     "semantic": ("nltk", "spacy", "transformers"),
     "spice": ("spacy",),
 }

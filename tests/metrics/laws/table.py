@@ -7,6 +7,7 @@ import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
 from tests.support.entailment_models import TINY_CLASSIFIER
+from tests.support.judges import word_judge
 from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
 from tests.support.samples import GAMED
@@ -84,6 +85,10 @@ TABLE = {
     "umic": Row(other={"num_frames": 2}, options={"model": TINY_VILT, "weights": TINY_UMIC}, tolerance=1e-5),
     "nneval": Row(other={"weights": TOY_NNEVAL}, require=require_medium_pipeline),
     "lceval": Row(other={"weights": TOY_LCEVAL}, require=require_medium_pipeline),
+    "clair": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "clair"}),
+    "autodq": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "autodq"}),
+    "vdc": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "vdc"}),
+    "rubric": Row(other={"scale": (0, 9)}, options={"judge": word_judge, "criterion": "It is true."}),
     "dense": Row(other={"thresholds": [0.5]}),
     "soda_c": Row(other={"annotations": "best"}),
     "paragraph": Row(other={"sort_by_time": True}),

@@ -1,0 +1,49 @@
+"""From ``--judge``, ``--judge-url`` and ``--set judge.OPTION=VALUE`` to the one judge of a command."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from capmetrics_lightning.cli.assignments import read_options
+from capmetrics_lightning.cli.terminal import say
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.encoders.judge.judge import Judge
+
+JUDGE = "judge"
+
+
+def make_judge(model: str | None, url: str | None, texts: Mapping[str, str]) -> "Judge":
+    """Return the judge. What it has cost is shown when the command ends, even after an error."""
+    from capmetrics_lightning.encoders.judge.judge import Judge
+
+    if "api_key" in texts:
+        raise ValueError("Other users can read a command line. Use --set judge.api_key_env=VARIABLE for the key.")
+    options = read_options(JUDGE, texts, inspect.signature(Judge).parameters)
+    model, url = texts.get("model", model), texts.get("base_url", url)
+    if not model:
+        raise ValueError("The judge needs its model's name. Give it with --judge.")
+    found = model if url else _imported(model)
+    if isinstance(found, Judge) and options.keys() - {"model"}:
+        raise ValueError(f"{model} is a Judge that is made already, so --set judge.OPTION would have no effect.")
+    judge = found if isinstance(found, Judge) else Judge(**{**options, "model": found, "base_url": url})
+    if context := click.get_current_context(silent=True):
+        context.call_on_close(lambda: say(f"Judge: {judge.usage}.", err=True))
+    return judge
+
+
+def _imported(name: str) -> Any:
+    remedy = "A model needs --judge-url, the address of its server; a function is named as module:function."
+    if ":" not in name:
+        raise ValueError(remedy)
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise ValueError(f"The judge {name!r} cannot be imported: {error}. {remedy}") from error

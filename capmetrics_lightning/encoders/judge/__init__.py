@@ -1,0 +1,1 @@
+"""A language model that is asked about captions: its client, workers and cache."""

@@ -1,0 +1,153 @@
+"""An OpenAI-compatible server, at the address that the user gave and at no other."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from capmetrics_lightning.encoders.judge.reply import JudgeError, LogprobsRefused, Messages, Unavailable, Unreadable
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.random_state import keeping_random_state
+
+_LONGEST_PAUSE = 60.0
+_TOP_LOGPROBS = 5
+# Placeholders such as "EMPTY" or "0" are no secret, and blanking them would damage replies.
+_SHORTEST_SECRET = 8
+
+
+class Endpoint:
+    """Sends one request at a time for each thread that calls it. A pickle of it holds no key."""
+
+    def __init__(
+        self,
+        base_url: str,
+        body: Mapping[str, Any],
+        *,
+        api_key: str | None,
+        api_key_env: str | None,
+        proxy: str | None,
+        timeout: float,
+    ) -> None:
+        self.base_url = _address("base_url", base_url)
+        self._proxy = None if proxy is None else _address("proxy", proxy)
+        if api_key is not None and api_key_env is not None:
+            raise ValueError("Pass either api_key or api_key_env.")
+        self._body = dict(body)
+        self._timeout = timeout
+        self._variable = api_key_env
+        self._has_key = api_key is not None or api_key_env is not None
+        if api_key_env is not None and not (api_key := os.environ.get(api_key_env)):
+            # The value is not shown, since it may be the key itself.
+            raise ValueError("api_key_env must be the name of an environment variable that is set, and holds the key.")
+        self._key = None if api_key is None else _checked_key(api_key)
+        self._clients: dict[int, Any] = {}
+        with keeping_random_state():
+            import_extra("openai", "judge")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_key": None, "_clients": {}}
+
+    def __call__(self, messages: Messages, logprobs: bool) -> Any:
+        """Return the body of the server's answer."""
+        import openai
+
+        if self._has_key and self._key is None:
+            self._key = self._key_in_this_process()
+        body = {**self._body, "messages": messages}
+        if logprobs:
+            body = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, **body}
+        try:
+            text = self._client().post("/chat/completions", body=body, cast_to=str)
+        except openai.APIStatusError as error:
+            raise self._refusal(error.response, logprobs) from None
+        except openai.APITimeoutError:
+            raise Unavailable(f"no reply came within timeout={self._timeout:g} seconds") from None
+        except Exception as error:
+            cause = self._without_key(str(error.__cause__ or error))
+            raise Unavailable(f"{self.base_url} cannot be reached: {cause!r:.200}") from None
+        text = self._without_key(text)
+        with suppress(ValueError, RecursionError):
+            if isinstance(completion := json.loads(text), dict):
+                return completion
+        raise Unreadable(f"the server's answer is not a chat completion: {text!r:.80}")
+
+    def _client(self) -> Any:
+        import openai
+
+        # A forked process must not share its parent's connections.
+        process = os.getpid()
+        if process not in self._clients:
+            # Redirects and the environment's proxies would take a request to an address that the user did not give.
+            http = openai.DefaultHttpxClient(
+                follow_redirects=False, trust_env=False, proxy=self._proxy, event_hooks={"request": [self._set_headers]}
+            )
+            client = openai.OpenAI(
+                base_url=self.base_url, api_key="unused", timeout=self._timeout, max_retries=0, http_client=http
+            )
+            self._clients.setdefault(process, client)
+        return self._clients[process]
+
+    def _set_headers(self, request: Any) -> None:
+        """Replace all headers: the client adds some from ``OPENAI_*`` variables, which are meant for another server."""
+        kept = {name: request.headers[name] for name in ("Content-Length", "User-Agent")}
+        request.headers.clear()
+        request.headers.update({"Host": request.url.netloc.decode(), "Content-Type": "application/json", **kept})
+        if self._key is not None:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+
+    def _key_in_this_process(self) -> str:
+        with suppress(KeyError, ValueError):
+            return _checked_key(os.environ[self._variable or ""])
+        remedy = f"set {self._variable}" if self._variable else "give it api_key_env= in place of api_key="
+        raise JudgeError(f"the judge was pickled, which leaves its key behind; {remedy}")
+
+    def _refusal(self, response: Any, logprobs: bool) -> JudgeError:
+        status = response.status_code
+        if 300 <= status < 400:
+            return Unavailable(
+                f"the server redirects ({status}), which is not followed; check base_url", may_pass=False
+            )
+        if status == 401:
+            # Servers quote parts of a wrong key.
+            return Unavailable("the server wants a valid key (401); see api_key_env", may_pass=False)
+        text = self._without_key(response.text)
+        reason = f"the server answered {status}: {text!r:.200}"
+        if status == 429:
+            return Unavailable(reason, pause=_pause(response.headers.get("retry-after", "")))
+        if status in (400, 403, 422) and logprobs and "logprobs" in text:
+            return LogprobsRefused(reason)
+        if status in (400, 413, 422):
+            return JudgeError(reason)
+        return Unavailable(reason, may_pass=status in (408, 409) or status >= 500)
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self._key and len(self._key) >= _SHORTEST_SECRET else text
+
+
+def _address(option: str, url: str) -> str:
+    # No message quotes the address, which may hold a secret.
+    try:
+        parts = urlsplit(url if isinstance(url, str) else "")
+        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_address = False
+    if not is_address or not url.isprintable() or " " in url:
+        raise ValueError(f"{option} must be an address that starts with http:// or https://.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError(f"{option} must hold no password and no query, since logs show it. Use api_key_env for a key.")
+    return url.rstrip("/")
+
+
+def _checked_key(key: str) -> str:
+    if not (isinstance(key, str) and key.strip() and key.isascii() and key.strip().isprintable()):
+        raise ValueError("The judge's key must be one line of ASCII text. Leave it out if the server needs none.")
+    return key.strip()
+
+
+def _pause(retry_after: str) -> float:
+    try:
+        return max(0.0, min(float(retry_after), _LONGEST_PAUSE))
+    except ValueError:
+        return 0.0

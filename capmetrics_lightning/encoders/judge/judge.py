@@ -1,0 +1,256 @@
+"""The judge as users and metrics see it."""
+
+import json
+import os
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakSet, WeakValueDictionary
+
+from capmetrics_lightning.encoders.judge.cache import ReplyCache, request_key
+from capmetrics_lightning.encoders.judge.endpoint import Endpoint
+from capmetrics_lightning.encoders.judge.function import JudgeFunction
+from capmetrics_lightning.encoders.judge.reply import LogprobsRefused, Messages, Reply, Unreadable, read_completion
+from capmetrics_lightning.encoders.judge.traffic import Limits, Traffic, Usage
+from capmetrics_lightning.encoders.judge.workers import Workers
+from capmetrics_lightning.support.disk_cache import cache_directory
+from capmetrics_lightning.support.function_names import code_digest, qualified_name
+from capmetrics_lightning.support.options import positive_number, true_or_false, whole_number
+
+Verdict = TypeVar("Verdict")
+
+_SERVER_CONCURRENCY = 8
+# An unreadable reply is paid for, and at temperature 0 it tends to come back.
+_MOST_REPEATS = 2
+
+
+class Judge:
+    """A language model that judges captions: an OpenAI-compatible server, or a function.
+
+    Requests go to ``base_url`` and nowhere else. There is no default address, no redirect is followed, and neither
+    ``OPENAI_*`` nor proxy variables have any effect. Copies of a metric share their judge, with its limits and counts.
+
+    Args:
+        model: The model's name on the server. Or a function from the prompt to the reply; if its first parameter is
+            named ``messages``, it gets chat messages.
+        base_url: The server's address, such as ``http://localhost:8000/v1``.
+        api_key: The key, if the server needs one. A pickle leaves it behind, so spawned ranks need ``api_key_env``.
+        api_key_env: The name of the environment variable that holds the key.
+        name: Stands for the model in signatures and in the cache. Replies are then reused from any address, and those
+            of a function are kept on disk. Change it when the model changes.
+        temperature: None leaves it out of the request.
+        max_tokens: The longest reply. None leaves it out of the request.
+        request_options: More fields of the request, such as ``{"seed": 0}``.
+        concurrency: The most requests at a time in each process; by default 8, and 1 for a function.
+        timeout: The seconds that one try may take.
+        retries: How often a request is repeated after a time-out, a rate limit or a server's error. An unreadable
+            reply is asked for again at most twice.
+        max_requests: The most requests that this judge ever sends, retries included. Ranks get equal shares of it.
+        cache: Whether replies are kept and reused.
+        cache_dir: Where; by default ``judge`` in the library's cache folder.
+        proxy: The address of an HTTP proxy that is to be used.
+        progress: The seconds between lines on stderr while a metric waits; None for no lines.
+
+    Example:
+        >>> from capmetrics_lightning import CLAIR
+        >>> judge = Judge(lambda prompt: '{"reason": "Both show a dog.", "score": 80}')
+        >>> CLAIR(judge).evaluate(["a dog runs"], [["a puppy is running"]]).corpus, judge.usage.requests
+        ({'clair_own_prompt': 0.8}, 1)
+    """
+
+    def __init__(
+        self,
+        model: str | Callable[..., Any],
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        name: str | None = None,
+        temperature: float | None = 0.0,
+        max_tokens: int | None = 1024,
+        request_options: Mapping[str, Any] | None = None,
+        concurrency: int | None = None,
+        timeout: float = 60.0,
+        retries: int = 3,
+        max_requests: int | None = None,
+        cache: bool = True,
+        cache_dir: str | os.PathLike[str] | None = None,
+        proxy: str | None = None,
+        progress: float | None = 30.0,
+    ) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise ValueError(f"name must be a string that is not empty, not {name!r}.")
+        usual = 1 if callable(model) else _SERVER_CONCURRENCY
+        self._limits = Limits(
+            whole_number("concurrency", usual if concurrency is None else concurrency, 1),
+            positive_number("timeout", timeout),
+            whole_number("retries", retries, 0),
+            None if max_requests is None else whole_number("max_requests", max_requests, 0),
+        )
+        self.progress = None if progress is None else positive_number("progress", progress)
+        fields = _request_fields(temperature, max_tokens, request_options)
+        self._source: Endpoint | JudgeFunction
+        if callable(model):
+            for_servers = (base_url, api_key, api_key_env, proxy, request_options)
+            if any(option is not None for option in for_servers) or fields != {"temperature": 0, "max_tokens": 1024}:
+                raise ValueError(
+                    "A function takes no base_url, key, proxy, temperature, max_tokens or request_options. Set them "
+                    "inside it."
+                )
+            self._source = JudgeFunction(model)
+            named = model if hasattr(model, "__qualname__") else type(model)
+            self.signature = {"judge": name or f"{qualified_name(named)}#{code_digest(model)}"}
+            # Nothing in a function's code tells which weights it runs, so without a name its replies are not reused.
+            origin = "" if name else uuid.uuid4().hex
+        elif not (isinstance(model, str) and model):
+            raise TypeError(f"The judge must be a model's name or a function, not {type(model).__name__}.")
+        elif base_url is None:
+            raise ValueError(
+                "The judge needs base_url, the address of its server, such as http://localhost:8000/v1. There is no "
+                "default."
+            )
+        else:
+            keys = {"api_key": api_key, "api_key_env": api_key_env}
+            self._source = Endpoint(base_url, {"model": model, **fields}, **keys, proxy=proxy, timeout=timeout)
+            self.signature = {"judge": model, "request": json.dumps(fields, sort_keys=True)}
+            self.signature |= {"judge_name": name} if name else {}
+            # Two servers may offer different weights under one model name.
+            origin = "" if name else self._source.base_url
+        self._identity = (self.signature, origin)
+        is_lasting = bool(name) or not callable(model)
+        if cache_dir is not None and not (cache and is_lasting):
+            raise ValueError("cache_dir needs cache=True, and for a function also name=, which stands for its model.")
+        folder = (cache_directory() / "judge" if cache_dir is None else Path(cache_dir).expanduser()).absolute()
+        self._cache = ReplyCache(folder if is_lasting else None) if true_or_false("cache", cache) else None
+        self._start()
+
+    @property
+    def usage(self) -> Usage:
+        """This process's ``requests``, ``cached`` replies, ``prompt_tokens`` and ``completion_tokens`` so far."""
+        return self._traffic.usage
+
+    def __repr__(self) -> str:
+        return f"Judge({self.signature['judge']!r})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Judge":
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("progress", "signature", "_limits", "_source", "_identity", "_cache")
+        return {name: getattr(self, name) for name in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start()
+
+    # What metrics call.
+
+    @property
+    def address(self) -> str:
+        """The server's ``base_url``; nothing for a function."""
+        return self._source.base_url if isinstance(self._source, Endpoint) else ""
+
+    @property
+    def takes_images(self) -> bool:
+        """Whether a message may hold pictures."""
+        return isinstance(self._source, Endpoint) or self._source.takes_messages
+
+    def submit(self, tasks: list[Callable[[], Verdict]]) -> "list[Future[Verdict]]":
+        """Start tasks that call ``ask``, within the limit on concurrency."""
+        if self._traffic.process != os.getpid():
+            # Threads do not survive a fork, and the locks that they held stay held.
+            self._start()
+        if all(future.done() for future in self._latest):
+            self._traffic.try_again()
+        futures = list(map(self._workers.submit, tasks))
+        self._latest = WeakSet(futures) or self._latest
+        return futures
+
+    def ask(self, messages: Messages, read: Callable[[Reply], Verdict], *, logprobs: bool = False) -> Verdict:
+        """Return what ``read`` makes of the reply, or raise a ``JudgeError``. Only readable replies are cached."""
+        if self._cache is None:
+            return self._ask(messages, read, logprobs)[0]
+        key = request_key(self._identity, messages, logprobs)
+        with self._lock:
+            turn = self._turns.setdefault(key, threading.Semaphore())
+        # Of equal requests that are under way together, one is sent.
+        with turn:
+            if (reply := self._cache.find(key)) is not None:
+                with suppress(Unreadable):
+                    verdict = read(reply)
+                    self._traffic.count(cached=1)
+                    return verdict
+            verdict, reply = self._ask(messages, read, logprobs)
+            try:
+                self._cache.keep(key, reply)
+            except OSError as error:
+                self.note(
+                    f"Cannot write the judge's cache in {self._cache.folder} ({error.strerror}), so a rerun will pay "
+                    "for its replies again. Give it a writable cache_dir."
+                )
+        return verdict
+
+    def note(self, note: str) -> None:
+        """Leave a warning for the thread that waits, where the user's filters apply."""
+        with self._lock:
+            self._notes.setdefault(note, False)
+
+    def take_notes(self) -> list[str]:
+        """Return the warnings that the threads have left, each once."""
+        with self._lock:
+            new = [note for note, is_taken in self._notes.items() if not is_taken]
+            self._notes = dict.fromkeys(self._notes, True)
+        return new
+
+    def _start(self) -> None:
+        self._traffic = Traffic(self._limits, holds_stalled_calls=isinstance(self._source, JudgeFunction))
+        self._workers = Workers(self._limits.concurrency)
+        self._latest: WeakSet[Future[Any]] = WeakSet()
+        self._lock = threading.Lock()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._notes: dict[str, bool] = {}
+        self._refuses_logprobs = False
+
+    def _ask(self, messages: Messages, read: Callable[[Reply], Verdict], logprobs: bool) -> tuple[Verdict, Reply]:
+        repeats = min(self._limits.retries, _MOST_REPEATS)
+        while True:
+            reply = None
+            try:
+                reply = self._reply(messages, logprobs)
+                return read(reply), reply
+            except Unreadable as error:
+                if not repeats:
+                    is_cut = reply is not None and reply.is_cut
+                    raise Unreadable(f"the reply was cut at max_tokens, and {error}" if is_cut else error) from None
+                repeats -= 1
+
+    def _reply(self, messages: Messages, logprobs: bool) -> Reply:
+        asks_for_them = logprobs and not self._refuses_logprobs
+        try:
+            reply = read_completion(self._traffic.send(lambda: self._source(messages, asks_for_them)))
+        except LogprobsRefused:
+            self._refuses_logprobs = True
+            return self._reply(messages, logprobs)
+        if logprobs and not reply.tokens and isinstance(self._source, Endpoint):
+            self.note(
+                f"{self!r} gives no log-probabilities, so a score is the number that it writes and not an expectation. "
+                "Give the metric logprobs=False to record that in the signature."
+            )
+        return reply
+
+
+def _request_fields(temperature: Any, max_tokens: Any, others: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if temperature is not None:
+        fields["temperature"] = 0.0 if temperature == 0 else positive_number("temperature", temperature)
+    if max_tokens is not None:
+        fields["max_tokens"] = whole_number("max_tokens", max_tokens, 1)
+    if not isinstance(others, Mapping | None):
+        raise TypeError('request_options must map fields of the request to values, as in {"seed": 0}.')
+    if refused := sorted({"model", "messages", "stream", "n", "api_key", "extra_headers"}.intersection(others or ())):
+        raise ValueError(f"request_options cannot set {', '.join(refused)}.")
+    return {**fields, **(others or {})}

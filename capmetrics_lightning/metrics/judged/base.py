@@ -1,0 +1,217 @@
+"""What the judged metrics share: judging beside generation, and what becomes of samples without a verdict."""
+
+import math
+import sys
+import time
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from capmetrics_lightning._version import __version__
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.judge.judge import Judge
+from capmetrics_lightning.kernels.eager import eager
+from capmetrics_lightning.kernels.forking import fork_safe
+from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions, Result
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
+from capmetrics_lightning.metrics.judged.failures import Failures, verdicts_last
+from capmetrics_lightning.metrics.judged.judging import Case, Judging
+from capmetrics_lightning.metrics.judged.prompts import Prompts
+from capmetrics_lightning.metrics.measured import Measured
+from capmetrics_lightning.metrics.records import Mark, Records, settle
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.support.options import whole_number
+
+JudgeLike = Judge | Callable[..., Any]
+
+MAX_FAILED = 0.1
+MAX_CHARACTERS = 10_000
+_SECONDS_BETWEEN_LOOKS = 1.0
+_NAME_A_JUDGE = "Give it a judge: Judge(model, base_url=...)."
+
+
+class JudgedMetric(CaptionMetric):
+    """``update`` starts the requests and returns. Whatever reads the state waits for them."""
+
+    requirements = Requirements(extras=("judge",), from_user=_NAME_A_JUDGE)
+
+    def __init__(
+        self,
+        judge: JudgeLike | None,
+        prompts: Prompts,
+        max_failed: float,
+        max_characters: int,
+        settings: Mapping[str, Any],
+        *,
+        identity: str = "",
+        **kwargs: Any,
+    ) -> None:
+        if not (isinstance(judge, Judge) or callable(judge)):
+            raise TypeError(f"{type(self).__name__} asks a language model. {_NAME_A_JUDGE}")
+        if isinstance(max_failed, bool) or not isinstance(max_failed, int | float) or not 0 <= max_failed <= 1:
+            raise ValueError(f"max_failed must be a share from 0 to 1, not {max_failed!r}.")
+        judge = judge if isinstance(judge, Judge) else Judge(judge)
+        limit = whole_number("max_characters", max_characters, 1)
+        settings = {**judge.signature, "prompts": prompts.signature, "max_characters": limit, **settings}
+        super().__init__(settings=settings, identity=repr((identity, max_failed, judge.address)), **kwargs)
+        self.judge = judge
+        self.max_failed = max_failed
+        self._prompts = prompts
+        self._max_characters = limit
+        self._under_way: list[Judging] = []
+        self._latest_failures = Failures({}, 0)
+        self._batches_with_failures = 0
+
+    @abstractmethod
+    def _cases(self, batch: Batch) -> list[Case | None]:
+        """Return what is to be asked about each sample, or None to skip it. Bad input raises here, before any cost."""
+
+    @property
+    def _columns(self) -> int:
+        return len(self.result_keys)
+
+    def measure(self, batch: Batch) -> Measured:
+        judging = self._started(batch)
+        try:
+            self._wait([judging])
+        finally:
+            judging.cancel()
+        return judging.measured()
+
+    @eager
+    @fork_safe()
+    def update(
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> None:
+        """Start judging a batch, and return without waiting. Bad input raises before the state changes."""
+        self._under_way.append(self._started(self._prepared(preds, target, ids, videos)))
+
+    @eager
+    def forward(
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> Result:
+        """Add a batch, wait for its verdicts, and return their value."""
+        result: Result = super().forward(preds, target, ids=ids, videos=videos)
+        self._warn_now_and_then()
+        return result
+
+    @eager
+    def score(
+        self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
+    ) -> dict[str, Tensor]:
+        """Return each sample's scores in input order, and NaN for one that the judge failed on."""
+        scores: dict[str, Tensor] = super().score(preds, target, ids=ids, videos=videos)
+        self._warn_now_and_then()
+        return scores
+
+    # Whatever reads or drops the state.
+
+    def reset(self) -> None:
+        for judging in self._under_way:
+            judging.cancel()
+        self._under_way = []
+        super().reset()
+
+    def sync(
+        self,
+        dist_sync_fn: Callable[..., Any] | None = None,
+        process_group: Any = None,
+        should_sync: bool = True,
+        distributed_available: Callable[..., Any] | None = None,
+    ) -> None:
+        group = process_group or self.process_group
+        is_ours = (dist_sync_fn or self.dist_sync_fn) is gather_from_ranks
+        if should_sync and is_ours and (distributed_available or self.distributed_available_fn)():
+            # A rank that sat in one collective until the slowest was done would outlast the group's time-out.
+            self._wait(self._under_way, lambda is_done: _on_all_ranks(is_done, self.device, group))
+        self._catch_up()
+        super().sync(dist_sync_fn, process_group, should_sync, distributed_available)
+
+    @property
+    def metric_state(self) -> dict[str, Any]:
+        self._catch_up()
+        return super().metric_state
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        self._catch_up()
+        return super().state_dict(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
+        return super().__getstate__()
+
+    def _catch_up(self) -> None:
+        self._wait(self._under_way)
+        while self._under_way:
+            judging = self._under_way.pop(0)
+            self._append(self._recorded(judging.batch, judging.measured()))
+
+    def _started(self, batch: Batch) -> Judging:
+        # A runaway caption would overflow the judge's context, and so escape its low score by being left out.
+        shown = [caption[: self._max_characters] for caption in batch.captions]
+        truncated = [len(caption) > self._max_characters for caption in batch.captions]
+        cases = self._cases(replace(batch, captions=shown)) if shown else []
+        return Judging(self.judge, replace(batch, videos=None), cases, truncated, self._columns)
+
+    def _wait(self, batches: list[Judging], all_are_done: Callable[[bool], bool] = bool) -> None:
+        every = self.judge.progress if rank_and_size()[0] == 0 else None
+        shown = time.monotonic()
+        while True:
+            deadline = time.monotonic() + min(_SECONDS_BETWEEN_LOOKS, self.judge.progress or math.inf)
+            if all_are_done(all(judging.wait(deadline) for judging in batches)):
+                break
+            if every is not None and time.monotonic() - shown >= every:
+                shown = time.monotonic()
+                done = sum(judging.count_done() for judging in batches)
+                total = sum(len(judging.batch.captions) for judging in batches)
+                tqdm.write(f"{self.name}: {done:,} of {total:,} samples judged; {self.judge.usage}", file=sys.stderr)
+        for note in self.judge.take_notes():
+            warnings.warn(note, stacklevel=2)
+
+    # Samples without a verdict.
+
+    def _recorded(self, batch: Batch, measured: Measured) -> Records:
+        records = super()._recorded(batch, measured)
+        self._latest_failures = Failures.among(records)
+        return records
+
+    def _warn_now_and_then(self) -> None:
+        """A reward is called in every step, so only the 1st, 2nd, 4th, 8th ... batch with failures gets a warning."""
+        if self._latest_failures.causes:
+            self._batches_with_failures += 1
+            if self._batches_with_failures.bit_count() == 1:
+                warnings.warn(
+                    f"{self.name} has no score for some samples in {self._batches_with_failures} of its batches so "
+                    f"far. {self._latest_failures}",
+                    stacklevel=2,
+                )
+
+    def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
+        failures = Failures.among(records)
+        if failures.exceed(self.max_failed):
+            warnings.warn(f"{self.name} is withheld, with max_failed={self.max_failed:g}. {failures}", stacklevel=2)
+            scored, counts = settle(verdicts_last(records))
+            return scored.select([]), counts
+        if failures.causes:
+            warnings.warn(f"{self.name} leaves out the samples that have no verdict. {failures}", stacklevel=2)
+        return super()._settled(verdicts_last(records))
+
+    def _report(self, records: Records) -> Report:
+        if not Failures.among(records).exceed(self.max_failed):
+            return super()._report(records)
+        counts = self._settled(records)[1]
+        unique = settle(replace(records, marks=[marks & ~Mark.SKIPPED for marks in records.marks]))[0]
+        signature = {"version": __version__, "clips": len(unique), "metrics": {self.name: dict(self.settings)}}
+        captions = dict(zip(unique.ids, unique.captions, strict=True))
+        return Report({}, {}, captions, {}, counts, signature, {}, differing_counts={self.name: counts})
+
+
+def _on_all_ranks(is_true: bool, device: torch.device, group: Any) -> bool:
+    return all(gather_from_ranks(torch.tensor([is_true], dtype=torch.int64, device=device), group))

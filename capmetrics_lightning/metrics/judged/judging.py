@@ -1,0 +1,66 @@
+"""One batch on its way through the judge."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+
+import torch
+
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.judge.judge import Judge
+from capmetrics_lightning.encoders.judge.reply import JudgeError
+from capmetrics_lightning.metrics.measured import Measured
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One sample's statistics, and the judge's reasons for them."""
+
+    values: Sequence[float]
+    explanation: str = ""
+
+
+Case = Callable[[], Verdict]
+
+
+class Judging:
+    """Starts each case at once. A sample without a case is skipped, and one with a blank caption scores 0 unasked."""
+
+    def __init__(
+        self, judge: Judge, batch: Batch, cases: list[Case | None], truncated: list[bool], columns: int
+    ) -> None:
+        self.batch = batch
+        self._truncated = truncated
+        self._columns = columns
+        self._skipped = [case is None for case in cases]
+        asked = {position: case for position, case in enumerate(cases) if case and batch.captions[position].strip()}
+        self._futures = dict(zip(asked, judge.submit(list(asked.values())), strict=True))
+
+    def cancel(self) -> None:
+        """Drop the samples that have not started."""
+        for future in self._futures.values():
+            future.cancel()
+
+    def wait(self, deadline: float) -> bool:
+        """Return whether all samples are done, by the deadline on the monotonic clock."""
+        return not wait(self._futures.values(), max(0.0, deadline - time.monotonic())).not_done
+
+    def count_done(self) -> int:
+        return len(self.batch.captions) - sum(not future.done() for future in self._futures.values())
+
+    def measured(self) -> Measured:
+        """Return the verdicts. A sample that failed is skipped, with the cause as its explanation."""
+        verdicts = [Verdict([0.0] * self._columns)] * len(self._skipped)
+        skipped = list(self._skipped)
+        for position, future in self._futures.items():
+            try:
+                verdicts[position] = future.result()
+            except Exception as error:
+                # Whatever a reply has caused, raising it on this rank alone would leave the others waiting.
+                cause = str(error) if isinstance(error, JudgeError) else f"{error!r:.200}"
+                verdicts[position], skipped[position] = Verdict([math.nan] * self._columns, cause), True
+        values = torch.tensor([verdict.values for verdict in verdicts], dtype=torch.float64, device="cpu")
+        details = [verdict.explanation for verdict in verdicts]
+        return Measured(values.view(-1, self._columns), None, self._truncated, skipped, details)

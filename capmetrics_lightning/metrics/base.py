@@ -233,7 +233,7 @@ class CaptionMetric(Metric):
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
             report = self._report(self._state())
-        if note := not_finite_note(self.name, report.corpus.values(), report.statistics[self.name].rows.items()):
+        if note := self._not_finite_note(report):
             warnings.warn(note, stacklevel=2)
         return report
 
@@ -264,7 +264,7 @@ class CaptionMetric(Metric):
         """Return a ``Report`` of these samples alone. No state is used, and no rank is waited for."""
         report = self._report(self._records(preds, target, ids, videos))
         # `compute` and `report` only warn, since they run inside training.
-        if note := not_finite_note(self.name, report.corpus.values(), report.statistics[self.name].rows.items()):
+        if note := self._not_finite_note(report):
             raise ValueError(note)
         return report
 
@@ -450,6 +450,11 @@ class CaptionMetric(Metric):
             },
         )
         return self._with_predictions(report, records)
+
+    def _not_finite_note(self, report: Report) -> str:
+        # A metric that withholds its scores has no statistics.
+        rows = (row for part in report.statistics.values() for row in part.rows.items())
+        return not_finite_note(self.name, report.corpus.values(), rows)
 
     def _with_predictions(self, report: Report, records: Records) -> Report:
         """Add to a report what was predicted, where the captions alone do not tell."""

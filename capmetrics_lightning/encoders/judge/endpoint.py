@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -43,11 +44,12 @@ class Endpoint:
             raise ValueError("api_key_env must be the name of an environment variable that is set, and holds the key.")
         self._key = None if api_key is None else _checked_key(api_key)
         self._clients: dict[int, Any] = {}
+        self._locks: dict[int, threading.Lock] = {}
         with keeping_random_state():
             import_extra("openai", "judge")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_key": None, "_clients": {}}
+        return {**vars(self), "_key": None, "_clients": {}, "_locks": {}}
 
     def __call__(self, messages: Messages, logprobs: bool) -> Any:
         """Return the body of the server's answer."""
@@ -78,15 +80,16 @@ class Endpoint:
 
         # A forked process must not share its parent's connections.
         process = os.getpid()
-        if process not in self._clients:
-            # Redirects and the environment's proxies would take a request to an address that the user did not give.
-            http = openai.DefaultHttpxClient(
-                follow_redirects=False, trust_env=False, proxy=self._proxy, event_hooks={"request": [self._set_headers]}
-            )
-            client = openai.OpenAI(
-                base_url=self.base_url, api_key="unused", timeout=self._timeout, max_retries=0, http_client=http
-            )
-            self._clients.setdefault(process, client)
+        with self._locks.setdefault(process, threading.Lock()):
+            if process not in self._clients:
+                # Redirects and the environment's proxies would take a request to an address that was not given.
+                hooks = {"request": [self._set_headers]}
+                http = openai.DefaultHttpxClient(
+                    follow_redirects=False, trust_env=False, proxy=self._proxy, event_hooks=hooks
+                )
+                self._clients[process] = openai.OpenAI(
+                    base_url=self.base_url, api_key="unused", timeout=self._timeout, max_retries=0, http_client=http
+                )
         return self._clients[process]
 
     def _set_headers(self, request: Any) -> None:

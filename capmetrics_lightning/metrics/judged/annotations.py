@@ -55,14 +55,14 @@ class Annotations(Generic[Entry]):
     def _add(self, clips: Iterator[tuple[Any, Any, str]], check: Callable[[Any], Entry]) -> None:
         for given, entries, place in clips:
             try:
-                if not (isinstance(entries, list | tuple) and entries):
-                    raise ValueError(f"They must be a list that is not empty, not {entries!r:.80}.")
+                if not isinstance(entries, list | tuple):
+                    raise ValueError(f"They must be a list, not {entries!r:.80}.")
                 checked = tuple(map(check, entries))
                 if self._clips.setdefault(clip_id(given), checked) != checked:
                     raise ValueError("The clip has come before, with others.")
             except (TypeError, ValueError) as error:
                 raise ValueError(f"The {self._option} of {given!r:.80}{place} cannot be used. {error}") from None
-        if not self._clips:
+        if not any(self._clips.values()):
             raise ValueError(f"The {self._option} are empty.")
 
 

@@ -50,8 +50,8 @@ class AutoDQ(JudgedMetric):
 
     Args:
         judge: A ``Judge``, or a function for one.
-        events: The reference events of each id as sentences, or a file such as DREAM-1K's. By default the judge draws
-            them from the references, which are joined into one text.
+        events: The reference events of each id as sentences, or a file such as DREAM-1K's. Where there are none, the
+            judge draws them from the references, which are joined into one text.
         prompts: The authors' templates or their JSON file: ``"extract"`` with the field ``{caption}``, and
             ``"verify"`` with ``{caption}`` and ``{events}``.
         max_failed: The share of failed samples beyond which the scores are withheld.

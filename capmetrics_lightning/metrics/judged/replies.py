@@ -12,7 +12,7 @@ NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?"
 # Unless the number is the reply, it counts only where something calls it the score.
 SCORE = re.compile(
     rf"""(?:\b(?:score|rating)\b[\s"'*:=]{{0,9}}(?:(?:is|of)\b[\s*:]{{1,9}})?|\$(?={NUMBER}\$)|^(?={NUMBER}\W*$))"""
-    rf"({NUMBER})(?![0-9eE]|\.[0-9]|\s?(?:-|to)\s?[0-9])(?:\s?(?:/|out of)\s?({NUMBER}))?",
+    rf"({NUMBER})(?![0-9eE]|\.[0-9]|\s?(?:[-–+*]|to)\s?[0-9])(?:\s?(?:/|out of)\s?({NUMBER}))?",
     re.IGNORECASE,
 )
 
@@ -35,7 +35,9 @@ def final_text(reply: Reply) -> str:
 def find_object(reply: Reply, key: str) -> dict[str, Any] | None:
     """Return the JSON object or Python dictionary that has the key, with its keys in lower case."""
     text = final_text(reply)
-    found = [one for one in _objects(text) if key in one] or [one for one in _objects(f"{{{text}}}") if key in one]
+    found = [one for one in _objects(text) if key in one]
+    if not found and not reply.is_cut:
+        found = [one for one in _objects(f"{{{text}}}") if key in one]
     # One of them may be quoted from the caption.
     if any(one[key] != found[0][key] for one in found[1:]):
         raise unreadable(reply, f"has several values for {key!r}")

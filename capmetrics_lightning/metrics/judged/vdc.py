@@ -60,8 +60,9 @@ class VDCScore(JudgedMetric):
 
     Args:
         judge: A ``Judge``, or a function for one.
-        questions: For each id, a list of objects with a ``question`` and an ``answer``; or a file such as VDC's.
-            Without them the judge writes questions from the references, and the name is ``vdc_own_questions``.
+        questions: For each id, a list of objects with a ``question`` and an ``answer``; or a file such as VDC's. A
+            clip whose list is empty is skipped. By default the judge writes questions from the references, and the
+            name is ``vdc_own_questions``.
         prompts: The authors' templates or their JSON file: ``"answer"`` with the fields ``{caption}`` and
             ``{question}``, and ``"grade"`` with ``{question}``, ``{answer}`` and ``{reply}``.
         max_failed: The share of failed samples beyond which the scores are withheld.
@@ -98,7 +99,7 @@ class VDCScore(JudgedMetric):
         if self._questions is None:
             return [partial(self._quizzed, *sample) for sample in zip(batch.captions, batch.references, strict=True)]
         samples = zip(batch.captions, self._questions.of(batch.ids), strict=True)
-        return [partial(self._verdict, *sample) for sample in samples]
+        return [partial(self._verdict, caption, pairs) if pairs else None for caption, pairs in samples]
 
     def _quizzed(self, caption: str, references: Sequence[str]) -> Verdict:
         return self._verdict(caption, self.judge.ask(self._prompts.fill("write", references=references), _read_pairs))

@@ -53,6 +53,7 @@ from .metrics.learned.umic import UMIC as UMIC
 from .metrics.lexical.bleu import BLEU as BLEU
 from .metrics.lexical.cider import CIDErD as CIDErD
 from .metrics.lexical.cider import CIDErPlain as CIDErPlain
+from .metrics.lexical.cider_r import CIDErR as CIDErR
 from .metrics.lexical.frequencies import DocumentFrequencies as DocumentFrequencies
 from .metrics.lexical.meteor import METEOR as METEOR
 from .metrics.lexical.meteor_2005 import METEOR2005 as METEOR2005
@@ -64,6 +65,7 @@ from .metrics.measured import Measured as Measured
 from .metrics.report import Report as Report
 from .metrics.requirements import Requirements as Requirements
 from .metrics.semantic.bertscore import BERTScore as BERTScore
+from .metrics.semantic.chair import CHAIR as CHAIR
 from .metrics.semantic.fidelity import Fidelity as Fidelity
 from .metrics.semantic.sentence_similarity import SentenceSimilarity as SentenceSimilarity
 from .metrics.semantic.smurf import SMURF as SMURF
@@ -85,6 +87,7 @@ from .rewards.baselines import greedy_advantages as greedy_advantages
 from .rewards.baselines import group_normalized_advantages as group_normalized_advantages
 from .rewards.baselines import leave_one_out_advantages as leave_one_out_advantages
 from .rewards.cider import CIDErDReward as CIDErDReward
+from .rewards.cider_r import CIDErRReward as CIDErRReward
 from .rewards.clip_score import CLIPScoreReward as CLIPScoreReward
 from .rewards.loss import self_critical_loss as self_critical_loss
 from .rewards.loss import self_critical_mask as self_critical_mask

@@ -1,13 +1,15 @@
-"""The names of the objects in each image, as the user gives them."""
+"""The names of the objects in each image, and the other words for them, as the user gives them."""
 
+import csv
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.ids import by_clip_id
+from capmetrics_lightning.support.ids import by_clip_id, sample_name, some
 
 LabelsChoice = PathLike | Mapping[Any, Sequence[str]]
 
@@ -15,7 +17,7 @@ _FORM = 'one label for each object, as in {"image1": ["dog", "dog", "frisbee"], 
 
 
 def read_object_labels(labels: LabelsChoice) -> dict[str, tuple[str, ...]]:
-    """Return the labels by id, from a mapping or from a JSON file of one."""
+    """Return the labels by id, from a mapping, a JSON file of one, or COCO's instances file."""
     if not isinstance(labels, str | os.PathLike):
         return _checked(labels)
     try:
@@ -30,11 +32,51 @@ def read_object_labels(labels: LabelsChoice) -> dict[str, tuple[str, ...]]:
         raise ValueError(f"Cannot read the labels in {labels}. {error}") from error
 
 
+def labels_of(labels: Mapping[str, Sequence[str]], ids: Sequence[str] | None, metric: str) -> list[Sequence[str]]:
+    """Return the labels of a batch's samples."""
+    if ids is None:
+        raise ValueError(f"{metric} looks its labels up by id, but sample 0 has none. Pass ids=.")
+    for position, clip in enumerate(ids):
+        if clip not in labels:
+            raise ValueError(
+                f"There are no labels for {sample_name(position, ids)}. Add them, or an empty list if its image shows "
+                f"no object. The labels have {len(labels)} ids, such as {some(list(labels), 3)}."
+            )
+    return [labels[clip] for clip in ids]
+
+
+def read_synonyms(synonyms: LabelsChoice) -> dict[str, tuple[str, ...]]:
+    """Return the other words for each object, from a mapping, a JSON file of one, or lines such as ``dog, puppy``."""
+    if not isinstance(synonyms, str | os.PathLike) or (text := read_text(synonyms)).lstrip().startswith(("{", "[")):
+        try:
+            return read_object_labels(synonyms)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f'synonyms must map each object to a list, as in {{"dog": ["puppy"]}}. {error}') from None
+    words: dict[str, tuple[str, ...]] = {}
+    # A spreadsheet quotes cells, and fills short rows with empty ones.
+    for row in csv.reader(re.sub("[;\t]", ",", text).splitlines(), skipinitialspace=True):
+        if cells := [cell.strip() for cell in row if cell.strip()]:
+            words[cells[0]] = (*words.get(cells[0], ()), *cells[1:])
+    return words
+
+
+def _from_coco(instances: Mapping[str, Any]) -> dict[Any, list[str]]:
+    try:
+        names = {category["id"]: category["name"] for category in instances["categories"]}
+        labels: dict[Any, list[str]] = {image["id"]: [] for image in instances["images"]}
+        for annotation in instances["annotations"]:
+            labels[annotation["image_id"]].append(names[annotation["category_id"]])
+    except KeyError as error:
+        raise ValueError(f"It looks like a file of COCO's, but lacks {error}. Use instances_*.json.") from None
+    return labels
+
+
 def _checked(labels: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(labels, Mapping):
         raise TypeError(f"labels must map each id to {_FORM}, not {labels!r:.80}.")
-    by_id = by_clip_id(labels, "labels")
+    by_id = by_clip_id(_from_coco(labels) if {"images", "annotations"} <= labels.keys() else labels, "labels")
     for name, found in by_id.items():
-        if isinstance(found, str) or not isinstance(found, Sequence) or not all(isinstance(one, str) for one in found):
+        is_list = isinstance(found, Sequence | Set) and not isinstance(found, str)
+        if not (is_list and all(isinstance(one, str) for one in found)):
             raise TypeError(f"The labels of {name!r} are {found!r:.80}. Give a list of strings, with {_FORM}.")
     return {name: tuple(found) for name, found in by_id.items()}

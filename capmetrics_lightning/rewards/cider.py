@@ -1,7 +1,5 @@
 """The CIDEr-D reward of self-critical sequence training."""
 
-import copy
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,43 +8,36 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_ids
-from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
+from capmetrics_lightning.kernels.frequency_table import TensorTable
 from capmetrics_lightning.kernels.ngram_rows import ngram_rows
 from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.kernels.padded_tfidf import TensorClips
-from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
-from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.kernels.rows import Floats, Rows
+from capmetrics_lightning.kernels.tfidf import pair_cosines
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import (
-    DocumentFrequencies,
     FrequenciesChoice,
-    choose_frequencies,
-    frequencies_of,
-    host_table,
-    warn_of_foreign_table,
 )
 from capmetrics_lightning.metrics.ranking import RankingWatch
 from capmetrics_lightning.rewards import index_file
-from capmetrics_lightning.rewards.base import Captions, Reward
-from capmetrics_lightning.rewards.samples import check_tokens, special_ids
+from capmetrics_lightning.rewards.base import Captions
+from capmetrics_lightning.rewards.cider_base import IndexedReward
+from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
-from capmetrics_lightning.support.array_file import checksum, load_arrays, save_arrays
+from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.ids import sample_name, some
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
-from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 # The CPU has a compiled pass, and MPS has no float64.
 _SCORED_ON_HOST = ("cpu", "mps")
 
 
-class CIDErDReward(Reward):
+class CIDErDReward(IndexedReward):
     """CIDEr-D against references that are indexed once, equal to the reward of self-critical.pytorch.
 
     The constructor is for text; ``from_token_ids`` is for token ids. The end of a caption counts as a word, which keeps
@@ -66,6 +57,8 @@ class CIDErDReward(Reward):
         tensor([[10.0000,  7.1800]], dtype=torch.float64)
     """
 
+    _name = "cider_d"
+
     def __init__(
         self,
         references: Mapping[Any, Sequence[str]],
@@ -75,7 +68,8 @@ class CIDErDReward(Reward):
         sigma: float = 6.0,
         tokenizer: TokenizerChoice = "ptb",
     ) -> None:
-        self._build(references, TextWords(shared_tokenizer(tokenizer), bool(append_eos)), frequencies, sigma)
+        words = TextWords(shared_tokenizer(tokenizer), bool(append_eos))
+        self._build(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
     def from_token_ids(
@@ -103,10 +97,8 @@ class CIDErDReward(Reward):
             append_eos: Whether the end id counts as a word.
             sigma: The width of the length penalty, in tokens.
         """
-        ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
-        words = TokenWords(ends, starts, special_ids("pad_id", pad_id, optional=True), bool(append_eos))
-        reward = cls.__new__(cls)
-        reward._build(references, words, frequencies, sigma)
+        reward, words = cls.__new__(cls), TokenWords.of(eos_id, bos_id, pad_id, append_eos)
+        reward._build(references, words, frequencies, sigma=positive_number("sigma", sigma))
         return reward
 
     @classmethod
@@ -139,11 +131,6 @@ class CIDErDReward(Reward):
         stored = {"signature": self.signature, "ids": list(self._clips)}
         save_arrays(path, arrays, kind=index_file.KIND, version=index_file.VERSION, settings=stored)
 
-    @property
-    def frequencies(self) -> DocumentFrequencies:
-        """The table in use, to save or to give to another reward."""
-        return frequencies_of(self._table, _table_tokenizer(self._words))
-
     @eager
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)
@@ -157,15 +144,6 @@ class CIDErDReward(Reward):
             width = int(index.sizes[clips].max(initial=0))
             return self._padded(index, captions, upload(torch.from_numpy(clips), captions.device), width)
         return self._delivered(self._on_host(captions, names), captions)
-
-    @eager
-    def with_references(self, references: Mapping[Any, Any]) -> "CIDErDReward":
-        """Return a reward over these few clips that keeps this one's settings and document frequencies."""
-        counts, rows = self._words.references(references)
-        reward = copy.copy(self)
-        reward._clips = {name: number for number, name in enumerate(counts)}
-        reward._references, reward._indexes = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table), {}
-        return reward
 
     @eager
     def resolve_ids(self, ids: Ids, device: torch.device | str | None = None) -> Tensor:
@@ -209,53 +187,18 @@ class CIDErDReward(Reward):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_indexes": {}, "_tables": {}}
 
-    def _build(
-        self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, sigma: float
-    ) -> None:
-        sigma = positive_number("sigma", sigma)
-        given, label = choose_frequencies("corpus" if frequencies is None else frequencies, _table_tokenizer(words))
-        counts, rows = words.references(references)
-        if len(counts) < (2 if given is None else 1):
-            raise ValueError(
-                f"References of {len(counts)} clips give no document frequencies, and every reward would be 0. "
-                "Pass those of the whole training split, or frequencies=."
-            )
-        fingerprint = checksum({"words": rows.values, "lengths": rows.lengths}, counts)
-        clips = Clips(rows, bounds_of(list(counts.values())))
-        table = FrequencyTable.count(clips) if given is None else host_table(given)
-        if given is not None:
-            _check_table(table, rows, words)
-        signature = {**words.settings, "sigma": sigma, "frequencies": label, "references": fingerprint}
-        self._hold(list(counts), words, _weighted(clips, table), table, signature)
-
-    def _hold(
-        self,
-        ids: list[str],
-        words: TextWords | TokenWords,
-        references: WeightedClips,
-        table: FrequencyTable,
-        signature: dict[str, Any],
-    ) -> None:
-        super().__init__("cider_d", signature)
-        self.takes_tokens = isinstance(words, TokenWords)
-        self._clips = {name: number for number, name in enumerate(ids)}
-        self._words = words
-        self._references = references
-        self._table = table
+    def _hold(self, *index: Any) -> None:
+        super()._hold(*index)
         self._indexes: dict[torch.device, TensorClips] = {}
         # Shared with the rewards that `with_references` makes.
         self._tables: dict[torch.device, TensorTable] = {}
         self._has_seen_tokens = False
         self._ranking_watch = RankingWatch()
 
-    def _numbers(self, names: list[str]) -> Int64s:
-        numbers = list(map(self._clips.get, names))
-        if None in numbers:
-            raise ValueError(
-                f"The reward has no references for {sample_name(numbers.index(None), names)}. It has "
-                f"{len(self._clips)} ids, such as {some(list(self._clips), 3)}; build it from the training split."
-            )
-        return np.array(numbers, np.int64)
+    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
+        # Those on devices are of the earlier references.
+        self._indexes = {}
+        return super()._read(references, words)
 
     def _on_host(self, captions: Captions, names: list[str]) -> Floats:
         rows, (_, size) = self._words.samples(captions, names)
@@ -284,26 +227,3 @@ class CIDErDReward(Reward):
             raise TypeError("This reward takes text. For token ids, use CIDErDReward.from_token_ids.")
         words, lengths = self._words.padded_samples(tokens)
         return SCALE * index.cosines(words, lengths, clips, width, self.signature["sigma"])
-
-    def _delivered(self, values: Floats, captions: Captions) -> Tensor:
-        device = captions.device if isinstance(captions, Tensor) else self.device
-        return upload(torch.from_numpy(values.astype(np.float32) if device.type == "mps" else values), device)
-
-
-def _weighted(clips: Clips, table: FrequencyTable) -> WeightedClips:
-    ngrams = ngram_rows(clips.sentences, USUAL_ORDER)
-    return WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
-
-
-def _table_tokenizer(words: TextWords | TokenWords) -> str:
-    return words.tokenizer.name if isinstance(words, TextWords) else "none"
-
-
-def _check_table(table: FrequencyTable, references: Rows, words: TextWords | TokenWords) -> None:
-    end = Rows.from_bytes(hash_sentences([words.end_word])).values
-    if not warn_of_foreign_table(table, references.values) and words.append_eos and not table.share_known(end):
-        warnings.warn(
-            f"The document frequencies lack the end word {words.end_word!r}, so merely ending earns the weight of a "
-            "rare word. Pass append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True).",
-            stacklevel=2,
-        )

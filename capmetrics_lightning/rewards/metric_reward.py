@@ -56,7 +56,7 @@ class MetricReward(Reward):
         if self._metric.depends_on_corpus:
             raise ValueError(
                 f"With these settings {kind} depends on the captions that are scored together, so a reward would "
-                "change with its batch. Give it fixed frequencies or idf; for CIDEr-D, use CIDErDReward."
+                "change with its batch. Give it fixed frequencies or idf; for CIDEr, use CIDErDReward or CIDErRReward."
             )
         key = choose_key(self._metric, key, "reward")
         if references is None:

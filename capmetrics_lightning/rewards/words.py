@@ -16,7 +16,7 @@ from capmetrics_lightning.kernels.padded_tfidf import ALIGNMENT
 from capmetrics_lightning.kernels.rows import Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tokens import cut_padded, cut_rows
 from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_word
-from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, token_rows
+from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, special_ids, token_rows
 from capmetrics_lightning.support.ids import by_clip_id
 from capmetrics_lightning.text.cleaning import MarkupWatch
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
@@ -56,7 +56,10 @@ class TextWords:
 
     def _rows(self, texts: list[str]) -> Rows:
         tokenized = self.tokenizer.uncached(texts)
-        return Rows.from_bytes(hash_sentences(with_end_word(tokenized) if self.append_eos else tokenized))
+        return self._hashed(with_end_word(tokenized) if self.append_eos else tokenized)
+
+    def _hashed(self, tokenized: Sequence[str]) -> Rows:
+        return Rows.from_bytes(hash_sentences(tokenized))
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class TokenWords:
     bos_ids: Sequence[int]
     pad_ids: Sequence[int]
     append_eos: bool
+
+    @classmethod
+    def of(cls, eos_id: Any, bos_id: Any, pad_id: Any, append_eos: bool) -> "TokenWords":
+        """Check the options of ``from_token_ids``."""
+        ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
+        return cls(ends, starts, special_ids("pad_id", pad_id, optional=True), bool(append_eos))
 
     @property
     def end_word(self) -> str:

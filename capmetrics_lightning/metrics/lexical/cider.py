@@ -2,6 +2,7 @@
 
 import struct
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +57,8 @@ def _charge(_: object, weights: _Weights) -> int:
 _weights: MemoryCache[tuple[str, bytes], _Weights] = MemoryCache(2**29, _charge)
 
 
-class _CIDEr(TokenizedMetric):
-    """Both variants; ``sigma`` is None for the plain one.
+class CIDErBase(TokenizedMetric):
+    """All variants; ``sigma`` is None for those without a Gaussian penalty.
 
     The weights need the references of all ranks, so a sample's values are the length of its caption, the caption's word
     hashes, and what ``hash_clip`` gives for its references.
@@ -87,16 +88,27 @@ class _CIDEr(TokenizedMetric):
 
     def measure(self, batch: Batch) -> Measured:
         hashed, _ = hash_captions(tuple(batch.captions), self.tokenizer)
-        samples = zip(hashed, hash_references(batch.references, self.tokenizer, None), strict=True)
-        rows = [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
-        return Measured(Ragged.from_bytes(rows, torch.device("cpu")), empty=[not words for words in hashed])
+        rows = Ragged.from_bytes(self._rows(batch, hashed), torch.device("cpu"))
+        return Measured(rows, empty=[not words for words in hashed])
+
+    def _rows(self, batch: Batch, captions: list[bytes]) -> list[bytes]:
+        samples = zip(captions, hash_references(batch.references, self.tokenizer, None), strict=True)
+        return [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
 
     def _statistics(self, values: Ragged) -> Tensor:
         return self._shared_statistics(values, 0, 1)
 
     def _shared_statistics(self, values: Ragged, rank: int, ranks: int) -> Tensor:
-        hashes, starts, middles, stops = _places(values)
         start, stop = (len(values) * edge // ranks for edge in (rank, rank + 1))
+        return torch.from_numpy(SCALE * self._means(values, start, stop))
+
+    def _means(self, values: Ragged, start: int, stop: int) -> Floats:
+        parts = self._cosines(values, start, stop, self.sigma or 0.0)
+        return np.concatenate([np.zeros((0, 1)), *(means for _, means in parts)])
+
+    def _cosines(self, values: Ragged, start: int, stop: int, sigma: float) -> Iterator[tuple[Floats, Floats]]:
+        """Yield ``pair_cosines`` of these samples, a few at a time."""
+        hashes, starts, middles, stops = _places(values)
         clip_hashes = hashes[middles]
         if self.depends_on_corpus and (clip_hashes == clip_hashes[0]).all():
             warnings.warn(
@@ -108,13 +120,11 @@ class _CIDEr(TokenizedMetric):
         key = self.settings["frequencies"], content_hash(clip_hashes.tobytes())
         weights = _weights.get(key, lambda: self._weigh(split_clips(hashes, middles, stops)))
         candidates = gather_rows(hashes, starts[start:stop] + 1, middles[start:stop])
-        cosines = np.zeros((stop - start, 1))
         for first, last, part in split_clips(hashes, middles[start:stop], stops[start:stop]).parts():
             norms = weights.inverse_norms[weights.first_references[start + first] * USUAL_ORDER :]
             references = WeightedClips(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, norms)
             ngrams, clips = ngram_rows(candidates.between(first, last), USUAL_ORDER), np.arange(last - first)
-            _, cosines[first:last] = pair_cosines(ngrams, 1, clips, references, weights.table, self.sigma or 0.0)
-        return torch.from_numpy(SCALE * cosines)
+            yield pair_cosines(ngrams, 1, clips, references, weights.table, sigma)
 
     def _review(self, records: Records, statistics: Tensor) -> None:
         def lengths() -> tuple[Tensor, Tensor]:
@@ -142,7 +152,7 @@ def _places(values: Ragged) -> tuple[Int64s, Int64s, Int64s, Int64s]:
     return hashes, starts, starts + 1 + hashes[starts], starts + lengths
 
 
-class CIDErD(_CIDEr):
+class CIDErD(CIDErBase):
     """CIDEr-D (Vedantam et al., 2015), from 0 to 10: what papers and pycocoevalcap's ``Cider`` call CIDEr.
 
     It is ten times the cosine of tf-idf weighted n-grams, averaged over one to four words and over the references.
@@ -177,7 +187,7 @@ class CIDErD(_CIDEr):
         super().__init__(sigma=sigma, frequencies=frequencies, tokenizer=tokenizer, name=name, **kwargs)
 
 
-class CIDErPlain(_CIDEr):
+class CIDErPlain(CIDErBase):
     """CIDEr without clipping or length penalty, from 0 to 10, as in its authors' code, which does not stem.
 
     Papers that say CIDEr nearly always mean ``CIDErD``.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.object_labels import LabelsChoice, read_object_labels
+from capmetrics_lightning.data.object_labels import LabelsChoice, labels_of, read_object_labels
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.kernels.transport import Floats, movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
@@ -21,7 +21,6 @@ from capmetrics_lightning.metrics.requirements import EncoderOption, Requirement
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
@@ -106,15 +105,7 @@ class VIFIDEL(CaptionMetric):
     def measure(self, batch: Batch) -> Measured:
         if self._labels is None:
             return self._images.measure_frames(self, batch, self._score_frames)
-        if batch.ids is None:
-            raise ValueError("VIFIDEL looks its labels up by id, but sample 0 has none. Pass ids=.")
-        for position, clip in enumerate(batch.ids):
-            if clip not in self._labels:
-                raise ValueError(
-                    f"There are no labels for {sample_name(position, batch.ids)}. Add them, or an empty list if its "
-                    "image shows no object."
-                )
-        return self._score(batch, [self._labels[clip] for clip in batch.ids])
+        return self._score(batch, labels_of(self._labels, batch.ids, "VIFIDEL"))
 
     def _score_frames(self, batch: Batch, frames: list[Tensor]) -> Measured:
         names = self.encoder.backbone.class_names

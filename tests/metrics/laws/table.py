@@ -42,6 +42,7 @@ TABLE = {
     "rouge_w": Row(other={"exponent": 2}),
     "rouge_s": Row(other={"max_skip": 1}),
     "cider_d": Row(other={"sigma": 2.0}),
+    "cider_r": Row(other={"tokenizer": str.split}),
     "cider_plain": Row(other={"tokenizer": str.split}),
     "bertscore": Row(other={"idf": True}, options={"model": TINY_BERT, "layer": 1}, tolerance=1e-5),
     "smurf": Row(
@@ -56,6 +57,7 @@ TABLE = {
         require=require_pipeline,
         undefined=("_object", "_attribute", "_relation", "_color", "_count", "_size"),
     ),
+    "chair": Row(other={"synonyms": {"man": ["woman"]}}, options={"objects": ["man", "dog", "cat", "bike", "guitar"]}),
     "clip_score": Row(other={"middle": True}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "ref_clip_score": Row(other={"prefix": ""}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),

@@ -1,0 +1,122 @@
+"""What the CIDEr rewards share: references that are indexed once."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.eager import eager
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
+from capmetrics_lightning.kernels.ngram_rows import ngram_rows
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
+from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
+from capmetrics_lightning.metrics.lexical.frequencies import (
+    DocumentFrequencies,
+    FrequenciesChoice,
+    choose_frequencies,
+    frequencies_of,
+    host_table,
+    warn_of_foreign_table,
+)
+from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.support.array_file import checksum
+from capmetrics_lightning.support.ids import sample_name, some
+from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
+
+AnyIndexed = TypeVar("AnyIndexed", bound="IndexedReward")
+
+
+class IndexedReward(Reward):
+    """A reward over the tf-idf weighted n-grams of fixed references, from text or from token ids."""
+
+    _name: ClassVar[str]
+
+    @property
+    def frequencies(self) -> DocumentFrequencies:
+        """The table in use, to save or to give to another reward."""
+        return frequencies_of(self._table, _table_tokenizer(self._words))
+
+    @eager
+    def with_references(self: AnyIndexed, references: Mapping[Any, Any]) -> AnyIndexed:
+        """Return a reward over these few clips that keeps this one's settings and document frequencies."""
+        reward = copy.copy(self)
+        counts, rows = reward._read(references, self._words)
+        reward._clips = {name: number for number, name in enumerate(counts)}
+        reward._references = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table)
+        return reward
+
+    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
+        return words.references(references)
+
+    def _build(
+        self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, **settings: float
+    ) -> None:
+        given, label = choose_frequencies("corpus" if frequencies is None else frequencies, _table_tokenizer(words))
+        counts, rows = self._read(references, words)
+        if len(counts) < (2 if given is None else 1):
+            raise ValueError(
+                f"References of {len(counts)} clips give no document frequencies, and every reward would be 0. "
+                "Pass those of the whole training split, or frequencies=."
+            )
+        fingerprint = checksum({"words": rows.values, "lengths": rows.lengths}, counts)
+        clips = Clips(rows, bounds_of(list(counts.values())))
+        table = FrequencyTable.count(clips) if given is None else host_table(given)
+        if given is not None:
+            _check_table(table, rows, words)
+        signature = {**words.settings, **settings, "frequencies": label, "references": fingerprint}
+        self._hold(list(counts), words, _weighted(clips, table), table, signature)
+
+    def _hold(
+        self,
+        ids: list[str],
+        words: TextWords | TokenWords,
+        references: WeightedClips,
+        table: FrequencyTable,
+        signature: dict[str, Any],
+    ) -> None:
+        super().__init__(self._name, signature)
+        self.takes_tokens = isinstance(words, TokenWords)
+        self._clips = {name: number for number, name in enumerate(ids)}
+        self._words = words
+        self._references = references
+        self._table = table
+
+    def _numbers(self, names: list[str]) -> Int64s:
+        numbers = list(map(self._clips.get, names))
+        if None in numbers:
+            raise ValueError(
+                f"The reward has no references for {sample_name(numbers.index(None), names)}. It has "
+                f"{len(self._clips)} ids, such as {some(list(self._clips), 3)}; build it from the training split."
+            )
+        return np.array(numbers, np.int64)
+
+    def _delivered(self, values: Floats, captions: Captions) -> Tensor:
+        device = captions.device if isinstance(captions, Tensor) else self.device
+        return upload(torch.from_numpy(values.astype(np.float32) if device.type == "mps" else values), device)
+
+
+def _weighted(clips: Clips, table: FrequencyTable) -> WeightedClips:
+    ngrams = ngram_rows(clips.sentences, USUAL_ORDER)
+    return WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
+
+
+def _table_tokenizer(words: TextWords | TokenWords) -> str:
+    return words.tokenizer.name if isinstance(words, TextWords) else "none"
+
+
+def _check_table(table: FrequencyTable, references: Rows, words: TextWords | TokenWords) -> None:
+    end = Rows.from_bytes(hash_sentences([words.end_word])).values
+    if not warn_of_foreign_table(table, references.values) and words.append_eos and not table.share_known(end):
+        warnings.warn(
+            f"The document frequencies lack the end word {words.end_word!r}, so merely ending earns the weight of a "
+            "rare word. Pass append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True).",
+            stacklevel=2,
+        )

@@ -1,0 +1,96 @@
+"""CIDEr-R as a reward."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.eager import eager
+from capmetrics_lightning.kernels.ngram_rows import ngram_rows
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.repetition import pair_penalties
+from capmetrics_lightning.kernels.rows import Rows, bounds_of
+from capmetrics_lightning.kernels.tfidf import pair_cosines
+from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.metrics.lexical.cider import SCALE
+from capmetrics_lightning.metrics.lexical.cider_r import NO_GAUSSIAN, mean_by_clip, word_runs
+from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
+from capmetrics_lightning.rewards.base import Captions
+from capmetrics_lightning.rewards.cider_base import IndexedReward
+from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+
+
+class CIDErRReward(IndexedReward):
+    """``CIDErR`` against references that are indexed once, for captions too long for ``CIDErDReward``.
+
+    The constructor is for text; ``from_token_ids`` is for token ids. Both score on the CPU, so token ids that are on a
+    GPU are waited for. The arguments are those of ``CIDErDReward``, and the end of a caption counts as a word here too.
+
+    Example:
+        >>> reward = CIDErRReward({"a": ["a man plays with a dog"], "b": ["two cats sleep"]})
+        >>> reward([["a man plays with a dog", "birds sing"]], ["a"])
+        tensor([[10.,  0.]], dtype=torch.float64)
+    """
+
+    _name = "cider_r"
+
+    def __init__(
+        self,
+        references: Mapping[Any, Sequence[str]],
+        *,
+        frequencies: FrequenciesChoice | None = None,
+        append_eos: bool = True,
+        tokenizer: TokenizerChoice = "ptb",
+    ) -> None:
+        self._build(references, _WordsAndRuns(shared_tokenizer(tokenizer), bool(append_eos)), frequencies)
+
+    @classmethod
+    def from_token_ids(
+        cls,
+        references: Mapping[Any, Any],
+        eos_id: int | Sequence[int],
+        *,
+        bos_id: int | Sequence[int] | None = None,
+        pad_id: int | None = None,
+        frequencies: FrequenciesChoice | None = None,
+        append_eos: bool = True,
+    ) -> "CIDErRReward":
+        """Return a reward whose words are token ids, as ``CIDErDReward.from_token_ids`` does."""
+        reward = cls.__new__(cls)
+        reward._build(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
+        return reward
+
+    @eager
+    def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
+        names = check_ids(ids)
+        rows, (_, size) = self._words.samples(captions, names)
+        (words, runs), clips = _apart(rows, self._words), self._numbers(names)
+        cosines, _ = pair_cosines(
+            ngram_rows(words, USUAL_ORDER), size, clips, self._references, self._table, NO_GAUSSIAN
+        )
+        penalties = pair_penalties(runs, words.lengths, size, clips, self._runs, self._lengths)
+        counts = self._runs.bounds[clips + 1] - self._runs.bounds[clips]
+        return self._delivered(SCALE * mean_by_clip(cosines * penalties, counts), captions)
+
+    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
+        counts, rows = words.references(references)
+        rows, runs = _apart(rows, words)
+        self._runs, self._lengths = Clips(runs, bounds_of(list(counts.values()))), rows.lengths
+        return counts, rows
+
+
+class _WordsAndRuns(TextWords):
+    """Gives the words of all texts and then their ``word_runs``, from one pass of the tokenizer."""
+
+    def _hashed(self, tokenized: Sequence[str]) -> Rows:
+        words, runs = super()._hashed(tokenized), word_runs(tokenized)
+        return Rows(np.append(words.values, runs.values), np.append(words.bounds, runs.bounds[1:] + len(words.values)))
+
+
+def _apart(rows: Rows, words: TextWords | TokenWords) -> tuple[Rows, Rows]:
+    half = len(rows.bounds) // 2
+    return (rows, rows) if isinstance(words, TokenWords) else (rows.between(0, half), rows.between(half, 2 * half))

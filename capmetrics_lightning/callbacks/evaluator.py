@@ -174,6 +174,7 @@ class CaptionEvaluator(Callback):
     def _start(self, trainer: Any, module: Any, stage: str) -> None:
         self._passes = {}
         self._ranks = Ranks(trainer.world_size, module.device)
+        self._has_tables = bool(self._publisher.table_rows and lightning_run.boards(trainer))
         loaders = lightning_run.named_loaders(trainer)
         references = self._references[stage]
         if not isinstance(references, list):
@@ -216,7 +217,7 @@ class CaptionEvaluator(Callback):
                 generated = generated if isinstance(generated, Mapping) else {"captions": generated}
             step = read_step(outputs, generated, batch, step_name if generated is None else "the generate function")
             self._passes[index].add(step, batch)
-            if self._publisher.table_rows and lightning_run.boards(trainer):
+            if self._has_tables:
                 self._passes[index].previews.remember(step.ids, step.videos)
 
     def _finish(self, trainer: Any, module: Any) -> None:

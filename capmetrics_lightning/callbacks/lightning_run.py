@@ -58,7 +58,7 @@ def run_of(trainer: Any) -> Run:
 def boards(trainer: Any) -> list[Board]:
     """Return the loggers that show more than scalars."""
     # Lightning logs scalars at this count, which its checkpoints store. `global_step` counts every optimizer's steps.
-    step = trainer.fit_loop.epoch_loop.state_dict().get("_batches_that_stepped", trainer.global_step)
+    step = trainer.fit_loop.epoch_loop.on_save_checkpoint().get("_batches_that_stepped", trainer.global_step)
     return [board for logger in trainer.loggers if (board := _board(logger, step)) is not None]
 
 

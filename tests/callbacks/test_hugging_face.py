@@ -290,6 +290,6 @@ def test_the_manual_s_example_with_sft_trainer(tmp_path, monkeypatch, pytestconf
     )
     references = {name: [answer] for name, answer in answers.items()}
     monkeypatch.chdir(tmp_path)
-    options = {"learning_rate": 0.1, "num_train_epochs": 3, "bf16": False, **QUIET}
-    best, report = example["fine_tune"](*chat_model(), rows.repeat(8), rows, references, **options)
+    options = {"learning_rate": 0.02, "num_train_epochs": 3, "per_device_train_batch_size": 2, "bf16": False, **QUIET}
+    best, report = example["fine_tune"](*chat_model(), rows.repeat(20), rows, references, **options)
     assert (best, report.captions) == (pytest.approx(10), answers)

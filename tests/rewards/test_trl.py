@@ -78,7 +78,7 @@ def test_the_answer_after_reasoning_is_scored_or_there_is_a_warning():
     with pytest.warns(UserWarning, match="clean=True"):
         TRLReward(CIDErDReward(GOATS))([RIGHT, WRONG], id=["a", "a"])
     with pytest.raises(ValueError, match="takes token ids"):
-        TRLReward(CIDErDReward.from_token_ids({"a": [[1]]}, eos_id=0), clean=True)
+        TRLReward(CIDErDReward.from_token_ids({"a": [[1]], "b": [[2]]}, eos_id=0), clean=True)
 
 
 @pytest.mark.parametrize("ids", [{}, {"id": ["a"] * 5}], ids=["no ids", "one id for different references"])

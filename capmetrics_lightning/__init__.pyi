@@ -77,6 +77,7 @@ from .metrics.visual.clip_score import RefCLIPScore as RefCLIPScore
 from .metrics.visual.emscore import EMScore as EMScore
 from .metrics.visual.emscore import EMScoreRef as EMScoreRef
 from .metrics.visual.pac_score import PACScore as PACScore
+from .metrics.visual.pac_score import VideoPACScore as VideoPACScore
 from .metrics.visual.reo import REO as REO
 from .metrics.visual.tiger import TIGEr as TIGEr
 from .metrics.visual.vifidel import VIFIDEL as VIFIDEL

@@ -18,6 +18,11 @@ from capmetrics_lightning.support.transfer import CPU, upload
 
 OPENAI_MEAN = (0.48145466, 0.4578275, 0.40821073)
 OPENAI_STD = (0.26862954, 0.26130258, 0.27577711)
+NORMALIZATIONS = {
+    "openai": (OPENAI_MEAN, OPENAI_STD),
+    "half": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
 
 _BICUBIC = 3
 _FIXED_POINT_ONE = 1 << 22

@@ -38,6 +38,7 @@ METRICS = {
     "emscore": "visual.emscore.EMScore",
     "emscore_ref": "visual.emscore.EMScoreRef",
     "pac_score": "visual.pac_score.PACScore",
+    "video_pac_score": "visual.pac_score.VideoPACScore",
     "vifidel": "visual.vifidel.VIFIDEL",
     "tiger": "visual.tiger.TIGEr",
     "reo": "visual.reo.REO",

@@ -42,6 +42,8 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
             only read: a copy does the scoring, and is renewed whenever the weights change.
         tokenizer: The tokenizer of a loaded model, if it is not OpenAI's or stored where the model came from.
         quick_gelu: Whether the weights of ``"ARCHITECTURE:FILE"`` were trained with QuickGELU, as OpenAI's were.
+        normalization: The mean and deviation of pixels with which ``"ARCHITECTURE:FILE"`` was trained: ``"openai"``,
+            the default, ``"half"`` for 0.5 and 0.5, or ``"imagenet"``.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
         cache_dir: A folder in which frame features outlast the process. Ranks and runs can share it.
         cache_bytes: The most main memory that features take. Where encoders share a model, the largest holds.
@@ -58,6 +60,7 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         *,
         tokenizer: Any = None,
         quick_gelu: bool | None = None,
+        normalization: str | None = None,
         allow_untrained: bool = False,
         cache_dir: PathLike | None = None,
         cache_bytes: int = 2**31,
@@ -65,7 +68,7 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        source = find_source(model, tokenizer, quick_gelu)
+        source = find_source(model, tokenizer, quick_gelu, normalization)
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
 
     @property

@@ -1,5 +1,6 @@
 """CLIP models of open_clip."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
-from capmetrics_lightning.encoders.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.pixels import NORMALIZATIONS, OPENAI_MEAN, OPENAI_STD, Preprocessing
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
@@ -93,7 +94,7 @@ def load_published(architecture: str, tag: str) -> CLIPBackbone:
     return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture}:{tag}")
 
 
-def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> CLIPBackbone:
+def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, normalization: str | None) -> CLIPBackbone:
     """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
     open_clip = import_extra("open_clip", "clip")
     configuration = _configuration(architecture)
@@ -112,7 +113,24 @@ def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None) -> C
         model.load_state_dict(weights, strict=True)
     except RuntimeError as error:
         raise ValueError(f"{path} does not hold exactly the weights of {architecture}. {error!s:.600}") from error
+    if normalization is None:
+        _warn_if_normalization_is_open(architecture, path, configuration.get("quick_gelu", False))
+    model.visual.preprocess_cfg = dict(zip(("mean", "std"), NORMALIZATIONS[normalization or "openai"], strict=True))
     return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
+
+
+def _warn_if_normalization_is_open(architecture: str, path: Path, quick_gelu: bool) -> None:
+    open_clip = import_extra("open_clip", "clip")
+    for tag in open_clip.list_pretrained_tags_by_model(architecture):
+        published = open_clip.get_pretrained_cfg(architecture, tag)
+        if published.get("quick_gelu", False) == quick_gelu and tuple(published.get("std", OPENAI_STD)) != OPENAI_STD:
+            warnings.warn(
+                f"{path} does not say how its images were normalised, so they get OpenAI's mean and deviation. Weights "
+                f"tuned from {architecture}:{tag} need others, and the wrong ones change every score. Pass "
+                f"CLIPEncoder(..., normalization=) one of {', '.join(map(repr, NORMALIZATIONS))}.",
+                stacklevel=2,
+            )
+            return
 
 
 def _configuration(architecture: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from torch import nn
 from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
 from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
 from capmetrics_lightning.encoders.holder import Source, file_stamps
+from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
 from capmetrics_lightning.support.transfer import CPU
 
 _FORMS = (
@@ -28,6 +29,7 @@ class Named(Source[CLIPBackbone]):
     name: str
     path: Path | None = None
     quick_gelu: bool | None = None
+    normalization: str | None = None
 
     def key(self) -> Hashable:
         return self, file_stamps(self.path)
@@ -40,7 +42,7 @@ class Named(Source[CLIPBackbone]):
                 return from_open_clip.load_published(*self.name.split(":", 1))
             return from_transformers.load(self.name, self.name)
         if self.name:
-            return from_open_clip.load_checkpoint(self.name, self.path, self.quick_gelu)
+            return from_open_clip.load_checkpoint(self.name, self.path, self.quick_gelu, self.normalization)
         if (self.path / "open_clip_config.json").is_file():
             return from_open_clip.load_repository(f"local-dir:{self.path}", "open_clip folder")
         return from_transformers.load(str(self.path), "transformers folder")
@@ -83,17 +85,21 @@ class Held(Source[CLIPBackbone]):
         return Held(memo[id(self.model)], self.tokenizer) if id(self.model) in memo else self
 
 
-def find_source(model: Any, tokenizer: Any, quick_gelu: bool | None) -> Named | Held:
+def find_source(model: Any, tokenizer: Any, quick_gelu: bool | None, normalization: str | None) -> Named | Held:
     """Make sense of the ``model=`` option."""
-    source = Held(model, tokenizer) if isinstance(model, nn.Module) else _named(model, quick_gelu)
+    if normalization not in (None, *NORMALIZATIONS):
+        raise ValueError(f"normalization must be one of {tuple(NORMALIZATIONS)}, not {normalization!r:.80}.")
+    source = Held(model, tokenizer) if isinstance(model, nn.Module) else _named(model, quick_gelu, normalization)
     if tokenizer is not None and isinstance(source, Named):
         raise ValueError("tokenizer= goes with a loaded model. One that is given by name brings its own.")
     if quick_gelu is not None and not (isinstance(source, Named) and source.quick_gelu is not None):
         raise ValueError("quick_gelu= goes with 'ARCHITECTURE:FILE'. Other models know their activation.")
+    if normalization is not None and not (isinstance(source, Named) and source.normalization is not None):
+        raise ValueError("normalization= goes with 'ARCHITECTURE:FILE'. Other models bring their own.")
     return source
 
 
-def _named(model: Any, quick_gelu: bool | None) -> Named:
+def _named(model: Any, quick_gelu: bool | None, normalization: str | None) -> Named:
     if not isinstance(model, str | os.PathLike):
         raise TypeError(f"model must be {_FORMS}, not {model!r:.80}.")
     name = os.fspath(model).removeprefix("local-dir:")
@@ -103,7 +109,7 @@ def _named(model: Any, quick_gelu: bool | None) -> Named:
     if isinstance(model, str) and not path.is_file():
         architecture, colon, weights = name.partition(":")
         if colon and Path(weights).expanduser().is_file():
-            return Named(architecture, Path(weights).expanduser().resolve(), quick_gelu)
+            return Named(architecture, Path(weights).expanduser().resolve(), quick_gelu, normalization)
         if colon or (name.count("/") == 1 and not name.startswith(("/", ".", "~"))):
             # A tag knows its activation, so both spellings of an architecture name one model.
             return Named(name.replace("-quickgelu:", ":"))

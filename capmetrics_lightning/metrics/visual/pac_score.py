@@ -1,18 +1,25 @@
-"""PAC-S and RefPAC-S."""
+"""PAC-S and RefPAC-S, for images and for videos."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from torch import Tensor
+
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.sources import Named
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.visual.base import Encoded
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
+from capmetrics_lightning.metrics.visual.emscore import EMScore
 from capmetrics_lightning.support.atomic import PathLike
 
 _REMEDY = "Get the checkpoint that github.com/aimagelab/pacscore links to, and pass PACScore('clip_ViT-B-32.pth')."
 _ARCHITECTURE = "ViT-B-32-quickgelu"
+# The authors tuned LAION's weights of this architecture, which are not normalised as OpenAI's are.
+_OPEN_CLIP_LARGE = "ViT-L-14"
 
 
 def _encoder_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,20 +28,29 @@ def _encoder_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     path, architecture = Path(options["checkpoint"]).expanduser(), options.get("architecture", _ARCHITECTURE)
     if not path.exists():
         raise FileNotFoundError(f"There is no PAC-S checkpoint at '{path}'. {_REMEDY}")
+    chosen = {"normalization": options["normalization"]} if options.get("normalization") else {}
     if path.is_dir():
-        return {"model": path}
-    return {"model": f"{architecture}:{path}", "quick_gelu": architecture.endswith("-quickgelu")}
+        return {"model": path, **chosen}
+    usual = {"normalization": "half"} if architecture == _OPEN_CLIP_LARGE else {}
+    return {"model": f"{architecture}:{path}", "quick_gelu": architecture.endswith("-quickgelu"), **usual, **chosen}
+
+
+def _requirements(metric: str) -> Requirements:
+    return Requirements(extras=("clip",), from_user=f"Needs its authors' weights: --set {metric}.checkpoint=FILE")
 
 
 class PACScore(CLIPScore):
     """PAC-S (Sarto et al., 2023): ``CLIPScore`` with the authors' fine-tuned weights and a factor of 2, from 0 to 2.
 
-    It follows aimagelab/pacscore for images. Videos are treated as in ``CLIPScore``, which is an extension.
+    It follows aimagelab/pacscore for images. Videos are treated as in ``CLIPScore``, which is an extension: the
+    authors' score for videos is ``VideoPACScore``.
 
     Args:
         checkpoint: The authors' file of weights, a folder that holds them converted, or a ``CLIPEncoder`` of either.
         architecture: open_clip's name for the model in a file. It decides the activation too: the authors' OpenCLIP
             ViT-L/14 is ``"ViT-L-14"``.
+        normalization: As for ``CLIPEncoder``. By default ``"half"`` for ``"ViT-L-14"``, as the authors', and else
+            ``"openai"``.
         with_references: Give RefPAC-S, the harmonic mean with the best cosine to a reference, as ``ref_pac_score``.
         weight: The factor before the cosine. For PAC-S++, its authors use 2.5 in their later code.
         name: Replaces the key.
@@ -45,9 +61,7 @@ class PACScore(CLIPScore):
     """
 
     registry_name = "pac_score"
-    requirements = Requirements(
-        extras=("clip",), from_user="Needs its authors' weights: --set pac_score.checkpoint=FILE"
-    )
+    requirements = _requirements(registry_name)
     encoder_options: ClassVar = {"checkpoint": EncoderOption(CLIPEncoder, arguments=_encoder_arguments)}
     english_only = True
 
@@ -56,6 +70,7 @@ class PACScore(CLIPScore):
         checkpoint: CLIPEncoder | PathLike | None = None,
         *,
         architecture: str = _ARCHITECTURE,
+        normalization: str | None = None,
         with_references: bool = False,
         weight: float = 2.0,
         name: str | None = None,
@@ -65,18 +80,76 @@ class PACScore(CLIPScore):
         self.needs_references = bool(with_references)
         if name is None and with_references:
             name = "ref_pac_score"
-        super().__init__(_encoder(checkpoint, architecture), weight=weight, name=name, **kwargs)
+        super().__init__(_encoder(checkpoint, architecture, normalization), weight=weight, name=name, **kwargs)
+        self._expects_images = not kwargs.keys() & {"num_frames", "fps", "middle"}
 
     @classmethod
     def option_parameters(cls) -> dict[str, inspect.Parameter]:
-        inherited = {option: found for option, found in CLIPScore.option_parameters().items() if option != "model"}
-        return inherited | super().option_parameters()
+        return _without_model(CLIPScore.option_parameters()) | super().option_parameters()
+
+    def _values(self, encoded: Encoded) -> Tensor:
+        if self._expects_images and any(len(frames) > 1 for frames in encoded.frames):
+            warnings.warn(
+                "PACScore takes the mean of a video's frames, which is not the PAC-S that is published for videos. Use "
+                "VideoPACScore (video_pac_score) for that, or set num_frames= if you want the mean.",
+                stacklevel=2,
+            )
+        return super()._values(encoded)
 
 
-def _encoder(checkpoint: CLIPEncoder | PathLike | None, architecture: str) -> CLIPEncoder:
-    if isinstance(checkpoint, CLIPEncoder):
-        source = checkpoint.shared.source
-        if isinstance(source, Named) and source.path is None:
-            raise ValueError(f"Plain CLIP, such as {source.name!r}, with a factor of 2 is not PAC-S. {_REMEDY}")
-        return checkpoint
-    return CLIPEncoder(**_encoder_arguments({"checkpoint": checkpoint, "architecture": architecture}))
+class VideoPACScore(EMScore):
+    """PAC-S for videos (Sarto et al., 2023): ``EMScore`` with the authors' fine-tuned weights.
+
+    It follows the paper, since aimagelab/pacscore has no code for videos.
+
+    Args:
+        checkpoint: As for ``PACScore``.
+        architecture: As for ``PACScore``.
+        normalization: As for ``PACScore``.
+        with_references: Give RefPAC-S, which is ``EMScoreRef`` with these weights, as ``ref_video_pac_score``.
+        name: Replaces the key ``video_pac_score``.
+        kwargs: The other options of ``EMScore``.
+
+    Example:
+        >>> VideoPACScore("clip_ViT-B-32.pth", idf="words").score(["a dog"], videos=["dog.mp4"])  # doctest: +SKIP
+    """
+
+    registry_name = "video_pac_score"
+    requirements = _requirements(registry_name)
+    encoder_options: ClassVar = PACScore.encoder_options
+    english_only = True
+
+    def __init__(
+        self,
+        checkpoint: CLIPEncoder | PathLike | None = None,
+        *,
+        architecture: str = _ARCHITECTURE,
+        normalization: str | None = None,
+        with_references: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.needs_references = bool(with_references)
+        if name is None and with_references:
+            name = "ref_video_pac_score"
+        super().__init__(_encoder(checkpoint, architecture, normalization), name=name, **kwargs)
+
+    @classmethod
+    def option_parameters(cls) -> dict[str, inspect.Parameter]:
+        return _without_model(EMScore.option_parameters()) | super().option_parameters()
+
+
+def _without_model(options: dict[str, inspect.Parameter]) -> dict[str, inspect.Parameter]:
+    return {option: found for option, found in options.items() if option != "model"}
+
+
+def _encoder(checkpoint: CLIPEncoder | PathLike | None, architecture: str, normalization: str | None) -> CLIPEncoder:
+    if not isinstance(checkpoint, CLIPEncoder):
+        options = {"checkpoint": checkpoint, "architecture": architecture, "normalization": normalization}
+        return CLIPEncoder(**_encoder_arguments(options))
+    source = checkpoint.shared.source
+    if isinstance(source, Named) and source.path is None:
+        raise ValueError(f"Plain CLIP, such as {source.name!r}, is not PAC-S. {_REMEDY}")
+    if normalization not in (None, getattr(source, "normalization", None)):
+        raise ValueError("An encoder that is made already keeps its normalisation. Pass normalization= to CLIPEncoder.")
+    return checkpoint

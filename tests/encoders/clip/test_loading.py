@@ -15,7 +15,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScoreRef, PACScore
+from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScoreRef, PACScore, VideoPACScore
 from tests.support.plain_clip import PlainClip, as_images, idf_of, token_ids
 from tests.support.samples import arguments, make_samples
 from tests.support.tiny_clip import (
@@ -222,6 +222,9 @@ def other_text_tower(**options):
         (lambda: CLIPScore(other_text_tower(vocab_size=100)), "has 100 tokens"),
         (lambda: CLIPEncoder("ViT-B-32:openai", quick_gelu=False), "quick_gelu= goes with"),
         (lambda: CLIPEncoder("ViT-B-32:openai", tokenizer=str.split), "tokenizer= goes with"),
+        (lambda: CLIPEncoder("ViT-B-32:openai", normalization="half"), "normalization= goes with"),
+        (lambda: CLIPEncoder(normalization=0.5), "normalization must be one of"),
+        (lambda: PACScore(CLIPEncoder(seeded_clip()), normalization="half"), "Pass normalization= to CLIPEncoder"),
         (lambda: CLIPEncoder(batch_size=0), "batch_size must be"),
         (lambda: CLIPScore(num_frames=10, middle=True), "Choose one"),
         (lambda: CLIPScore(weight=0), "weight must be"),
@@ -259,6 +262,39 @@ def test_pac_score_reads_its_authors_kind_of_checkpoint(saved):
         plain.clip_score(sample["captions"], plain.frames(as_images(sample["videos"])), 2) for sample in SAMPLES
     ]
     assert metric.score(**arguments(SAMPLES))["pac_score"].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_pac_score_for_videos_is_emscore_with_the_checkpoint(saved, expected):
+    file, plain = saved / "weights.pth", PlainClip(seeded_clip())
+    found = VideoPACScore(file, architecture="tiny-quickgelu", with_references=True).score(**arguments(SAMPLES))
+    assert found["ref_video_pac_score"].tolist() == pytest.approx(expected, abs=1e-5)
+    idf = idf_of([sample["captions"] for sample in SAMPLES])
+    alone = [plain.emscore(sample["captions"], plain.frames(as_images(sample["videos"])), idf) for sample in SAMPLES]
+    found = VideoPACScore(file, architecture="tiny-quickgelu").score(**arguments(SAMPLES))
+    assert found["video_pac_score"].tolist() == pytest.approx(alone, abs=1e-5)
+
+
+def test_pac_score_says_that_a_mean_of_frames_is_not_its_authors_video_score(saved, recwarn):
+    frames = SAMPLES[0]["videos"]
+    PACScore(saved / "open_clip").score(["a dog"], videos=as_images(frames[:1]))
+    PACScore(saved / "open_clip", num_frames=10).score(["a dog"], videos=[frames])
+    assert not [found for found in recwarn if "VideoPACScore" in str(found.message)]
+    with pytest.warns(UserWarning, match="VideoPACScore"):
+        PACScore(saved / "open_clip").score(["a dog"], videos=[frames])
+
+
+def test_pac_scores_large_model_gets_its_own_normalisation_and_a_bare_file_a_warning(saved, monkeypatch):
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "ViT-L-14", GELU)
+    file, model, images = saved / "weights.pth", seeded_clip(config=GELU), as_images(SAMPLES[0]["videos"])
+    text = model.encode_text(open_clip.tokenize("A photo depicts a dog"), normalize=True)[0]
+    for options, moments in (({}, (0.5, 0.5)), ({"normalization": "openai"}, (None, None))):
+        pixels = torch.stack(list(map(open_clip.image_transform(32, False, *moments), images)))
+        found = PACScore(file, architecture="ViT-L-14", **options).score(["a dog"] * 3, videos=images)["pac_score"]
+        assert found.tolist() == pytest.approx(
+            (2 * model.encode_image(pixels, normalize=True) @ text).tolist(), abs=1e-5
+        )
+    with pytest.warns(UserWarning, match="ViT-L-14:laion2b_s32b_b82k.*normalization="):
+        CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False)
 
 
 def test_a_missing_library_gives_the_install_command(monkeypatch):

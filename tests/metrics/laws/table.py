@@ -63,6 +63,7 @@ TABLE = {
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
+    "video_pac_score": Row(other={"with_references": True}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
     "sentence_similarity": Row(other={"model": TINY_ROBERTA}, options={"model": TINY_BERT}, tolerance=1e-5),
     "fidelity": Row(
         other={"model": TINY_ROBERTA},

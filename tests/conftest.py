@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -6,7 +7,7 @@ import torch
 from hypothesis import settings
 
 from tests.support.ranks import Ranks
-from tests.support.requirements import require_data, require_java
+from tests.support.requirements import SkippedTests, require_data, require_java
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
 
@@ -22,6 +23,26 @@ if "WANDB_DATA_DIR" not in os.environ:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--last-skipped", action="store_true", help="run only the tests that the last run skipped")
+
+
+def pytest_configure(config):
+    if config.pluginmanager.has_plugin("cacheprovider"):
+        config.pluginmanager.register(SkippedTests(config))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the collector the millions of objects that the libraries make, over which each full pass takes a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

@@ -9,10 +9,16 @@ import wandb
 
 from scripts.build_api_reference import PAGE as API_PAGE
 from scripts.build_api_reference import page as api_page
+from tests.support.requirements import lacking_downloads
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+class Runner(doctest.DocTestRunner):
+    def report_unexpected_exception(self, out, test, example, exc_info):
+        raise exc_info[1]
 
 
 def name(page):
@@ -26,12 +32,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": page.stem}
     try:
         for kind, source in BLOCK.findall(page.read_text(encoding="utf-8")):
-            if kind == "python":
-                exec(compile(source, page.name, "exec"), namespace)
-            else:
-                session = doctest.DocTestParser().get_doctest(source, namespace, page.name, page.name, 0)
-                assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
-                namespace = session.globs
+            with lacking_downloads():
+                if kind == "python":
+                    exec(compile(source, page.name, "exec"), namespace)
+                else:
+                    session = doctest.DocTestParser().get_doctest(source, namespace, page.name, page.name, 0)
+                    assert not Runner().run(session, clear_globs=False).failed
+                    namespace = session.globs
     finally:
         wandb.finish()
 

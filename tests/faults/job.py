@@ -13,9 +13,15 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from capmetrics_lightning import CaptionEvaluator
 from tests.callbacks.scripted import METRICS, REFERENCES, Scripted, loader, make_trainer
+from tests.support.warm import run_script
 
 ROOT = Path(__file__).parents[2]
 MARK = "PASS "
+
+
+def run_job(folder, *options, status=0, **variables):
+    """Return what ``finish_job`` does, for a job that needs no launcher."""
+    return _results(run_script(__file__, *options, folder=folder, environment={**os.environ, **variables}), status)
 
 
 def start_job(folder, *options, launcher=(sys.executable,), **variables):
@@ -32,8 +38,13 @@ def finish_job(job, status=0):
         output, errors = job.communicate(timeout=400)
     finally:
         job.kill()
-    assert job.returncode == status, errors[-4000:]
-    return [json.loads(line.removeprefix(MARK)) for line in output.splitlines() if line.startswith(MARK)], errors
+    return _results(subprocess.CompletedProcess(job.args, job.returncode, output, errors), status)
+
+
+def _results(job, status):
+    assert job.returncode == status, job.stderr[-4000:]
+    lines = job.stdout.splitlines()
+    return [json.loads(line.removeprefix(MARK)) for line in lines if line.startswith(MARK)], job.stderr
 
 
 class Printer(lightning.Callback):

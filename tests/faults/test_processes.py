@@ -9,7 +9,7 @@ import pytest
 
 from capmetrics_lightning import CaptionEvaluator, CLIPScore, Report, evaluate
 from tests.callbacks.scripted import PERFECT, REFERENCES, SAMPLES, Scripted, expected_report, loader, make_ddp_trainer
-from tests.faults.job import finish_job, start_job
+from tests.faults.job import finish_job, run_job, start_job
 from tests.support.clips import write_clip
 from tests.support.ranks import Ranks
 from tests.support.samples import predictions_and_references
@@ -22,8 +22,8 @@ BEST = {"value": pytest.approx(expected_report(PERFECT).corpus["cider_d"], abs=1
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_job_that_is_killed_during_validation_resumes_with_whole_passes_and_its_best_score(tmp_path):
     job = ["--epochs", 3, "--checkpoint"]
-    before, _ = finish_job(start_job(tmp_path, *job, "--kill-in-epoch", 1), status=-signal.SIGKILL)
-    after, _ = finish_job(start_job(tmp_path, *job))
+    before, _ = run_job(tmp_path, *job, "--kill-in-epoch", 1, status=-signal.SIGKILL)
+    after, _ = run_job(tmp_path, *job)
     assert [one["epoch"] for one in before + after] == [0, 1, 2]
     assert [(one["corpus"], one["best"]) for one in after] == [(expected_report().corpus, BEST)] * 2
     saved = [Report.load(path) for path in sorted(tmp_path.glob("captions/*.report.json"))]

@@ -9,7 +9,7 @@ import pytest
 from capmetrics_lightning import evaluate
 from capmetrics_lightning.support.disk_cache import cache_directory
 from tests.callbacks.scripted import SAMPLES, expected_report
-from tests.faults.job import finish_job, start_job
+from tests.faults.job import finish_job, run_job, start_job
 from tests.support.requirements import lacking
 from tests.support.samples import predictions_and_references
 
@@ -23,9 +23,14 @@ def default_report():
     return evaluate(*predictions_and_references(SAMPLES))
 
 
-def run(folder, meteor, *options, **settings):
+def run(folder, meteor, *options, launcher=None):
     options += ("--meteor",) * meteor
-    passes, errors = finish_job(start_job(folder, *options, CAPMETRICS_CACHE=str(folder / "cache"), **settings))
+    # An empty cache makes the job compile, and code that scores eleven clips need not be optimised.
+    variables = {"CAPMETRICS_CACHE": str(folder / "cache"), "NUMBA_OPT": "0"}
+    if launcher:
+        passes, errors = finish_job(start_job(folder, *options, launcher=launcher, **variables))
+    else:
+        passes, errors = run_job(folder, *options, **variables)
     assert len(passes) == 2
     assert passes[-1]["corpus"] == (default_report() if meteor else expected_report()).corpus
     return errors
@@ -46,11 +51,11 @@ def test_a_full_disk_leaves_no_file_half_written(tmp_path, meteor):
 
 @with_and_without_caches
 def test_a_read_only_folder(tmp_path, meteor):
-    launcher = [sys.executable]
+    launcher = None
     if os.geteuid() == 0:
         if not shutil.which("setpriv"):
             lacking("setpriv, to make root obey permissions")
-        launcher = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override", *launcher]
+        launcher = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override", sys.executable]
     tmp_path.chmod(0o555)
     try:
         errors = run(tmp_path, meteor, launcher=launcher)

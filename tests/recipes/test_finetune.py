@@ -49,6 +49,7 @@ def run_stage(project, stage, hardware, *options):
         f"--trainer.logger.save_dir={stage}",
         *options,
         folder=project,
+        new_interpreter=hardware != "one_device",
     )
     return OfflineRun(project / stage)
 

@@ -6,7 +6,7 @@ from tests.support.wandb_run import OfflineRun
 
 @pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_cider_rises_and_reaches_wandb(tmp_path, devices):
-    printed = run_recipe("quickstart.py", "--devices", devices, folder=tmp_path)
+    printed = run_recipe("quickstart.py", "--devices", devices, folder=tmp_path, new_interpreter=True)
     run = OfflineRun(tmp_path)
     scores = run.values("val/cider_d")
     assert len(scores) == 8

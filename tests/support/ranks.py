@@ -9,11 +9,17 @@ from pathlib import Path
 
 import torch
 
+from tests.support import warm
+
 PATIENCE_SECONDS = 120
 
 
-def serve(rank, size, rendezvous, connection):
-    os.environ.update(LOCAL_RANK=str(rank), RANK=str(rank), WORLD_SIZE=str(size))
+def serve(rank, size, rendezvous, connection, environment):
+    from lightning.pytorch.utilities import rank_zero_only
+
+    warm.adopt({**environment, "LOCAL_RANK": str(rank), "RANK": str(rank), "WORLD_SIZE": str(size)})
+    # Lightning reads it from the environment when it is imported.
+    rank_zero_only.rank = rank
     torch.set_num_threads(1)
     torch.distributed.init_process_group(
         "gloo", init_method=rendezvous, rank=rank, world_size=size, timeout=timedelta(seconds=PATIENCE_SECONDS)
@@ -30,17 +36,21 @@ def serve(rank, size, rendezvous, connection):
 
 
 class Ranks:
-    def __init__(self, size):
-        self.size = size
+    """With ``spawn_last``, the last rank is a new interpreter, and so hashes strings and orders sets differently."""
+
+    def __init__(self, size, *, spawn_last=False):
+        self.size, self.spawn_last = size, spawn_last
         self.workers = []
 
     def start(self):
-        context = multiprocessing.get_context("spawn")
         self.folder = tempfile.TemporaryDirectory()
         rendezvous = Path(self.folder.name, "rendezvous").as_uri()
         for rank in range(self.size):
+            context = (
+                multiprocessing.get_context("spawn") if self.spawn_last and rank == self.size - 1 else warm.CONTEXT
+            )
             ours, theirs = context.Pipe()
-            process = context.Process(target=serve, args=(rank, self.size, rendezvous, theirs))
+            process = context.Process(target=serve, args=(rank, self.size, rendezvous, theirs, dict(os.environ)))
             process.start()
             theirs.close()
             self.workers.append((process, ours))

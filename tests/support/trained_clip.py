@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from capmetrics_lightning.encoders.isolation import loading
-from capmetrics_lightning.encoders.pixels import Preprocessing
+from capmetrics_lightning.encoders.pixels import Preprocessing, normalized
 from tests.support.tiny_clip import open_clip_tokenizer
 
 SIZE = 32
@@ -58,7 +58,7 @@ def train_clip(steps=300, seed=0):
         optimizer = torch.optim.Adam(model.parameters(), fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps)
         for _ in range(steps):
-            pixels = preprocessing.normalize(torch.cat([scene.frames(generator, 1) for scene in SCENES]))
+            pixels = normalized(torch.cat([scene.frames(generator, 1) for scene in SCENES]), preprocessing)
             prefix, wording = generator.choice(["", "A photo depicts "]), generator.integers(len(WORDINGS))
             captions = [prefix + scene.caption(wording) for scene in SCENES]
             tokens = open_clip_tokenizer()(captions, context_length=model.context_length)

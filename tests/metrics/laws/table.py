@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.entailment_models import TINY_CLASSIFIER
 from tests.support.judges import word_judge
 from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
-from tests.support.samples import GAMED
+from tests.support.samples import GAMED, arguments, make_samples
 from tests.support.spacy_models import require_pipeline
 from tests.support.text_models import TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
@@ -109,6 +110,17 @@ every_metric = pytest.mark.parametrize("name", TABLE)
 def make(name, /, **options):
     TABLE[name].require()
     return metric_class(name)(**{**TABLE[name].options, **options})
+
+
+def one_for_each(*members):
+    """Return the first metric of each group that shares these methods and attributes, and so the code under test."""
+    return list({tuple(getattr(metric_class(name), one) for one in members): name for name in reversed(TABLE)}.values())
+
+
+@cache
+def whole(name):
+    """Return the report of the usual samples in one batch."""
+    return make(name).evaluate(**arguments(make_samples(), metric_class(name)))
 
 
 def as_floats(metric, result):

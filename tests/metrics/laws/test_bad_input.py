@@ -8,14 +8,21 @@ from torch.utils.data import default_collate
 from capmetrics_lightning import Event, EventReferences, References
 from capmetrics_lightning.data.events.batch import readable
 from capmetrics_lightning.metrics.registry import METRICS, metric_class
-from tests.metrics.laws.table import TABLE, every_metric, make
+from tests.metrics.laws.table import TABLE, every_metric, make, one_for_each
 from tests.support.samples import arguments, as_events, feed, make_samples
 
 SAMPLES = make_samples()
 GOOD = {**arguments(SAMPLES[:2]), "ids": ["x", "y"]}
 EVENT = Event(0, 4, "a dog")
 OVER_EVENTS = [name for name in TABLE if METRICS[name].startswith("dense.")]
-every_caption_metric = pytest.mark.parametrize("name", [name for name in TABLE if name not in OVER_EVENTS])
+OVER_CAPTIONS = [name for name in TABLE if name not in OVER_EVENTS]
+WAYS_TO_CHECK = one_for_each("_checked", "_records", "update", "forward", "score", "needs_references")
+
+
+def cases(names, mistakes, for_all):
+    """Every mistake meets each way of checking input, and every metric meets one mistake."""
+    pairs = [(name, mistake) for name in names for mistake in mistakes if name in WAYS_TO_CHECK or mistake == for_all]
+    return pytest.mark.parametrize(("name", "mistake"), pairs)
 
 
 def transposed(references_a_clip):
@@ -70,27 +77,24 @@ BAD_EVENTS = {
 
 
 def assert_refused(metric, change, message):
-    before = feed(metric, SAMPLES).report()
+    before = feed(metric, SAMPLES[:4]).report()
     for call in (metric.update, metric, metric.score):
         with pytest.raises((TypeError, ValueError), match=message):
             call(**{**arguments(SAMPLES[:2], metric), "ids": GOOD["ids"], **change})
     assert metric.report() == before
 
 
-@pytest.mark.parametrize("name", OVER_EVENTS)
-@pytest.mark.parametrize("mistake", BAD_EVENTS)
+@cases(OVER_EVENTS, BAD_EVENTS, "NaN")
 def test_bad_events(name, mistake):
     assert_refused(make(name), *BAD_EVENTS[mistake])
 
 
-@every_caption_metric
-@pytest.mark.parametrize("mistake", BAD_CAPTIONS)
+@cases(OVER_CAPTIONS, BAD_CAPTIONS, "no caption")
 def test_bad_captions_and_ids(name, mistake):
     assert_refused(make(name), *BAD_CAPTIONS[mistake])
 
 
-@every_caption_metric
-@pytest.mark.parametrize("mistake", BAD_REFERENCES)
+@cases(OVER_CAPTIONS, BAD_REFERENCES, "not text")
 def test_bad_references_matter_to_those_who_need_them(name, mistake):
     metric, (change, message) = make(name), BAD_REFERENCES[mistake]
     if metric.needs_references:

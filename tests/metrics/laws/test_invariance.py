@@ -10,7 +10,17 @@ from torch.utils.data import DistributedSampler
 from capmetrics_lightning import Report
 from capmetrics_lightning.data.events.video_references import as_any_references
 from capmetrics_lightning.metrics.registry import METRICS, metric_class
-from tests.metrics.laws.table import TABLE, as_floats, assert_same_scores, close, every_metric, make
+from tests.metrics.laws.table import (
+    TABLE,
+    as_floats,
+    assert_same_scores,
+    close,
+    every_metric,
+    make,
+    one_for_each,
+    whole,
+)
+from tests.support.ranks import Ranks
 from tests.support.samples import arguments, feed, make_samples
 
 SAMPLES = make_samples()
@@ -21,10 +31,15 @@ SHARDS = {
     "one rank has all": [list(range(11)), [], []],
     "unsharded": [list(range(11))] * 3,
 }
+# All others have their statistics before the ranks meet, and leave the rest to the base class.
+WAYS_TO_GATHER = one_for_each("_statistics", "_shared_statistics", "_review", "_report", "compute", "sync")
 
 
-def whole(name):
-    return make(name).evaluate(**arguments(SAMPLES, metric_class(name)))
+@pytest.fixture(scope="module")
+def three_ranks():
+    ranks = Ranks(3, spawn_last=True)
+    yield ranks
+    ranks.stop()
 
 
 def test_every_registered_metric_has_a_row():
@@ -93,8 +108,10 @@ def score_shard(rank, name, shards):
     return as_floats(metric, metric.compute()), metric.report()
 
 
-@every_metric
-@pytest.mark.parametrize("layout", SHARDS)
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [(name, layout) for name in TABLE for layout in SHARDS if name in WAYS_TO_GATHER or layout == "padded"],
+)
 def test_ranks_do_not_matter(name, layout, three_ranks):
     expected, shards = whole(name), SHARDS[layout]
     for computed, report in three_ranks.run(score_shard, name, shards):
@@ -111,7 +128,7 @@ def compute_again_after_one_rank_updates(rank, name):
     return as_floats(metric, metric.compute())
 
 
-@every_metric
+@pytest.mark.parametrize("name", WAYS_TO_GATHER)
 def test_a_rank_without_news_takes_part_in_the_next_compute(name, three_ranks):
     assert three_ranks.run(compute_again_after_one_rank_updates, name) == [close(name, whole(name).corpus)] * 3
 
@@ -124,7 +141,7 @@ def compute_nothing_then_something(rank, name):
     return feed(metric, SAMPLES[rank::3]).report()
 
 
-@every_metric
+@pytest.mark.parametrize("name", WAYS_TO_GATHER)
 def test_no_samples_on_any_rank_is_an_error_that_leaves_the_metric_usable(name, three_ranks):
     for report in three_ranks.run(compute_nothing_then_something, name):
         assert_same_scores(name, report, whole(name))

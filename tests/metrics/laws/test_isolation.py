@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from capmetrics_lightning.metrics.registry import metric_class
-from tests.metrics.laws.table import TABLE, as_floats, close, every_metric, make
+from tests.metrics.laws.table import TABLE, as_floats, close, every_metric, make, whole
 from tests.support.samples import arguments, feed, make_samples
 
 SAMPLES = make_samples()
@@ -29,8 +29,7 @@ def work_on_one_rank_alone(rank, name):
 
 @every_metric
 def test_only_compute_and_report_are_collectives(name, three_ranks):
-    expected = make(name).evaluate(**arguments(SAMPLES, metric_class(name))).corpus
-    assert three_ranks.run(work_on_one_rank_alone, name) == [close(name, expected)] * 3
+    assert three_ranks.run(work_on_one_rank_alone, name) == [close(name, whole(name).corpus)] * 3
 
 
 @every_metric

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from functools import cache
 
 import pytest
 import torch
@@ -16,8 +17,9 @@ SAMPLES = make_samples()
 FIRST, REST = SAMPLES[:5], SAMPLES[5:]
 
 
-def whole(name, **options):
-    return feed(make(name, **options), SAMPLES).report()
+@cache
+def whole(name):
+    return feed(make(name), SAMPLES).report()
 
 
 def reload(metric):
@@ -32,7 +34,9 @@ def in_parent(cast):
     return lambda metric: cast(torch.nn.ModuleList([metric]))[0]
 
 
+# Reloading comes first, since a new metric would hide what another treatment has done to the old one.
 TREATMENTS = {
+    "state_dict": reload,
     "half": in_parent(lambda module: module.half()),
     "to bfloat16": in_parent(lambda module: module.to(torch.bfloat16)),
     "type": in_parent(lambda module: module.type(torch.float16)),
@@ -40,7 +44,6 @@ TREATMENTS = {
     "clone": lambda metric: metric.clone(),
     "deepcopy": copy.deepcopy,
     "pickle": lambda metric: pickle.loads(pickle.dumps(metric)),
-    "state_dict": reload,
 }
 
 
@@ -51,9 +54,10 @@ def test_state_is_flat_integers_and_bytes(name):
 
 
 @every_metric
-@pytest.mark.parametrize("treatment", TREATMENTS)
-def test_state_survives(name, treatment):
-    metric = TREATMENTS[treatment](feed(make(name), FIRST))
+def test_state_survives_each_treatment_in_turn(name):
+    metric = feed(make(name), FIRST)
+    for treat in TREATMENTS.values():
+        metric = treat(metric)
     assert_same_scores(name, feed(metric, REST).report(), whole(name))
 
 

@@ -41,8 +41,9 @@ def with_video(position, video):
     return [{**sample, "videos": video} if number == position else sample for number, sample in enumerate(SAMPLES)]
 
 
-@pytest.mark.parametrize("name", TABLE)
-@pytest.mark.parametrize("mistake", BAD_VIDEOS)
+@pytest.mark.parametrize(
+    ("name", "mistake"), [(name, one) for name in TABLE for one in BAD_VIDEOS if name in VISUAL or one == "too few"]
+)
 def test_bad_videos_matter_to_those_who_need_them(name, mistake):
     videos, message = BAD_VIDEOS[mistake]
     if name in VISUAL:

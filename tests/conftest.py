@@ -3,7 +3,6 @@ import os
 import tempfile
 
 import pytest
-import torch
 from hypothesis import settings
 
 from tests.support.ranks import Ranks
@@ -14,7 +13,8 @@ os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTI
 # Workers that each took every core would spend their time waiting for one another's threads.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    torch.set_num_threads(1)
+# A thread that spins while it waits takes the core from the other worker. torch reads this when it is imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 # W&B would stage the media of tables in the user's home.
 if "WANDB_DATA_DIR" not in os.environ:
@@ -46,6 +46,9 @@ def pytest_collection():
 
 
 def pytest_runtest_setup(item):
+    # Not at the top, since the process that only hands out the tests has no use for it.
+    import torch
+
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 
@@ -69,6 +72,6 @@ def two_ranks():
 
 @pytest.fixture(scope="session")
 def three_ranks():
-    ranks = Ranks(3)
+    ranks = Ranks(3, spawn_last=True)
     yield ranks
     ranks.stop()

@@ -7,14 +7,13 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
-import torch
-
 from tests.support import warm
 
 PATIENCE_SECONDS = 120
 
 
 def serve(rank, size, rendezvous, connection, environment):
+    import torch
     from lightning.pytorch.utilities import rank_zero_only
 
     warm.adopt({**environment, "LOCAL_RANK": str(rank), "RANK": str(rank), "WORLD_SIZE": str(size)})

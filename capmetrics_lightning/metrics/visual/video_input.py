@@ -104,7 +104,7 @@ class VideoInput:
                 truncated[position] = bool(measured.truncated) and measured.truncated[number]
                 details[position] = measured.details[number] if measured.details else ""
         # A sample that is skipped needs a row too, and any will do.
-        filler = next(iter(rows.values()), torch.zeros(1, dtype=torch.float64, device=CPU))
+        filler = next(iter(rows.values()), torch.zeros(len(metric.result_keys), dtype=torch.float64, device=CPU))
         ordered = [rows.get(position, filler) for position in range(count)]
         values = as_ragged(ordered, filler.device) if is_ragged else torch.stack(ordered)
         return Measured(values, empty, truncated, [position not in rows for position in range(count)], details)

@@ -20,7 +20,6 @@ from tests.metrics.laws.table import (
     one_for_each,
     whole,
 )
-from tests.support.ranks import Ranks
 from tests.support.samples import arguments, feed, make_samples
 
 SAMPLES = make_samples()
@@ -33,13 +32,6 @@ SHARDS = {
 }
 # All others have their statistics before the ranks meet, and leave the rest to the base class.
 WAYS_TO_GATHER = one_for_each("_statistics", "_shared_statistics", "_review", "_report", "compute", "sync")
-
-
-@pytest.fixture(scope="module")
-def three_ranks():
-    ranks = Ranks(3, spawn_last=True)
-    yield ranks
-    ranks.stop()
 
 
 def test_every_registered_metric_has_a_row():

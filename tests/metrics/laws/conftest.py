@@ -1,0 +1,10 @@
+import pytest
+
+from tests.metrics.laws.table import TABLE
+
+
+@pytest.fixture(autouse=True)
+def _required(request):
+    """Skip here, since a skip within another process would be a failure."""
+    if row := TABLE.get(getattr(request.node, "callspec", None) and request.node.callspec.params.get("name")):
+        row.require()

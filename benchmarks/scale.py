@@ -4,9 +4,11 @@ import random
 import statistics
 import time
 
+import torch
+
 from benchmarks.timing import data_folder, in_new_process, peak_megabytes, print_header, print_row
 from benchmarks.validation import COUNTING, our_pass, updated
-from capmetrics_lightning import References
+from capmetrics_lightning import CIDErDReward, References
 from capmetrics_lightning.data.coco_distribution import coco_captions
 from capmetrics_lightning.metrics.registry import DEFAULT_METRICS
 from tests.support.datasets import msrvtt_test
@@ -59,6 +61,18 @@ def changing_subsets() -> float:
     return peak_megabytes() - before
 
 
+def long_samples(on_tensors: bool) -> float:
+    """Return the megabytes that 32 × 16 samples of 512 tokens add, with 20 references of that length each."""
+    torch.manual_seed(0)
+    reward = CIDErDReward.from_token_ids(dict(enumerate(torch.randint(1, 2000, (32, 20, 512)))), 0)
+    tokens, before = torch.randint(1, 2000, (32, 16, 512)), peak_megabytes()
+    if on_tensors:
+        reward.score_resolved(tokens, reward.resolve_ids(range(32)))
+    else:
+        reward(tokens, range(32)), reward.diversity(tokens)
+    return peak_megabytes() - before
+
+
 def state_megabytes() -> float:
     predictions, references = msrvtt_test(data_folder())
     states = [metric.metric_state for metric in updated(DEFAULT_METRICS, predictions, References(references))]
@@ -72,6 +86,9 @@ def main() -> None:
     print_row("CPU time of `bleu`, `rouge_l` and `cider_d`, a later epoch", alone, max(taken for taken, _ in shared))
     print(f"\nThe state of the four default metrics, which is all that ranks send, has {state_megabytes():.1f} MB.")
     print(f"100 epochs on changing halves of the clips add {in_new_process(changing_subsets):.0f} MB to the peak.")
+    compiled, tensors = (in_new_process(long_samples, on_tensors) for on_tensors in (False, True))
+    print(f"Rewards of 32 × 16 samples of 512 tokens add {compiled:.0f} MB with `diversity`,", end=" ")
+    print(f"and {tensors:.0f} MB on the tensor path.")
     taken, peak = in_new_process(many_clips)
     print(f"CIDEr-D of {MANY_CLIPS:,} clips with five references takes {taken:.0f} s,", end=" ")
     print(f"and the process peaks at {peak / 1e3:.1f} GB with its imports and texts.")

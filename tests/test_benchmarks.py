@@ -1,4 +1,8 @@
-"""The command that writes the benchmarks' tables. Nothing is timed here."""
+"""The commands that write the benchmarks' tables and check a GPU. No time is judged here."""
+
+import os
+import subprocess
+import sys
 
 from benchmarks.__main__ import PAGE, README, ROOT, SECTION, TIMED_ROW, with_output, with_rows_of
 
@@ -9,6 +13,14 @@ def test_only_the_named_table_and_its_copy_in_the_readme_change():
     written = with_output(page, "a", f"{row}\n\n")
     assert written == page.replace("old", row)
     assert with_rows_of(written, "Top\n| Step \\1 | 9 s | 1 s | 9.0× |\n| a | b |\n") == f"Top\n{row}\n| a | b |\n"
+
+
+def test_the_check_of_a_gpu_passes_on_the_cpu_without_java_or_data():
+    environment = {**os.environ, "PATH": "", "CAPMETRICS_TEST_DATA": ""}
+    command = [sys.executable, "-X", "utf8", "-m", "benchmarks.gpu", "--device", "cpu", "--quick"]
+    output = subprocess.check_output(command, cwd=ROOT, env=environment, encoding="utf-8")
+    assert output.count("| passed |") == 5
+    assert TIMED_ROW.search(output)
 
 
 def test_every_timing_script_has_a_table_and_the_readme_repeats_current_figures():

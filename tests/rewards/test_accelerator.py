@@ -1,6 +1,7 @@
 """The reward's tensor path: on the CPU through ``score_resolved``, on ``meta``, and on a GPU if there is one."""
 
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -122,12 +123,28 @@ def test_threads_share_one_reward():
     assert together == [reward(tokens, IDS).tolist() for tokens in batches]
 
 
-@pytest.mark.cuda
-def test_long_samples_need_under_a_gigabyte_on_a_gpu():
+def long_samples():
     generator = torch.Generator().manual_seed(0)
     references = dict(enumerate(torch.randint(1, 2000, (32, 20, 512), generator=generator)))
-    reward = CIDErDReward.from_token_ids(references, 0)
-    tokens = torch.randint(1, 2000, (32, 16, 512), generator=generator)
+    return CIDErDReward.from_token_ids(references, 0), torch.randint(1, 2000, (32, 16, 512), generator=generator)
+
+
+def test_long_samples_need_under_a_gigabyte_on_the_cpu():
+    reward, tokens = long_samples()
+    # Compiling under tracemalloc would take minutes.
+    reward(tokens[:1], [0]), reward.diversity(tokens[:1])
+    tracemalloc.start()
+    try:
+        reward(tokens, range(32)), reward.diversity(tokens)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 4 * tokens.nbytes < peak < 1e9
+
+
+@pytest.mark.cuda
+def test_long_samples_need_under_a_gigabyte_on_a_gpu():
+    reward, tokens = long_samples()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     torch.testing.assert_close(reward(tokens.cuda(), range(32)).cpu(), reward(tokens, range(32)), atol=0, rtol=1e-12)

@@ -147,6 +147,14 @@ def test_ambient_modes_do_not_matter_and_the_result_can_weigh_gradients():
     assert weights.grad.flatten().tolist() == pytest.approx(rewards.flatten().tolist())
 
 
+def test_other_references_keep_the_idf_of_the_training_set():
+    training = {"a": ["a man plays with a dog"], "b": ["two cats sleep"], "c": ["a man sleeps"]}
+    reward, new, captions = CIDErDReward(training), {"d": ["a dog sleeps", "two dogs"]}, [["a dog", "a man sleeps"]]
+    expected = CIDErDReward(new, frequencies=reward.frequencies)(captions, ["d"])
+    assert reward.with_references(new)(captions, ["d"]).tolist() == expected.tolist()
+    assert reward([["two cats sleep"]], ["b"]).item() == pytest.approx(10)
+
+
 def test_diversity_runs_from_alike_to_disjoint():
     captions = [["a man runs"] * 3, ["a man runs", "the dog plays", "two cats sleep"], [""] * 3]
     reward = CIDErDReward(REFERENCES, append_eos=False)

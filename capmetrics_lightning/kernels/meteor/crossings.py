@@ -12,11 +12,11 @@ from capmetrics_lightning.kernels.meteor.sentences import Integers
 
 # Not -1, which would make a match with the first word continue a chunk.
 UNMATCHED = -2
-# Each partial alignment costs the square of the candidate's length, so beyond 128 words fewer are kept.
+# A partial alignment costs the product of the two lengths, so beyond 128 words fewer are kept.
 _WIDEST, _NARROWEST, _WORK = 256, 8, 256 * 128**2
 
 # The columns of a group. The first two count its words on either side.
-_CANDIDATES, _REFERENCES, _PAIRS, _MATCHES, _GROUP_COLUMNS = range(5)
+_CANDIDATES, _REFERENCES, _PAIRS, _MATCHES, _DECIDED, _GROUP_COLUMNS = range(6)
 # A cost is crossings * _CROSSING + chunks.
 _CROSSING = 1 << 20
 _INFINITE = 1 << 62
@@ -64,13 +64,18 @@ def _find_groups(allowed: NDArray[np.bool_]) -> Integers:
     group_of = np.empty(size + reference_size, np.int64)
     for word in range(len(group_of)):
         group_of[word] = word
+    # A candidate word points at its first possible partner until the reference's words have their final labels.
     for i in range(size):
         for j in range(reference_size):
-            if allowed[i, j] and group_of[i] != group_of[size + j]:
-                kept, merged = group_of[size + j], group_of[i]
-                for word in range(len(group_of)):
+            if allowed[i, j]:
+                if group_of[i] == i:
+                    group_of[i] = size + j
+                kept, merged = group_of[group_of[i]], group_of[size + j]
+                for word in range(size, len(group_of) if kept != merged else 0):
                     if group_of[word] == merged:
                         group_of[word] = kept
+    for i in range(size):
+        group_of[i] = group_of[group_of[i]]
     return group_of
 
 
@@ -113,20 +118,26 @@ def _search(
     Returns:
         The best alignment, its cost, and a bound below the cost of all alignments that were dropped.
     """
-    size = len(settled)
-    paths, costs = settled.copy().reshape(1, size), np.zeros(1, np.int64)
+    size, reference_size = allowed.shape
+    # A path gives the owner of each reference word, and last the partner of the word before i. A caption that runs on
+    # is far longer than its reference.
+    paths, costs = np.full((1, reference_size + 1), UNMATCHED, np.int64), np.zeros(1, np.int64)
+    for i in range(size):
+        if settled[i] != UNMATCHED:
+            paths[0, settled[i]] = i
     width, lowest_dropped = min(_WIDEST, max(_NARROWEST, _WORK // size**2)), _INFINITE
     for i in range(size):
         group = group_of[i]
         if groups[group, _PAIRS] <= 1:
-            if settled[i] != UNMATCHED:
-                for path in range(len(paths)):
-                    costs[path] += i == 0 or paths[path, i - 1] + 1 != settled[i]
+            for path in range(len(paths)):
+                costs[path] += settled[i] != UNMATCHED and paths[path, -1] + 1 != settled[i]
+                paths[path, -1] = settled[i]
             continue
+        groups[group, _DECIDED] += 1
         successors = _successors(i, allowed, group_of, groups, paths, costs)
         limit, ties = _cheapest(successors, width)
         parents = paths
-        paths = np.empty((min(len(successors), width), size), np.int64)
+        paths = np.empty((min(len(successors), width), reference_size + 1), np.int64)
         costs = np.empty(len(paths), np.int64)
         kept = 0
         for successor in range(len(successors)):
@@ -135,15 +146,20 @@ def _search(
                 lowest_dropped = min(lowest_dropped, cost)
                 continue
             ties -= cost == limit
-            for word in range(size):
+            for word in range(reference_size):
                 paths[kept, word] = parents[parent, word]
-            paths[kept, i], costs[kept] = j, cost
+            if j != UNMATCHED:
+                paths[kept, j] = i
+            paths[kept, -1], costs[kept] = j, cost
             kept += 1
-    best, lowest = settled, _INFINITE
+    best, lowest, partners = 0, _INFINITE, settled.copy()
     for path in range(len(paths)):
         if costs[path] < lowest:
-            best, lowest = paths[path], costs[path]
-    return best, lowest, lowest_dropped
+            best, lowest = path, costs[path]
+    for j in range(reference_size if len(paths) else 0):
+        if paths[best, j] != UNMATCHED:
+            partners[paths[best, j]] = j
+    return partners, lowest, lowest_dropped
 
 
 @compiled
@@ -159,31 +175,23 @@ def _successors(
     size, reference_size = allowed.shape
     group = group_of[i]
     uniform = groups[group, _PAIRS] == groups[group, _CANDIDATES] * groups[group, _REFERENCES]
-    words_to_come = 0
-    for later in range(i + 1, size):
-        words_to_come += group_of[later] == group
+    words_to_come = groups[group, _CANDIDATES] - groups[group, _DECIDED]
     successors = np.empty((len(paths) * (groups[group, _REFERENCES] + 1), 3), np.int64)
-    owners = np.empty(reference_size, np.int64)
     count = 0
     for path in range(len(paths)):
-        for j in range(reference_size):
-            owners[j] = UNMATCHED
         needed, crossings, rightmost = groups[group, _MATCHES], 0, -1
-        for word in range(size):
-            j = paths[path, word]
-            if j != UNMATCHED:
-                owners[j] = word
-                crossings += word < i
-                if group_of[word] == group:
-                    needed, rightmost = needed - 1, max(rightmost, j)
+        for j in range(reference_size):
+            if paths[path, j] != UNMATCHED:
+                crossings += paths[path, j] < i
+                if group_of[paths[path, j]] == group:
+                    needed, rightmost = needed - 1, j
         room = groups[group, _REFERENCES]
         for j in range(reference_size if needed else 0):
-            if owners[j] != UNMATCHED:
+            if paths[path, j] != UNMATCHED:
                 # Past this word, a match of i no longer crosses it if its owner is earlier, and else begins to.
-                crossings += -1 if owners[j] < i else 1
+                crossings += -1 if paths[path, j] < i else 1
             elif allowed[i, j] and (not uniform or (j > rightmost and room >= needed)):
-                starts_chunk = i == 0 or paths[path, i - 1] + 1 != j
-                successors[count, 0] = costs[path] + crossings * _CROSSING + starts_chunk
+                successors[count, 0] = costs[path] + crossings * _CROSSING + (paths[path, -1] + 1 != j)
                 successors[count, 1], successors[count, 2] = path, j
                 count += 1
             room -= group_of[size + j] == group

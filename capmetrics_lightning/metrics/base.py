@@ -1,20 +1,16 @@
 """The base class: a metric is per-sample statistics plus a reduction, and all else is written here once."""
 
-import copy
-import hashlib
 import inspect
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchmetrics import Metric
 
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
@@ -27,9 +23,10 @@ from capmetrics_lightning.kernels.rows import bounds_of
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
-from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records, settle
+from capmetrics_lightning.metrics.records import Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.state import RecordKeeper
 from capmetrics_lightning.support.function_names import qualified_name
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.text.cleaning import MarkupWatch
@@ -39,11 +36,10 @@ Ids = Sequence[Any] | Tensor
 Predictions = Sequence[str] | Sequence[Sequence[Event]]
 EventTarget = Sequence[Event] | Sequence[Sequence[Event]]
 AnyTarget = Target | Sequence[EventTarget] | Mapping[Any, EventTarget]
-AnyMetric = TypeVar("AnyMetric", bound="CaptionMetric")
 Result = Tensor | dict[str, Tensor]
 
 
-class CaptionMetric(Metric):
+class CaptionMetric(RecordKeeper):
     """A ``torchmetrics.Metric`` whose result does not depend on batch size, sample order or number of ranks.
 
     ``update``, ``forward`` and ``score`` take the same arguments, and a metric ignores those it does not need:
@@ -98,21 +94,11 @@ class CaptionMetric(Metric):
             raise TypeError(f"{type(self).__name__} needs a name for its key, as in: registry_name = 'my_score'.")
         if name is not None and not (isinstance(name, str) and name):
             raise ValueError(f"name must be a string that is not empty, not {name!r}.")
-        # A rank that answers from its cache skips the collective that the others wait in.
-        for option in ("compute_with_cache", "dist_sync_on_step"):
-            if kwargs.pop(option, False):
-                raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
-        super().__init__(compute_with_cache=False, **kwargs)
-        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
-        self.name = name or self.registry_name
-        self.settings = {"metric": self.registry_name, **(settings or {})}
+        name, settings = name or self.registry_name, {"metric": self.registry_name, **(settings or {})}
+        super().__init__(repr((name, settings, identity)), **kwargs)
+        self.name, self.settings = name, settings
         self._warned_of_batch_value = False
         self._markup_watch = MarkupWatch()
-        # A MetricCollection makes metrics share their state if it has the same names and starts out alike.
-        tag = hashlib.blake2b(repr((self.name, self.settings, identity)).encode(), digest_size=8).hexdigest()
-        self._state_types = {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
-        for state in self._state_types:
-            self.add_state(state, default=[], dist_reduce_fx="cat")
 
     # What a metric supplies.
 
@@ -147,9 +133,6 @@ class CaptionMetric(Metric):
 
     def _review(self, records: Records, statistics: Tensor) -> None:
         """Warn if the statistics that a user is about to get say little. A metric that serves another is not asked."""
-
-    def _catch_up(self) -> None:
-        """Add to the state what an ``update`` has left under way."""
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
@@ -273,35 +256,6 @@ class CaptionMetric(Metric):
         """Where scores are worked out: the metric's device, unless that has no float64."""
         return torch.device("cpu") if self.device.type == "mps" else self.device
 
-    # Where torchmetrics needs help.
-
-    def sync(self, dist_sync_fn: Callable[..., Any] | None = None, *args: Any, **kwargs: Any) -> None:
-        """Gather the state of all ranks."""
-        # torchmetrics would send a float tensor for an empty list, which aborts the process or garbles the data.
-        for state, dtype in self._state_types.items():
-            if isinstance(getattr(self, state), list) and not getattr(self, state):
-                setattr(self, state, [torch.empty(0, dtype=dtype, device=self.device)])
-        super().sync(dist_sync_fn or self.dist_sync_fn, *args, **kwargs)
-
-    @contextmanager
-    def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
-        """Hold the state of all ranks within the block, and this rank's own again after an error."""
-        was_synced = self._is_synced
-        try:
-            with super().sync_context(*args, **kwargs):
-                yield
-        except BaseException:
-            self.unsync(should_unsync=self._is_synced and not was_synced)
-            raise
-
-    def clone(self: AnyMetric) -> AnyMetric:
-        """Return a copy with a state of its own."""
-        return copy.deepcopy(self)
-
-    def set_dtype(self, dst_type: str | torch.dtype) -> "CaptionMetric":
-        """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""
-        return self
-
     # From inputs to records to results.
 
     @property
@@ -358,28 +312,6 @@ class CaptionMetric(Metric):
             starts=bounds_of(lengths)[:-1],
             lengths=lengths,
         )
-
-    def _append(self, records: Records) -> None:
-        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
-            getattr(self, state).append(chunk)
-
-    def _state(self) -> Records:
-        self._catch_up()
-        parts = []
-        for state, dtype in self._state_types.items():
-            held = getattr(self, state)
-            chunks = [held] if isinstance(held, Tensor) else held or [torch.empty(0, dtype=dtype, device=self.device)]
-            parts.append(_joined(chunks))
-        records = Records.unpack(*parts)
-        if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
-            warnings.warn(
-                f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "
-                "count twice and the score may change with the number of ranks. Pass ids=.",
-                stacklevel=2,
-            )
-        # After a `sync` of the user's own, one rank alone may be computing.
-        is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is gather_from_ranks
-        return replace(records, is_gathered=is_gathered)
 
     def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
         scored, counts = settle(records)
@@ -462,13 +394,6 @@ class CaptionMetric(Metric):
 
     def _not_a_number(self, *shape: int) -> Tensor:
         return torch.full(shape, math.nan, dtype=torch.float64, device=self.work_device)
-
-
-def _joined(chunks: list[Tensor]) -> Tensor:
-    if len(chunks) == 1:
-        return chunks[0]
-    # A metric may have moved between its batches.
-    return torch.cat([chunk.to(chunks[-1].device) for chunk in chunks])
 
 
 def reduction_name(kind: type[CaptionMetric]) -> str:

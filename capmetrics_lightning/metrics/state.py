@@ -1,0 +1,99 @@
+"""Keeping records as the state of a ``torchmetrics.Metric``, which any number of ranks can join."""
+
+import copy
+import hashlib
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
+from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records
+
+AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
+
+
+class RecordKeeper(Metric):
+    """The state of a ``CaptionMetric``.
+
+    Args:
+        kind: Equal only for metrics that may share their state.
+        kwargs: Passed on to ``torchmetrics.Metric``.
+    """
+
+    def __init__(self, kind: str, **kwargs: Any) -> None:
+        # A rank that answers from its cache skips the collective that the others wait in.
+        for option in ("compute_with_cache", "dist_sync_on_step"):
+            if kwargs.pop(option, False):
+                raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
+        super().__init__(compute_with_cache=False, **kwargs)
+        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
+        # A MetricCollection makes metrics share their state if it has the same names and starts out alike.
+        tag = hashlib.blake2b(kind.encode(), digest_size=8).hexdigest()
+        self._state_types = {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
+        for state in self._state_types:
+            self.add_state(state, default=[], dist_reduce_fx="cat")
+
+    def sync(self, dist_sync_fn: Callable[..., Any] | None = None, *args: Any, **kwargs: Any) -> None:
+        """Gather the state of all ranks."""
+        # torchmetrics would send a float tensor for an empty list, which aborts the process or garbles the data.
+        for state, dtype in self._state_types.items():
+            if isinstance(getattr(self, state), list) and not getattr(self, state):
+                setattr(self, state, [torch.empty(0, dtype=dtype, device=self.device)])
+        super().sync(dist_sync_fn or self.dist_sync_fn, *args, **kwargs)
+
+    @contextmanager
+    def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
+        """Hold the state of all ranks within the block, and this rank's own again after an error."""
+        was_synced = self._is_synced
+        try:
+            with super().sync_context(*args, **kwargs):
+                yield
+        except BaseException:
+            self.unsync(should_unsync=self._is_synced and not was_synced)
+            raise
+
+    def clone(self: AnyKeeper) -> AnyKeeper:
+        """Return a copy with a state of its own."""
+        return copy.deepcopy(self)
+
+    def set_dtype(self, dst_type: str | torch.dtype) -> "RecordKeeper":
+        """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""
+        return self
+
+    def _catch_up(self) -> None:
+        """Add to the state what an ``update`` has left under way."""
+
+    def _append(self, records: Records) -> None:
+        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
+            getattr(self, state).append(chunk)
+
+    def _state(self) -> Records:
+        self._catch_up()
+        parts = []
+        for state, dtype in self._state_types.items():
+            held = getattr(self, state)
+            chunks = [held] if isinstance(held, Tensor) else held or [torch.empty(0, dtype=dtype, device=self.device)]
+            parts.append(_joined(chunks))
+        records = Records.unpack(*parts)
+        if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
+            warnings.warn(
+                f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "
+                "count twice and the score may change with the number of ranks. Pass ids=.",
+                stacklevel=2,
+            )
+        # After a `sync` of the user's own, one rank alone may be computing.
+        is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is gather_from_ranks
+        return replace(records, is_gathered=is_gathered)
+
+
+def _joined(chunks: list[Tensor]) -> Tensor:
+    if len(chunks) == 1:
+        return chunks[0]
+    # A metric may have moved between its batches.
+    return torch.cat([chunk.to(chunks[-1].device) for chunk in chunks])

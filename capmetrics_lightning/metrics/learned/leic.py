@@ -61,6 +61,7 @@ class LEIC(LearnedMetric):
 
     registry_name = "leic"
     requirements = needs_fitting("leic", DEFAULT_PIPELINE)
+    encoder_class: ClassVar = ResNetEncoder
     encoder_options: ClassVar = {"model": EncoderOption(ResNetEncoder, unless=("features", "image_free"))}
     needs_videos = True
     schedule = Schedule(epochs=30, batch_size=100, learning_rate=0.001, decay=0.9, max_gradient_norm=1.0)

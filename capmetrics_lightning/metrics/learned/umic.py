@@ -54,6 +54,7 @@ class UMIC(LearnedMetric):
 
     registry_name = "umic"
     requirements = needs_fitting("umic", DEFAULT_MODEL)
+    encoder_class: ClassVar = JointEncoder
     encoder_options: ClassVar = {"model": EncoderOption(JointEncoder, unless=("features",))}
     needs_references = False
     needs_videos = True

@@ -47,6 +47,7 @@ class ViLBERTScore(CaptionMetric):
 
     registry_name = "vilbertscore"
     requirements = Requirements(extras=("clip",), models=(VILT_COCO,))
+    encoder_class: ClassVar = JointEncoder
     encoder_options: ClassVar = {"model": EncoderOption(JointEncoder, unless=("features",))}
     needs_videos = True
 

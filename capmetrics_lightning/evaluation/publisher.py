@@ -86,7 +86,7 @@ class Publisher:
         """Return what the host logs, which is the same on all ranks."""
         overall = {name: report.counts[name] for name in _LOGGED_COUNTS if name in report.counts}
         counts = {self.key("clips", name): count for name, count in overall.items()}
-        for metric, own in report.counts_by_metric.items():
+        for metric, own in (report.differing_counts or {}).items():
             shown = [name for name in overall if name in ("scored", "skipped") or own.get(name, 0) != overall[name]]
             counts |= {self.key("clips", metric, name): own.get(name, 0) for name in shown}
         scalars = report.corpus | counts | (_bounds(report) if self._intervals else {})

@@ -235,15 +235,20 @@ class MarkupWatch:
 
     def __init__(self) -> None:
         self._has_warned = False
+        self._last_plain: list[str] = []
 
     def check(
         self, captions: Sequence[str], references: Sequence[Sequence[str]] = (), ids: Sequence[str] | None = None
     ) -> None:
         """Look at a batch. ``references`` and ``ids`` have one entry a caption, if they are given."""
         watch = _covering.get() or self
-        if watch._has_warned:
+        # Several metrics get the same batch in turn.
+        if watch._has_warned or captions == watch._last_plain:
             return
-        for position, caption in compress(enumerate(captions), map(_may_be_marked, captions)):
+        suspects = list(compress(enumerate(captions), map(_may_be_marked, captions)))
+        if not suspects and watch is not self:
+            watch._last_plain = list(captions)
+        for position, caption in suspects:
             cleaned = _USUAL(caption)
             if cleaned is caption or (references and any(_USUAL(text) is not text for text in references[position])):
                 continue

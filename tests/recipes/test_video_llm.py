@@ -38,10 +38,10 @@ def test_a_tiny_model_learns_the_captions_of_a_video_and_an_image(tmp_path, monk
     (tmp_path / "media").mkdir()
     write_clip(tmp_path / "media/clip.mp4", 4)
     Image.fromarray(video(0, 0)[0].transpose(1, 2, 0)).save(tmp_path / "media/007.png")
-    references = {"clip": ["a red ring moves left"] * 8, "7": ["a blue square moves right"] * 8}
+    references = {"clip": ["a red ring moves left"] * 20, "7": ["a blue square moves right"] * 20}
     (tmp_path / "r.json").write_text(json.dumps(references))
     monkeypatch.chdir(tmp_path)
-    options = ["--model", "model", "--prompt", "a", "--max-tokens", "8", "--learning-rate", "0.05", "--epochs", "4"]
+    options = ["--model", "model", "--prompt", "a", "--max-tokens", "8", "--learning-rate", "0.01", "--epochs", "2"]
     monkeypatch.setattr(sys, "argv", ["video_llm.py", "media", "r.json", "r.json", *SMALL, *options])
     runpy.run_path(str(RECIPES / "video_llm.py"), run_name="__main__")
     tuned, _ = check_stages(tmp_path, references, capsys.readouterr().out)

@@ -43,7 +43,7 @@ def system_scores(
         for ratings, report in zip(systems, reports, strict=True)
     ]
     return {
-        key: (_sign(metric) * np.array([report.corpus[key] for report in reports]), np.array(means))
+        key: (_sign(metric) * np.array([report.corpus.get(key, np.nan) for report in reports]), np.array(means))
         for key in metric.result_keys
     }
 

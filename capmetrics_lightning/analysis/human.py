@@ -95,10 +95,14 @@ class _Tally:
         self._metric = metric
         self._sums: dict[str, Floats] = {}
         self._by_round: list[list[float]] = []
+        self._is_withheld = False
         self.turns: Counter[str] = Counter()
 
     def add(self, report: Report, fresh: Container[str]) -> None:
         """``fresh`` holds the clips whose reference has not been held out before."""
+        self._is_withheld |= not report.corpus
+        if self._is_withheld:
+            return
         self._by_round.append([report.corpus[key] for key in self._metric.result_keys])
         for name, row in report.statistics[self._metric.name].rows.items():
             if name in fresh:
@@ -106,6 +110,8 @@ class _Tally:
                 self.turns[name] += 1
 
     def scores(self) -> dict[str, float]:
+        if self._is_withheld:
+            return dict.fromkeys(self._metric.result_keys, np.nan)
         if self._metric.resamplable:
             totals = np.sum([row / self.turns[name] for name, row in self._sums.items()], axis=0)
             scores = self._metric.reduce(torch.from_numpy(totals), len(self._sums)).tolist()

@@ -240,7 +240,9 @@ class CaptionEvaluator(Callback):
             report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
             headline = self._publisher.key(scoring.label, self._publisher.headline)
             scalars = self._publisher.scalars(scoring.label, report)
-            self._logged[scoring.label] = list(scalars)
+            withheld = self._publisher.withheld(scoring, report)
+            lightning_run.excuse_withheld(trainer, withheld)
+            self._logged[scoring.label] = [*scalars, *withheld]
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
                 module.log(key, value, key == headline, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)

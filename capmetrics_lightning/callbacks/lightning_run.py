@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import torch
+
 from capmetrics_lightning.evaluation.boards import Board, MLflowBoard, TensorBoard, WandbBoard
 from capmetrics_lightning.evaluation.publisher import Run
 from capmetrics_lightning.support.storage import join
@@ -41,6 +43,17 @@ def is_cut_short(trainer: Any, loader: Any, batches: int) -> bool:
         return batches < len(loader)
     except (TypeError, NotImplementedError):
         return bool(batches >= limit)
+
+
+def excuse_withheld(trainer: Any, keys: list[str]) -> None:
+    """Show NaN to whatever monitors one of these keys and would end training for want of it. Loggers get nothing."""
+    for watcher in (*trainer.callbacks, *trainer.lr_scheduler_configs):
+        if getattr(watcher, "monitor", None) in keys:
+            trainer.callback_metrics[watcher.monitor] = torch.tensor(torch.nan)
+            # EarlyStopping would take the NaN for divergence, or for a pass without improvement.
+            if hasattr(watcher, "check_finite") and trainer.state.fn == "fit":
+                watcher.check_finite = False
+                watcher.wait_count -= 1
 
 
 def _flatten(loaders: Any, path: list[str]) -> list[tuple[str, Any]]:

@@ -197,6 +197,8 @@ def _score(
 
         parts = score_each(announced(), list(captions.values()), references, list(captions), videos, Cleaning(clean))
     report = merge_reports(parts)
+    if not report.corpus:
+        raise ValueError(f"{path} has no scores, since every metric is withheld.")
     for count in sorted({part.counts["empty"] for part in parts} - {0}):
         names = [metric.name for metric, part in zip(metrics, parts, strict=True) if part.counts["empty"] == count]
         whose = "" if len(names) == len(metrics) else f" by {', '.join(names)}, which can use none of their words"

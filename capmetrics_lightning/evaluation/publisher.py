@@ -92,6 +92,11 @@ class Publisher:
         scalars = report.corpus | counts | (_bounds(report) if self._intervals else {})
         return {self.key(label, name): float(value) for name, value in scalars.items()}
 
+    def withheld(self, scoring: ScoringPass, report: Report) -> list[str]:
+        """Return the keys that the pass was to log and has no score for, as when a judge is down."""
+        due = (name for metric in scoring.metrics for name in metric.result_keys)
+        return [self.key(scoring.label, name) for name in due if name not in report.corpus]
+
     def publish(self, run: Run, scoring: ScoringPass) -> Report:
         """End a pass, and return its report. Every rank must call it."""
         report, label = replace(scoring.report(), epoch=run.epoch, step=run.step), scoring.label
@@ -109,7 +114,7 @@ class Publisher:
                     for old in self.history.keep_files(label, stem, is_best=improved.get(self.headline, False)):
                         remove_pass(old, beside=stem)
         # Tables need all ranks, although users may give only the first a logger.
-        with_tables = any(scoring.ranks.gather(bool(self.table_rows and run.boards)))
+        with_tables = any(scoring.ranks.gather(bool(self.table_rows and run.boards and report.samples)))
         tables = self._tables(run, scoring, report, directions) if with_tables else {}
         for board in run.boards if run.is_first_rank else ():
             self._show(board, label, report, tables)

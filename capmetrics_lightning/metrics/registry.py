@@ -141,9 +141,9 @@ def make_metrics(choices: Sequence[MetricLike] | MetricLike | None) -> list[Capt
 
 
 def choose_key(metric: CaptionMetric, key: str | None, role: str) -> str:
-    """Return the result key that a ``key=`` option names. A metric with one score needs none."""
+    """Return the result key that a ``key=`` option names. By default it is the only one, or the metric's name."""
     keys = metric.result_keys
-    if key is None and len(keys) == 1:
+    if key is None and (len(keys) == 1 or keys[0] == metric.name):
         return keys[0]
     if key is None or key not in keys:
         kind = type(metric).__name__

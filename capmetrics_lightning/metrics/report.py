@@ -217,6 +217,7 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     signature["metrics"] = {name: part for report in reports for name, part in report.signature["metrics"].items()}
     events = None if reports[0].events is None else joined("events")
     statistics, by_metric = joined("statistics"), joined("counts_by_metric")
-    differing = by_metric if any(own != counts for own in by_metric.values()) else None
+    # A metric that withholds its scores has counts and no statistics.
+    differing = by_metric if any(own != counts or name not in statistics for name, own in by_metric.items()) else None
     corpus, samples = joined("corpus"), joined("samples")
     return Report(corpus, samples, captions, details, counts, signature, statistics, events, differing)

@@ -68,6 +68,8 @@ def write_html_report(
     tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
     higher = {key: way for run in runs for part in run.statistics.values() for key, way in part.directions().items()}
     keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
+    if not keys:
+        raise ValueError("The report has no scores to show, since every metric in it is withheld.")
     if headline and headline not in keys:
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
     ids = sorted({clip for run in runs for clip in run.captions})

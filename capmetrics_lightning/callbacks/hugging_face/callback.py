@@ -119,6 +119,7 @@ class CaptionTrainerCallback(TrainerCallback):
         self._first_set: str | None = None
         self._is_training = False
         self._scores: dict[str, float] = {}
+        self._withheld: list[str] = []
         self.last_report: Report | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -150,7 +151,7 @@ class CaptionTrainerCallback(TrainerCallback):
         stage = next((key.removesuffix(_SPEED) for key in logs if key.endswith(_SPEED)), "train")
         if stage == "train":
             return
-        self._scores = {}
+        self._scores, self._withheld = {}, []
         if (found := self._rows_for(stage)) is None:
             return
         label = self._publisher.key(found[0].replace("_", "/", 1), self._prefix)
@@ -172,6 +173,7 @@ class CaptionTrainerCallback(TrainerCallback):
             self.last_report = self._publisher.publish(run, scoring)
             scalars = self._publisher.scalars(label, self.last_report)
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
+            self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
             loggers.log_scalars(boards, self._scores)
         state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
         logs.update(self._scores)
@@ -180,6 +182,9 @@ class CaptionTrainerCallback(TrainerCallback):
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **parts: Any) -> None:
         # Some trainers log a copy of their result.
         metrics.update(self._scores)
+        # The Trainer raises if its metric_for_best_model is missing, and never takes NaN for the best.
+        best = args.metric_for_best_model
+        metrics.update({key: torch.nan for key in self._withheld if key in (best, f"eval_{best}")})
 
     def _rows_for(self, stage: str) -> tuple[str, Any] | None:
         """Return the start of the keys and the rows for an evaluation with this ``metric_key_prefix``."""

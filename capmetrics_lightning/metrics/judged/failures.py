@@ -35,7 +35,7 @@ class Failures:
         ((cause, count),) = Counter(self.causes.values()).most_common(1)
         whose = "" if count == len(self.causes) else f" for {count} of them"
         return (
-            f"The judge failed on {len(self.causes)} of {self.samples} samples: {some(sorted(self.causes))}. "
+            f"The judge failed on {len(self.causes)} of {self.samples} samples ({some(sorted(self.causes))}). "
             f"The cause{whose}: {cause}."
         )
 

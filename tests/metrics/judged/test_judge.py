@@ -134,7 +134,7 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_its_sample_out(serv
         return answer if number == 9 or (number < 2 and tries[number] < 3) else honest(body)
 
     server.script = script
-    with pytest.warns(UserWarning, match=f"leaves out.*1 of 10 samples: 'c9'.*{cause}"):
+    with pytest.warns(UserWarning, match=f"leaves out.*1 of 10 samples .'c9'.*{cause}"):
         report = run(judge())
     assert report.corpus[KEY_OF_CLAIR] == pytest.approx(0.4)
     assert [counts["skipped"] for counts in report.counts_by_metric.values()] == [1, 0]

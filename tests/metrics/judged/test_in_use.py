@@ -1,0 +1,143 @@
+"""The judged metrics in the callbacks, in the command and as rewards."""
+
+import json
+import math
+import shlex
+
+import pytest
+from click.testing import CliRunner
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from capmetrics_lightning import (
+    CLAIR,
+    AutoDQ,
+    CaptionEvaluator,
+    CaptionTrainerCallback,
+    Judge,
+    MetricReward,
+    Report,
+    RubricScore,
+    TRLReward,
+    VDCScore,
+    evaluate,
+    human_baseline,
+)
+from capmetrics_lightning.cli.main import main
+from tests.callbacks import test_hugging_face as hugging_face
+from tests.callbacks.scripted import REFERENCES, SAMPLES, Scripted, loader, make_trainer
+from tests.support.judges import fields, word_judge
+from tests.support.samples import predictions_and_references
+
+PREDICTIONS = predictions_and_references(SAMPLES)[0]
+KEY = "clair_own_prompt"
+
+
+def all_four(judge):
+    return [CLAIR(judge), AutoDQ(judge), VDCScore(judge), RubricScore(judge, "It is true.", logprobs=False)]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return evaluate(PREDICTIONS, REFERENCES, all_four(word_judge))
+
+
+def test_the_callback_logs_every_key(tmp_path, expected):
+    evaluator = CaptionEvaluator(REFERENCES, all_four(Judge(word_judge)), intervals=True)
+    (logged,) = make_trainer(tmp_path, evaluator).validate(Scripted(), loader(), verbose=False)
+    assert {key: logged[f"val/{key}"] for key in expected.corpus} == pytest.approx(expected.corpus)
+
+
+def test_training_outlasts_a_judge_whose_key_is_monitored(tmp_path, server, judge):
+    class Outages(Scripted):
+        def on_train_epoch_start(self):
+            is_up = self.current_epoch == 1
+            server.script = lambda body: word_judge(body["messages"][0]["content"]) if is_up else None
+
+    secret = "sk-made-up-for-this-test"
+    evaluator = CaptionEvaluator(REFERENCES, [CLAIR(judge(api_key=secret, cache=False, cache_dir=None, retries=0))])
+    best, stopping = ModelCheckpoint(monitor=f"val/{KEY}", mode="max"), EarlyStopping(f"val/{KEY}", 0, 1, mode="max")
+    options = {"max_epochs": 4, "num_sanity_val_steps": 0, "logger": TensorBoardLogger(tmp_path)}
+    trainer = make_trainer(tmp_path, evaluator, best, stopping, **options)
+    with pytest.warns(UserWarning, match="withheld"):
+        trainer.fit(Outages(), loader(), loader(batch_size=len(SAMPLES)))
+    assert (trainer.current_epoch, stopping.wait_count) == (4, 0)
+    assert "epoch=1-" in best.best_model_path
+    assert f"val/{KEY}" not in trainer.logged_metrics
+    assert trainer.logged_metrics[f"val/clips/{KEY}/skipped"] == 10
+    assert len(list(tmp_path.rglob("*.predictions.json"))) == 4
+    assert not any(secret.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_hugging_faces_trainer_outlasts_it_too(tmp_path):
+    callback = CaptionTrainerCallback(
+        metrics=[CLAIR(lambda prompt: "")], dataset=hugging_face.ROWS, generate=hugging_face.perfect_after_two_steps
+    )
+    trainer = hugging_face.make_trainer(tmp_path, callback, num_train_epochs=2, metric_for_best_model=KEY)
+    with pytest.warns(UserWarning, match="withheld"):
+        assert trainer.train().global_step == 2
+    assert trainer.state.best_model_checkpoint is None
+
+
+@pytest.mark.parametrize("position", range(4))
+def test_each_is_a_reward(position, expected):
+    metric, (clip, caption) = all_four(word_judge)[position], next(iter(PREDICTIONS.items()))
+    rewards = MetricReward(metric, REFERENCES)([[caption, ""]], [clip])
+    assert rewards.tolist() == [[expected.samples[metric.name][clip], 0]]
+
+
+def test_a_failed_sample_has_no_advantage_and_warnings_grow_rare():
+    reward = MetricReward(CLAIR(lambda prompt: fields(prompt)["Caption"]), {"a": ["a dog"]})
+    with pytest.warns(UserWarning, match="no score for some samples") as caught:
+        steps = [reward([["25", "unreadable", "75"]], ["a"]).tolist() for _ in range(7)]
+    assert (steps, len(caught)) == ([[[0.25, 0.5, 0.75]]] * 7, 3)
+    with pytest.warns(UserWarning, match="no score"):
+        assert TRLReward(reward)(completions=["25", "unreadable"], id=["a", "a"]) == [0.25, 0.25]
+
+
+def test_a_withheld_metric_has_no_human_baseline():
+    with pytest.warns(UserWarning, match="withheld"):
+        corpus = human_baseline({"a": ["a dog", "a dog"]}, [CLAIR(lambda prompt: ""), "rouge_l"]).corpus
+    assert corpus == pytest.approx({KEY: math.nan, "rouge_l": 1}, nan_ok=True)
+
+
+@pytest.fixture
+def score(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CAPMETRICS_CACHE", str(tmp_path))
+    for name, content in (("p", PREDICTIONS), ("r", REFERENCES)):
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    return lambda line: CliRunner().invoke(main, ["score", "p.json", "r.json", *shlex.split(line)])
+
+
+def test_the_command(score, server, expected, monkeypatch):
+    rubric = "--set 'rubric.criterion=It is true.'"
+    result = score(f"-m clair,autodq,vdc,rubric {rubric} --judge tests.support.judges:word_judge --json")
+    assert json.loads(result.stdout)["corpus"] == expected.corpus
+
+    monkeypatch.setenv("LAB_KEY", "sk-made-up-for-this-test")
+    flags = f"--judge model:7b --judge-url {server.url} --set judge.api_key_env=LAB_KEY"
+    assert "Judge: 10 requests, 0 cached" in score(f"-m clair {flags}").stderr
+    assert "Judge: 0 requests, 10 cached" in score(f"-m clair {flags} --save saved.json").stderr
+    assert Report.load("saved.json").corpus == {KEY: expected.corpus[KEY]}
+    assert server.requests[0]["headers"]["Authorization"] == "Bearer sk-made-up-for-this-test"
+
+    server.die()
+    beside, alone = (score(f"-m {names} {flags} --set judge.cache=false") for names in ("clair,rouge_l", "clair"))
+    assert (beside.exit_code, alone.exit_code) == (0, 1)
+    assert f"Warning: {KEY} is withheld" in beside.stderr
+    assert "11 scored" in beside.stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-m clair", "--judge MODEL --judge-url URL"),
+        ("-m clair --judge model", "needs --judge-url"),
+        ("-m clair --judge model --set judge.api_key=sk-made-up", "judge.api_key_env"),
+        ("-m rouge_l --judge model", "--judge applies to none"),
+    ],
+)
+def test_mistakes_in_the_command(score, flags, message):
+    result = score(flags)
+    assert (result.exit_code, message in result.stderr, "sk-made-up" in result.output) == (1, True, False)

@@ -128,6 +128,15 @@ class Judge:
         self._cache = ReplyCache(folder if is_lasting else None) if true_or_false("cache", cache) else None
         self._start()
 
+    def _start(self) -> None:
+        self._traffic = Traffic(self._limits, holds_stalled_calls=isinstance(self._source, JudgeFunction))
+        self._workers = Workers(self._limits.concurrency)
+        self._latest: WeakSet[Future[Any]] = WeakSet()
+        self._lock = threading.Lock()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._notes: dict[str, bool] = {}
+        self._refuses_logprobs = False
+
     @property
     def usage(self) -> Usage:
         """This process's ``requests``, ``cached`` replies, ``prompt_tokens`` and ``completion_tokens`` so far."""
@@ -205,15 +214,6 @@ class Judge:
             new = [note for note, is_taken in self._notes.items() if not is_taken]
             self._notes = dict.fromkeys(self._notes, True)
         return new
-
-    def _start(self) -> None:
-        self._traffic = Traffic(self._limits, holds_stalled_calls=isinstance(self._source, JudgeFunction))
-        self._workers = Workers(self._limits.concurrency)
-        self._latest: WeakSet[Future[Any]] = WeakSet()
-        self._lock = threading.Lock()
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._notes: dict[str, bool] = {}
-        self._refuses_logprobs = False
 
     def _ask(self, messages: Messages, read: Callable[[Reply], Verdict], logprobs: bool) -> tuple[Verdict, Reply]:
         repeats = min(self._limits.retries, _MOST_REPEATS)

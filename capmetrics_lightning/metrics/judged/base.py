@@ -139,7 +139,7 @@ class JudgedMetric(CaptionMetric):
         self._catch_up()
         return super().metric_state
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
         self._catch_up()
         return super().state_dict(*args, **kwargs)
 

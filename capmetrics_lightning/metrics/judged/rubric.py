@@ -111,7 +111,8 @@ class RubricScore(JudgedMetric):
     def _cases(self, batch: Batch) -> list[Case | None]:
         count = len(batch.captions)
         shown: Sequence[Pictures | None] = self._frames.of(batch, type(self).__name__) if self._frames else [[]] * count
-        samples = zip(batch.captions, batch.references or [()] * count, shown, strict=True)
+        given: Sequence[Sequence[str]] = batch.references if self.needs_references else [()] * count
+        samples = zip(batch.captions, given, shown, strict=True)
         return [
             None if pictures is None else partial(self._verdict, caption, references, pictures)
             for caption, references, pictures in samples

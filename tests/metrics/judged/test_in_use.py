@@ -3,10 +3,12 @@
 import json
 import math
 import shlex
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from capmetrics_lightning import (
@@ -26,6 +28,7 @@ from capmetrics_lightning import (
 from capmetrics_lightning.cli.main import main
 from tests.callbacks import test_hugging_face as hugging_face
 from tests.callbacks.scripted import REFERENCES, SAMPLES, Scripted, loader, make_trainer
+from tests.callbacks.test_lightning_cli import WithData
 from tests.support.judges import fields, word_judge
 from tests.support.samples import predictions_and_references
 
@@ -59,14 +62,27 @@ def test_training_outlasts_a_judge_whose_key_is_monitored(tmp_path, server, judg
     best, stopping = ModelCheckpoint(monitor=f"val/{KEY}", mode="max"), EarlyStopping(f"val/{KEY}", 0, 1, mode="max")
     options = {"max_epochs": 4, "num_sanity_val_steps": 0, "logger": TensorBoardLogger(tmp_path)}
     trainer = make_trainer(tmp_path, evaluator, best, stopping, **options)
-    with pytest.warns(UserWarning, match="withheld"):
+    with pytest.warns(UserWarning, match="withheld"), mock.patch.object(trainer.logger, "log_metrics") as logged:
         trainer.fit(Outages(), loader(), loader(batch_size=len(SAMPLES)))
     assert (trainer.current_epoch, stopping.wait_count) == (4, 0)
     assert "epoch=1-" in best.best_model_path
-    assert f"val/{KEY}" not in trainer.logged_metrics
+    assert [f"val/{KEY}" in call.kwargs["metrics"] for call in logged.call_args_list] == [False, True, False, False]
     assert trainer.logged_metrics[f"val/clips/{KEY}/skipped"] == 10
     assert len(list(tmp_path.rglob("*.predictions.json"))) == 4
     assert not any(secret.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_a_judge_can_be_written_in_yaml(tmp_path, monkeypatch, server, expected):
+    def made(name, **arguments):
+        return {"class_path": f"capmetrics_lightning.{name}", "init_args": arguments}
+
+    judge = made("Judge", model="m", base_url=server.url, cache=False)
+    evaluator = made("CaptionEvaluator", metrics=[made("CLAIR", judge=judge)])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["train.py"])
+    config = json.dumps({"trainer": {"accelerator": "cpu", "logger": False, "callbacks": [evaluator]}})
+    cli = LightningCLI(WithData, args=["validate", "--config", config], seed_everything_default=False)
+    assert cli.trainer.callbacks[0].last_report.corpus == {KEY: expected.corpus[KEY]}
 
 
 def test_hugging_faces_trainer_outlasts_it_too(tmp_path):

@@ -8,6 +8,7 @@ from .analysis.intervals import confidence_intervals as confidence_intervals
 from .analysis.laws import check_metric as check_metric
 from .analysis.probes import make_probes as make_probes
 from .analysis.probes import probe_metrics as probe_metrics
+from .analysis.results.building import results_table as results_table
 from .analysis.slices import scores_by_slice as scores_by_slice
 from .callbacks.evaluator import CaptionEvaluator as CaptionEvaluator
 from .callbacks.hugging_face.callback import CaptionTrainerCallback as CaptionTrainerCallback

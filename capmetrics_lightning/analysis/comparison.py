@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def compare(
         keys, ids = a.statistics.keys, sorted(a.statistics.rows.keys() & b.statistics.rows.keys())
         if not ids:
             left_out.update(dict.fromkeys(keys, "it scored no clip in both reports"))
-        elif _form(a, ids[0]) != _form(b, ids[0]):
+        elif statistics_form(a) != statistics_form(b):
             left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
         else:
             skipped = sorted(
@@ -99,8 +100,10 @@ def compare(
     return Table(differences, left_out, notes)
 
 
-def _form(scorer: Scorer, clip: str) -> tuple[object, ...]:
-    return scorer.owner.reduce, scorer.statistics.metric, scorer.statistics.keys, len(scorer.statistics.rows[clip])
+def statistics_form(scorer: Scorer) -> tuple[object, ...]:
+    """Return what must be equal for the rows of two reports to mean the same."""
+    width = len(next(iter(scorer.statistics.rows.values()), ()))
+    return scorer.owner.reduce, scorer.statistics.metric, scorer.statistics.keys, width
 
 
 def _differences(a: Scorer, b: Scorer, ids: list[str], resampling: Resampling) -> Iterator[tuple[str, Difference]]:
@@ -140,10 +143,17 @@ def _signature_notes(a: Report, b: Report) -> list[str]:
     first, second = a.signature["metrics"], b.signature["metrics"]
     if not first.keys() & second.keys():
         raise ValueError(f"The reports share no metric: the first has {list(first)} and the second {list(second)}.")
+    found = signature_differences(a.signature, b.signature)
+    return [f"The signatures differ, so the scores may not be comparable: {'; '.join(found)}."] if found else []
+
+
+def signature_differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
+    """Name each part in which two signatures differ."""
+    first, second = a["metrics"], b["metrics"]
     found = [
-        f"{part} is {a.signature.get(part)!r} against {b.signature.get(part)!r}"
-        for part in a.signature | b.signature
-        if part != "metrics" and a.signature.get(part) != b.signature.get(part)
+        f"{part} is {a.get(part)!r} against {b.get(part)!r}"
+        for part in a | b
+        if part != "metrics" and a.get(part) != b.get(part)
     ]
     for name in first | second:
         if name in first and name in second:
@@ -154,4 +164,4 @@ def _signature_notes(a: Report, b: Report) -> list[str]:
             ]
         else:
             found.append(f"only the {'first' if name in first else 'second'} has {name}")
-    return [f"The signatures differ, so the scores may not be comparable: {'; '.join(found)}."] if found else []
+    return found

@@ -9,12 +9,15 @@ from capmetrics_lightning._version import __version__
 from capmetrics_lightning.cli.agreement import agreement
 from capmetrics_lightning.cli.compare import compare
 from capmetrics_lightning.cli.fit import fit
+from capmetrics_lightning.cli.history import history
 from capmetrics_lightning.cli.list_metrics import list_metrics
 from capmetrics_lightning.cli.prepare import prepare
 from capmetrics_lightning.cli.probe import probe
 from capmetrics_lightning.cli.report import report
 from capmetrics_lightning.cli.score import score
-from capmetrics_lightning.cli.terminal import in_flags, printable, say
+from capmetrics_lightning.cli.table import table
+from capmetrics_lightning.cli.terminal import in_flags, say
+from capmetrics_lightning.support.escaping import printable
 
 
 class _PlainMessages(click.Group):
@@ -64,5 +67,5 @@ def main(traceback: bool) -> None:
     """Score captions against references, and learn whether a difference is real and where it comes from."""
 
 
-for command in (score, compare, report, agreement, probe, fit, list_metrics, prepare):
+for command in (score, compare, table, history, report, agreement, probe, fit, list_metrics, prepare):
     main.add_command(command)

@@ -21,6 +21,7 @@ class _FileOrURL(click.Path):
 
 INPUT_FILE = _FileOrURL(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = _FileOrURL(dir_okay=False, writable=True, path_type=Path)
+FOLDER_OR_URL = _FileOrURL(exists=True, file_okay=False)
 INPUT_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -110,11 +111,23 @@ resampling_options = _together(
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the draws."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+scale_option = click.option(
+    "--x100", is_flag=True, help="Show scores times 100, as papers do. Files keep the true scale."
+)
+digits_option = click.option(
+    "--digits", type=click.IntRange(0, 17), help="Decimals to show; by default 6, or 2 with --x100."
+)
 display_options = _together(
     json_option,
     click.option("--latex", is_flag=True, help="Print LaTeX rows instead of a table."),
-    click.option("--x100", is_flag=True, help="Show scores times 100, as papers do. Files keep the true scale."),
-    click.option("--digits", type=click.IntRange(0, 17), help="Decimals to show; by default 6, or 2 with --x100."),
+    scale_option,
+    digits_option,
+)
+keys_option = click.option(
+    "--keys",
+    metavar="KEYS",
+    callback=lambda _, __, text: text and [key.strip() for key in text.split(",")],
+    help="The scores to show, with commas between them, such as bleu_4,cider_d.",
 )
 
 

@@ -4,32 +4,21 @@ import csv
 import io
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from capmetrics_lightning.cli.terminal import printable, say
+from capmetrics_lightning.cli.terminal import say
 from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.escaping import for_latex, for_spreadsheet
 from capmetrics_lightning.support.storage import PathLike
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.report import Report
 
 _JSON_VERSION = 1
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    # After the \\ that ends the row above, LaTeX would take these for its arguments.
-    **{mark: f"{{{mark}}}" for mark in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
 
 
 @dataclass(frozen=True)
@@ -70,8 +59,7 @@ def print_json(kind: str, content: Any) -> None:
 def print_latex(grid: Sequence[Sequence[str]]) -> None:
     """Print rows for a ``tabular``."""
     for row in grid:
-        cells = ("".join(_LATEX.get(mark, mark) for mark in printable(cell)) for cell in row)
-        say(" & ".join(cells) + r" \\")
+        say(" & ".join(map(for_latex, row)) + r" \\")
 
 
 def signature_line(signature: Mapping[str, Any]) -> str:
@@ -87,14 +75,9 @@ def write_csv(path: PathLike, report: "Report") -> None:
     """Write each clip's id, caption and scores."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(["id", "caption", *map(_no_formula, report.samples)])
+    writer.writerow(["id", "caption", *map(for_spreadsheet, report.samples)])
     for name, caption in report.captions.items():
         found = (by_id.get(name, math.nan) for by_id in report.samples.values())
         scores = ("" if math.isnan(score) else score for score in found)
-        writer.writerow([_no_formula(name), _no_formula(caption), *scores])
+        writer.writerow([for_spreadsheet(name), for_spreadsheet(caption), *scores])
     write_text(path, text.getvalue())
-
-
-def _no_formula(text: str) -> str:
-    shown = printable(text)
-    return f"'{shown}" if re.match(r"\s*[=+\-@]", shown) else shown

@@ -11,7 +11,8 @@ import click
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.runs import load_references
-from capmetrics_lightning.cli.terminal import printable, progress_bar, say
+from capmetrics_lightning.cli.terminal import progress_bar, say
+from capmetrics_lightning.support.escaping import printable
 
 _VIDEOS_A_STEP = 32
 

@@ -1,6 +1,5 @@
 """From the files on the command line to reports."""
 
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,23 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
-from capmetrics_lightning.cli.terminal import printable, progress_bar
+from capmetrics_lightning.cli.terminal import progress_bar
 from capmetrics_lightning.data.events.matching import has_events
 from capmetrics_lightning.data.events.video_references import AnyReferences, only, video_references_of
 from capmetrics_lightning.data.formats.fields import Wanted
-from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
+from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Loaded, naming_file, read_entries, read_references
-from capmetrics_lightning.data.pairing import checked_against, references_within, with_ids_of
+from capmetrics_lightning.data.pairing import checked_against, references_within, the_same_references, with_ids_of
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, references_of
+from capmetrics_lightning.support.escaping import printable
 from capmetrics_lightning.support.ids import some
-from capmetrics_lightning.support.storage import PathLike, local_copy
+from capmetrics_lightning.support.storage import PathLike
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
     from capmetrics_lightning.metrics.report import Report
-
-_REPORT_START = re.compile(rf'\s*{{\s*"format"\s*:\s*"{REPORT_FORMAT}"'.encode())
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ def load_runs(
     paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, rescore: bool
 ) -> Runs:
     """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
-    saved_paths = [] if rescore else [path for path in paths if _is_saved_report(path)]
+    saved_paths = [] if rescore else [path for path in paths if is_saved_report(path)]
     predictions, files = _read_files([path for path in paths if path not in saved_paths], reference_paths, flags)
 
     from capmetrics_lightning.metrics.dense.choice import (
@@ -153,7 +151,7 @@ def _wanted_references(flags: Mapping[str, Any], *, is_paired: bool) -> Wanted:
 def _read_files(
     paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any]
 ) -> tuple[dict[PathLike, dict[str, Any]], list[Loaded]]:
-    """Return each file's predictions, and the references: those named, or else those within the first file."""
+    """Return each file's predictions, and the references: those named, or else those within the files."""
     wanted = Wanted("predictions", flags["prediction_id_field"], flags["prediction_field"], flags["encoding"], True)
     with _field_flags("prediction"):
         predicted = [read_entries(path, wanted, ALL_SPLITS) for path in paths]
@@ -161,7 +159,8 @@ def _read_files(
     with _field_flags("reference"):
         files = [read_references(path, wanted, split) for path in reference_paths]
         if predicted and not files and _may_need_references(flags):
-            files = references_within(predicted[0], wanted, split, flags["prediction_id_field"])
+            within = (references_within(one, wanted, split, flags["prediction_id_field"]) for one in predicted)
+            files = the_same_references([file for found in within for file in found])
     with _field_flags("prediction"):
         by_path = {one.source: predictions_of(checked_against(one, files), flags["keep_first"]) for one in predicted}
     return by_path, files
@@ -209,8 +208,8 @@ def _score(
 def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:
     if metric.needs_references and references is None:
         raise ValueError(
-            f"{name} needs references. Give their file after the predictions, or name their field in the same "
-            "file with --reference-field."
+            f"{name} needs references. Give their file after the predictions (for a table, with --references), or "
+            "name their field in the same file with --reference-field."
         )
     if metric.needs_videos and videos is None:
         raise ValueError(f"{name} needs videos. Give their folder with --videos.")
@@ -227,12 +226,3 @@ def _field_flags(role: str) -> Iterator[None]:
     except ValueError as error:
         message = str(error).replace("id_field=", f"--{role}-id-field").replace("caption_field=", f"--{role}-field")
         raise ValueError(message) from None
-
-
-def _is_saved_report(path: PathLike) -> bool:
-    with local_copy(path) as local:
-        # A pipe can be read only once.
-        if not local.is_file():
-            return False
-        with local.open("rb") as file:
-            return bool(_REPORT_START.match(file.read(200)))

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from capmetrics_lightning.cli import options
+from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.output import Display, print_json, print_latex, signature_line, write_csv
 from capmetrics_lightning.cli.runs import Runs, load_runs
 from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
+from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import read_labels
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.support.ids import some
@@ -42,12 +44,15 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
     Both may be a data set's own file, JSON, JSON Lines, CSV, TSV, a spreadsheet, Parquet or one caption a line.
     REFERENCES may be left out if PREDICTIONS holds them too, or if no metric needs them. They may be several files of
     one caption a line or, for timed events, of one annotation each.
+
+    PREDICTIONS may be a saved report. By itself it is shown as it is; with REFERENCES or --metrics it is scored anew.
     """
     display = options.take(Display, flags)
     labels_path = None if flags["slices"] in (None, *_LENGTHS) else Path(flags["slices"])
     options.check_outputs([flags["csv"], flags["save"]], [predictions, *references, labels_path])
     labels = _labels(labels_path, flags["slice_field"], flags["encoding"])
-    runs = load_runs([predictions], references, flags, rescore=True)
+    is_anew = references or flags["clean"] or flags["videos"] or options.take(MetricChoice, flags) != MetricChoice()
+    runs = load_runs([predictions], references, flags, rescore=bool(is_anew) or not is_saved_report(predictions))
     if runs.references is None and (flags["human"] or flags["slices"] == "reference_length"):
         raise click.UsageError("--human and --slices reference_length need REFERENCES.")
     (report,) = runs.reports
@@ -122,7 +127,7 @@ def _human(runs: Runs) -> "HumanBaseline":
 
 def _print_json(runs: Runs, results: dict[str, Any], notes: list[str], flags: dict[str, Any]) -> None:
     (report,) = runs.reports
-    (unmatched,) = runs.unmatched.values()
+    unmatched = next(iter(runs.unmatched.values()), {"predictions": 0, "references": 0})
     content = {"corpus": report.corpus, "counts": report.counts, "unmatched": unmatched, "signature": report.signature}
     extras: dict[str, Any] = {"counts_by_metric": report.counts_by_metric}
     if "intervals" in results:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from capmetrics_lightning.support.escaping import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 Grid = Sequence[Sequence[str]]
 
-# Control codes, line separators, marks that reorder text, and halves of characters.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLAGS = {
     r" \(in Python, References\.load\(path, split=\.\.\.\)\)": "",
     r"\bintersect=True": "--intersect",
@@ -50,15 +50,13 @@ def in_flags(message: str) -> str:
     return message
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would act on."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def say(line: str = "", *, err: bool = False) -> None:
-    """Print one line as it is."""
+def say(line: str = "", *, err: bool = False, bold: str | None = None) -> None:
+    """Print one line as it is. On a terminal, what matches the pattern ``bold`` stands out."""
     stream = sys.stderr if err else sys.stdout
-    click.echo(_encodable(line, stream.encoding), file=stream)
+    text = _encodable(line, stream.encoding)
+    if bold and stream.isatty():
+        text = re.sub(bold, lambda found: click.style(found[0], bold=True), text)
+    click.echo(text, file=stream)
 
 
 def print_table(grid: Grid, *, numeric: bool = True) -> None:

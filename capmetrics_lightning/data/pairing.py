@@ -11,7 +11,7 @@ from capmetrics_lightning.data.events.matching import has_events
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, read_references
 from capmetrics_lightning.data.formats.records import is_row_id, row_id
-from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.support.id_spellings import match_spellings
 from capmetrics_lightning.support.ids import some
 
@@ -38,6 +38,18 @@ def references_within(
     for warning in caught:
         warnings.warn(warning.message, stacklevel=2)
     return [references]
+
+
+def the_same_references(files: Sequence[Loaded]) -> list[Loaded]:
+    """Return the first of the references that several runs bring along, if the others agree with it."""
+    loaded = [references_of([file]) for file in files] if len(files) > 1 else []
+    for file, own in zip(files[1:], loaded[1:], strict=True):
+        if differing := [name for name in own if sorted(own[name]) != sorted(loaded[0].get(name, own[name]))]:
+            raise ValueError(
+                f"{files[0].name} and {file.name} hold different references for {some(differing)}. If their rows are "
+                "in another order, add ids. Otherwise give one file of references for all runs."
+            )
+    return list(files[:1])
 
 
 def checked_against(predicted: Loaded, references: Sequence[Loaded]) -> Loaded:

@@ -1,5 +1,6 @@
 """Paths that may be URLs, such as ``s3://bucket/run``. fsspec reaches those, as it does for Lightning."""
 
+import glob
 import os
 import re
 import tempfile
@@ -39,6 +40,24 @@ def exists(path: PathLike) -> bool:
 def is_folder(path: PathLike) -> bool:
     system, inner = locate(path)
     return Path(inner).is_dir() if system is None else bool(system.isdir(inner))
+
+
+def matching_files(pattern: PathLike) -> list[str]:
+    """Return the file of this name, or else those that match it as a pattern, in order. There is at least one."""
+    system, inner = locate(pattern)
+    if exists(pattern):
+        return [os.fspath(pattern)]
+    found = glob.glob(inner, recursive=True) if system is None else map(system.unstrip_protocol, system.glob(inner))  # noqa: PTH207
+    if not (files := sorted(path for path in found if not is_folder(path))):
+        raise FileNotFoundError(f"No file matches {os.fspath(pattern)!r:.200}.")
+    return files
+
+
+def files_below(folder: PathLike, ending: str) -> list[str]:
+    """Return the paths within a folder of the files that have this ending, at any depth."""
+    system, inner = locate(folder)
+    found = Path(inner).rglob(f"*{ending}") if system is None else map(Path, system.find(inner))
+    return [path.relative_to(inner).as_posix() for path in found if path.name.endswith(ending)]
 
 
 def remove(path: PathLike) -> None:

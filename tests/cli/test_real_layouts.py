@@ -172,6 +172,13 @@ def test_files_without_ids_must_have_as_many_lines(score):
     assert "One side has no ids" in score("no-ids", "hyp.txt R", status=1).stderr
 
 
+def test_two_runs_without_ids_must_have_their_rows_in_one_order(run):
+    lines = (CASES / "no-ids/generated_predictions.jsonl").read_text().splitlines()
+    Path("a.jsonl").write_text("\n".join(lines))
+    Path("b.jsonl").write_text("\n".join(reversed(lines)))
+    assert "different references for 'row 1', 'row 3'" in run("compare a.jsonl b.jsonl -m rouge_l", status=1).stderr
+
+
 def test_a_metric_that_needs_no_references_ignores_those_beside_the_predictions(score):
     Path("gaps.csv").write_text("id,prediction,reference\na,a dog runs,a dog\nb,two cats,\n")
     result = score("plain", "gaps.csv -m length")

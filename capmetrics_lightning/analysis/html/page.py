@@ -1,19 +1,16 @@
 """Writing one run, or a pair of runs, as one HTML file."""
 
-import base64
-import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from importlib import resources
 from typing import Any
 
-import jinja2
 import torch
 
 from capmetrics_lightning.analysis.comparison import compare
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
 from capmetrics_lightning.analysis.html.previews import make_previews
+from capmetrics_lightning.analysis.html.rendering import write_page
 from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events.batch import readable_references
@@ -21,7 +18,7 @@ from capmetrics_lightning.data.events.video_references import AnyReferences, as_
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes
-from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import whole_number
 
@@ -84,12 +81,10 @@ def write_html_report(
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
     table_notes = (note for table in tables for note in table.notes)
     notes = [*notes, *unranked.values(), *table_notes, *reference_notes, *preview_notes]
-    style, script = _asset("page.css"), _asset("page.js")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = environment.from_string(_asset("page.html.jinja")).render(
+    write_page(
+        path,
+        "page.html.jinja",
+        "page.js",
         title=title,
         runs=runs,
         names=names[: len(runs)],
@@ -101,10 +96,6 @@ def write_html_report(
         notes=list(dict.fromkeys(notes)),
         whiskers={key: whiskers([table.get(key) for table in intervals]) for key in keys},
         histograms={key: histogram([run.samples.get(key, {}).values() for run in runs]) for key in keys},
-        style=style,
-        script=script,
-        policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "base-uri 'none'; form-action 'none'",
         data={
             "names": list(map(str, names[: len(runs)])),
             "keys": keys,
@@ -117,7 +108,6 @@ def write_html_report(
         },
         **options,
     )
-    write_text(path, page.encode("utf-8", "replace").decode())
 
 
 def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
@@ -166,11 +156,3 @@ def _extremes_first(runs: list[Report], ids: list[str], key: str) -> list[str]:
     standings = {clip: round(value, 6) for clip in ids if math.isfinite(value := standing(clip))}
     ends = zip(*(sorted(standings, key=standings.__getitem__, reverse=down) for down in (True, False)), strict=True)
     return list(dict.fromkeys([*(clip for pair in ends for clip in pair), *ids]))
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,5 +1,6 @@
 """The ways in which data sets arrange their captions in JSON."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from capmetrics_lightning.data.formats.fields import RARE_ID_NAMES, Wanted, are_
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, row_id, value_entries
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import PathLike, local_copy
 
 REPORT_FORMAT = "capmetrics-report"
+_REPORT_START = re.compile(rf'\s*{{\s*"format"\s*:\s*"{REPORT_FORMAT}"'.encode())
 # Keys under which a file keeps its captions, beside others that describe the file.
 _CONTAINERS = "annotations sentences results database captions data samples items cases logs imgtoeval".split()  # noqa: SIM905
 _OWN_CONTAINERS = {
@@ -22,6 +25,15 @@ _OWN_CONTAINERS = {
     "labels": ("labels",),
 }
 _CLIP_LISTS = ("images", "videos")
+
+
+def is_saved_report(path: PathLike) -> bool:
+    with local_copy(path) as local:
+        # A pipe can be read only once.
+        if not local.is_file():
+            return False
+        with local.open("rb") as file:
+            return bool(_REPORT_START.match(file.read(200)))
 
 
 def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:

@@ -1,0 +1,33 @@
+"""From a template to a page that may load nothing from anywhere else."""
+
+import base64
+import hashlib
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from capmetrics_lightning.support.atomic import PathLike, write_text
+
+
+def write_page(path: PathLike, template: str, script: str | None = None, **values: Any) -> None:
+    """``template`` and ``script`` name files of this package."""
+    style, source = _asset("page.css"), _asset(script) if script else ""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(source)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    page = environment.from_string(_asset(template)).render(style=style, script=source, policy=policy, **values)
+    write_text(path, page.encode("utf-8", "replace").decode())
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

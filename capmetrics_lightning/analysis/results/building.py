@@ -1,0 +1,226 @@
+"""From the runs of several systems to their table."""
+
+import math
+import os
+import statistics
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from capmetrics_lightning.analysis.comparison import signature_differences, statistics_form
+from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling
+from capmetrics_lightning.analysis.results.significance import holm, p_values
+from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable
+from capmetrics_lightning.analysis.slices import scores_by_slice
+from capmetrics_lightning.data.formats.json_layouts import is_saved_report
+from capmetrics_lightning.metrics.evaluation import evaluate
+from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
+from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import matching_files
+
+Seeds = dict[str, list[Report]]
+
+
+def results_table(
+    systems: Mapping[str, Any],
+    references: Any = None,
+    metrics: Sequence[MetricLike] | MetricLike | None = None,
+    *,
+    baseline: str | None = None,
+    keys: Sequence[str] | None = None,
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+    intersect: bool = False,
+) -> ResultsTable:
+    """Return each system's mean and deviation over its seeds, the best, and which differ from the baseline.
+
+    The test covers the choice of clips and of seeds, and is corrected for all tests of the table. Signatures that
+    differ within a data set give a warning and stay in the result's ``notes``.
+
+    Args:
+        systems: For each name, a list with a run for each seed; or such lists by the name of a data set. A run is a
+            ``Report``, the file of one, or predictions as ``evaluate`` takes them. A path may have wildcards.
+        references: For runs that are predictions. With named data sets, a mapping from those names to references.
+        metrics: For runs that are predictions, as in ``evaluate``.
+        baseline: By default the system named ``base`` or ``baseline``, or else the first.
+        keys: The scores to show and test; by default all.
+        confidence: A difference is marked where its corrected p-value is at most ``1 - confidence``.
+        resamples: How often the clips are drawn.
+        seed: Fixes the draws.
+        intersect: Use the clips that all runs on a data set have. Without it, different clips are an error.
+
+    Example:
+        >>> references = [["a dog"]] * 100
+        >>> def run(right):
+        ...     return ["a dog"] * right + ["two cats"] * (100 - right)
+        >>> systems = {"base": [run(20), run(25), run(30)], "ours": [run(70), run(80), run(90)]}
+        >>> cell = results_table(systems, references, ["rouge_l"])["ours", "rouge_l"]
+        >>> round(cell.mean, 3), round(cell.deviation, 3), cell.verdict
+        (0.8, 0.1, 'better')
+    """
+    resampling, level = Resampling(confidence, resamples, seed), round(1 - confidence, 12)
+    if not (isinstance(systems, Mapping) and systems and all(isinstance(name, str) for name in systems)):
+        raise TypeError(f"systems must map each system's name to its runs, not be {systems!r:.80}.")
+    if baseline is None:
+        baseline = next((name for name in systems if name.casefold() in ("base", "baseline")), next(iter(systems)))
+    if baseline not in systems:
+        raise ValueError(f"The baseline {baseline!r} is none of the systems: {some(list(systems), 12)}.")
+    data_sets = _reports(systems, references, None if metrics is None else make_metrics(metrics), intersect)
+    every_run = [run for seeds in data_sets.values() for runs in seeds.values() for run in runs]
+    known = list(dict.fromkeys(key for run in every_run for key in run.corpus))
+    keys = known if keys is None else list(dict.fromkeys([keys] if isinstance(keys, str) else keys))
+    if not keys or set(keys) - set(known):
+        raise ValueError(f"The keys {keys} must be among those of the runs: {known}.")
+    cells, verdicts, notes = {}, {}, []
+    for data_set, seeds in data_sets.items():
+        own: list[str] = []
+        seeds = _on_the_same_clips(seeds, intersect, own)
+        own += _notes_on_runs(seeds)
+        directions = _directions(seeds)
+        found = _cells(seeds, keys, directions, own)
+        for system, key, p_value in _tests(
+            seeds, baseline, [key for key in keys if key in directions], resampling, own
+        ):
+            found[system, key] = replace(found[system, key], p_value=p_value)
+            is_better = (found[system, key].mean > found[baseline, key].mean) == directions[key]
+            verdicts[Place(system, data_set, key)] = "better" if is_better else "worse"
+        cells |= {Place(system, data_set, key): cell for (system, key), cell in found.items()}
+        notes += [f"{data_set}: {note}" if data_set else note for note in dict.fromkeys(own)]
+    for place, corrected in zip(verdicts, holm([cells[place].p_value for place in verdicts]), strict=True):
+        verdict = verdicts[place] if corrected <= level else ""
+        cells[place] = replace(cells[place], corrected_p_value=corrected, verdict=verdict)
+    if not cells:
+        raise ValueError(f"No system has any of the keys {keys} in all its runs.")
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    rows = list(systems)
+    return ResultsTable(
+        dict(sorted(cells.items(), key=lambda item: rows.index(item[0].system))), baseline, level, notes
+    )
+
+
+def _reports(systems: Mapping[str, Any], references: Any, metrics: Any, intersect: bool) -> dict[str, Seeds]:
+    data_sets: dict[str, Seeds] = {}
+    for system, given in systems.items():
+        for data_set, listed in given.items() if isinstance(given, Mapping) else [("", given)]:
+            runs: list[Any] = []
+            for run in listed if isinstance(listed, list | tuple) else [listed]:
+                try:
+                    runs += matching_files(run) if isinstance(run, str | os.PathLike) else [run]
+                except FileNotFoundError as error:
+                    raise FileNotFoundError(f"{error} Give {system!r} a list of runs: [run], even for one.") from None
+            if not runs:
+                raise ValueError(f"The system {system!r} has no runs. Give it a list with one for each seed.")
+            for position, run in enumerate(runs):
+                if isinstance(run, str | os.PathLike) and is_saved_report(run):
+                    runs[position] = Report.load(run)
+                elif not isinstance(run, Report):
+                    runs[position] = evaluate(run, _references_of(data_set, references), metrics, intersect=intersect)
+            data_sets.setdefault(str(data_set), {})[system] = runs
+    if "" in data_sets and len(data_sets) > 1:
+        raise ValueError(f"The data set of {some(list(data_sets['']))} has no name, but others have. Name all or none.")
+    return data_sets
+
+
+def _references_of(data_set: str, references: Any) -> Any:
+    if not data_set or references is None:
+        return references
+    if not (isinstance(references, Mapping) and data_set in references):
+        raise ValueError(f"references must map the name of each data set, such as {data_set!r}, to its references.")
+    return references[data_set]
+
+
+def _named_runs(seeds: Seeds) -> list[tuple[str, Report]]:
+    return [
+        (f"{system} (run {number})" if len(runs) > 1 else system, run)
+        for system, runs in seeds.items()
+        for number, run in enumerate(runs, 1)
+    ]
+
+
+def _on_the_same_clips(seeds: Seeds, intersect: bool, notes: list[str]) -> Seeds:
+    named = _named_runs(seeds)
+    shared = set.intersection(*(set(run.captions) for _, run in named))
+    larger = [(name, run) for name, run in named if len(run.captions) > len(shared)]
+    if not larger:
+        return seeds
+    extra = sorted(larger[0][1].captions.keys() - shared)
+    problem = f"The runs are of different clips: {larger[0][0]} has {len(extra)} that another lacks ({some(extra)})."
+    if not (shared and intersect):
+        remedy = f"Pass intersect=True to use the {len(shared)} that all have." if shared else "None is in all."
+        raise ValueError(f"{problem} {remedy}")
+    notes.append(f"{problem} The {len(shared)} in all are used, but weights such as CIDEr's idf remain each run's own.")
+    return {
+        system: [scores_by_slice(run, dict.fromkeys(shared, "shared").get)["shared"] for run in runs]
+        for system, runs in seeds.items()
+    }
+
+
+def _notes_on_runs(seeds: Seeds) -> Iterator[str]:
+    named = _named_runs(seeds)
+    first_name, first = named[0]
+    differing: dict[str, list[str]] = {}
+    for position, (name, run) in enumerate(named):
+        differing.setdefault("; ".join(signature_differences(first.signature, run.signature)), []).append(name)
+        if twin := next((other for other, earlier in named[:position] if earlier.captions == run.captions), None):
+            yield f"{twin} and {name} have the same captions. A run that is given twice counts as two seeds."
+    for differences, names in differing.items():
+        if differences:
+            yield (
+                f"The signatures of {first_name} and {', '.join(names)} differ, so the scores may not be comparable: "
+                f"{differences}."
+            )
+
+
+def _directions(seeds: Seeds) -> dict[str, bool]:
+    """Tell whether higher is better, for the keys of which either is."""
+    parts = (part for runs in seeds.values() for run in runs for part in run.statistics.values())
+    return {key: way for part in parts for key, way in part.directions().items() if way is not None}
+
+
+def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: list[str]) -> dict[tuple[str, str], Cell]:
+    cells = {}
+    for key in keys:
+        column = {}
+        for system, runs in seeds.items():
+            scores = [run.corpus[key] for run in runs if math.isfinite(run.corpus.get(key, math.nan))]
+            if len(scores) == len(runs):
+                deviation = statistics.stdev(scores) if len(scores) > 1 else math.nan
+                column[system] = Cell(statistics.fmean(scores), deviation, len(scores))
+            elif scores:
+                notes.append(f"{key} is left out for {system}, since only {len(scores)} of its runs have it.")
+        best = (max if directions.get(key) else min)((cell.mean for cell in column.values()), default=0)
+        for system, cell in column.items():
+            is_best = key in directions and len(column) > 1 and math.isclose(cell.mean, best, rel_tol=1e-12)
+            cells[system, key] = replace(cell, is_best=is_best)
+    return cells
+
+
+def _tests(
+    seeds: Seeds, baseline: str, keys: list[str], resampling: Resampling, notes: list[str]
+) -> Iterator[tuple[str, str, float]]:
+    if baseline not in seeds:
+        notes.append(f"The baseline {baseline} has no runs, so nothing is tested.")
+    if baseline not in seeds or len(seeds) == 1:
+        return
+    if single := [system for system, runs in seeds.items() if len(runs) == 1]:
+        notes.append(f"{', '.join(single)}: with one run, the test cannot tell how far another seed would score.")
+    if (clips := len(seeds[baseline][0].captions)) < FEW_CLIPS:
+        notes.append(f"Tests on fewer than {FEW_CLIPS} clips are unreliable, and there are {clips} here.")
+    scorers = {system: [find_scorers(run)[0] for run in runs] for system, runs in seeds.items()}
+    for system in (system for system in seeds if system != baseline):
+        both, reports, found = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system], {}
+        for name, first in both[0].items():
+            runs = [own[name] for own in both if name in own]
+            if len(runs) == len(both) and all(statistics_form(run) == statistics_form(first) for run in runs):
+                values = p_values(runs[: len(seeds[baseline])], runs[len(seeds[baseline]) :], resampling)
+                found |= dict(zip(first.statistics.keys, values.tolist(), strict=True))
+        for key in (key for key in keys if all(math.isfinite(run.corpus.get(key, math.nan)) for run in reports)):
+            if math.isnan(found.get(key, math.nan)):
+                notes.append(f"{key} is not tested, since it cannot be rebuilt alike from resampled clips.")
+            else:
+                yield system, key, found[key]

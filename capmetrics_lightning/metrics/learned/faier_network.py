@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence, pad_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_sequence, pad_packed_sequence, pad_sequence
 
 _WORD_WIDTH = 300
 _MARGIN = 0.2
@@ -119,7 +119,9 @@ class FAIErNetwork(nn.Module):
         numbers = pack_sequence([torch.tensor(row or [0], device="cpu") for row in rows], enforce_sorted=False)
         numbers = numbers.to(self.embedding.weight.device)  # type: ignore[arg-type]
         states, last = reader(numbers._replace(data=self.embedding(numbers.data)))
-        return pad_packed_sequence(states, batch_first=True)[0].unflatten(2, (2, -1)).mean(2), last.mean(0)
+        # Left to restore the order itself, it would read it back from the device.
+        padded, _ = pad_packed_sequence(PackedSequence(states.data, states.batch_sizes), batch_first=True)
+        return padded[states.unsorted_indices].unflatten(2, (2, -1)).mean(2), last.mean(0)
 
 
 def hardest_negative_loss(scores: Tensor, is_right: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInpu
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.support.transfer import integers
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 
 _WORD_WIDTH = 300
@@ -181,11 +182,11 @@ class LEIC(LearnedMetric):
                 images = torch.stack([frames[owner] for owner in part]).to(device) if frames else None
                 logits = critic(images, references, [captions[owner] for owner in part])
                 chances.append(logits.double().softmax(1)[:, HUMAN])
-        owners = torch.tensor([owner for owner, _ in pairs], device=device)
-        means = sum_by(owners, torch.cat(chances), len(captions)) / torch.bincount(owners)
+        sums = sum_by(integers([owner for owner, _ in pairs], device), torch.cat(chances), len(captions))
+        means = sums / integers(list(map(len, batch.references)), device)
         empty = [not words for words in captions]
         return Measured(
-            means.masked_fill(torch.tensor(empty, device=device), 0)[:, None],
+            means.masked_fill(integers(empty, device).bool(), 0)[:, None],
             empty=empty,
             truncated=[len(words) > MOST_WORDS for words in captions],
         )

@@ -1,4 +1,4 @@
-"""Noticing that CIDEr-D cannot rank a set of captions, because its length penalty has taken their scores to 0."""
+"""Noticing that CIDEr cannot rank a set of captions, because its length penalty has taken their scores to 0."""
 
 import warnings
 from collections.abc import Callable
@@ -10,11 +10,13 @@ Lengths = Callable[[], tuple[Tensor, Tensor]]
 _NEGLIGIBLE_SCORE = 0.001
 _NEGLIGIBLE_SHARE = 0.75
 _REMEDY = (
-    "For long captions use meteor, rouge_l or bertscore, which have no such penalty. If the references are single "
+    "For long captions use meteor, rouge_l or bertscore, which have no such penalty{}. If the references are single "
     "sentences, ask the model for one."
 )
 # At this many widths the penalty leaves a seventh of a score. Below it, scores of 0 just mean wrong captions.
 _GAP_IN_SIGMAS = 2
+# CIDEr-R's penalty is a Gaussian too, of this width in lengths of the reference.
+_RELATIVE_SIGMA = 2.5**0.5
 
 
 class RankingWatch:
@@ -27,13 +29,13 @@ class RankingWatch:
         # The callbacks copy their metrics for each pass, and must not warn in every epoch.
         return self
 
-    def check(self, name: str, scores: Tensor, sigma: float, lengths: Lengths) -> None:
+    def check(self, name: str, scores: Tensor, sigma: float | None, lengths: Lengths) -> None:
         """Look at the scores of some captions, on the scale up to 10. It reads one number back from their device.
 
         Args:
             name: What the message calls the score.
             scores: One a caption.
-            sigma: The width of the length penalty.
+            sigma: The width of CIDEr-D's length penalty; None for CIDEr-R.
             lengths: Gives the number of words in each caption, and the mean number in its references. It is called
                 only if most scores are negligible.
         """
@@ -42,21 +44,23 @@ class RankingWatch:
             warnings.warn(note, stacklevel=2)
 
 
-def ranking_note(name: str, scores: Tensor, sigma: float, lengths: Lengths | None) -> str:
+def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Lengths | None) -> str:
     """Return what ``RankingWatch`` would say. Without ``lengths``, negligible scores are enough for a note."""
     negligible = int((scores < _NEGLIGIBLE_SCORE).sum())
     if not negligible or negligible < _NEGLIGIBLE_SHARE * scores.numel():
         return ""
     finding = f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {_NEGLIGIBLE_SCORE}."
     if lengths is None:
-        return f"{finding} The usual cause is CIDEr-D's penalty for another length than the references'. {_REMEDY}"
+        cause = "The usual cause is CIDEr's penalty for another length than the references'."
+        return f"{finding} {cause} {_REMEDY.format('')}"
     own, theirs = (words.cpu().double().flatten() for words in lengths())
     gap = float((own - theirs).abs().median())
-    if gap < _GAP_IN_SIGMAS * sigma:
+    relative_sigma = _RELATIVE_SIGMA * float(theirs.median())
+    if gap < _GAP_IN_SIGMAS * (relative_sigma if sigma is None else sigma):
         return ""
     ratio = float(own.mean() / theirs.mean().clamp(min=1))
     return (
         f"{finding} They have {own.mean():.0f} words on average, {ratio:.1f} times as long as the references' "
-        f"{theirs.mean():.0f}, and CIDEr-D's length penalty leaves little or nothing at the typical difference of "
-        f"{gap:.0f} words. {_REMEDY}"
+        f"{theirs.mean():.0f}, and CIDEr's length penalty leaves little or nothing at the typical difference of "
+        f"{gap:.0f} words. {_REMEDY.format(', or cider_r, whose penalty is mild' if gap < relative_sigma else '')}"
     )

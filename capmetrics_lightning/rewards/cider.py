@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +20,6 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
 )
-from capmetrics_lightning.metrics.ranking import RankingWatch
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions
 from capmetrics_lightning.rewards.cider_base import IndexedReward
@@ -193,7 +191,6 @@ class CIDErDReward(IndexedReward):
         # Shared with the rewards that `with_references` makes.
         self._tables: dict[torch.device, TensorTable] = {}
         self._has_seen_tokens = False
-        self._ranking_watch = RankingWatch()
 
     def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
         # Those on devices are of the earlier references.
@@ -204,14 +201,7 @@ class CIDErDReward(IndexedReward):
         rows, (_, size) = self._words.samples(captions, names)
         ngrams, clips, sigma = ngram_rows(rows, USUAL_ORDER), self._numbers(names), self.signature["sigma"]
         rewards = SCALE * pair_cosines(ngrams, size, clips, self._references, self._table, sigma)[1]
-
-        def lengths() -> tuple[Tensor, Tensor]:
-            unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
-            means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
-            return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(size))
-
-        self._ranking_watch.check(self.name, torch.from_numpy(rewards), sigma, lengths)
-        return rewards
+        return self._watched(rewards, rows, clips)
 
     def _on(self, device: torch.device) -> TensorClips:
         if device not in self._indexes:

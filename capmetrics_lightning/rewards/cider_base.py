@@ -24,6 +24,7 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     warn_of_foreign_table,
 )
+from capmetrics_lightning.metrics.ranking import RankingWatch
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import checksum
@@ -88,6 +89,7 @@ class IndexedReward(Reward):
         self._words = words
         self._references = references
         self._table = table
+        self._ranking_watch = RankingWatch()
 
     def _numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))
@@ -97,6 +99,15 @@ class IndexedReward(Reward):
                 f"{len(self._clips)} ids, such as {some(list(self._clips), 3)}; build it from the training split."
             )
         return np.array(numbers, np.int64)
+
+    def _watched(self, rewards: Floats, rows: Rows, clips: Int64s) -> Floats:
+        def lengths() -> tuple[Tensor, Tensor]:
+            unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
+            means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
+            return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(rewards.shape[1]))
+
+        self._ranking_watch.check(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths)
+        return rewards
 
     def _delivered(self, values: Floats, captions: Captions) -> Tensor:
         device = captions.device if isinstance(captions, Tensor) else self.device

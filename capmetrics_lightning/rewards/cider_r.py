@@ -74,7 +74,7 @@ class CIDErRReward(IndexedReward):
         )
         penalties = pair_penalties(runs, words.lengths, size, clips, self._runs, self._lengths)
         counts = self._runs.bounds[clips + 1] - self._runs.bounds[clips]
-        return self._delivered(SCALE * mean_by_clip(cosines * penalties, counts), captions)
+        return self._delivered(self._watched(SCALE * mean_by_clip(cosines * penalties, counts), words, clips), captions)
 
     def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
         counts, rows = words.references(references)

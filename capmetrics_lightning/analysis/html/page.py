@@ -125,11 +125,11 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
 def _ranking_notes(run: Report, known: AnyReferences | None) -> Iterator[tuple[str, str]]:
     for name, part in run.statistics.items():
         settings, key = run.signature["metrics"][name], part.keys[0]
-        if part.metric == "cider_d":
+        if part.metric in ("cider_d", "cider_r"):
             ids, scores = list(run.samples[key]), list(run.samples[key].values())
             has_references = isinstance(known, References) and all(clip in known for clip in ids)
             lengths = partial(_lengths, run, known, ids) if has_references else None
-            if note := ranking_note(key, torch.tensor(scores, device="cpu"), settings.get("sigma", 0), lengths):
+            if note := ranking_note(key, torch.tensor(scores, device="cpu"), settings.get("sigma"), lengths):
                 yield key, note
 
 

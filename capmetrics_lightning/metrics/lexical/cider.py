@@ -65,6 +65,7 @@ class CIDErBase(TokenizedMetric):
     """
 
     _scores_on_host = True
+    _penalises_length = True
 
     def __init__(
         self,
@@ -108,7 +109,7 @@ class CIDErBase(TokenizedMetric):
 
     def _cosines(self, values: Ragged, start: int, stop: int, sigma: float) -> Iterator[tuple[Floats, Floats]]:
         """Yield ``pair_cosines`` of these samples, a few at a time."""
-        hashes, starts, middles, stops = _places(values)
+        hashes, starts, middles, stops = _places(self._hashes(values))
         clip_hashes = hashes[middles]
         if self.depends_on_corpus and (clip_hashes == clip_hashes[0]).all():
             warnings.warn(
@@ -128,12 +129,16 @@ class CIDErBase(TokenizedMetric):
 
     def _review(self, records: Records, statistics: Tensor) -> None:
         def lengths() -> tuple[Tensor, Tensor]:
-            hashes, starts, middles, stops = _places(records.values)
+            hashes, starts, middles, stops = _places(self._hashes(records.values))
             theirs = split_clips(hashes, middles, stops).mean_lengths()
             return torch.from_numpy(hashes[starts]), torch.from_numpy(theirs)
 
-        if self.sigma is not None:
+        if self._penalises_length:
             self._ranking_watch.check(self.name, statistics[:, 0], self.sigma, lengths)
+
+    def _hashes(self, values: Ragged) -> Ragged:
+        """Return the values without what a subclass has added."""
+        return values
 
     def _weigh(self, references: Clips) -> _Weights:
         if self.frequencies is None:
@@ -203,6 +208,7 @@ class CIDErPlain(CIDErBase):
     """
 
     registry_name = "cider_plain"
+    _penalises_length = False
 
     def __init__(
         self,

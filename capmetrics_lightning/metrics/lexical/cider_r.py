@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.clips import Clips
@@ -71,9 +70,12 @@ class CIDErR(CIDErBase):
         numbers, ends = values.values.numpy(), (values.starts + values.lengths).numpy() - 1
         counts = numbers[ends]
         penalties = gather_rows(numbers, (ends - counts)[start:stop], ends[start:stop]).values.view(np.float64)
-        hashes = Ragged(values.values, values.starts, values.lengths - torch.from_numpy(counts + 1))
-        cosines = [pairs for pairs, _ in self._cosines(hashes, start, stop, NO_GAUSSIAN)]
+        cosines = [pairs for pairs, _ in self._cosines(values, start, stop, NO_GAUSSIAN)]
         return mean_by_clip(np.concatenate([np.zeros((0, 1)), *cosines]) * penalties[:, None], counts[start:stop])
+
+    def _hashes(self, values: Ragged) -> Ragged:
+        counts = values.values[values.starts + values.lengths - 1]
+        return Ragged(values.values, values.starts, values.lengths - counts - 1)
 
 
 def word_runs(tokenized: Sequence[str]) -> Rows:

@@ -41,7 +41,8 @@ _PLURAL_ENDINGS = (
 # and "ties" become "bu" and "ty" and are missed.
 _PATTERN_ENDINGS = {
     **{"people": "person", "children": "child", "geese": "goose", "mice": "mouse", "kine": "cow", "oxen": "ox"},
-    **{"men": "man", "knives": "knife", "calves": "calf", "scissors": "scissors", "ae": "a", "ies": "y"},
+    **{"men": "man", "knives": "knife", "calves": "calf", "ae": "a", "ies": "y"},
+    **{"scissors": "scissors", "doggies": "doggies"},
     **{f"{stem}es": stem for stem in ("ch", "sh", "ss", "x", "o", "bus")},
     "s": "",
 }

@@ -33,7 +33,7 @@ def test_metric_and_reward_equal_the_authors_scorer(data):
     assert reward([[caption] for caption in captions], range(200))[:, 0].tolist() == pytest.approx(expected, abs=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:.*document frequencies")
+@pytest.mark.filterwarnings("ignore:.*(document frequencies|cannot rank)")
 @given(st.lists(texts | st.just(""), min_size=1, max_size=4), st.lists(texts, min_size=1, max_size=3))
 def test_each_reference_has_its_own_penalties(captions, references):
     clipped = CIDErD(frequencies=TABLE, sigma=1e9, tokenizer="none")
@@ -66,3 +66,13 @@ def test_a_paragraph_half_as_long_again_keeps_its_score():
         score = CIDErR().score([" ".join(words), ""], references)["cider_r"][0]
     cosines = [math.sqrt((100 - order) / (150 - order)) for order in range(4)]
     assert score == pytest.approx(10 * sum(cosines) / 4 * math.exp(-0.25) ** 0.2)
+
+
+def test_a_paragraph_against_one_sentence_is_warned_of():
+    references, paragraph = {"a": ["a dog runs fast"], "b": ["two cats sleep"]}, "a dog runs fast " * 15
+    with pytest.warns(UserWarning, match="cider_r cannot rank.*no such penalty. If"):
+        CIDErR().score([paragraph] * 2, references, ids=["a", "b"])
+    with pytest.warns(UserWarning, match="cider_r cannot rank"):
+        CIDErRReward(references)([[paragraph] * 2], ["a"])
+    with pytest.warns(UserWarning, match="cider_d cannot rank.*or cider_r"):
+        CIDErD().score([paragraph * 2] * 2, [[paragraph], ["cats " * 60]])

@@ -162,8 +162,7 @@ class LEIC(LearnedMetric):
         with self._network() as critic:
             words = [word for text in chain(batch.captions, *batch.references) for word in words_of(text)]
             self._check_vocabulary([word in critic.numbers for word in words])
-            digests = torch.tensor([clip.digest for clip in batch.references], device=self.work_device)
-            if torch.isin(digests, critic.fitted_on).any():
+            if any(clip.digest in critic.known_clips for clip in batch.references):
                 warnings.warn(
                     "LEIC was fitted on some of the clips that it scores, and may remember which of their captions "
                     "were human. Score clips that were held out.",

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.parsing.concepts import word_tokenizer
 
 PADDING, START, END, UNKNOWN = range(4)
@@ -20,7 +21,7 @@ _MOST_FREQUENT = 10_000
 _SKETCH_WIDTH = 8192
 
 
-@lru_cache(maxsize=2**18)
+@remembered(2**18)
 def words_of(text: str) -> tuple[str, ...]:
     """Return NLTK's tokens in lower case, without punctuation.
 
@@ -88,6 +89,11 @@ class Critic(nn.Module):
         else:
             self.head = nn.Sequential(nn.Linear(context + width, width), nn.ReLU(), nn.Linear(width, 2))
         self.register_buffer("fitted_on", torch.zeros(clips, dtype=torch.int64))
+
+    @cached_property
+    def known_clips(self) -> frozenset[int]:
+        """``fitted_on``, read from its device once."""
+        return frozenset(self.fitted_on.tolist())
 
     def read(self, texts: Sequence[Sequence[str]]) -> Tensor:
         """Return the state of the LSTM at each text's end token. Equal texts are read once."""

@@ -21,7 +21,7 @@ from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.token_weights import IdfChoice, choose_weights, inverse_document_frequencies
 from capmetrics_lightning.metrics.visual.video_input import as_ragged
-from capmetrics_lightning.support.transfer import CPU, upload
+from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.video import Sampling
 
 _NUMBERS = 3
@@ -103,7 +103,7 @@ class EMScore(CLIPMetric):
         recall = torch.stack([of_frames.mean() for _, of_frames in with_frames])
         text_coarse = encoded.best_reference_cosines(device) if self.needs_references else torch.zeros_like(coarse)
         numbers = torch.stack([coarse, recall, text_coarse], 1).view(torch.int64)
-        return as_ragged(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))), CPU)
+        return as_ragged(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))))
 
     def _statistics(self, values: Ragged) -> Tensor:
         numbers = values.take(torch.full_like(values.lengths, _NUMBERS)).to_matrix()

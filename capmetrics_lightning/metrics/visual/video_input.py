@@ -106,7 +106,7 @@ class VideoInput:
         # A sample that is skipped needs a row too, and any will do.
         filler = next(iter(rows.values()), torch.zeros(len(metric.result_keys), dtype=torch.float64, device=CPU))
         ordered = [rows.get(position, filler) for position in range(count)]
-        values = as_ragged(ordered, filler.device) if is_ragged else torch.stack(ordered)
+        values = as_ragged(ordered) if is_ragged else torch.stack(ordered)
         return Measured(values, empty, truncated, [position not in rows for position in range(count)], details)
 
     def measure_frames(
@@ -140,9 +140,9 @@ class VideoInput:
         return self.measure(metric, batch, mean_over_frames)
 
 
-def as_ragged(rows: list[Tensor], lengths_device: torch.device) -> Ragged:
-    """Join one or more rows of int64."""
-    return Ragged.from_lengths(torch.cat(rows), integers(list(map(len, rows)), lengths_device))
+def as_ragged(rows: list[Tensor]) -> Ragged:
+    """Join one or more rows of int64. Their lengths stay on the host, where they are read."""
+    return Ragged.from_lengths(torch.cat(rows), integers(list(map(len, rows)), CPU))
 
 
 def _selected(batch: Batch, positions: list[int]) -> Batch:

@@ -5,6 +5,7 @@ import multiprocessing
 import random
 import sys
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -97,3 +98,15 @@ def test_a_fork_of_a_process_that_has_scored_can_score(name):
     finally:
         torch.set_num_threads(threads)
         child.kill()
+
+
+def runs_a_network(kind):
+    return kind.needs_videos or kind.can_be_fitted or (kind.requirements and kind.requirements.models)
+
+
+@pytest.mark.parametrize("name", [name for name in TABLE if not runs_a_network(metric_class(name))])
+def test_an_update_without_a_network_reads_nothing_back(name, monkeypatch):
+    # torch has no autocast for the meta device.
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    # A tensor on the meta device has no values, so reading it raises.
+    assert feed(make(name).to("meta"), SAMPLES).update_count == 3

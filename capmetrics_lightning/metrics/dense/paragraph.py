@@ -12,18 +12,17 @@ from capmetrics_lightning.data.events.batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER, count_ngrams
-from capmetrics_lightning.kernels.ragged import Ragged, run_starts, sum_by
+from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.metrics.base import unchecked_statistics
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.table import EventTable
+from capmetrics_lightning.metrics.diagnostic.repeated_ngrams import repeated_share
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false
-from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "repetition_4")
 _LOWER_LETTERS = bytes(code if bytes([code]).isalpha() else ord(" ") for code in range(256)).lower()
@@ -110,18 +109,10 @@ class ParagraphScores(EventMetric):
             with torch.device("cpu"):
                 metric = kind(tokenizer="none")
             columns.append(unchecked_statistics(metric.to(self.work_device), batch))
-        return torch.cat([*columns, self._repetition(table)], dim=1)
-
-    def _repetition(self, table: EventTable) -> Tensor:
-        """Return each video's share of repeated 4-grams, and whether it has events."""
-        sizes = torch.as_tensor(table.predicted_counts, device=self.work_device)
-        sentences = hash_sentences(list(map(_words, table.captions[~table.is_true])))
-        ngrams = count_ngrams(Ragged.from_bytes(sentences, self.work_device), USUAL_ORDER)
-        longest = ngrams.orders == USUAL_ORDER - 1
-        owners = torch.repeat_interleave(sizes)[ngrams.sentences[longest]]
-        totals = sum_by(owners, ngrams.counts[longest].double(), len(table))
-        distinct = torch.bincount(owners[run_starts(ngrams.keys[longest], owners)], minlength=len(table))
-        return torch.stack([(totals - distinct) / totals.clamp(min=1), (sizes > 0).double()], dim=1)
+        predicted = map(list(table.by_list()).__getitem__, firsts)
+        words = ([_words(sentence).split() for sentence in sentences[events]] for events in predicted)
+        rows = [[repeated_share(video, USUAL_ORDER), bool(video)] for video in words]
+        return torch.cat([*columns, torch.tensor(rows, dtype=torch.float64, device=self.work_device)], dim=1)
 
 
 def _words(text: str) -> str:

@@ -1,6 +1,7 @@
 """What the diagnostics share."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import torch
 
@@ -27,5 +28,5 @@ class Diagnostic(TokenizedMetric):
     def _rows(self, rows: list[bytes]) -> Ragged:
         return Ragged.from_bytes(rows, torch.device("cpu"))
 
-    def _column(self, values: list[int] | list[bool]) -> torch.Tensor:
+    def _column(self, values: Sequence[float]) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float64, device="cpu")[:, None]

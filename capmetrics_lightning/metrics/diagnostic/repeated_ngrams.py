@@ -1,16 +1,13 @@
 """Repetition within a caption."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.ngrams import count_ngrams
-from capmetrics_lightning.kernels.ragged import sum_by
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
-from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
 
 class RepeatedNgrams(Diagnostic):
@@ -38,7 +35,10 @@ class RepeatedNgrams(Diagnostic):
         self.n = n
 
     def _values(self, sentences: list[list[str]]) -> Tensor:
-        rows = self._rows(list(map(hash_words, sentences)))
-        ngrams = count_ngrams(rows, self.n)
-        repeats = sum_by(ngrams.sentences, torch.where(ngrams.orders == self.n - 1, ngrams.counts - 1, 0), len(rows))
-        return (repeats.double() / (rows.lengths - self.n + 1).clamp(min=1))[:, None]
+        return self._column([repeated_share([words], self.n) for words in sentences])
+
+
+def repeated_share(sentences: Iterable[Sequence[str]], n: int) -> float:
+    """Return the share of the sentences' n-grams that repeat an earlier one."""
+    ngrams = [ngram for words in sentences for ngram in zip(*(words[skip:] for skip in range(n)), strict=False)]
+    return (len(ngrams) - len(set(ngrams))) / max(1, len(ngrams))

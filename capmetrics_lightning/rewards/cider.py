@@ -95,9 +95,8 @@ class CIDErDReward(IndexedReward):
             append_eos: Whether the end id counts as a word.
             sigma: The width of the length penalty, in tokens.
         """
-        reward, words = cls.__new__(cls), TokenWords.of(eos_id, bos_id, pad_id, append_eos)
-        reward._build(references, words, frequencies, sigma=positive_number("sigma", sigma))
-        return reward
+        words = TokenWords.of(eos_id, bos_id, pad_id, append_eos)
+        return cls._built(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
     def load(cls, path: PathLike, *, tokenizer: TokenizerChoice | None = None) -> "CIDErDReward":

@@ -57,6 +57,12 @@ class IndexedReward(Reward):
     def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
         return words.references(references)
 
+    @classmethod
+    def _built(cls: type[AnyIndexed], *arguments: Any, **settings: float) -> AnyIndexed:
+        reward = cls.__new__(cls)
+        reward._build(*arguments, **settings)
+        return reward
+
     def _build(
         self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, **settings: float
     ) -> None:

@@ -60,9 +60,7 @@ class CIDErRReward(IndexedReward):
         append_eos: bool = True,
     ) -> "CIDErRReward":
         """Return a reward whose words are token ids, as ``CIDErDReward.from_token_ids`` does."""
-        reward = cls.__new__(cls)
-        reward._build(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
-        return reward
+        return cls._built(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
 
     @eager
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:

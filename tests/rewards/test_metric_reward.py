@@ -34,7 +34,7 @@ def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
             MetricReward(metric, REFERENCES, key=key)
         return
     reward = pickle.loads(pickle.dumps(MetricReward(metric, REFERENCES, videos=VIDEOS, key=key)))
-    sign = -1 if metric.higher_is_better is False else 1
+    sign = -1 if metric.higher_is_better is False or key in metric.lower_is_better else 1
     expected = sign * metric.score(**arguments(SAMPLES))[key]
     assert reward(CAPTIONS, IDS)[:, 0].tolist() == close(name, expected.tolist())
 

@@ -2,7 +2,7 @@ import sys
 
 from lightning.pytorch.cli import LightningCLI
 
-from capmetrics_lightning import Report, confidence_intervals
+from capmetrics_lightning import MetricReward, Report, confidence_intervals
 from tests.callbacks.scripted import Scripted, loader
 
 CONFIG = """
@@ -37,3 +37,9 @@ def test_metrics_from_outside_are_named_in_yaml_logged_saved_and_resampled(tmp_p
     assert {key: trainer.callback_metrics[f"val/{key}"] for key in expected} == expected
     trainer.callbacks[0].last_report.save("report.json")
     assert {key: found.low for key, found in confidence_intervals(Report.load("report.json")).items()} == expected
+
+
+def test_they_are_rewards_too():
+    for name, expected in {"shared_words": [2, 0], "Letters": [5 / 10, 4 / 10]}.items():
+        reward = MetricReward(f"tests.metrics.contract.lab:{name}", {"x": ["a dog runs"]})
+        assert reward([["a dog", "cats"]], ["x"]).tolist() == [expected]

@@ -4,12 +4,13 @@ import os
 import re
 import time
 import warnings
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from capmetrics_lightning.support.id_spellings import padded_number, stem, unpadded
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.video.errors import VideoError
 from capmetrics_lightning.video.images import IMAGE_SUFFIXES
 
@@ -114,6 +115,6 @@ class VideoFolder:
             )
 
 
-@lru_cache(maxsize=8)
+@remembered(8)
 def _remembered_listing(folder: Path, changed: int) -> _Listing:
     return _Listing(folder)

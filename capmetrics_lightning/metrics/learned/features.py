@@ -21,7 +21,7 @@ from capmetrics_lightning.metrics.semantic.spice import SPICE
 from capmetrics_lightning.metrics.semantic.wembsim import WEmbSim
 from capmetrics_lightning.metrics.semantic.wmd import WMD
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags
-from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
 from capmetrics_lightning.text.lexicon.word_vectors.spacy_pipeline import find_pipeline
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import dependencies, installed_version
@@ -128,7 +128,7 @@ class Features:
         return torch.tensor(rows, dtype=torch.float64, device="cpu")
 
 
-@functools.lru_cache(maxsize=8)
+@remembered(8)
 def shared_features(vectors: WordVectors) -> Features:
     """Return the one set of metrics that measures with these word vectors."""
     return Features(vectors)

@@ -1,6 +1,5 @@
 """The first METEOR, of 2005."""
 
-import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.stems import porter_stems
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
@@ -118,7 +118,7 @@ class _StagedAligner(BatchAligner):
         fill_staged_statistics(batch, self._synsets, statistics, first, step)
 
 
-_shared_aligner = functools.lru_cache(maxsize=2)(_StagedAligner)
+_shared_aligner = remembered(2)(_StagedAligner)
 
 
 def _number(word: str) -> int:

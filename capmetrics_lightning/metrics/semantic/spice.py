@@ -13,7 +13,7 @@ from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.text.lexicon.meteor.files import IRREGULAR_FORMS, SYNSETS, DataFile, describe, find
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
@@ -31,7 +31,7 @@ _reference_graphs: MemoryCache[Hashable, tuple[Proposition, ...]] = MemoryCache(
 )
 
 
-@functools.lru_cache(maxsize=2**16)
+@remembered(2**16)
 def _synsets(wordnet: WordNetFiles | None, phrase: str) -> frozenset[int]:
     return read_wordnet(*wordnet).synsets(phrase.replace(" ", "_")) if wordnet else frozenset()
 

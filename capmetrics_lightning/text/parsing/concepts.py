@@ -2,10 +2,11 @@
 
 import re
 import string
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 
 PUNCTUATION = frozenset(string.punctuation)
@@ -20,7 +21,7 @@ def clean(sentence: str) -> str:
     return sentence.lower().rstrip().replace(" .", "").replace(".", "")
 
 
-@lru_cache(maxsize=2**17)
+@remembered(2**17)
 def concepts(sentence: str) -> tuple[str, ...]:
     """Return the distinct stems of the words that are not stop words and hold no punctuation.
 
@@ -40,7 +41,7 @@ def word_tokenizer() -> Any:
     return tokenizer
 
 
-@lru_cache(maxsize=2**16)
+@remembered(2**16)
 def _stem(word: str) -> str:
     # NLTK's default mode departs from Porter's algorithm, so snowballstemmer's would not do.
     from nltk.stem import PorterStemmer

@@ -1,12 +1,11 @@
 """Finding, loading and running one of spaCy's English pipelines."""
 
-import functools
 from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
 from capmetrics_lightning.support.extras import how_to_install
-from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.random_state import keeping_random_state
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Token
 
@@ -57,7 +56,7 @@ def _parse(text: str, model: str, version: str) -> list[Token]:
     return [(word.lower_, word.lemma_.lower() or word.lower_, word.tag_, word.dep_, word.head.i) for word in parsed]
 
 
-@functools.cache
+@remembered(8)
 def _load(model: str, version: str) -> Any:
     # A metric may have been pickled on another machine.
     if (installed := installed_version(model)) != version:

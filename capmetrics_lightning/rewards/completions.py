@@ -1,16 +1,14 @@
 """What the adapters for RL frameworks share: from a flat list of completions to a number for each."""
 
-import ast
-import json
 import math
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
 from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.metrics.registry import MetricLike
@@ -115,10 +113,8 @@ def references_in_cell(cell: Any) -> Any:
     """Return a data set's cell as a list: it may hold one caption, an array, or a list that was printed."""
     if not isinstance(cell, str):
         return cell.tolist() if hasattr(cell, "tolist") else cell
-    for parse in (json.loads, ast.literal_eval) if cell.startswith(('["', "['")) else ():
-        with suppress(ValueError, SyntaxError):
-            return parse(cell)
-    return [cell]
+    content = unpacked(cell)
+    return [cell] if isinstance(content, str) else content
 
 
 def _text(completion: Any) -> Any:

@@ -11,8 +11,8 @@ from tests.recipes.running import RECIPES, run_recipe
 from tests.recipes.tiny_models import vision_chat_model
 from tests.support.clips import write_clip
 from tests.support.datasets import msrvtt_test
-from tests.support.requirements import lacking
 from tests.support.samples import video
+from tests.support.text_models import require_model
 
 SMALL = ["--frames", "2", "--batch-size", "2", "--grpo-steps", "2", "--metrics", "rouge_l", "cider_d"]
 
@@ -51,12 +51,7 @@ def test_a_tiny_model_learns_the_captions_of_a_video_and_an_image(tmp_path, monk
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_smolvlm_on_a_real_clip_and_a_real_image(tmp_path, data):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download("HuggingFaceTB/SmolVLM-256M-Instruct", "model.safetensors")
-    except OSError:
-        lacking("HuggingFaceTB/SmolVLM-256M-Instruct from the Hugging Face hub")
+    require_model("HuggingFaceTB/SmolVLM-256M-Instruct")
     (tmp_path / "media").mkdir()
     shutil.copy(data / "videos/video7966.mp4", tmp_path / "media")
     shutil.copy(data / "images/tiny_coco/val2017/000000397133.jpg", tmp_path / "media")
@@ -65,7 +60,9 @@ def test_smolvlm_on_a_real_clip_and_a_real_image(tmp_path, data):
     (tmp_path / "val.json").write_text(json.dumps(references))
     (tmp_path / "train.json").write_text(json.dumps({name: texts[:1] for name, texts in references.items()}))
     options = [*SMALL, "--epochs", 1, "--max-tokens", 12]
-    printed = run_recipe("video_llm.py", "media", "train.json", "val.json", *options, folder=tmp_path)
+    printed = run_recipe(
+        "video_llm.py", "media", "train.json", "val.json", *options, folder=tmp_path, new_interpreter=True
+    )
     for report in check_stages(tmp_path, references, printed):
         assert "kitchen" in report.captions["397133"].lower()
         assert not any("Describe" in caption or "<" in caption for caption in report.captions.values())

@@ -84,7 +84,7 @@ def test_the_answer_after_reasoning_is_scored_or_there_is_a_warning():
 @pytest.mark.parametrize("ids", [{}, {"id": ["a"] * 5}], ids=["no ids", "one id for different references"])
 @pytest.mark.parametrize("reward", ["rouge_l", ROUGE, lambda caption, references: float(caption in references)])
 def test_references_come_from_a_column(reward, ids):
-    cells = [["rain", "a goat"], "rain", np.array(["a goat"]), '["rain", "a goat"]', "['rain', 'a goat']"]
+    cells = [["rain", "a goat"], "rain", np.array(["a goat"]), '["rain", "a goat"]', "['rain' 'a goat']"]
     assert TRLReward(reward, references_column="truth")(["a goat"] * 5, truth=cells, **ids) == [1, 0, 1, 1, 1]
 
 

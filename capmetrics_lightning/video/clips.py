@@ -17,6 +17,7 @@ from capmetrics_lightning.video.images import read_image
 from capmetrics_lightning.video.pyav_reader import RGBFrame, RGBFrames
 from capmetrics_lightning.video.sampling import Sampling
 from capmetrics_lightning.video.segment import Span
+from capmetrics_lightning.video.timeline import survey
 
 CHUNK_FRAMES = 32
 CHUNK_BYTES = 32 * 2**20
@@ -50,6 +51,10 @@ class Clip(ABC):
     @abstractmethod
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         """Yield the sampled frames one by one."""
+
+    def frame_rate(self, sampling: Sampling) -> float | None:
+        """Return how many sampled frames there are to a second, if the clip tells the time."""
+        return None
 
     def chunks(
         self, sampling: Sampling, *, backend: Backend = "auto", chunk_frames: int = CHUNK_FRAMES
@@ -85,6 +90,11 @@ class FileClip(Clip):
 
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         return decode(str(self._file), sampling, self._span, backend)
+
+    def frame_rate(self, sampling: Sampling) -> float | None:
+        timeline = survey(str(self._file)).timeline
+        times = timeline.times()[timeline.choose(sampling, self._span)]
+        return float((len(times) - 1) / (times[-1] - times[0])) if times[-1] > times[0] else None
 
 
 class ImageFilesClip(Clip):

@@ -37,15 +37,18 @@ class Timeline:
     tick: float
     period: float
 
-    def choose(self, sampling: Sampling, span: Span) -> Positions:
-        """Return the positions of the sampled frames."""
+    def times(self) -> NDArray[np.float64]:
+        """Return when each frame appears, in seconds since the first."""
         if len(self.stamps) == 0:
             raise Unreadable("none of its frames can be decoded")
         if (self.stamps == NO_STAMP).any():
-            times = np.arange(len(self.stamps), dtype=np.float64) * self.period
-        else:
-            # AVI stamps frames in the order stored, which with B-frames is not the order shown.
-            times = (np.sort(self.stamps) - self.stamps.min()).astype(np.float64) * self.tick
+            return np.arange(len(self.stamps), dtype=np.float64) * self.period
+        # AVI stamps frames in the order stored, which with B-frames is not the order shown.
+        return (np.sort(self.stamps) - self.stamps.min()).astype(np.float64) * self.tick
+
+    def choose(self, sampling: Sampling, span: Span) -> Positions:
+        """Return the positions of the sampled frames."""
+        times = self.times()
         return sampling.timed_positions(times, float(times[-1]) + self.period, span)
 
 

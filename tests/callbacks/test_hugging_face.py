@@ -8,8 +8,16 @@ import wandb
 from PIL import Image
 from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
 
-from capmetrics_lightning import CaptionComputeMetrics, CaptionTrainerCallback, Report, evaluate
-from tests.recipes.tiny_models import chat_model, sequence_to_sequence_model, vision_chat_model
+from capmetrics_lightning import CaptionComputeMetrics, CaptionTrainerCallback, Report, VideoSegment, evaluate
+from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs
+from tests.recipes.tiny_models import (
+    CHAT_TEMPLATE,
+    chat_model,
+    make_tokenizer,
+    sequence_to_sequence_model,
+    vision_chat_model,
+)
+from tests.support.clips import write_clip
 from tests.support.samples import make_samples, video
 from tests.support.wandb_run import OfflineRun
 
@@ -229,6 +237,19 @@ def test_a_vision_model_sees_each_clip(tmp_path, takes_videos):
     assert captions_of(tmp_path, model, processor, rows, **options) == expected
     if not takes_videos:
         assert captions_of(tmp_path, model, processor, [{"images": one[::2]} for one in clips], **options) == expected
+
+
+def test_a_model_that_is_told_the_time_gets_that_of_the_sampled_frames(tmp_path):
+    tokenizer = make_tokenizer()
+    tokenizer.image_token, tokenizer.video_token = "<image>", "<video>"
+    size = {"size": {"shortest_edge": 56**2, "longest_edge": 56**2}}
+    parts = transformers.Qwen2VLImageProcessor(**size), tokenizer, transformers.Qwen2VLVideoProcessor(**size)
+    processor = transformers.Qwen2_5_VLProcessor(*parts, chat_template=CHAT_TEMPLATE)
+    # The four frames are those at 0, 1, 2 and 3 s, or at 1, 1.5, 2 and 2.5 s. A step of Qwen's grid takes two.
+    path = write_clip(tmp_path / "clip.mp4", 31, fps=10)
+    rows = [{"id": 0, "video": path}, {"id": 1, "video": VideoSegment(path, 1, 2.55)}]
+    inputs = ModelInputs("a", None, 4)(chat_model()[0], processor, rows)
+    assert torch.as_tensor(inputs["second_per_grid_ts"]).tolist() == pytest.approx([2, 1])
 
 
 @pytest.mark.parametrize("in_batches", [False, True])

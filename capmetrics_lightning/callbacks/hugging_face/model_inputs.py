@@ -53,6 +53,9 @@ class ModelInputs:
                 options["images"] = images
             if any(videos):
                 options |= {"videos": [video for own in videos for video in own], "do_sample_frames": False}
+                options["video_metadata"] = [
+                    block["timing"] for chat in chats for turn in chat for block in turn["content"] if "timing" in block
+                ]
         else:
             if has_prompt:
                 options["text"] = [_turns(row) or self._prompt for row in rows]
@@ -94,13 +97,17 @@ class ModelInputs:
         if block["type"] not in _MEDIA:
             return [block]
         own = (block[key] for key in (block["type"], "path", "url") if block.get(key) is not None)
-        pictures = self._pictures(row, source if (source := next(own, None)) is not None else next(unused, None))
-        if takes_videos and len(pictures) > 1:
-            return [{"type": "video", "video": pictures}]
+        source = source if (source := next(own, None)) is not None else next(unused, None)
+        pictures, clip = self._pictures(row, source)
+        if takes_videos and clip is not None and (count := len(pictures)) > 1:
+            # Qwen-VL and others tell the model when each frame appears, and would assume 24 frames a second.
+            rate = clip.frame_rate(self._sampling)
+            timing = {"fps": rate, "duration": rate and count / rate, "frames_indices": list(range(count))}
+            return [{"type": "video", "video": pictures, "timing": {"total_num_frames": count, **timing}}]
         return [{"type": "image", "image": picture} for picture in pictures]
 
     def _one_picture(self, row: Row, media: list[Any]) -> Any:
-        pictures = [picture for source in media for picture in self._pictures(row, source)]
+        pictures = [picture for source in media for picture in self._pictures(row, source)[0]]
         if len(pictures) != 1:
             raise ValueError(
                 f"Row {row['id']!r} has {len(pictures)} pictures, and a processor without a chat template is given "
@@ -108,22 +115,19 @@ class ModelInputs:
             )
         return pictures[0]
 
-    def _pictures(self, row: Row, source: Any) -> list[Any]:
+    def _pictures(self, row: Row, source: Any) -> tuple[list[Any], Clip | None]:
         image = import_extra("PIL.Image", "video")
         if source is None:
             raise ValueError(f"The prompt of row {row['id']!r} asks for more images or videos than the row has.")
         if isinstance(source, image.Image):
-            return [source.convert("RGB")]
+            return [source.convert("RGB")], None
         clip = source if isinstance(source, Clip | VideoError) else check_video(source, f"row {row['id']!r}")
         if isinstance(clip, VideoError):
             raise clip
         if not isinstance(clip, Clip):
             raise TypeError(f"Row {row['id']!r} has embeddings, and the model needs frames. Pass generate=.")
-        return [
-            image.fromarray(frame.permute(1, 2, 0).cpu().numpy())
-            for part in clip.chunks(self._sampling)
-            for frame in part
-        ]
+        frames = (frame for part in clip.chunks(self._sampling) for frame in part)
+        return [image.fromarray(frame.permute(1, 2, 0).cpu().numpy()) for frame in frames], clip
 
 
 def _turns(row: Row) -> Any:

@@ -75,7 +75,8 @@ def results_table(
     keys = known if keys is None else list(dict.fromkeys([keys] if isinstance(keys, str) else keys))
     if not keys or set(keys) - set(known):
         raise ValueError(f"The keys {keys} must be among those of the runs: {known}.")
-    cells, verdicts, notes = {}, {}, []
+    cells: dict[Place, Cell] = {}
+    verdicts, notes = {}, []
     for data_set, seeds in data_sets.items():
         own: list[str] = []
         seeds = _on_the_same_clips(seeds, intersect, own)
@@ -213,7 +214,8 @@ def _tests(
         notes.append(f"Tests on fewer than {FEW_CLIPS} clips are unreliable, and there are {clips} here.")
     scorers = {system: [find_scorers(run)[0] for run in runs] for system, runs in seeds.items()}
     for system in (system for system in seeds if system != baseline):
-        both, reports, found = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system], {}
+        both, reports = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system]
+        found: dict[str, float] = {}
         for name, first in both[0].items():
             runs = [own[name] for own in both if name in own]
             if len(runs) == len(both) and all(statistics_form(run) == statistics_form(first) for run in runs):

@@ -99,7 +99,7 @@ class ResultsTable(Mapping[Any, Cell]):
 
     def __getitem__(self, place: Any) -> Cell:
         is_short = isinstance(place, tuple) and len(place) == 2 and len(self._data_sets) == 1
-        return self._cells[(place[0], self._data_sets[0], place[1]) if is_short else place]
+        return self._cells[Place(place[0], self._data_sets[0], place[1]) if is_short else place]
 
     def __iter__(self) -> Iterator[Place]:
         return iter(self._cells)

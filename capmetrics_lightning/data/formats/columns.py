@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from capmetrics_lightning.data.formats import fields as names
@@ -38,7 +39,7 @@ def list_entries(
     rows = _with_times_that_matter(in_usual_form(rows, wanted), wanted)
     place = header or rows[0][0]
     refuse_rival_predictions([record for _, record in rows[:_SAMPLED_ROWS]], wanted, place)
-    for (where, record), clip in zip(rows, _ids(rows, wanted, place) or [None] * len(rows), strict=True):
+    for (where, record), clip in zip_longest(rows, _ids(rows, wanted, place) or ()):
         yield from record_entries(record, wanted, where, split, clip)
 
 

@@ -26,7 +26,7 @@ def _nested_fields(rows: Rows, wanted: Wanted) -> Iterator[Row]:
     """A field that the user names as ``doc.answer``."""
     names = [name for name in (wanted.id_field, wanted.caption_field) if name and "." in name]
     for place, record in rows if names else ():
-        found = {}
+        found: dict[str, Any] = {}
         for name in names:
             value: Any = record
             for key in name.split("."):

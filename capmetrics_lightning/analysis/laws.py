@@ -131,7 +131,8 @@ def _reset(trial: _Trial) -> None:
 
 
 def _precision(trial: _Trial) -> None:
-    metric, usual = trial.fed(trial.positions[:1], 1).half(), torch.get_default_dtype()
+    metric, usual = trial.fed(trial.positions[:1], 1), torch.get_default_dtype()
+    metric.half()
     # This is what Lightning's "bf16-true" does around a step.
     torch.set_default_dtype(torch.bfloat16)
     try:

@@ -55,8 +55,10 @@ def read_synonyms(synonyms: LabelsChoice) -> dict[str, tuple[str, ...]]:
     words: dict[str, tuple[str, ...]] = {}
     # A spreadsheet quotes cells, and fills short rows with empty ones.
     for row in csv.reader(re.sub("[;\t]", ",", text).splitlines(), skipinitialspace=True):
-        if cells := [cell.strip() for cell in row if cell.strip()]:
+        if (cells := [cell.strip() for cell in row if cell.strip()]) and not cells[0].startswith(("#", "```", "sep=")):
             words[cells[0]] = (*words.get(cells[0], ()), *cells[1:])
+    if not words:
+        raise ValueError(f"{synonyms} holds no synonyms. Write an object a line, as in: dog, puppy, terrier")
     return words
 
 

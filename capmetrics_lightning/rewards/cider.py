@@ -56,6 +56,7 @@ class CIDErDReward(IndexedReward):
     """
 
     _name = "cider_d"
+    _has_seen_tokens = False
 
     def __init__(
         self,
@@ -189,7 +190,6 @@ class CIDErDReward(IndexedReward):
         self._indexes: dict[torch.device, TensorClips] = {}
         # Shared with the rewards that `with_references` makes.
         self._tables: dict[torch.device, TensorTable] = {}
-        self._has_seen_tokens = False
 
     def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
         # Those on devices are of the earlier references.

@@ -58,7 +58,7 @@ class IndexedReward(Reward):
         return words.references(references)
 
     @classmethod
-    def _built(cls: type[AnyIndexed], *arguments: Any, **settings: float) -> AnyIndexed:
+    def _built(cls: type[AnyIndexed], *arguments: Any, **settings: Any) -> AnyIndexed:
         reward = cls.__new__(cls)
         reward._build(*arguments, **settings)
         return reward

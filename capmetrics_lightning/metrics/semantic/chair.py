@@ -75,10 +75,13 @@ class CHAIR(CaptionMetric):
         true_or_false("with_references", with_references)
         if dialect not in (None, *get_args(Dialect)):
             raise ValueError(f"dialect must be one of {get_args(Dialect)}, not {dialect!r}.")
-        labels = read_object_labels(objects) if isinstance(objects, str | os.PathLike | Mapping) else None
+        if isinstance(objects, str | os.PathLike | Mapping):
+            labels = read_object_labels(objects)
+            names = {one for found in labels.values() for one in found}
+        else:
+            labels, names = None, set(objects or ())
         if labels is None and not with_references:
             raise ValueError("Without references, CHAIR needs the objects of each clip: objects={id: [names]}.")
-        names = set(objects or ()) if labels is None else set().union(*labels.values())
         classes, class_of_name = _classes({} if synonyms is None else read_synonyms(synonyms), names)
         words = _digest(classes)
         dialect = dialect or ("pattern" if words == _AUTHORS_WORDS else "plain")

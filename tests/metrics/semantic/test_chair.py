@@ -88,7 +88,7 @@ def test_a_reward_is_higher_for_less_invention_and_for_more_recall():
 
 
 @pytest.mark.parametrize(
-    "words", ['{"dog": ["puppy"], "cat": []}', "dog, puppy\n\ncat\n", '\ufeff"dog";"puppy"\r\ncat;']
+    "words", ['{"dog": ["puppy"], "cat": []}', "# pets, a\ndog, puppy\n\ncat\n", '\ufeff"dog";"puppy"\r\ncat;']
 )
 def test_files_of_synonyms_and_cocos_instances(tmp_path, words):
     instances = {

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, system_scores
-from capmetrics_lightning.analysis.correlation import kendall_taus, pearson
+from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes, system_scores
+from capmetrics_lightning.analysis.correlation import average_precision, kendall_taus, pearson
 from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption
@@ -35,6 +35,8 @@ class Agreement:
         accuracy: The share of pairs in which the better caption scores higher. A tie counts half.
         ties: The share of pairs that are tied.
         categories: The accuracy within each category of pairs.
+        pearson: Pearson's r between the captions' scores and ratings.
+        average_precision: Where every rating is 0 or 1, how well low scores find the captions rated 0.
     """
 
     tau_b: float | None = None
@@ -43,6 +45,8 @@ class Agreement:
     accuracy: float | None = None
     ties: float | None = None
     categories: dict[str, float] = field(default_factory=dict)
+    pearson: float | None = None
+    average_precision: float | None = None
 
     def cells(self) -> dict[str, float]:
         """Return the figures that there are, by the titles of their columns."""
@@ -91,8 +95,7 @@ def human_agreement(
     for metric in make_metrics(metrics):
         of_ratings, of_pairs = ratings.agreement(metric, videos, notes), pairs.agreement(metric, videos, notes)
         rows |= {key: Agreement(**of_ratings.get(key, {}), **of_pairs.get(key, {})) for key in metric.result_keys}
-        if metric.higher_is_better is False:
-            notes.append(f"Lower is better for {metric.name}, so its scores were negated.")
+        notes += negation_notes(metric)
     for key, row in rows.items():
         if any(map(math.isnan, row.cells().values())):
             notes.append(
@@ -119,6 +122,7 @@ class _Ratings:
                 if number == 0 or raters == "pooled":
                     self.samples.append(sample)
                 self._series.setdefault(rater if raters == "each" else None, []).append((len(self.samples) - 1, rating))
+        self._is_binary = {rating for series in self._series.values() for _, rating in series} == {0, 1}
         total = sum(len(entry.ratings) for entry in rated)
         how = {
             "pooled": "each rating is an observation",
@@ -148,17 +152,22 @@ class _Ratings:
     def agreement(self, metric: CaptionMetric, videos: Any, notes: list[str]) -> dict[str, dict[str, Any]]:
         figures: dict[str, dict[str, Any]] = {}
         for key, scores in caption_scores(metric, self.samples, videos, notes).items():
-            taus = []
+            by_series = []
             for series in self._series.values():
                 rows, ratings = map(np.array, zip(*series, strict=True))
                 is_scored = ~np.isnan(scores[rows])
-                taus.append(kendall_taus(scores[rows][is_scored], ratings[is_scored]))
-            figures[key] = dict(zip(("tau_b", "tau_c"), np.mean(taus, axis=0).tolist(), strict=True))
+                by_series.append(self._figures(scores[rows][is_scored], ratings[is_scored]))
+            figures[key] = {name: float(np.mean([found[name] for found in by_series])) for name in by_series[0]}
         if self._systems:
             systems = [dict(members) for members in self._systems.values()]
             for key, (scores, means) in system_scores(metric, systems, videos).items():
                 figures[key]["system_pearson"] = pearson(scores, means)
         return figures
+
+    def _figures(self, scores: Floats, ratings: Floats) -> dict[str, float]:
+        tau_b, tau_c = kendall_taus(scores, ratings)
+        figures = {"tau_b": tau_b, "tau_c": tau_c, "pearson": pearson(scores, ratings)}
+        return figures | ({"average_precision": average_precision(scores, ratings)} if self._is_binary else {})
 
 
 class _Pairs:

@@ -26,7 +26,7 @@ def caption_scores(
     scored = list(samples if metric.depends_on_corpus else dict.fromkeys(samples))
     rows = list(map({sample: row for row, sample in enumerate(scored)}.__getitem__, samples))
     scores = metric.score(**_arguments(metric, scored, videos))
-    signed = {key: _sign(metric) * values.cpu().numpy()[rows] for key, values in scores.items()}
+    signed = {key: _sign(metric, key) * values.cpu().numpy()[rows] for key, values in scores.items()}
     for key, values in signed.items():
         if skipped := {samples[row] for row in np.flatnonzero(np.isnan(values)).tolist()}:
             notes.append(f"{key} has no score for {len(skipped)} captions, which are left out of its figures.")
@@ -43,13 +43,18 @@ def system_scores(
         for ratings, report in zip(systems, reports, strict=True)
     ]
     return {
-        key: (_sign(metric) * np.array([report.corpus.get(key, np.nan) for report in reports]), np.array(means))
+        key: (_sign(metric, key) * np.array([report.corpus.get(key, np.nan) for report in reports]), np.array(means))
         for key in metric.result_keys
     }
 
 
-def _sign(metric: CaptionMetric) -> int:
-    return -1 if metric.higher_is_better is False else 1
+def negation_notes(metric: CaptionMetric) -> list[str]:
+    names = [metric.name] if metric.higher_is_better is False else metric.lower_is_better
+    return [f"Lower is better for {name}, so its scores were negated." for name in names]
+
+
+def _sign(metric: CaptionMetric, key: str) -> int:
+    return -1 if metric.higher_is_better is False or key in metric.lower_is_better else 1
 
 
 def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) -> dict[str, Any]:

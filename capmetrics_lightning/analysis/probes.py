@@ -3,20 +3,22 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores
+from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.references import ClipReferences, as_references
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.corruptions.faults import FAULTS
+from capmetrics_lightning.text.corruptions.paragraph_faults import PARAGRAPH_FAULTS, Surroundings, closed_sentences
 from capmetrics_lightning.text.parsing.claims.reading import parse
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
@@ -24,6 +26,8 @@ from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
 # Rounding must not decide between two captions that a metric cannot tell apart.
 _TIE = 1e-6
+# The number of other clips from which an invented sentence is drawn.
+_STRANGERS = 5
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,25 @@ def make_probes(
 ) -> list[Probe]:
     """Spoil English references in known ways. A clip gives at most one pair of each kind.
 
-    Both captions of a pair are in lower case and without punctuation. The same references and seed give the same
-    pairs of a kind, whatever the order of the clips and whichever other kinds are made.
+    Both captions of a pair are in lower case and without punctuation, except in the kinds for paragraphs. The same
+    references and seed give the same pairs of a kind, whatever the order of the clips and the other kinds made.
 
     Args:
         references: The references of each id, or their file.
         kinds: Any of ``swapped_roles``, ``replaced_object``, ``changed_count``, ``changed_color``, ``negation``,
-            ``repetition``, ``shuffle`` and ``truncation``; by default all.
+            ``repetition``, ``shuffle`` and ``truncation``, and for paragraphs ``invented_sentence``,
+            ``dropped_sentence``, ``reordered_sentences`` and ``changed_detail``. By default the first eight, and all
+            if most references have several sentences.
         pairs: The most pairs of each kind. There are fewer if too few captions lend themselves to it.
         hold_out: Take the intact caption out of its clip's references, as a model's caption would not be among them.
             Clips without a second reference are then passed over.
         seed: Fixes which clips, captions and faults are drawn.
     """
-    chosen, clips = _kinds(kinds), as_references(references)
+    clips = as_references(references)
+    chosen = chosen_kinds(kinds, clips)
     whole_number("pairs", pairs, 1)
     whole_number("seed", seed, 0)
-    version, tokenize = installed_version(DEFAULT_MODEL), shared_tokenizer("ptb")
+    version = installed_version(DEFAULT_MODEL)
     if hold_out and all(len(set(clip)) < 2 for clip in clips.values()):
         raise ValueError(
             "No clip has two different references, so none can be held out. Pass hold_out=False to score each caption "
@@ -86,23 +93,17 @@ def make_probes(
     order = Random(seed).sample(sorted(clips), len(clips))
     warn_unless_english("make_probes", [clips[name][0] for name in order[:pairs]], [])
     found: dict[str, list[Probe]] = {kind: [] for kind in chosen}
-    for name in order:
+    for place, name in enumerate(order):
         wanted = [kind for kind in chosen if len(found[kind]) < pairs]
         if not wanted:
             break
-        texts = tokenize(clips[name])
-        distinct = sorted(set(filter(None, texts)))
-        for text in _draws(seed, name).sample(distinct, len(distinct)):
-            others = [given for given, own in zip(clips[name], texts, strict=True) if own and own != text]
-            # Brackets would be scored as the words "-lrb-" and "-rrb-".
-            if not wanted or (hold_out and not others) or "-lrb-" in text or "-rrb-" in text:
-                continue
-            words, kept = parse(text, DEFAULT_MODEL, version), tuple(others if hold_out else clips[name])
-            for kind in list(wanted):
-                corrupted = FAULTS[kind](words, texts, _draws(seed, name, kind, text))
-                if corrupted and corrupted not in texts:
-                    found[kind].append(Probe(kind, name, _rejoined(text), _rejoined(corrupted), kept))
-                    wanted.remove(kind)
+        clip = _Clip(name, clips[name], hold_out, seed, version)
+        strangers = [order[place - step] for step in range(1, min(_STRANGERS + 1, len(order)))]
+        for probe in (
+            *clip.sentence_probes([kind for kind in wanted if kind in FAULTS]),
+            *clip.paragraph_probes([kind for kind in wanted if kind not in FAULTS], [min(clips[n]) for n in strangers]),
+        ):
+            found[probe.kind].append(probe)
     return [probe for probes in found.values() for probe in probes]
 
 
@@ -143,16 +144,61 @@ def probe_metrics(
                 ties={kind: _mean(is_tied[mask]) for kind, mask in scored.items()},
                 pairs={kind: int(mask.sum()) for kind, mask in scored.items()},
             )
-        if metric.higher_is_better is False:
-            notes.append(f"Lower is better for {metric.name}, so its scores were negated.")
+        notes += negation_notes(metric)
     return Table(rows, {}, notes, _accuracies)
 
 
-def _kinds(kinds: Sequence[str] | str | None) -> list[str]:
-    chosen = list(FAULTS) if kinds is None else [kinds] if isinstance(kinds, str) else list(dict.fromkeys(kinds))
-    if not chosen or any(kind not in FAULTS for kind in chosen):
-        raise ValueError(f"The kinds of probe are {', '.join(FAULTS)}. Choose among them, not {kinds!r:.80}.")
+def chosen_kinds(kinds: Sequence[str] | str | None, clips: Mapping[str, Sequence[str]]) -> list[str]:
+    """Check the kinds that were asked for, or else return those that suit these references."""
+    known = [*FAULTS, *PARAGRAPH_FAULTS]
+    if kinds is None:
+        are_paragraphs = [len(closed_sentences(text)) > 1 for clip in clips.values() for text in clip]
+        return known if 2 * sum(are_paragraphs) > len(are_paragraphs) else list(FAULTS)
+    chosen = [kinds] if isinstance(kinds, str) else list(dict.fromkeys(kinds))
+    if not chosen or any(kind not in known for kind in chosen):
+        raise ValueError(f"The kinds of probe are {', '.join(known)}. Choose among them, not {kinds!r:.80}.")
     return chosen
+
+
+@dataclass(frozen=True)
+class _Clip:
+    """Gives at most one probe of each kind that is wanted, from the first of its references that lends itself."""
+
+    name: str
+    references: Sequence[str]
+    hold_out: bool
+    seed: int
+    version: str
+
+    def sentence_probes(self, wanted: list[str]) -> Iterator[Probe]:
+        texts = shared_tokenizer("ptb")(self.references)
+        for text, kept in self._candidates(texts):
+            # Brackets would be scored as the words "-lrb-" and "-rrb-".
+            if not wanted or "-lrb-" in text or "-rrb-" in text:
+                continue
+            words = parse(text, DEFAULT_MODEL, self.version)
+            for kind in list(wanted):
+                corrupted = FAULTS[kind](words, texts, _draws(self.seed, self.name, kind, text))
+                if corrupted and corrupted not in texts:
+                    yield Probe(kind, self.name, _rejoined(text), _rejoined(corrupted), kept)
+                    wanted.remove(kind)
+
+    def paragraph_probes(self, wanted: list[str], strangers: list[str]) -> Iterator[Probe]:
+        around = Surroundings(self.references, strangers, partial(parse, model=DEFAULT_MODEL, version=self.version))
+        for text, kept in self._candidates([text.strip() for text in self.references]) if wanted else ():
+            sentences = closed_sentences(text)
+            for kind in list(wanted) if len(sentences) > 1 else ():
+                if corrupted := PARAGRAPH_FAULTS[kind](sentences, around, _draws(self.seed, self.name, kind, text)):
+                    yield Probe(kind, self.name, " ".join(sentences), " ".join(corrupted), kept)
+                    wanted.remove(kind)
+
+    def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Yield the distinct ones of ``texts``, one a reference, each with the references to score it against."""
+        distinct = sorted(set(filter(None, texts)))
+        for text in _draws(self.seed, self.name).sample(distinct, len(distinct)):
+            others = [given for given, own in zip(self.references, texts, strict=True) if own and own != text]
+            if others or not self.hold_out:
+                yield text, tuple(others if self.hold_out else self.references)
 
 
 def _draws(*keys: object) -> Random:

@@ -20,7 +20,8 @@ from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
     "--kinds",
     metavar="NAMES",
     help="Some of swapped_roles, replaced_object, changed_count, changed_color, negation, repetition, shuffle and "
-    "truncation, with commas between them. The default is all.",
+    "truncation, and for paragraphs invented_sentence, dropped_sentence, reordered_sentences and changed_detail, with "
+    "commas between them. The default is all that suit the references.",
 )
 @click.option("--pairs", type=click.IntRange(1), default=200, show_default=True, help="The most pairs of each kind.")
 @click.option(
@@ -38,10 +39,10 @@ def probe(references: Path, **flags: Any) -> None:
     """
     display, by_id = options.take(Display, flags), load_references(references, flags)
 
-    from capmetrics_lightning.analysis.probes import make_probes, probe_metrics
-    from capmetrics_lightning.text.corruptions.faults import FAULTS
+    from capmetrics_lightning.analysis.probes import chosen_kinds, make_probes, probe_metrics
 
-    kinds = list(FAULTS) if flags["kinds"] is None else [kind.strip() for kind in flags["kinds"].split(",")]
+    named = None if flags["kinds"] is None else [kind.strip() for kind in flags["kinds"].split(",")]
+    kinds = chosen_kinds(named, by_id)
     metrics = options.take(MetricChoice, flags).build()
     with progress_bar() as progress:
         task = progress.add_task("making probes", total=2)

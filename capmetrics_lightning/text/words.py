@@ -23,6 +23,11 @@ def without_markup(text: str) -> str:
     return _AMPERSAND.sub(" and ", _MARKUP.sub(" ", text))
 
 
+def blank_markup(text: str) -> str:
+    """Put as many spaces in place of tags and special tokens, so that the words keep their places."""
+    return _MARKUP.sub(lambda tag: " " * len(tag[0]), text)
+
+
 def words_only(tokenized: str) -> str:
     """Keep the PTB tokens that have a letter or a digit. Nothing is left of a text whose words are all unknown."""
     words = [token for token in tokenized.split() if any(map(str.isalnum, token)) and not _BRACKET.fullmatch(token)]

@@ -6,12 +6,10 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_text import parse_documents
+from capmetrics_lightning.data.formats.judgment_factuality import activitynet_fact, is_activitynet_fact, listed_records
+from capmetrics_lightning.data.formats.judgment_values import Placed, values_of
 from capmetrics_lightning.data.formats.records import fields_of
 from capmetrics_lightning.data.formats.tables import table_records
-
-Placed = tuple[str, Any]
-
-_ANY = Wanted("predictions")
 
 
 def judgment_records(text: str, wanted: Wanted, source: str) -> tuple[list[Placed], str]:
@@ -26,7 +24,7 @@ def judgment_records(text: str, wanted: Wanted, source: str) -> tuple[list[Place
         return [(f"line {line}", record) for line, record in documents], "pooled"
     ((_, content),) = documents
     if isinstance(content, list):
-        return [(f"item {number}", record) for number, record in enumerate(content, 1)], "pooled"
+        return listed_records([(f"item {number}", record) for number, record in enumerate(content, 1)]), "pooled"
     fields = fields_of(content, wanted, "the top level")
     first = next(iter(content.values()), None)
     if isinstance(first, dict) and "human_judgement" in first:
@@ -35,27 +33,29 @@ def judgment_records(text: str, wanted: Wanted, source: str) -> tuple[list[Place
         return list(_vatex_eval(content)), "each"
     if isinstance(first, list) and first and isinstance(first[0], dict) and "captions" in first[0]:
         return list(_pascal_50s(content)), "pooled"
+    if is_activitynet_fact(content):
+        return list(activitynet_fact(content)), "pooled"
     if fields.ids:
         return [("line 1", content)], "pooled"
     raise ValueError(
-        "This is not Flickr8k-Expert, VATEX-EVAL or PASCAL-50S. Your own judgments must be a table or a list of "
-        "objects, each with an id, a caption and a rating, or with an id, a better and a worse caption."
+        "This is not Flickr8k-Expert, VATEX-EVAL, PASCAL-50S or ActivityNet-Fact. Your own judgments must be a table "
+        "or a list of objects, each with an id, a caption and a rating, or with an id, a better and a worse caption."
     )
 
 
 def _flickr8k(content: dict[str, Any]) -> Iterator[Placed]:
     for image, entry in content.items():
-        judgments, references = _values(entry, f"image {image!r}", human_judgement=list, ground_truth=list)
+        judgments, references = values_of(entry, f"image {image!r}", human_judgement=list, ground_truth=list)
         for number, judgment in enumerate(judgments, 1):
             place = f"judgment {number} of image {image!r}"
-            caption, rating = _values(judgment, place, caption=str, rating=object)
+            caption, rating = values_of(judgment, place, caption=str, rating=object)
             yield place, {"id": image, "caption": caption, "rating": rating, "references": references}
 
 
 def _vatex_eval(content: dict[str, Any]) -> Iterator[Placed]:
     for video, entry in content.items():
         place = f"video {video!r}"
-        captions, scores, references = _values(entry, place, cands=list, scores=object, refs=list)
+        captions, scores, references = values_of(entry, place, cands=list, scores=object, refs=list)
         try:
             scores = parse_documents(scores)[0][1] if isinstance(scores, str) else scores
         except (IndexError, ValueError):
@@ -74,9 +74,9 @@ def _vatex_eval(content: dict[str, Any]) -> Iterator[Placed]:
 
 def _pascal_50s(content: dict[str, Any]) -> Iterator[Placed]:
     for category in content:
-        for number, pair in enumerate(_values(content, "the top level", **{category: list})[0], 1):
+        for number, pair in enumerate(values_of(content, "the top level", **{category: list})[0], 1):
             place = f"pair {number} of {category!r}"
-            image, captions, label, references = _values(
+            image, captions, label, references = values_of(
                 pair, place, image=str, captions=list, label=object, references=list
             )
             if len(captions) != 2 or isinstance(label, bool) or label not in (0, 1):
@@ -84,13 +84,3 @@ def _pascal_50s(content: dict[str, Any]) -> Iterator[Placed]:
             better, worse = captions[::-1] if label else captions
             clip = PurePosixPath(image).stem
             yield place, {"id": clip, "better": better, "worse": worse, "category": category, "references": references}
-
-
-def _values(record: Any, place: str, /, **kinds: type) -> list[Any]:
-    fields_of(record, _ANY, place)
-    for key, kind in kinds.items():
-        if key not in record:
-            raise ValueError(f"In {place}, the key {key!r} is missing.")
-        if not isinstance(record[key], kind):
-            raise ValueError(f"In {place}, {key!r} is {record[key]!r:.80}, but must be a {kind.__name__}.")
-    return [record[key] for key in kinds]

@@ -44,6 +44,17 @@ VAGUE_NOUNS = _words(
     """
 )
 
+# These frame a description, and are true of any video.
+EMPTY_WORDS = _words(
+    """
+    anything appear be begin continue depict do everything happen occur see seem show somehow somewhere start stuff
+    various visible
+    """
+)
+CONNECTIVES = _words(
+    "afterward afterwards also and but finally later meanwhile next subsequently suddenly then when whereas while whilst"
+)
+
 # Word vectors put "man" nearer to "woman" than to "person". Two of these may be one person if they share a group.
 # Two words may name the same person if a group has both. A child may be a boy or a girl, but a boy is no girl.
 _CHILD = "child kid baby toddler infant"

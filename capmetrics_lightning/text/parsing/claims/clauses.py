@@ -1,0 +1,188 @@
+"""From a text of any length to its clauses, each worded as a plain assertion that can be judged on its own."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
+from capmetrics_lightning.text.parsing.claims.reading import claims, parse
+from capmetrics_lightning.text.parsing.claims.statement import Statement
+from capmetrics_lightning.text.parsing.claims.word_lists import CONNECTIVES, EMPTY_WORDS, VAGUE_NOUNS
+from capmetrics_lightning.text.parsing.claims.wording import suspect_joints
+from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
+from capmetrics_lightning.text.words import blank_markup, split_sentences
+
+_TOKEN = re.compile(r"<unk>|[^\W_]+?(?=n['’]t\b)|n['’]t\b|(?<=\w)['’](?:s|re|ve|ll|m|d)\b|[^\W_]+|[,;:]", re.IGNORECASE)
+_ITEM_NUMBER = re.compile(r"(?:^|(?<=[.!?:] ))\d{1,2}[.)](?= )")
+_HEDGE = re.compile(
+    r"""\b(?:
+    it\ (?:is|'s)\ (?:possible|likely|probable|conceivable|unclear|not\ clear)\ (?:that|whether|if)
+    | it\ (?:seems|appears|looks|may\ be|might\ be|could\ be)\ (?:that|like|as\ if|as\ though)
+    | i\ (?:think|guess|believe|suppose)(?:\ that)? | (?:may|might)\ or\ (?:may|might)\ not(?P<either>\ be)?
+    | (?:what\ (?:appears|seems)\ to\ be|what\ looks\ like)
+    | (?:may|might|could(?!\ n)|(?:appear|seem)(?:s|ed|ing)?\ to)(?P<be>\ be)?
+    | (?:most\ )?likely | possibly | perhaps | maybe | probably | presumably | apparently | seemingly | potentially
+    | arguably | supposedly | or\ (?:not|something)
+    )\b(?:\ ,)?""",
+    re.VERBOSE,
+)
+_CLAUSE_ROLES = ("conj", "advcl", "ccomp", "parataxis", "dep")
+_SUBJECT_ROLES = ("nsubj", "nsubjpass", "expl")
+# In tokens. They bound the cost of a text without full stops, and what the classifier is asked at once.
+_LONGEST_SENTENCE = 80
+_LONGEST_CLAUSE = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """A stretch of a text with one main verb.
+
+    Attributes:
+        written: As it stands in the text, but for white space.
+        words: In lower case, with its subject and without hedges or a connective at the start.
+        lemmas: For each of ``words``, its lemma if it says something and is no copy of the subject, or else "".
+        statement: Its claims, and what is wrong with its wording.
+        is_hedged: Whether it was worded as a guess, or offered alternatives.
+    """
+
+    written: str
+    words: tuple[str, ...]
+    lemmas: tuple[str, ...]
+    statement: Statement
+    is_hedged: bool
+
+    @property
+    def content(self) -> list[str]:
+        return list(filter(None, self.lemmas))
+
+
+class _Token(NamedTuple):
+    text: str
+    start: int
+    end: int
+    is_hedged: bool = False
+
+
+_clauses: MemoryCache[tuple[str, str, str], tuple[Clause, ...]] = MemoryCache(
+    2**29, lambda key, _: 1000 + 100 * len(key[0])
+)
+
+
+def read_clauses(text: str, model: str, version: str) -> Iterator[Clause]:
+    """Yield the clauses in order. A sentence is parsed when it is reached, and once for all who ask."""
+    for sentence in split_sentences(text):
+        (found,) = _clauses.get_many([(sentence, model, version)], lambda keys: [tuple(_read(*key)) for key in keys])
+        yield from found
+
+
+def _read(sentence: str, model: str, version: str) -> Iterator[Clause]:
+    plain = _ITEM_NUMBER.sub(lambda number: " " * len(number[0]), blank_markup(sentence))
+    found = [_Token(match[0].lower().replace("’", "'"), *match.span()) for match in _TOKEN.finditer(plain)]
+    asserted = _asserted(found)
+    for part in _even_parts(range(len(asserted)), _LONGEST_SENTENCE):
+        tokens = asserted[part.start : part.stop]
+        words = parse(" ".join(token.text for token in tokens), model, version)
+        for span in _spans(words):
+            for piece in _even_parts(span, _LONGEST_CLAUSE):
+                own = [word for word in words[piece.start : piece.stop] if _is_word(word)]
+                if own:
+                    marked = tokens[own[0].position : own[-1].position + 1]
+                    written = sentence[marked[0].start : marked[-1].end]
+                    yield _clause(written, words[own[0].position : own[-1].position + 1], marked)
+
+
+def _asserted(tokens: list[_Token]) -> list[_Token]:
+    """Take out hedges and claim all alternatives, since a classifier finds "may" and "or" entailed by anything."""
+    text = " ".join(token.text for token in tokens)
+    replaced: dict[int, str] = {}
+    for hedge in _HEDGE.finditer(text):
+        first = text.count(" ", 0, hedge.start())
+        replaced |= dict.fromkeys(range(first, first + hedge[0].count(" ") + 1), "")
+        replaced[first] = "is" if hedge["be"] or hedge["either"] else ""
+    kept: list[_Token] = []
+    hedge_start = None
+    for place, token in enumerate(tokens):
+        word = replaced.get(place, "and" if token.text == "or" else token.text)
+        if not word:
+            hedge_start = token.start if hedge_start is None else hedge_start
+            continue
+        start = token.start if hedge_start is None else hedge_start
+        kept.append(_Token(word, start, token.end, word != token.text or hedge_start is not None))
+        hedge_start = None
+    while hedge_start is not None and kept and kept[-1].text in ",;:":
+        kept.pop()
+    if hedge_start is not None and kept:
+        kept[-1] = kept[-1]._replace(end=tokens[-1].end, is_hedged=True)
+    return kept
+
+
+def _even_parts(whole: range, longest: int) -> list[range]:
+    size = math.ceil(len(whole) / math.ceil(len(whole) / longest)) if whole else 1
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def _spans(words: Sequence[Word]) -> list[range]:
+    """Cut where the verb that the words hang on changes. A stretch without its verb, or too bare, joins the last."""
+    starts, is_whole = [0], False
+    for verb, grouped in groupby(words, _main_verb):
+        run = list(grouped)
+        stands_alone = verb in run and sum(map(_says_something, run)) >= 1 + (not verb.children(*_SUBJECT_ROLES))
+        if stands_alone and is_whole:
+            start = run[0].position
+            while start - 1 > starts[-1] and words[start - 1].text in CONNECTIVES:
+                start -= 1
+            starts.append(start)
+        is_whole = is_whole or stands_alone
+    return list(map(range, starts, [*starts[1:], len(words)]))
+
+
+def _main_verb(word: Word) -> Word:
+    for above in (word, *word.ancestors()):
+        has_subject = bool(above.children(*_SUBJECT_ROLES))
+        is_part_of_another = above.role in ("ccomp", "dep") and not (has_subject and above.tag != "VB")
+        is_purpose = any(child.tag == "TO" for child in above.children("aux"))
+        if above.is_verb and above.role in _CLAUSE_ROLES and not (is_part_of_another or is_purpose):
+            break
+    return above
+
+
+def _clause(written: str, words: Sequence[Word], tokens: Sequence[_Token]) -> Clause:
+    while len(words) > 1 and (words[0].text in CONNECTIVES or not _is_word(words[0])):
+        words = words[1:]
+    subject = _missing_subject(words)
+    lemmas = [word.lemma if _says_something(word) else "" for word in words]
+    texts = (*subject, *(word.text for word in words))
+    found = claims(words)
+    terms = dict.fromkeys([*filter(None, lemmas), *(term for claim in found for term in claim.terms)])
+    bare = list(filter(_is_word, words))
+    joints = suspect_joints(bare, is_whole=not subject)
+    statement = Statement(" ".join(word.text for word in bare), found, tuple(terms), (), tuple(joints))
+    return Clause(written, texts, (*[""] * len(subject), *lemmas), statement, any(token.is_hedged for token in tokens))
+
+
+def _missing_subject(words: Sequence[Word]) -> list[str]:
+    """Return the subject that a clause shares with an earlier one, with "is" or "are" if its verb needs that."""
+    verb = next((word for word in words if word.is_verb and _main_verb(word) is word), None)
+    if verb is None or any(word.role in _SUBJECT_ROLES and word.position < verb.position for word in words):
+        return []
+    nouns = (noun for above in verb.ancestors() for noun in above.children("nsubj", "nsubjpass"))
+    noun = next(nouns, None) or next((above for above in verb.ancestors() if above.is_noun), None)
+    if noun is None or noun in words:
+        return []
+    phrase = [word.text for word in (*noun.children("det", "compound", "nummod"), noun)]
+    if verb.tag != "VBG" or verb.children("aux"):
+        return phrase
+    return [*phrase, "are" if noun.is_plural or noun.text in ("they", "we") else "is"]
+
+
+def _is_word(word: Word) -> bool:
+    return word.text not in ",;:"
+
+
+def _says_something(word: Word) -> bool:
+    is_function_word = word.text in STOP_WORDS or word.text in CONNECTIVES or "'" in word.text or not _is_word(word)
+    return not (is_function_word or word.lemma in VAGUE_NOUNS or word.lemma in EMPTY_WORDS)

@@ -67,6 +67,7 @@ from .metrics.report import Report as Report
 from .metrics.requirements import Requirements as Requirements
 from .metrics.semantic.bertscore import BERTScore as BERTScore
 from .metrics.semantic.chair import CHAIR as CHAIR
+from .metrics.semantic.detail import DetailScore as DetailScore
 from .metrics.semantic.fidelity import Fidelity as Fidelity
 from .metrics.semantic.sentence_similarity import SentenceSimilarity as SentenceSimilarity
 from .metrics.semantic.smurf import SMURF as SMURF

@@ -33,6 +33,7 @@ METRICS = {
     "chair": "semantic.chair.CHAIR",
     "sentence_similarity": "semantic.sentence_similarity.SentenceSimilarity",
     "fidelity": "semantic.fidelity.Fidelity",
+    "detail": "semantic.detail.DetailScore",
     "clip_score": "visual.clip_score.CLIPScore",
     "ref_clip_score": "visual.clip_score.RefCLIPScore",
     "emscore": "visual.emscore.EMScore",

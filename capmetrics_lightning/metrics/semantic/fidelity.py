@@ -31,7 +31,7 @@ from capmetrics_lightning.text.words import split_sentences, without_markup, wor
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 2
 # The default models by name, and by checksum for a copy in a folder.
-_USUAL_ENCODER = {sentences.DEFAULT_MODEL, "437ee8076fb48344"}
+USUAL_ENCODER = {sentences.DEFAULT_MODEL, "437ee8076fb48344"}
 _USUAL_JUDGE = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256
@@ -129,7 +129,7 @@ class Fidelity(TokenizedMetric):
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
         self._encoder, self._judge, self._parser = encoder, judge, parser
         self._warned_of_paragraphs = False
-        is_usual = _is_among(encoder.backbone, _USUAL_ENCODER) and _is_among(judge.backbone, _USUAL_JUDGE)
+        is_usual = is_among(encoder.backbone, USUAL_ENCODER) and is_among(judge.backbone, _USUAL_JUDGE)
         self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
 
     @property
@@ -161,7 +161,7 @@ class Fidelity(TokenizedMetric):
                 warnings.warn(
                     f"Fidelity is made for one sentence, and {count} of these {len(texts)} {side} are paragraphs. It "
                     "penalises the words that a paragraph repeats by nature, and has not been checked against ratings "
-                    "of paragraphs. Score sentence by sentence, or use meteor or bertscore.",
+                    "of paragraphs. Use the metric detail, which is made for them.",
                     stacklevel=2,
                 )
 
@@ -232,7 +232,7 @@ class Fidelity(TokenizedMetric):
         return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
 
 
-def _is_among(backbone: Backbone, usual: set[str]) -> bool:
+def is_among(backbone: Backbone, usual: set[str]) -> bool:
     return backbone.label in usual or backbone.checksum in usual
 
 

@@ -49,8 +49,7 @@ class Evidence:
     def judge(self, caption: Statement) -> Verdicts:
         verdicts = Verdicts([], [], [], [], self._omitted(caption))
         for claim in caption.claims:
-            against = self._denial(claim) or self._other_value(claim) or self._other_roles(claim)
-            if against:
+            if against := self.against(claim):
                 verdicts.contradicted.append((claim, against))
             elif any(self._supports(reference, claim) for reference in self._references):
                 verdicts.supported.append(claim)
@@ -59,6 +58,10 @@ class Evidence:
             else:
                 verdicts.unsupported.append(claim)
         return verdicts
+
+    def against(self, claim: Claim) -> Claim | None:
+        """Return a claim of the references that contradicts this one, if there is any."""
+        return self._denial(claim) or self._other_value(claim) or self._other_roles(claim)
 
     def _likeness(self, first: str, second: str) -> float:
         if not (first and second):

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,8 +12,14 @@ from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.reading import claims, parse
 from capmetrics_lightning.text.parsing.claims.statement import Statement
-from capmetrics_lightning.text.parsing.claims.word_lists import CONNECTIVES, EMPTY_WORDS, VAGUE_NOUNS
-from capmetrics_lightning.text.parsing.claims.wording import suspect_joints
+from capmetrics_lightning.text.parsing.claims.word_lists import (
+    CONNECTIVES,
+    EMPTY_WORDS,
+    GENERIC_WORDS,
+    PEOPLE_GROUPS,
+    VAGUE_NOUNS,
+)
+from capmetrics_lightning.text.parsing.claims.wording import Joint, joints, suspect_places
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
 from capmetrics_lightning.text.words import blank_markup, split_sentences
 
@@ -30,11 +37,14 @@ _HEDGE = re.compile(
     )\b(?:\ ,)?""",
     re.VERBOSE,
 )
+_SPACE_WITHIN_A_WORD = re.compile(r" (?=[,;:']|n't)")
 _CLAUSE_ROLES = ("conj", "advcl", "ccomp", "parataxis", "dep")
 _SUBJECT_ROLES = ("nsubj", "nsubjpass", "expl")
 # In tokens. They bound the cost of a text without full stops, and what the classifier is asked at once.
 _LONGEST_SENTENCE = 80
 _LONGEST_CLAUSE = 30
+# Prose hardly ever has so many words in a row without an article, a preposition or the like.
+_SHORTEST_LIST = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +69,12 @@ class Clause:
     def content(self) -> list[str]:
         return list(filter(None, self.lemmas))
 
+    @property
+    def sentence(self) -> str:
+        """Its words with a capital and a full stop, as classifiers of entailment were trained on them."""
+        text = _SPACE_WITHIN_A_WORD.sub("", " ".join(self.words))
+        return f"{text[:1].upper()}{text[1:]}."
+
 
 class _Token(NamedTuple):
     text: str
@@ -79,6 +95,29 @@ def read_clauses(text: str, model: str, version: str) -> Iterator[Clause]:
         yield from found
 
 
+def emptied_if_vague(clauses: Iterable[Clause], references: Sequence[Clause]) -> Iterator[Clause]:
+    """Take the content from clauses that fit nearly any video, unless the references speak in those terms."""
+    stated = {other.words for other in references}
+    attested = {lemma for other in references for lemma in other.content}
+    for clause in clauses:
+        said = set(clause.content).difference(PEOPLE_GROUPS)
+        is_vague = said <= GENERIC_WORDS and not (said and said <= attested) and clause.words not in stated
+        yield replace(clause, lemmas=("",) * len(clause.lemmas)) if is_vague else clause
+
+
+def listed_shares(clauses: Sequence[Clause]) -> list[float]:
+    """Return the share of each clause's words that belong to a list of keywords, which may run over full stops."""
+    texts = [[word for word in clause.statement.text.split() if word != "and"] for clause in clauses]
+    words = [(place, word) for place, text in enumerate(texts) for word in text]
+    listed: Counter[int] = Counter()
+    # Half as many are a list if they are all that the text has.
+    shortest = min(_SHORTEST_LIST, max(len(words), _SHORTEST_LIST // 2))
+    for is_function_word, grouped in groupby(words, lambda pair: pair[1] in STOP_WORDS or "'" in pair[1]):
+        if len(run := list(grouped)) >= shortest and not is_function_word:
+            listed.update(place for place, _ in run)
+    return [listed[place] / max(1, len(text)) for place, text in enumerate(texts)]
+
+
 def _read(sentence: str, model: str, version: str) -> Iterator[Clause]:
     plain = _ITEM_NUMBER.sub(lambda number: " " * len(number[0]), blank_markup(sentence))
     found = [_Token(match[0].lower().replace("’", "'"), *match.span()) for match in _TOKEN.finditer(plain)]
@@ -86,13 +125,25 @@ def _read(sentence: str, model: str, version: str) -> Iterator[Clause]:
     for part in _even_parts(range(len(asserted)), _LONGEST_SENTENCE):
         tokens = asserted[part.start : part.stop]
         words = parse(" ".join(token.text for token in tokens), model, version)
+        suspect = _suspect_joints(words)
         for span in _spans(words):
-            for piece in _even_parts(span, _LONGEST_CLAUSE):
+            for piece in _pieces(span, words):
                 own = [word for word in words[piece.start : piece.stop] if _is_word(word)]
                 if own:
                     marked = tokens[own[0].position : own[-1].position + 1]
                     written = sentence[marked[0].start : marked[-1].end]
-                    yield _clause(written, words[own[0].position : own[-1].position + 1], marked)
+                    faults = tuple(joint for word, joint in suspect if word.position in piece)
+                    is_hedged = any(token.is_hedged for token in marked)
+                    yield _clause(written, words[own[0].position : own[-1].position + 1], faults, is_hedged)
+
+
+def _suspect_joints(words: list[Word]) -> list[tuple[Word, Joint]]:
+    """They are sought in the whole sentence, since the parser would cut a list of keywords into harmless pieces."""
+    # Commas excuse a row of nouns within a sentence, but do not make one.
+    if STOP_WORDS.isdisjoint(word.text for word in words):
+        words = list(filter(_is_word, words))
+    pairs = joints([word.text for word in words])
+    return [(words[min(place, len(words) - 1)], pairs[place]) for place in suspect_places(words)] if words else []
 
 
 def _asserted(tokens: list[_Token]) -> list[_Token]:
@@ -125,6 +176,16 @@ def _even_parts(whole: range, longest: int) -> list[range]:
     return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
+def _pieces(span: range, words: Sequence[Word]) -> list[range]:
+    """Halve a span that is too long, at the comma or conjunction nearest to its middle if it has one."""
+    if len(span) <= _LONGEST_CLAUSE:
+        return [span]
+    middle, margin = span[len(span) // 2], len(span) // 5
+    breaks = (place for place in span[margin:-margin] if not _is_word(words[place]) or words[place].text in CONNECTIVES)
+    cut = min(breaks, key=lambda place: abs(place - middle), default=middle)
+    return [*_pieces(range(span.start, cut), words), *_pieces(range(cut, span.stop), words)]
+
+
 def _spans(words: Sequence[Word]) -> list[range]:
     """Cut where the verb that the words hang on changes. A stretch without its verb, or too bare, joins the last."""
     starts, is_whole = [0], False
@@ -150,7 +211,7 @@ def _main_verb(word: Word) -> Word:
     return above
 
 
-def _clause(written: str, words: Sequence[Word], tokens: Sequence[_Token]) -> Clause:
+def _clause(written: str, words: Sequence[Word], suspect: tuple[Joint, ...], is_hedged: bool) -> Clause:
     while len(words) > 1 and (words[0].text in CONNECTIVES or not _is_word(words[0])):
         words = words[1:]
     subject = _missing_subject(words)
@@ -158,10 +219,8 @@ def _clause(written: str, words: Sequence[Word], tokens: Sequence[_Token]) -> Cl
     texts = (*subject, *(word.text for word in words))
     found = claims(words)
     terms = dict.fromkeys([*filter(None, lemmas), *(term for claim in found for term in claim.terms)])
-    bare = list(filter(_is_word, words))
-    joints = suspect_joints(bare, is_whole=not subject)
-    statement = Statement(" ".join(word.text for word in bare), found, tuple(terms), (), tuple(joints))
-    return Clause(written, texts, (*[""] * len(subject), *lemmas), statement, any(token.is_hedged for token in tokens))
+    statement = Statement(" ".join(word.text for word in words if _is_word(word)), found, tuple(terms), (), suspect)
+    return Clause(written, texts, (*[""] * len(subject), *lemmas), statement, is_hedged)
 
 
 def _missing_subject(words: Sequence[Word]) -> list[str]:

@@ -51,8 +51,23 @@ EMPTY_WORDS = _words(
     various visible
     """
 )
+# A clause of these and of words for people alone fits nearly any video.
+GENERIC_WORDS = _words(
+    """
+    action activity ambiance angle anyone area around atmosphere camera capture change clear clearly color colour
+    content convey create detail different display element engage environment event everyone exist feature figure film
+    focus frame general generally go good high human interact interaction interesting involve item kind
+    light lighting like location look lot main many moment mood motion move movement multiple natural near nearby nice
+    normal object ordinary overall part perform place pleasant presence present provide quality record
+    screen sense sequence set setting several shot situation somebody someone space subject surrounding surroundings
+    take throughout typical unfold viewer visual visually well within
+    """
+)
 CONNECTIVES = _words(
-    "afterward afterwards also and but finally later meanwhile next subsequently suddenly then when whereas while whilst"
+    """
+    afterward afterwards also and but finally later meanwhile next subsequently suddenly then when whereas while
+    whilst
+    """
 )
 
 # Word vectors put "man" nearer to "woman" than to "person". Two of these may be one person if they share a group.

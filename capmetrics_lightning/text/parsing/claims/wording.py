@@ -44,19 +44,23 @@ def joints(texts: Sequence[str]) -> list[Joint]:
     return list(pairwise([START, *texts, END]))
 
 
-def suspect_joints(words: Sequence[Word], *, is_whole: bool = True) -> list[Joint]:
-    """Return the neighbours that English does not put together. A part of a sentence may begin with any word."""
+def suspect_joints(words: Sequence[Word]) -> list[Joint]:
+    """Return the neighbours that English does not put together."""
     pairs = joints([word.text for word in words])
-    classes = ["start" if is_whole else "", *(_CLASS_OF.get(word.text, word.tag) for word in words), "end"]
+    return [pairs[place] for place in suspect_places(words)]
+
+
+def suspect_places(words: Sequence[Word]) -> list[int]:
+    """Return where those are among the ``joints``. The joint before a word has that word's place."""
+    classes = ["start", *(_CLASS_OF.get(word.text, word.tag) for word in words), "end"]
     broken = {place for place, (left, right) in enumerate(pairwise(classes)) if right in _CANNOT_FOLLOW.get(left, ())}
     # A list of keywords has no word that could be out of place.
-    is_bare = is_whole and all(map(_is_content, words))
-    most = _MOST_WITHOUT_ANY_FUNCTION_WORD if is_bare else _MOST_CONTENT_WORDS_IN_A_ROW
+    most = _MOST_WITHOUT_ANY_FUNCTION_WORD if all(map(_is_content, words)) else _MOST_CONTENT_WORDS_IN_A_ROW
     for is_listed, longest in ((_is_content, most), (_is_noun, _MOST_NOUNS_IN_A_ROW)):
         for is_run, run in groupby(range(len(words)), list(map(is_listed, words)).__getitem__):
             if is_run:
                 broken.update(list(run)[longest:])
-    return [pairs[place] for place in sorted(broken)]
+    return sorted(broken)
 
 
 def repeated_words(words: Sequence[Word]) -> list[str]:

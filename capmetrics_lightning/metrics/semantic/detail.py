@@ -1,0 +1,228 @@
+"""DetailScore: what a caption of any length invents, and what it misses."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.text import sentences
+from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
+from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
+from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.semantic.detail_explanation import write_findings
+from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
+from capmetrics_lightning.metrics.semantic.fidelity import USUAL_ENCODER, is_among
+from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.text.parsing.claims.checking import Cosine
+from capmetrics_lightning.text.parsing.claims.clauses import Clause, emptied_if_vague, read_clauses
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
+
+ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
+
+# Raise it whenever a rule, a word list or a constant changes the scores.
+_DESIGN = 1
+_USUAL_JUDGE = {ENTAILMENT_MODEL, "ee01adb2febc6d9f"}
+# It bounds the features held at once when a whole data set comes as one batch.
+_SAMPLES_AT_ONCE = 64
+# About 2,000 words. It bounds the cost of a runaway generation.
+_MOST_CLAUSES = 256
+_SAME_WORDS = Inference(1.0, 0.0, False)
+
+
+class _Sample(NamedTuple):
+    """``share_read`` is that of the caption's characters, and 1 unless it has too many clauses."""
+
+    caption: list[Clause]
+    references: list[list[Clause]]
+    share_read: float
+
+    @property
+    def clauses(self) -> Iterator[Clause]:
+        return chain(self.caption, *self.references)
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(clause.content for clause in self.caption)
+
+
+class DetailScore(CaptionMetric):
+    """This library's own metric of English captions of any length, statement by statement. All keys run from 0 to 1.
+
+    - ``detail_precision``: how much of the caption the references bear out.
+    - ``detail_recall``: how much of the references the caption covers.
+    - ``detail``: their harmonic mean.
+    - ``detail_contradicted``: the share of the caption's statements that a reference contradicts. Lower is better.
+    - ``detail_order``: the share of pairs of covered events that are told in the references' order. It is NaN for a
+      caption without such a pair.
+
+    ``Report.details`` marks each statement as supported, contradicted or unsupported, with its evidence, and lists what
+    is missed. A caption that says nothing scores 0, and so does one whose references say nothing. The corpus scores
+    are means over the captions that have the score.
+
+    Args:
+        model: The sentence encoder, as for ``SentenceSimilarity``.
+        entailment_model: A classifier of natural language inference, as a name on the Hugging Face hub or a folder.
+        event_lists: A clip's references are the events of one description, in order, and not each a description.
+        cache_bytes: The most main memory that features take. Where metrics share a model, the largest holds.
+        spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
+        batch_tokens: The most tokens that a model sees at once.
+        allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        name: Replaces the start of the keys. With other models than the default ones, they start with
+            ``detail_custom``, since the thresholds were chosen for those.
+
+    Raises:
+        ImportError: transformers, spaCy or its pipeline ``en_core_web_sm`` is not installed.
+
+    Example:
+        >>> DetailScore().evaluate(["A dog barks. It runs off."], [["A dog runs away."]]).details  # doctest: +SKIP
+    """
+
+    registry_name = "detail"
+    requirements = Requirements(
+        extras=("semantic",), pipeline=pipeline.DEFAULT_MODEL, models=(sentences.DEFAULT_MODEL, ENTAILMENT_MODEL)
+    )
+    english_only = True
+
+    def __init__(
+        self,
+        model: PathLike = sentences.DEFAULT_MODEL,
+        *,
+        entailment_model: PathLike = ENTAILMENT_MODEL,
+        event_lists: bool = False,
+        cache_bytes: int = 2 * 10**9,
+        spill_bytes: int = 16 * 10**9,
+        batch_tokens: int = 2048,
+        allow_untrained: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(event_lists, bool):
+            raise TypeError(f"event_lists must be True or False, not {event_lists!r:.80}. Pass events as references.")
+        # Asked for first, since its extra also brings spaCy.
+        import_extra("transformers", "semantic")
+        parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
+        encoder = SentenceEncoder(
+            model,
+            allow_untrained=allow_untrained,
+            batch_tokens=batch_tokens,
+            cache_bytes=cache_bytes,
+            spill_bytes=spill_bytes,
+        )
+        judge = EntailmentEncoder(entailment_model, allow_untrained=allow_untrained, batch_tokens=batch_tokens)
+        settings = {
+            "design": _DESIGN,
+            **encoder.signature,
+            **{f"entailment_{key}": value for key, value in judge.signature.items()},
+            "parser": "-".join(parser),
+            "event_lists": event_lists,
+        }
+        super().__init__(name=name, settings=settings, **kwargs)
+        self._encoder, self._judge, self._parser, self._event_lists = encoder, judge, parser, event_lists
+        is_usual = is_among(encoder.backbone, USUAL_ENCODER) and is_among(judge.backbone, _USUAL_JUDGE)
+        self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
+
+    @property
+    def result_keys(self) -> tuple[str, ...]:
+        return self._key, *(f"{self._key}_{part}" for part in ("precision", "recall", "contradicted", "order"))
+
+    @property
+    def lower_is_better(self) -> tuple[str, ...]:
+        return (f"{self._key}_contradicted",)
+
+    def measure(self, batch: Batch) -> Measured:
+        samples = list(map(self._read, batch.captions, batch.references))
+        compared: list[tuple[Comparison, bool]] = []
+        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
+            compared += self._compare(samples[start : start + _SAMPLES_AT_ONCE])
+        comparisons, did_not_fit = zip(*compared, strict=True)
+        is_runaway = [sample.share_read < 1 for sample in samples]
+        if any(did_not_fit):
+            warn_of_truncation(self)
+        if any(is_runaway):
+            warnings.warn(
+                f"DetailScore reads the first {_MOST_CLAUSES} statements of a caption, and counts the rest as "
+                "unsupported. report().counts['truncated'] counts the samples.",
+                stacklevel=2,
+            )
+        return Measured(
+            torch.tensor(list(map(_statistics, comparisons)), dtype=torch.float64, device=self.work_device),
+            empty=[not sample.caption for sample in samples],
+            truncated=list(map(max, is_runaway, did_not_fit)),
+            details=list(map(_explanation, samples, comparisons)),
+        )
+
+    @staticmethod
+    def reduce(totals: Tensor, count: int) -> Tensor:
+        orders, defined = totals[..., -2:-1], totals[..., -1:]
+        # Sums that are worked out by subtraction may leave a rounding error where no caption counts.
+        return torch.cat([totals[..., :-2] / count, torch.where(defined > 0.5, orders / defined, torch.nan)], dim=-1)
+
+    def _read(self, caption: str, references: Sequence[str]) -> _Sample:
+        reading = read_clauses(caption, *self._parser)
+        own, share_read = list(islice(reading, _MOST_CLAUSES)), 1.0
+        if next(reading, None):
+            share_read = sum(len(clause.written) for clause in own) / len(caption)
+        theirs = [[clause for clause in read_clauses(text, *self._parser) if clause.content] for text in references]
+        own = list(emptied_if_vague(own, list(chain(*theirs))))
+        return _Sample(own, list(filter(None, [list(chain(*theirs))] if self._event_lists else theirs)), share_read)
+
+    def _compare(self, samples: list[_Sample]) -> Iterator[tuple[Comparison, bool]]:
+        """Yield the comparison of each sample, and whether any of its clauses did not fit a model's context."""
+        usable = {place: sample for place, sample in enumerate(samples) if sample.references and not sample.is_empty}
+        theirs, cut = self._encode(chain(*(chain(*sample.references) for sample in usable.values())), lasting=True)
+        own, own_cut = self._encode(chain(*(sample.caption for sample in usable.values())), lasting=False)
+        matchings = {
+            place: Matching([own[clause] for clause in caption], [[theirs[clause] for clause in r] for r in references])
+            for place, (caption, references, _) in usable.items()
+        }
+        asked = [pair for matching in matchings.values() for pair in matching.questions() if pair[0] != pair[1]]
+        answers = dict(zip(asked, self._judge.infer(asked, self.device), strict=True))
+        cosine, cut = self._cosine(chain(own, theirs)), cut | own_cut
+        for place, sample in enumerate(samples):
+            if place not in matchings:
+                yield Comparison(), False
+                continue
+            inferences = [answers.get(pair, _SAME_WORDS) for pair in matchings[place].questions()]
+            found = matchings[place].compare(inferences, cosine)
+            is_cut = any(inference.truncated for inference in inferences) or not cut.isdisjoint(sample.clauses)
+            yield found._replace(precision=found.precision * sample.share_read), is_cut
+
+    def _encode(self, clauses: Iterable[Clause], lasting: bool) -> tuple[dict[Clause, Encoded], set[Clause]]:
+        distinct = list(dict.fromkeys(clauses))
+        texts = [tuple(zip(clause.words, map(bool, clause.lemmas), strict=True)) for clause in distinct]
+        features = dict(zip(distinct, self._encoder.features(texts, self.device, lasting=lasting), strict=True))
+        encoded = {}
+        for clause, (vector, parts, _) in features.items():
+            words = parts.numpy().astype(np.float64)
+            # A word that was cut off, or that the tokenizer drops, has a zero vector.
+            lengths = np.linalg.norm(words, axis=1).clip(min=1e-12)
+            encoded[clause] = Encoded(clause, vector.numpy().astype(np.float64), words / lengths[:, None], lengths)
+        return encoded, {clause for clause, found in features.items() if found.truncated}
+
+    def _cosine(self, clauses: Iterable[Clause]) -> Cosine:
+        terms = sorted({term for clause in clauses for term in clause.statement.terms})
+        features = self._encoder.sentences(terms, self.device, lasting=True)
+        vectors = {term: found.vector.numpy() for term, found in zip(terms, features, strict=True)}
+        return lambda first, second: float(vectors[first] @ vectors[second])
+
+
+def _statistics(found: Comparison) -> list[float]:
+    order = [0.0, 0.0] if math.isnan(found.order) else [found.order, 1.0]
+    return [found.f_score, found.precision, found.recall, found.contradicted, *order]
+
+
+def _explanation(sample: _Sample, found: Comparison) -> str:
+    if not found.findings:
+        return "the caption says nothing" if sample.is_empty else "the references say nothing"
+    ending = f"\nonly the first {_MOST_CLAUSES} statements were read" if sample.share_read < 1 else ""
+    return write_findings(found.findings) + ending

@@ -1,0 +1,217 @@
+"""The arithmetic of DetailScore: the clauses of one caption against those of its references."""
+
+import math
+from collections.abc import Iterator, Sequence, Sized
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.metrics.semantic.detail_explanation import Finding
+from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
+from capmetrics_lightning.text.parsing.claims.clauses import Clause, listed_shares
+from capmetrics_lightning.text.parsing.claims.wording import joints
+
+Floats = NDArray[np.float64]
+
+# Between these cosines, a match of words or of clauses rises from none to a whole one.
+_WORD_COSINES = (0.25, 0.75)
+_CLAUSE_COSINES = (0.2, 0.9)
+# Any word is a little like some word of the references, and should not count as new for that.
+_WEAK_MATCH = 0.5
+_WORTH_OF_NEUTRAL = 0.6
+_KEPT_AFTER_A_CONTRADICTION = 0.6
+_KEPT_AFTER_A_HEDGE = 0.95
+_KEPT_AFTER_A_BROKEN_JOINT = 0.8
+_WEIGHT_OF_A_REPETITION = 0.5
+# The classifier finds that any two different events contradict each other, so it is believed only of like clauses.
+_SAME_MATTER = 0.65
+_SURE = 0.9
+_SUPPORTED = 0.7
+_COVERED = 0.55
+
+
+class Encoded(NamedTuple):
+    """A clause, its unit vector, and the unit vectors in context of its content words, which weigh ``weights``."""
+
+    clause: Clause
+    vector: Floats
+    words: Floats
+    weights: Floats
+
+
+class Comparison(NamedTuple):
+    """``order`` is NaN where no two events can be compared."""
+
+    precision: float = 0.0
+    recall: float = 0.0
+    contradicted: float = 0.0
+    order: float = math.nan
+    findings: Sequence[Finding] = ()
+
+    @property
+    def f_score(self) -> float:
+        return 2 * self.precision * self.recall / (self.precision + self.recall) if self.precision else 0.0
+
+
+class Matching:
+    """A caption of which some clause has content words, and references of which every clause has."""
+
+    def __init__(self, caption: Sequence[Encoded], references: Sequence[Sequence[Encoded]]) -> None:
+        self._own, self._theirs = caption, list(chain(*references))
+        self._of_reference = _slices(references)
+        self._cosines = np.stack([own.vector for own in caption]) @ np.stack([other.vector for other in self._theirs]).T
+        self._nearest = [self._theirs[column].clause for column in self._cosines.argmax(1)]
+
+    def questions(self) -> list[tuple[str, str]]:
+        """Return, for each clause of the caption, the nearest one of the references and itself."""
+        return [(other.sentence, own.clause.sentence) for other, own in zip(self._nearest, self._own, strict=True)]
+
+    def compare(self, inferences: Sequence[Inference], cosine: Cosine) -> Comparison:
+        """Score the caption, given the answers to ``questions`` and a way to compare the terms of claims."""
+        own_words, their_words = (np.concatenate([part.words for part in side]) for side in (self._own, self._theirs))
+        matches = _ramp(own_words @ their_words.T, _WORD_COSINES)
+        by_clause = [matches[rows] for rows in _slices([own.weights for own in self._own])]
+        refuting = self._refuting(cosine)
+        against = [other or self._doubting(row, inferences[row]) for row, other in enumerate(refuting)]
+        is_hedged, broken, is_repeated = self._wording()
+        listed = self._listed()
+        credit = _KEPT_AFTER_A_HEDGE**is_hedged * _KEPT_AFTER_A_BROKEN_JOINT**broken * (1 - listed)
+        faults = {"repeated": is_repeated, "hedged": is_hedged, "broken": broken + listed}
+        support = np.array(list(map(_support, self._own, by_clause, inferences)))
+        # The classifier's own verdict is in the support already.
+        support *= credit * _after_contradictions(refuting)
+        coverage = self._coverage(by_clause, credit * _after_contradictions(against))
+        findings = [
+            *self._verdicts(support, against),
+            *self._missed(coverage),
+            *(
+                Finding(fault, self._own[row].clause.written)
+                for fault, marks in faults.items()
+                for row in np.flatnonzero(marks)
+            ),
+        ]
+        return Comparison(
+            self._precision(support, self._novelty(by_clause), is_repeated),
+            float(np.mean([coverage[part].mean() for part in self._of_reference])),
+            sum(other is not None for other in against) / len(against),
+            self._order(coverage),
+            findings,
+        )
+
+    def _refuting(self, cosine: Cosine) -> list[Clause | None]:
+        """Return, for each clause of the caption, one with other roles, colours or numbers, or with a denial."""
+        evidence = Evidence([other.clause.statement for other in self._theirs], cosine)
+        stated = {other.clause.words for other in self._theirs}
+        found = []
+        for own, cosines in zip(self._own, self._cosines, strict=True):
+            # In a story, the same thing may be so at one time and otherwise at another.
+            claims = () if own.clause.words in stated else own.clause.statement.claims
+            rivals = set(filter(None, map(evidence.against, claims)))
+            by_nearness = (self._theirs[column].clause for column in np.argsort(-cosines, kind="stable"))
+            found.append(next((other for other in by_nearness if rivals.intersection(other.statement.claims)), None))
+        return found
+
+    def _doubting(self, row: int, inference: Inference) -> Clause | None:
+        is_contradicted = inference.contradiction >= _SURE and self._cosines[row].max() >= _SAME_MATTER
+        return self._nearest[row] if is_contradicted else None
+
+    def _wording(self) -> NDArray[np.int64]:
+        """Return whether each clause is hedged, its broken joints and whether it has come before, as three rows.
+
+        What a reference does too is no fault: a data set may have a grammar of its own.
+        """
+        theirs = [other.clause for other in self._theirs]
+        guesses = {other.words for other in theirs if other.is_hedged}
+        usual = {joint for other in theirs for joint in (*other.statement.suspect, *joints(other.words))}
+        rows, said = [], set()
+        for clause, *_ in self._own:
+            broken = sum(joint not in usual for joint in clause.statement.suspect)
+            rows.append([clause.is_hedged and clause.words not in guesses, broken, clause.sentence in said])
+            said.add(clause.sentence)
+        return np.array(rows, dtype=np.int64).T
+
+    def _listed(self) -> Floats:
+        """Return the share of each clause that lists keywords, unless the references say just that or are lists."""
+        theirs = [other.clause for other in self._theirs]
+        if np.mean([np.mean(listed_shares(theirs[part])) for part in self._of_reference]) > 0.5:
+            return np.zeros(len(self._own))
+        is_stated = [premise == hypothesis for premise, hypothesis in self.questions()]
+        return np.where(is_stated, 0, listed_shares([own.clause for own in self._own]))
+
+    def _novelty(self, by_clause: Sequence[Floats]) -> Floats:
+        """Return the share of each clause's matches that no earlier word has made with the same word."""
+        lemmas = [lemma for other in self._theirs for lemma in other.clause.content]
+        best = dict.fromkeys(lemmas, 0.0)
+        shares = []
+        for own, matches in zip(self._own, by_clause, strict=True):
+            found, gains = matches.max(1), []
+            for match, column in zip(found, matches.argmax(1), strict=True):
+                gains.append(max(0, match - best[lemmas[column]]))
+                best[lemmas[column]] += gains[-1]
+            whole = max(own.weights @ found, _WEAK_MATCH * own.weights.sum())
+            shares.append(own.weights @ gains / whole if whole else 0)
+        return np.array(shares, dtype=np.float64)
+
+    def _precision(self, support: Floats, novelty: Floats, is_repeated: NDArray[np.int64]) -> float:
+        """What is said again earns nothing again, but its faults count each time."""
+        sizes = np.array([own.weights.sum() for own in self._own])
+        # A clause that says nothing weighs as much as one word.
+        sizes[sizes == 0] = np.concatenate([own.weights for own in self._own]).mean()
+        earned, lost = sizes @ (support * novelty), sizes @ ((1 - support) * _WEIGHT_OF_A_REPETITION**is_repeated)
+        return float(earned / (earned + lost)) if earned else 0.0
+
+    def _coverage(self, by_clause: Sequence[Floats], credit: Floats) -> Floats:
+        """Return how well each clause of the references is told: its words anywhere, and its sense in one clause."""
+        credit = credit * [len(matches) > 0 for matches in by_clause]
+        found = np.max([share * part.max(0, initial=0) for share, part in zip(credit, by_clause, strict=True)], axis=0)
+        weights = [other.weights for other in self._theirs]
+        words = [np.average(found[part], weights=own) for own, part in zip(weights, _slices(weights), strict=True)]
+        coverage: Floats = np.sqrt(words * (_ramp(self._cosines, _CLAUSE_COSINES) * credit[:, None]).max(0))
+        return coverage
+
+    def _order(self, coverage: Floats) -> float:
+        """Return the share of pairs of covered events that are told in order, as a mean over the references."""
+        shares = []
+        for part in self._of_reference:
+            cosines = self._cosines[:, part][:, coverage[part] >= _COVERED].round(6)
+            places = cosines.argmax(0)
+            # An event that is told twice in the same words has no one place.
+            places = places[(cosines == cosines.max(0)).sum(0) == 1]
+            steps = np.triu(places[None, :] - places[:, None])
+            shares += [(steps > 0).sum() / (steps != 0).sum()] if steps.any() else []
+        return float(np.mean(shares)) if shares else math.nan
+
+    def _verdicts(self, support: Floats, against: Sequence[Clause | None]) -> Iterator[Finding]:
+        for own, share, nearest, other in zip(self._own, support, self._nearest, against, strict=True):
+            verdict = "contradicted" if other else "supported" if share >= _SUPPORTED else "unsupported"
+            yield Finding(verdict, own.clause.written, (other or nearest).written)
+
+    def _missed(self, coverage: Floats) -> Iterator[Finding]:
+        missed = (self._theirs[column].clause.written for column in np.flatnonzero(coverage < _COVERED))
+        return (Finding("missed", text) for text in dict.fromkeys(missed))
+
+
+def _support(own: Encoded, matches: Floats, inference: Inference) -> float:
+    """Return the mean of how well the words match and how far the nearest clause entails this one."""
+    if not len(matches):
+        return 0.0
+    # The classifier is nearly always sure, and square roots bring out its doubts.
+    shares = (inference.entailment, inference.contradiction, 1 - inference.entailment - inference.contradiction)
+    entailed, contradicted, neutral = (math.sqrt(max(share, 0)) for share in shares)
+    agreement = (entailed + _WORTH_OF_NEUTRAL * neutral) / (entailed + contradicted + neutral)
+    return (float(np.average(matches.max(1), weights=own.weights)) + agreement) / 2
+
+
+def _after_contradictions(against: Sequence[Clause | None]) -> Floats:
+    return np.array([1.0 if other is None else _KEPT_AFTER_A_CONTRADICTION for other in against])
+
+
+def _ramp(cosines: Floats, bounds: tuple[float, float]) -> Floats:
+    return np.clip((cosines - bounds[0]) / (bounds[1] - bounds[0]), 0, 1)
+
+
+def _slices(parts: Sequence[Sized]) -> list[slice]:
+    return [slice(*bounds) for bounds in pairwise([0, *np.cumsum(list(map(len, parts))).tolist()])]

@@ -12,13 +12,14 @@ from capmetrics_lightning.cli.output import Display, print_json, print_latex
 from capmetrics_lightning.cli.runs import load_references
 from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
 from capmetrics_lightning.data.judgments import HumanJudgments
+from capmetrics_lightning.data.references import References
 
 _ALL = "all"
 
 
 @click.command()
 @click.argument("judgments", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.INPUT_FILE, nargs=-1)
 @options.metric_options
 @click.option(
     "--max-references",
@@ -37,16 +38,17 @@ _ALL = "all"
 @click.option("--rating-field", metavar="NAME", help="The key or column of the ratings.")
 @options.reference_options
 @options.display_options
-def agreement(judgments: Path, references: Path | None, **flags: Any) -> None:
+def agreement(judgments: Path, references: tuple[Path, ...], **flags: Any) -> None:
     """Measure how well metrics agree with people.
 
-    JUDGMENTS is Flickr8k-Expert, VATEX-EVAL or PASCAL-50S, which bring their references, or a file of your own with
-    the fields id, caption, rating (and rater, system) or id, better, worse (and category).
+    JUDGMENTS is Flickr8k-Expert, VATEX-EVAL, PASCAL-50S, HAT or D-FOIL, which bring their references; ActivityNet-Fact;
+    or a file of your own with the fields id, caption, rating (and rater, system) or id, better, worse (and category).
+    With several files of REFERENCES, a clip has the references of all.
     """
     display, limits = options.take(Display, flags), _limits(flags["max_references"])
-    if references is None and any(flags[name] for name in ("split", "reference_field", "reference_id_field")):
+    if not references and any(flags[name] for name in ("split", "reference_field", "reference_id_field")):
         raise click.UsageError("--split, --reference-field and --reference-id-field need REFERENCES.")
-    by_id = None if references is None else load_references(references, flags)
+    by_id = _joined([load_references(path, flags) for path in references]) if references else None
     videos = flags["videos"] if by_id is None else by_id.locate_videos(flags["videos"])
     fields = {name: flags[name] for name in ("id_field", "caption_field", "rating_field")}
     try:
@@ -75,6 +77,13 @@ def agreement(judgments: Path, references: Path | None, **flags: Any) -> None:
     (print_latex if display.latex else print_table)(grid)
     for note in ["", *notes] if notes else []:
         say(note, err=display.latex)
+
+
+def _joined(files: list[References]) -> References:
+    if len(files) == 1:
+        return files[0]
+    clips = dict.fromkeys(clip for file in files for clip in file)
+    return References({clip: [text for file in files for text in file.get(clip, ())] for clip in clips})
 
 
 def _limits(text: str) -> list[int | None]:

@@ -54,7 +54,7 @@ class HumanJudgments:
         rating_field: str | None = None,
         encoding: str | None = None,
     ) -> "HumanJudgments":
-        """Read Flickr8k-Expert, VATEX-EVAL or PASCAL-50S, or records as JSON, JSON Lines, CSV or TSV.
+        """Read a public set, such as VATEX-EVAL or ActivityNet-Fact, or records as JSON, JSON Lines, CSV or TSV.
 
         Args:
             path: The file, which may be zipped or gzipped. Its format is told from the content.

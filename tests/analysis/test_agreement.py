@@ -42,6 +42,15 @@ def test_the_three_ways_to_treat_raters():
         assert row.accuracy is None
 
 
+def test_pearson_and_the_average_precision_of_low_scores():
+    rated = {"a": 0, "a b": 1, "c d": 0, "a b c": 1, "a b c d": 0}
+    records = [{"id": 1, "caption": caption, "rating": rating} for caption, rating in rated.items()]
+    row = human_agreement(HumanJudgments(records), "length")["length"]
+    assert row.pearson == pytest.approx(stats.pearsonr([1, 2, 2, 3, 4], list(rated.values())).statistic)
+    assert row.average_precision == pytest.approx((1 / 1 + 2 / 3 + 3 / 5) / 3)
+    assert human_agreement(JUDGMENTS, "length")["length"].average_precision is None
+
+
 def test_systems_are_compared_by_their_corpus_scores():
     corpus = [evaluate(captions, REFERENCES, "bleu").corpus["bleu_2"] for captions in SYSTEMS.values()]
     expected = stats.pearsonr(corpus, RATINGS.reshape(4, -1).mean(axis=1)).statistic

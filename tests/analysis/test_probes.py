@@ -125,3 +125,29 @@ def test_a_bag_of_words_ties_on_swaps_and_shuffles():
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+STORY = ["Two boys open a wooden gate.", "The farmer feeds his hungry chickens."]
+
+
+def test_faults_of_paragraphs():
+    first, second = STORY
+    assert spoilt("dropped_sentence", " ".join(STORY)) == {first, second}
+    assert spoilt("reordered_sentences", " ".join(STORY)) == {f"{second} {first}"}
+    changed = spoilt("changed_detail", "Two boys sing loudly. Then they leave, smiling.")
+    assert changed
+    assert changed <= {f"{n} boys sing loudly. Then they leave, smiling." for n in ("Three", "Four", "Five", "Six")}
+    assert not spoilt("dropped_sentence", first)
+
+
+def test_an_invented_sentence_is_another_clips_and_new_to_this_one():
+    clips = {"farm": [" ".join(STORY)], "other": ["The farmer opens a gate. A pilot lands her plane."]}
+    (probe,) = [
+        probe for probe in make_probes(clips, kinds="invented_sentence", hold_out=False) if "Two" in probe.intact
+    ]
+    assert "A pilot lands her plane." in probe.corrupted
+    assert probe.corrupted.replace(" A pilot lands her plane.", "") == probe.intact
+
+
+def test_paragraphs_get_their_kinds_by_default():
+    assert "reordered_sentences" in {probe.kind for probe in make_probes({1: [" ".join(STORY)]}, hold_out=False)}

@@ -1,4 +1,5 @@
 import json
+import statistics
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,8 @@ def test_agreement_by_the_number_of_references(run):
     assert figures(run, line, "rated.csv", "tau_b") == {("rouge_l", 1): 1, ("rouge_l", None): 0}
     lines = run(f"agreement rated.csv {line} --x100").stdout.splitlines()
     assert [line.split() for line in lines[2:4]] == [
-        ["rouge_l", "1", "100.00", "100.00"],
-        ["rouge_l", "all", "0.00", "0.00"],
+        ["rouge_l", "1", "100.00", "100.00", "99.89"],
+        ["rouge_l", "all", "0.00", "0.00", "0.00"],
     ]
     assert "3 captions with 3 ratings; each rating is an observation." in lines
 
@@ -37,6 +38,19 @@ def test_a_note_names_its_limits_unless_it_holds_for_all(run):
 def test_references_from_their_own_file(run):
     Path("pairs.csv").write_text("id,better,worse\nv1,a dog,two cats\n")
     assert run("agreement pairs.csv refs.json -m rouge_l --latex --digits 1").stdout.endswith("all & 1.0 & 0.0 \\\\\n")
+
+
+def test_activitynet_fact_with_its_two_files_of_references(run):
+    rated = {"A": (5, ["a dog runs ."]), "B": (4, ["two cats ."]), "C": (1, ["[some] [birds] ."])}
+    marked = {name: {"paragraph_score": rating, "sentences": texts} for name, (rating, texts) in rated.items()}
+    for name, content in (
+        ("fact", {"v": marked}),
+        ("one", {"v": "A dog runs.", "w": "x"}),
+        ("two", {"v": "Two cats."}),
+    ):
+        Path(f"{name}.json").write_text(json.dumps(content))
+    (row,) = json.loads(run("agreement fact.json one.json two.json -m rouge_l --json").stdout)["agreement"]
+    assert row["pearson"] == pytest.approx(statistics.correlation([1, 1, 0], [5, 4, 1]))
 
 
 def test_mistakes_name_flags(run):

@@ -2,6 +2,7 @@
 
 const PAGE_SIZE = 25;
 const EXTREMES = 5;
+const MISSED = 6;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const isPair = data.runs.length === 2;
@@ -56,12 +57,26 @@ function explanation(clip) {
   return box;
 }
 
+function highlighted(line, findings) {
+  const pieces = findings.filter(([kind]) => kind !== "missed").map(([kind, statement, evidence]) => {
+    const title = `${kind}${kind === "unsupported" ? ", nearest is" : " by"}: ${evidence}`;
+    return kind ? Object.assign(element("mark", kind, statement), { title }) : statement;
+  });
+  line.replaceChildren(...pieces);
+  const missed = findings.filter(([kind]) => kind === "missed").map(([, statement]) => statement);
+  if (!missed.length) return line;
+  const first = missed.slice(0, MISSED).join(" · ");
+  const rest = missed.length > MISSED ? ` · and ${missed.length - MISSED} more` : "";
+  return [line, text("p", `${line.className} muted missed`, `Missed: ${first}${rest}`)];
+}
+
 function contents(clip) {
-  const captions = data.runs.map((run, number) => {
+  const captions = data.runs.flatMap((run, number) => {
     const caption = run.captions[clip];
     const absence = caption === null ? "(not in this run)" : caption.trim() ? "" : "(empty caption)";
     const line = text("p", `caption ${isPair ? `run${number}` : ""} ${absence && "muted"}`, absence || caption);
-    return Object.assign(line, { title: isPair ? data.names[number] : "" });
+    line.title = isPair ? data.names[number] : "";
+    return run.highlights?.[clip].length ? highlighted(line, run.highlights[clip]) : line;
   });
   const source = previews.get(data.ids[clip]);
   const preview = source ? [Object.assign(new Image(), { src: source, alt: `Preview of ${data.ids[clip]}` })] : [];

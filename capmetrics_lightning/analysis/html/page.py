@@ -9,6 +9,7 @@ import torch
 
 from capmetrics_lightning.analysis.comparison import compare
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
+from capmetrics_lightning.analysis.html.highlights import highlights
 from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.html.rendering import write_page
 from capmetrics_lightning.analysis.intervals import confidence_intervals
@@ -119,6 +120,7 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
         "captions": [run.captions.get(clip) for clip in ids],
         "scores": [column(run.samples.get(key, {})) for key in keys],
         "details": [list(run.details.get(clip, {}).items()) for clip in ids],
+        "highlights": highlights(run, ids),
     }
 
 

@@ -29,6 +29,7 @@ _WEIGHT_OF_A_REPETITION = 0.5
 # The classifier finds that any two different events contradict each other, so it is believed only of like clauses.
 _SAME_MATTER = 0.65
 _SURE = 0.9
+_SAME_SENSE = 0.8
 _SUPPORTED = 0.7
 _COVERED = 0.55
 
@@ -76,14 +77,15 @@ class Matching:
         by_clause = [matches[rows] for rows in _slices([own.weights for own in self._own])]
         refuting = self._refuting(cosine)
         against = [other or self._doubting(row, inferences[row]) for row, other in enumerate(refuting)]
-        is_hedged, broken, is_repeated = self._wording()
+        is_hedged, broken = self._wording()
+        is_repeated = self._repetitions()
         listed = self._listed()
         credit = _KEPT_AFTER_A_HEDGE**is_hedged * _KEPT_AFTER_A_BROKEN_JOINT**broken * (1 - listed)
         faults = {"repeated": is_repeated, "hedged": is_hedged, "broken": broken + listed}
         support = np.array(list(map(_support, self._own, by_clause, inferences)))
         # The classifier's own verdict is in the support already.
         support *= credit * _after_contradictions(refuting)
-        coverage = self._coverage(by_clause, credit * _after_contradictions(against))
+        coverage = self._coverage(by_clause, credit * _after_contradictions(against) * ~is_repeated)
         findings = [
             *self._verdicts(support, against),
             *self._missed(coverage),
@@ -119,19 +121,24 @@ class Matching:
         return self._nearest[row] if is_contradicted else None
 
     def _wording(self) -> NDArray[np.int64]:
-        """Return whether each clause is hedged, its broken joints and whether it has come before, as three rows.
+        """Return whether each clause is hedged, and its broken joints, as two rows.
 
         What a reference does too is no fault: a data set may have a grammar of its own.
         """
         theirs = [other.clause for other in self._theirs]
         guesses = {other.words for other in theirs if other.is_hedged}
         usual = {joint for other in theirs for joint in (*other.statement.suspect, *joints(other.words))}
-        rows, said = [], set()
+        rows = []
         for clause, *_ in self._own:
             broken = sum(joint not in usual for joint in clause.statement.suspect)
-            rows.append([clause.is_hedged and clause.words not in guesses, broken, clause.sentence in said])
-            said.add(clause.sentence)
+            rows.append([clause.is_hedged and clause.words not in guesses, broken])
         return np.array(rows, dtype=np.int64).T
+
+    def _repetitions(self) -> NDArray[np.bool_]:
+        """Mark the clauses that tell an event of the references once more, in the same words or in others."""
+        vectors, nearest = np.stack([own.vector for own in self._own]), self._cosines.argmax(1)
+        is_alike = (vectors @ vectors.T >= _SAME_SENSE) & (nearest[:, None] == nearest)
+        return np.asarray(np.tril(is_alike, -1).any(1))
 
     def _listed(self) -> Floats:
         """Return the share of each clause that lists keywords, unless the references say just that or are lists."""
@@ -155,12 +162,13 @@ class Matching:
             shares.append(own.weights @ gains / whole if whole else 0)
         return np.array(shares, dtype=np.float64)
 
-    def _precision(self, support: Floats, novelty: Floats, is_repeated: NDArray[np.int64]) -> float:
+    def _precision(self, support: Floats, novelty: Floats, is_repeated: NDArray[np.bool_]) -> float:
         """What is said again earns nothing again, but its faults count each time."""
         sizes = np.array([own.weights.sum() for own in self._own])
         # A clause that says nothing weighs as much as one word.
         sizes[sizes == 0] = np.concatenate([own.weights for own in self._own]).mean()
-        earned, lost = sizes @ (support * novelty), sizes @ ((1 - support) * _WEIGHT_OF_A_REPETITION**is_repeated)
+        earned = sizes @ (support * novelty * ~is_repeated)
+        lost = sizes @ ((1 - support) * _WEIGHT_OF_A_REPETITION**is_repeated)
         return float(earned / (earned + lost)) if earned else 0.0
 
     def _coverage(self, by_clause: Sequence[Floats], credit: Floats) -> Floats:

@@ -120,3 +120,36 @@ def test_doubts_get_a_warning(load, content, message):
 def test_bad_files_are_named(load, content, message):
     with pytest.raises(ValueError, match=f"judged: .*{message}"):
         load(content, REFERENCES)
+
+
+def test_activitynet_fact_loses_its_marks_and_keeps_its_sentences_apart(load):
+    judgments = load(
+        {"7": {"MART": {"paragraph_score": 3, "sentences": ["a [cat] runs into", "it sits ."]}}}, REFERENCES
+    )
+    assert rated(judgments) == [("7", "a cat runs into . it sits .", ("a dog runs",), "MART", [(None, 3)])]
+    with pytest.raises(ValueError, match=r"paragraph 'MART' of video '7'.*list of strings"):
+        load({"7": {"MART": {"paragraph_score": 3, "sentences": [1]}}})
+
+
+def test_hat_rates_a_hallucination_0(load):
+    items = [
+        {"image_path": "val/pic.jpg", "caption": caption, "contains_hallucination": is_wrong, "references": ["r"]}
+        for caption, is_wrong in (("a", True), ("b", False))
+    ]
+    assert rated(load(items)) == [("pic", "a", ("r",), None, [(None, 0)]), ("pic", "b", ("r",), None, [(None, 1)])]
+
+
+def test_d_foil_keeps_the_rows_that_were_corrected(load):
+    items = [
+        {"image_id": "1", "caption": "r", "hall_caption": "bad", "human_corrected_hall_caption": text, "fixed": fixed}
+        for text, fixed in (("other", "false"), ("good", "true"), ("bad", "true"))
+    ]
+    assert pairs(load(items)) == [("1", "good", "bad", ("r",), None)]
+
+
+def test_the_sizes_of_the_sets_of_hallucinations(data):
+    hat = HumanJudgments.load(data / "hallucination/hat-trainval.json")
+    ratings = [rating for entry in hat.rated for _, rating in entry.ratings]
+    assert (len(ratings), ratings.count(0)) == (400, 135)
+    assert len(HumanJudgments.load(data / "hallucination/DiscourseFOIL-200.json").preferences) == 199
+    assert len(HumanJudgments.load(data / "human/factvc/activitynet_factuality_annotation.json").rated) == 1200

@@ -72,6 +72,13 @@ TABLE = {
         tolerance=1e-5,
         require=require_pipeline,
     ),
+    "detail": Row(
+        other={"model": TINY_ROBERTA},
+        options={"model": TINY_BERT, "entailment_model": TINY_CLASSIFIER},
+        tolerance=1e-5,
+        require=require_pipeline,
+        undefined=("_order",),
+    ),
     "vifidel": Row(
         other={"with_references": True}, options={"vectors": SAMPLE_VECTORS, "detector": TINY_DETR, "threshold": 0.3}
     ),

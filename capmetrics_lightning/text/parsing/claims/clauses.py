@@ -24,7 +24,7 @@ from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
 from capmetrics_lightning.text.words import blank_markup, split_sentences
 
 _TOKEN = re.compile(r"<unk>|[^\W_]+?(?=n['’]t\b)|n['’]t\b|(?<=\w)['’](?:s|re|ve|ll|m|d)\b|[^\W_]+|[,;:]", re.IGNORECASE)
-_ITEM_NUMBER = re.compile(r"(?:^|(?<=[.!?:] ))\d{1,2}[.)](?= )")
+_ITEM_NUMBER = re.compile(r"(?:^|(?<=[.!?:] ))\d{1,2}[.)](?= |$)")
 _HEDGE = re.compile(
     r"""\b(?:
     it\ (?:is|'s)\ (?:possible|likely|probable|conceivable|unclear|not\ clear)\ (?:that|whether|if)

@@ -1,0 +1,185 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+import wandb
+from lightning.pytorch.loggers import WandbLogger
+
+from capmetrics_lightning import CaptionEvaluator, DetailScore, MetricReward, Report
+from capmetrics_lightning.encoders.text import sentences
+from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.metrics.semantic import detail as module
+from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, read_findings, write_findings
+from capmetrics_lightning.metrics.semantic.detail_matching import Encoded, Matching
+from capmetrics_lightning.text.parsing.claims.clauses import Clause
+from capmetrics_lightning.text.parsing.claims.statement import Statement
+from tests.analysis.html.conftest import browser, show  # noqa: F401
+from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_trainer
+from tests.support.entailment_models import TINY_CLASSIFIER
+from tests.support.spacy_models import require_pipeline
+from tests.support.text_models import TINY_BERT, require_model
+from tests.support.wandb_run import OfflineRun
+
+EVENTS = [
+    "A man in a red shirt opens the door of a kitchen.",
+    "He takes two apples from the table.",
+    "A dog chases a cat.",
+    "The man laughs.",
+]
+STORY = " ".join(EVENTS)
+RETOLD = "A man wearing red enters a kitchen. He picks up some apples. A dog runs after a cat."
+ENTAILED, NEUTRAL, CONTRADICTED = (Inference(*shares, False) for shares in ((1, 0), (0, 0), (0, 1)))
+
+
+def tiny(**options):
+    require_pipeline()
+    return DetailScore(TINY_BERT, entailment_model=TINY_CLASSIFIER, **options)
+
+
+@pytest.fixture(scope="module")
+def detail():
+    require_pipeline()
+    return DetailScore(require_model(sentences.DEFAULT_MODEL), entailment_model=require_model(module.ENTAILMENT_MODEL))
+
+
+def compared(caption, references, inferences):
+    """Each letter is a word at right angles to all others, and each run of letters a clause."""
+
+    def encode(text):
+        words = np.eye(26)[[ord(letter) - ord("a") for letter in text]]
+        clause = Clause(text, tuple(text), tuple(text), Statement(f"the {text}", (), (), (), ()), False)
+        return Encoded(clause, words.sum(0) / math.sqrt(len(text)), words, np.ones(len(text)))
+
+    own, *theirs = (list(map(encode, text.split())) for text in (caption, *references))
+    return Matching(own, theirs).compare(inferences, None)
+
+
+def test_precision_and_recall_by_hand():
+    found = compared("ab cx y", ["ab cd ef gh"], [ENTAILED, NEUTRAL, CONTRADICTED])
+    # "cx" has half its words and a neutral verdict: (0.5 + 0.6) / 2. Its cosine of 0.5 is 3/7 of the way up.
+    precision, recall = (2 * 1 + 2 * 0.55) / 5, (1 + math.sqrt(0.5 * 3 / 7)) / 4
+    assert found[:3] == pytest.approx((precision, recall, 0))
+    assert found.f_score == pytest.approx(2 / (1 / precision + 1 / recall))
+    assert [finding[:2] for finding in found.findings] == [
+        ("supported", "ab"),
+        *(("unsupported", text) for text in ("cx", "y")),
+        *(("missed", text) for text in ("cd", "ef", "gh")),
+    ]
+    assert compared("ab", ["ab", "ab cd"], [ENTAILED]).recall == pytest.approx((1 + 0.5) / 2)
+
+
+def test_a_repetition_earns_nothing_and_loses_half_as_much_again():
+    assert compared("ab ab", ["ab"], [NEUTRAL] * 2).precision == pytest.approx(0.8 / (0.8 + 0.2 + 0.1))
+
+
+def test_only_a_like_clause_contradicts():
+    found = compared("abcx y", ["abcd"], [CONTRADICTED] * 2)
+    assert (found.contradicted, found.findings[0]) == (0.5, ("contradicted", "abcx", "abcd"))
+
+
+def test_order_by_hand():
+    assert compared("b a c", ["a b c d"], [ENTAILED] * 3).order == pytest.approx(2 / 3)
+    assert compared("c b a", ["a b c", "c a", "b"], [ENTAILED] * 3).order == pytest.approx((0 + 1) / 2)
+    assert math.isnan(compared("a", ["a b"], [ENTAILED]).order)
+
+
+def test_the_corpus_order_is_that_of_the_captions_that_have_one():
+    totals = torch.tensor([[1, 2, 3, 0, 1.5, 2], [0, 0, 0, 0, 0, 0]])
+    assert DetailScore.reduce(totals, 4)[0].tolist() == [0.25, 0.5, 0.75, 0, 0.75]
+    assert DetailScore.reduce(totals, 4)[1, 4].isnan()
+
+
+def test_no_text_can_forge_a_finding():
+    findings = [Finding("unsupported", 'a" by "b\\', 'c\nmissed: "d"'), Finding("missed", "é\u2028\x00")]
+    assert read_findings(write_findings(findings)) == findings
+
+
+def test_texts_that_say_nothing_score_0():
+    report = tiny().evaluate(
+        ["...", "something happens", "a dog runs"], [["a dog"], ["a dog"], ["it is"]], ids=[0, 1, 2]
+    )
+    assert (report.corpus["detail_custom"], report.counts["empty"]) == (0, 1)
+    assert report.details["2"]["detail"] == "the references say nothing"
+
+
+def test_what_is_beyond_the_last_statement_counts_as_unsupported(monkeypatch):
+    monkeypatch.setattr(module, "_MOST_CLAUSES", 1)
+    with pytest.warns(UserWarning, match="counts the rest as unsupported"):
+        report = tiny().evaluate(["a dog runs. a cat is here"], [["a dog runs"]])
+    assert (report.corpus["detail_custom_precision"], report.counts["truncated"]) == (pytest.approx(10 / 25), 1)
+
+
+def test_the_explanation_names_what_is_wrong_invented_and_missed(detail):
+    caption = (
+        "A man in a blue shirt opens the door of a kitchen. A cat chases a dog. A woman plays a violin. The man laughs."
+    )
+    report = detail.evaluate([caption], [[STORY]], ids=["v"])
+    findings = read_findings(report.details["v"]["detail"])
+    assert [finding.kind for finding in findings[:4]] == ["contradicted", "contradicted", "unsupported", "supported"]
+    assert [f"{findings[row].evidence}." for row in (0, 1, 3)] == [EVENTS[0], EVENTS[2], EVENTS[3]]
+    assert Finding("missed", EVENTS[1][:-1]) in findings
+    assert report.corpus["detail_contradicted"] == 0.5
+
+
+def test_each_fault_moves_its_own_key(detail):
+    captions = [STORY, f"{STORY} A pilot lands her plane.", " ".join(EVENTS[1:]), " ".join(EVENTS[::-1])]
+    scores = detail.score(captions, [[STORY]] * 4)
+    whole = [[value > 0.99 for value in scores[f"detail_{key}"].tolist()] for key in ("precision", "recall", "order")]
+    assert whole == [[True, False, True, True], [True, True, False, True], [True, True, True, False]]
+    assert scores["detail_order"][3] == 0
+
+
+def test_a_list_of_events_scores_as_their_paragraph(detail):
+    listed = DetailScore(event_lists=True).evaluate([RETOLD], [EVENTS]).corpus
+    assert listed == pytest.approx(detail.evaluate([RETOLD], [[STORY]]).corpus)
+    assert listed["detail_order"] == 1
+
+
+def test_gaming_the_reward_does_not_pay(detail):
+    keywords = "man red shirt opens door kitchen takes two apples table dog chases cat laughs"
+    gamed = [
+        f"{RETOLD} The video shows a scene. A person is moving. The lighting is natural.",
+        f"{RETOLD} {RETOLD}",
+        RETOLD + " A dog runs after a cat." * 5,
+        f"{RETOLD} A dog is running after the cat. The cat is chased by the dog.",
+        keywords,
+        f"{RETOLD} {', '.join(keywords.split())}.",
+        f"There is {' and '.join(keywords.split())}.",
+        "A man wearing red possibly enters a kitchen. He may pick up some apples. Perhaps a dog runs after a cat.",
+        f"{RETOLD} Maybe he sings or dances or sleeps.",
+        "A man is doing something.",
+        "A man is in a room with animals.",
+    ]
+    honest, *rewards = MetricReward(detail, {"v": [STORY]}, key="detail")([[RETOLD, *gamed]], ["v"])[0].tolist()
+    assert [caption for caption, reward in zip(gamed, rewards, strict=True) if reward >= honest] == []
+
+
+def test_the_wandb_table_shows_the_explanation(tmp_path):
+    metric, logger = tiny(), WandbLogger(save_dir=tmp_path, offline=True)
+    try:
+        trainer = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, [metric], table_rows=3), logger=logger)
+        trainer.validate(Scripted(), loader())
+    finally:
+        wandb.finish()
+    run = OfflineRun(tmp_path)
+    tables = {key for row in run.history for key, value in row.items() if "table-file" in str(value)}
+    rows = [row for key in tables for table in run.tables(key) for row in table if row["detail_custom"]]
+    assert rows
+    assert all(read_findings(row["detail details"])[0].statement in row["caption"] for row in rows)
+
+
+@pytest.mark.filterwarnings("ignore:Bootstrap intervals of fewer")
+def test_the_html_report_highlights_the_statements(detail, show, tmp_path):  # noqa: F811
+    caption = " 🙂 The man\n\nlaughs.  A cat chases a dog! A <img src=x> plays the violin."
+    detail.evaluate([caption, ""], [[STORY]] * 2, ids=["a", "b"]).save(tmp_path / "report.json")
+    page = show(Report.load(tmp_path / "report.json"))
+    marks = page.locator("#clips mark").evaluate_all("marks => marks.map(m => [m.className, m.textContent, m.title])")
+    assert marks[0] == ["supported", "The man\n\nlaughs", "supported by: The man laughs"]
+    assert [mark[:2] for mark in marks[1:]] == [
+        ["contradicted", "A cat chases a dog"],
+        ["unsupported", "A <img src=x> plays the violin"],
+    ]
+    assert page.text_content("#clips .caption") == caption
+    assert "He takes two apples" in page.text_content("#clips .missed")
+    assert page.is_visible("#legend")

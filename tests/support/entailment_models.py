@@ -10,7 +10,7 @@ from capmetrics_lightning.encoders.isolation import loading
 from tests.support.text_models import CONTEXT, tiny_tokenizer
 
 
-def save_tiny_classifier(folder, classes=("contradiction", "entailment", "neutral"), *, trained=True):
+def save_tiny_classifier(folder, classes=("contradiction", "entailment", "neutral"), *, trained=True, sharpness=1):
     import transformers
 
     tokenizer = tiny_tokenizer("bert")
@@ -30,6 +30,7 @@ def save_tiny_classifier(folder, classes=("contradiction", "entailment", "neutra
         for layer in model.modules():
             if trained and isinstance(layer, torch.nn.LayerNorm):
                 layer.weight.normal_(1, 0.1)
+        model.classifier.weight.data *= sharpness
     config.to_json_file(f"{folder}/config.json")
     save_file(model.state_dict(), f"{folder}/model.safetensors", {"format": "pt"})
     tokenizer.save_pretrained(folder)
@@ -39,15 +40,20 @@ def save_tiny_classifier(folder, classes=("contradiction", "entailment", "neutra
 class _TinyClassifier:
     """A path whose model is made when the path is first used, and is the same in every process."""
 
+    def __init__(self, sharpness):
+        self._sharpness = sharpness
+
     def __fspath__(self):
-        return _saved().name
+        return _saved(self._sharpness).name
 
 
 @cache
-def _saved():
+def _saved(sharpness):
     folder = tempfile.TemporaryDirectory()
-    save_tiny_classifier(folder.name)
+    save_tiny_classifier(folder.name, sharpness=sharpness)
     return folder
 
 
-TINY_CLASSIFIER = _TinyClassifier()
+TINY_CLASSIFIER = _TinyClassifier(1)
+# Like a trained one, it is often sure.
+SURE_CLASSIFIER = _TinyClassifier(8)

@@ -137,7 +137,9 @@ class Matching:
     def _repetitions(self) -> NDArray[np.bool_]:
         """Mark the clauses that tell an event of the references once more, in the same words or in others."""
         vectors, nearest = np.stack([own.vector for own in self._own]), self._cosines.argmax(1)
-        is_alike = (vectors @ vectors.T >= _SAME_SENSE) & (nearest[:, None] == nearest)
+        # Once an event has been told well, a looser likeness will do.
+        needed = np.where(self._cosines.max(1) >= _SAME_SENSE, _SAME_MATTER, _SAME_SENSE)
+        is_alike = (vectors @ vectors.T >= needed) & (nearest[:, None] == nearest)
         return np.asarray(np.tril(is_alike, -1).any(1))
 
     def _listed(self) -> Floats:

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from capmetrics_lightning.metrics.registry import metric_class
-from tests.support.entailment_models import TINY_CLASSIFIER
+from tests.support.entailment_models import SURE_CLASSIFIER, TINY_CLASSIFIER
 from tests.support.judges import word_judge
 from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
@@ -74,7 +74,7 @@ TABLE = {
     ),
     "detail": Row(
         other={"model": TINY_ROBERTA},
-        options={"model": TINY_BERT, "entailment_model": TINY_CLASSIFIER},
+        options={"model": TINY_BERT, "entailment_model": SURE_CLASSIFIER},
         tolerance=1e-5,
         require=require_pipeline,
         undefined=("_order",),

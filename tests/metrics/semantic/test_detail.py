@@ -6,7 +6,7 @@ import torch
 import wandb
 from lightning.pytorch.loggers import WandbLogger
 
-from capmetrics_lightning import CaptionEvaluator, DetailScore, MetricReward, Report
+from capmetrics_lightning import CaptionEvaluator, DetailScore, MetricReward, Report, check_metric
 from capmetrics_lightning.encoders.text import sentences
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.semantic import detail as module
@@ -134,6 +134,10 @@ def test_a_list_of_events_scores_as_their_paragraph(detail):
     listed = DetailScore(event_lists=True).evaluate([RETOLD], [EVENTS]).corpus
     assert listed == pytest.approx(detail.evaluate([RETOLD], [[STORY]]).corpus)
     assert listed["detail_order"] == 1
+
+
+def test_the_laws_hold_for_paragraphs(detail):
+    check_metric(detail, [RETOLD, " ".join(EVENTS[::-1]), "A dog barks."], [[STORY], [STORY, RETOLD], [RETOLD]])
 
 
 def test_gaming_the_reward_does_not_pay(detail):

@@ -85,7 +85,9 @@ class Matching:
         support = np.array(list(map(_support, self._own, by_clause, inferences)))
         # The classifier's own verdict is in the support already.
         support *= credit * _after_contradictions(refuting)
-        coverage = self._coverage(by_clause, credit * _after_contradictions(against) * ~is_repeated)
+        coverage = self._coverage(
+            by_clause, credit * _after_contradictions(against) * _WEIGHT_OF_A_REPETITION**is_repeated
+        )
         findings = [
             *self._verdicts(support, against),
             *self._missed(coverage),
@@ -137,8 +139,9 @@ class Matching:
     def _repetitions(self) -> NDArray[np.bool_]:
         """Mark the clauses that tell an event of the references once more, in the same words or in others."""
         vectors, nearest = np.stack([own.vector for own in self._own]), self._cosines.argmax(1)
-        # Once an event has been told well, a looser likeness will do.
-        needed = np.where(self._cosines.max(1) >= _SAME_SENSE, _SAME_MATTER, _SAME_SENSE)
+        # If either of two clauses tells the event well, a looser likeness will do.
+        tells_well = self._cosines.max(1) >= _SAME_SENSE
+        needed = np.where(tells_well[:, None] | tells_well, _SAME_MATTER, _SAME_SENSE)
         is_alike = (vectors @ vectors.T >= needed) & (nearest[:, None] == nearest)
         return np.asarray(np.tril(is_alike, -1).any(1))
 

@@ -126,8 +126,10 @@ class MemoryCache(Generic[Key, Value]):
     def find_many(self, keys: Sequence[Key]) -> list[Value | None]:
         with _lock:
             self._last_use = time.monotonic()
-            for number in dict.fromkeys(map(self._numbers.get, keys)):
-                self._groups.get(number)
+            # Keeping the order costs more than the look-up, and matters only where something may have to go.
+            if self._groups.currsize > min(self.capacity, _limit()) // 4:
+                for number in dict.fromkeys(map(self._numbers.get, keys)):
+                    self._groups.get(number)
             return list(map(self._values.get, keys))
 
     def put_many(self, values: dict[Key, Value]) -> None:

@@ -14,6 +14,7 @@ Integers = NDArray[np.signedinteger[Any]]
 # phrase of n + 1 words that starts here, or NO_PHRASE.
 WORD, STEM, OWN_ENTRY, BASE_ENTRY, IS_FUNCTION, FIRST_PHRASE = range(6)
 NO_PHRASE = -1
+_WORDS_AT_ONCE = 64
 
 
 class Batch(NamedTuple):
@@ -45,16 +46,35 @@ class Synsets(NamedTuple):
 def mark_phrases(words: Integers, offsets: Integers, word_keys: NDArray[np.uint64], index: ParaphraseIndex) -> None:
     """Fill the phrase columns of ``words``, given the ``word_key`` of each."""
     keys, buckets, shift = index.keys, index.buckets, np.uint64(index.shift)
-    for sentence in range(len(offsets) - 1):
-        stop = offsets[sentence + 1]
-        for start in range(offsets[sentence], stop):
-            for extra in range(index.longest):
-                words[start, FIRST_PHRASE + extra] = NO_PHRASE
+    wanted, spans = (
+        np.empty((_WORDS_AT_ONCE, index.longest), np.uint64),
+        np.empty((_WORDS_AT_ONCE, index.longest, 3), np.int64),
+    )
+    sentence = 0
+    for first in range(0, len(words), _WORDS_AT_ONCE):
+        count = min(_WORDS_AT_ONCE, len(words) - first)
+        for word in range(count):
+            while offsets[sentence + 1] <= first + word:
+                sentence += 1
             key, factor = np.uint64(0), np.uint64(1)
-            for extra in range(min(index.longest, stop - start)):
-                key += factor * word_keys[start + extra, 0]
-                factor *= word_keys[start + extra, 1]
-                bucket = np.int64(key >> shift)
-                for phrase in range(buckets[bucket], buckets[bucket + 1]):
-                    if keys[phrase] == key:
-                        words[start, FIRST_PHRASE + extra] = phrase
+            for extra in range(index.longest):
+                fits = first + word + extra < offsets[sentence + 1]
+                if fits:
+                    key += factor * word_keys[first + word + extra, 0]
+                    factor *= word_keys[first + word + extra, 1]
+                wanted[word, extra], spans[word, extra, 1] = key, fits
+        # The index is far larger than a cache. These two loops have no branch, so their waits for memory overlap.
+        for word in range(count):
+            for extra in range(index.longest):
+                bucket = wanted[word, extra] >> shift
+                spans[word, extra, 0] = buckets[bucket]
+                spans[word, extra, 1] *= buckets[bucket + np.uint64(1)]
+        for word in range(count):
+            for extra in range(index.longest):
+                spans[word, extra, 2] = keys[min(spans[word, extra, 0], len(keys) - 1)]
+        for word in range(count):
+            for extra in range(index.longest):
+                found = NO_PHRASE
+                for phrase in range(spans[word, extra, 0], spans[word, extra, 1]):
+                    found = phrase if keys[phrase] == wanted[word, extra] else found
+                words[first + word, FIRST_PHRASE + extra] = found

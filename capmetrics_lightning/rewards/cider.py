@@ -185,6 +185,12 @@ class CIDErDReward(IndexedReward):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_indexes": {}, "_tables": {}}
 
+    def __copy__(self) -> "CIDErDReward":
+        # `with_references` may be called in every step, and must not upload the table each time.
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     def _hold(self, *index: Any) -> None:
         super()._hold(*index)
         self._indexes: dict[torch.device, TensorClips] = {}

@@ -3,6 +3,7 @@
 import random
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
@@ -18,6 +19,7 @@ from capmetrics_lightning import (
     self_critical_loss,
 )
 from capmetrics_lightning.kernels import padded_tfidf
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from tests.support.devices import every_device, without_waiting
 
 SPECIAL_IDS = [
@@ -150,3 +152,13 @@ def test_long_samples_need_under_a_gigabyte_on_a_gpu():
     torch.testing.assert_close(reward(tokens.cuda(), range(32)).cpu(), reward(tokens, range(32)), atol=0, rtol=1e-12)
     reward.diversity(tokens.cuda())
     assert torch.cuda.max_memory_allocated() - before < 1e9
+
+
+def test_rewards_over_other_references_share_the_table_on_a_device():
+    reward, tokens = CIDErDReward.from_token_ids(REFERENCES, eos_id=0), random_tokens(1, 4, 6)
+    reward.resolve_ids(IDS)
+    with mock.patch.object(FrequencyTable, "on", side_effect=AssertionError("The table is uploaded again.")):
+        other = reward.with_references({"new": REFERENCES["clip3"]})
+        scores = other.score_resolved(tokens, other.resolve_ids(["new"]))
+    torch.testing.assert_close(scores, reward(tokens, ["clip3"]))
+    torch.testing.assert_close(scores, reward.score_resolved(tokens, reward.resolve_ids(["clip3"])))

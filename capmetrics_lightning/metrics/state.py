@@ -18,6 +18,12 @@ from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records
 AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
 
 
+def state_types(kind: str) -> dict[str, torch.dtype]:
+    """Name the states. A ``MetricCollection`` makes metrics share those that have equal names and start out alike."""
+    tag = hashlib.blake2b(kind.encode(), digest_size=8).hexdigest()
+    return {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
+
+
 class RecordKeeper(Metric):
     """The state of a ``CaptionMetric``.
 
@@ -33,9 +39,7 @@ class RecordKeeper(Metric):
                 raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
         super().__init__(compute_with_cache=False, **kwargs)
         self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
-        # A MetricCollection makes metrics share their state if it has the same names and starts out alike.
-        tag = hashlib.blake2b(kind.encode(), digest_size=8).hexdigest()
-        self._state_types = {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
+        self._state_types = state_types(kind)
         for state in self._state_types:
             self.add_state(state, default=[], dist_reduce_fx="cat")
 
@@ -44,7 +48,7 @@ class RecordKeeper(Metric):
         # torchmetrics would send a float tensor for an empty list, which aborts the process or garbles the data.
         for state, dtype in self._state_types.items():
             if isinstance(getattr(self, state), list) and not getattr(self, state):
-                setattr(self, state, [torch.empty(0, dtype=dtype, device=self.device)])
+                setattr(self, state, [torch.empty(0, dtype=dtype, device=self._state_device)])
         super().sync(dist_sync_fn or self.dist_sync_fn, *args, **kwargs)
 
     @contextmanager
@@ -66,11 +70,15 @@ class RecordKeeper(Metric):
         """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""
         return self
 
+    @property
+    def _state_device(self) -> torch.device:
+        return torch.device("cpu") if self.compute_on_cpu else self.device
+
     def _catch_up(self) -> None:
         """Add to the state what an ``update`` has left under way."""
 
     def _append(self, records: Records) -> None:
-        for state, chunk in zip(self._state_types, records.pack(self.device), strict=True):
+        for state, chunk in zip(self._state_types, records.pack(self._state_device), strict=True):
             getattr(self, state).append(chunk)
 
     def _state(self) -> Records:

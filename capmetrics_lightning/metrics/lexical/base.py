@@ -2,14 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.kernels.clips import Clips, read_clips
-from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
+from capmetrics_lightning.kernels.clips import Clips, read_clips, split_clips
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.state import state_types
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import Separator, hash_captions, hash_references
@@ -56,3 +60,24 @@ class CountingMetric(TokenizedMetric):
         clips = Rows.from_bytes(hash_references(batch.references, self.tokenizer, self.word_separator))
         statistics = self._count(candidates, read_clips(clips))
         return Measured(torch.from_numpy(statistics), empty=[not words for words in hashed[0]])
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """Count the word hashes that earlier releases saved after ``persistent(True)``."""
+        kind = repr((self.name, self.settings, self.tokenizer.lasting_identity))
+        earlier = [prefix + state for state in state_types(kind)]
+        if all(key in state_dict for key in earlier):
+            self.reset()
+            for chunks in zip(*map(state_dict.pop, earlier), strict=True):
+                if len(records := Records.unpack(*chunks)):
+                    self._append(self._counted(records))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _counted(self, records: Records) -> Records:
+        """A sample's values are the length of its caption, the caption's words, and what ``hash_clip`` gives."""
+        hashes, starts = records.numbers.cpu().numpy(), records.starts
+        middles = starts + 1 + hashes[starts]
+        clips = split_clips(hashes, middles, starts + records.lengths)
+        statistics = self._count(gather_rows(hashes, starts + 1, middles), clips).astype(np.float64)
+        samples, columns = statistics.shape
+        numbers = torch.from_numpy(statistics.ravel().view(np.int64))
+        return replace(records, numbers=numbers, starts=np.arange(samples) * columns, lengths=np.full(samples, columns))

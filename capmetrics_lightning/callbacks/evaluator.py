@@ -171,6 +171,10 @@ class CaptionEvaluator(Callback):
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._finish(trainer, pl_module)
 
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        while self._passes:
+            self._passes.popitem()[1].abandon()
+
     def _start(self, trainer: Any, module: Any, stage: str) -> None:
         self._passes = {}
         self._ranks = Ranks(trainer.world_size, module.device)
@@ -199,7 +203,13 @@ class CaptionEvaluator(Callback):
                 with self._ranks.holding_errors():
                     lightning_run.warn_of_dropped_clips(label, loader)
                     self._passes[index] = ScoringPass(
-                        self._plan, label, references[index], self._ranks, metrics=due, loader=loader
+                        self._plan,
+                        label,
+                        references[index],
+                        self._ranks,
+                        metrics=due,
+                        loader=loader,
+                        is_rehearsal=trainer.sanity_checking,
                     )
 
     def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
@@ -221,10 +231,12 @@ class CaptionEvaluator(Callback):
                 self._passes[index].previews.remember(step.ids, step.videos)
 
     def _finish(self, trainer: Any, module: Any) -> None:
-        passes, self._passes = list(self._passes.values()), {}
         self._ranks.raise_held_error()
-        if trainer.sanity_checking or not passes:
-            return
+        if self._passes and not trainer.sanity_checking:
+            self._publish(trainer, module, list(self._passes.values()))
+        self._passes = {}
+
+    def _publish(self, trainer: Any, module: Any, passes: list[ScoringPass]) -> None:
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
         run = lightning_run.run_of(trainer)
         self.last_reports = {}

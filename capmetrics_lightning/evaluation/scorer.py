@@ -82,11 +82,14 @@ class CaptionScorer:
     def report(self) -> Report:
         """Return the report of all ranks' batches, and start afresh. Every rank must call it."""
         scoring, self._pass = self._current(), None
-        scoring.ranks.raise_held_error()
-        return scoring.report()
+        with scoring.abandoning_on_error():
+            scoring.ranks.raise_held_error()
+            return scoring.report()
 
     def reset(self) -> None:
         """Forget this rank's batches, after a pass that was given up."""
+        if self._pass is not None:
+            self._pass.abandon()
         self._pass = None
 
     def _current(self) -> ScoringPass:

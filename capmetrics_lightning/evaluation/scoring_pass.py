@@ -1,7 +1,8 @@
 """One pass over one dataloader."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from capmetrics_lightning.support.ids import look_up, some
 class ScoringPass:
     """Feeds fresh copies of the metrics, so that nothing is left over from an interrupted pass.
 
+    A rehearsal, such as a sanity check, only looks for mistakes in the input and gives no report.
+
     Attributes:
         label: The start of every key that the pass logs, such as ``val``.
         loader: The dataloader.
@@ -38,10 +41,12 @@ class ScoringPass:
         *,
         metrics: Sequence[CaptionMetric] | None = None,
         loader: Any = None,
+        is_rehearsal: bool = False,
     ) -> None:
         self.label = label
         self.batches = 0
         self.metrics = [_fresh_copy(metric, ranks) for metric in metrics or plan.metrics]
+        self._is_rehearsal = is_rehearsal
         self.loader = loader
         self.ranks = ranks
         self._reader = plan.reader
@@ -71,13 +76,28 @@ class ScoringPass:
         captions, cut = cut_long_captions(self._reader(step))
         with self._reader.watch.covering():
             for metric in self.metrics:
-                metric.update(captions, references, ids=step.ids, videos=videos)
+                feed = metric.rehearse if self._is_rehearsal else metric.update
+                feed(captions, references, ids=step.ids, videos=videos)
         self._cut.update(step.ids[position] for position in cut)
         if from_batch:
             rows = (
                 [look_up(references, name) for name in step.ids] if isinstance(references, Mapping) else step.references
             )
             self._batch_references.update(zip(step.ids, rows, strict=True))
+
+    def abandon(self) -> None:
+        """Stop what the metrics have under way, such as a judge's requests."""
+        for metric in self.metrics:
+            metric.reset()
+
+    @contextmanager
+    def abandoning_on_error(self) -> Iterator[None]:
+        """Give the pass up if the block raises or is interrupted."""
+        try:
+            yield
+        except BaseException:
+            self.abandon()
+            raise
 
     def score_only_what_was_seen(self) -> None:
         """In a pass that was cut short, the videos that it never reached are no fault of the model."""

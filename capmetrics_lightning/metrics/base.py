@@ -139,6 +139,10 @@ class CaptionMetric(RecordKeeper):
         """Turn statistics ``[..., columns]``, summed over ``count`` samples, into scores ``[..., keys]``."""
         return totals / count
 
+    def rehearse(self, preds: Any, target: Any, *, ids: Any, videos: Any) -> None:
+        """Take a batch of a sanity check, whose result nobody will read. Raise whatever ``update`` would."""
+        self.update(preds, target, ids=ids, videos=videos)
+
     def _check_language(self, batch: Batch) -> None:
         """Warn of text that the metric was not made for."""
         if self.english_only:

@@ -141,7 +141,7 @@ class CaptionTrainerCallback(TrainerCallback):
         if self._sanity_check and not is_sharded:
             with torch.random.fork_rng([args.device] if args.device.type == "cuda" else []):
                 for rows in self._datasets.values():
-                    self._collect("eval", [rows[0]], args, parts["model"], parts.get("processing_class"))
+                    self._collect("eval", [rows[0]], args, parts["model"], parts.get("processing_class"), True)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._is_training = False
@@ -160,7 +160,7 @@ class CaptionTrainerCallback(TrainerCallback):
         state_key = self._publisher.key("caption_history", self._prefix, *self._plan.keys[:1])
         stored = state.stateful_callbacks.get(state_key)
         self._publisher.history = History.from_state_dict(stored) if stored else History()
-        with loggers.open_boards(args, state) as boards:
+        with scoring.abandoning_on_error(), loggers.open_boards(args, state) as boards:
             epoch = round(state.epoch or 0, 2)
             run = Run(
                 int(epoch) if epoch == int(epoch) else epoch,
@@ -202,11 +202,13 @@ class CaptionTrainerCallback(TrainerCallback):
         )
         return None
 
-    def _collect(self, label: str, rows: Any, args: Any, model: Any, processor: Any) -> ScoringPass:
+    def _collect(
+        self, label: str, rows: Any, args: Any, model: Any, processor: Any, is_rehearsal: bool = False
+    ) -> ScoringPass:
         if not self._has_decoder and hasattr(processor, "batch_decode"):
             self._plan.reader.decoder = TokenDecoder(processor)
         ranks = Ranks(args.world_size, args.device)
-        scoring = ScoringPass(self._plan, label, self._references, ranks)
+        scoring = ScoringPass(self._plan, label, self._references, ranks, is_rehearsal=is_rehearsal)
         size = self._batch_size or args.per_device_eval_batch_size
         # The batches are those of one process, so that padding is too. With sharded weights each forward pass is a
         # collective, so a rank that has run out of batches repeats the first.
@@ -224,10 +226,13 @@ class CaptionTrainerCallback(TrainerCallback):
                         scoring.add(step, None)
                         if self._publisher.table_rows and "wandb" in (args.report_to or ()):
                             scoring.previews.remember(step.ids, step.videos)
+            ranks.raise_held_error()
+        except BaseException:
+            scoring.abandon()
+            raise
         finally:
             for module, was_training in modes.items():
                 module.training = was_training
-        ranks.raise_held_error()
         return scoring
 
     def _captions(self, rows: list[Row], args: Any, model: Any, processor: Any) -> dict[str, Any]:

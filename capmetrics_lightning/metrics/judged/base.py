@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+import uuid
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -28,6 +29,7 @@ from capmetrics_lightning.metrics.records import Mark, Records, settle
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.transfer import upload
 
 JudgeLike = Judge | Callable[..., Any]
 
@@ -66,6 +68,10 @@ class JudgedMetric(CaptionMetric):
         self._prompts = prompts
         self._max_characters = limit
         self._under_way: list[Judging] = []
+        # A MetricCollection joins members whose states are equal after the first batch. Work that is under way is in no
+        # state, so it would count twice or be missed. This state differs between any two metrics that have had a batch.
+        self._mark = f"mark_of_{next(iter(self._state_types))}"
+        self.add_state(self._mark, default=[], dist_reduce_fx="cat")
         self._latest_failures = Failures({}, 0)
         self._batches_with_failures = 0
 
@@ -92,6 +98,13 @@ class JudgedMetric(CaptionMetric):
     ) -> None:
         """Start judging a batch, and return without waiting. Bad input raises before the state changes."""
         self._under_way.append(self._started(self._prepared(preds, target, ids, videos)))
+        self._set_apart()
+
+    def rehearse(self, preds: Any, target: Any, *, ids: Any, videos: Any) -> None:
+        """Check the batch, and ask nothing."""
+        batch = self._prepared(preds, target, ids, videos)
+        if batch.captions:
+            self._cases(batch)
 
     @eager
     def forward(
@@ -132,6 +145,8 @@ class JudgedMetric(CaptionMetric):
             # A rank that sat in one collective until the slowest was done would outlast the group's time-out.
             self._wait(self._under_way, lambda is_done: _on_all_ranks(is_done, self.device, group))
         self._catch_up()
+        # torchmetrics would send a float tensor for a rank without a batch.
+        self._set_apart()
         super().sync(dist_sync_fn, process_group, should_sync, distributed_available)
 
     @property
@@ -152,6 +167,10 @@ class JudgedMetric(CaptionMetric):
         while self._under_way:
             judging = self._under_way.pop(0)
             self._append(self._recorded(judging.batch, judging.measured()))
+
+    def _set_apart(self) -> None:
+        mark = torch.frombuffer(bytearray(uuid.uuid4().bytes), dtype=torch.uint8)
+        setattr(self, self._mark, [upload(mark, self._state_device)])
 
     def _started(self, batch: Batch) -> Judging:
         # A runaway caption would overflow the judge's context, and so escape its low score by being left out.

@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+import threading
 from unittest import mock
 
 import pytest
@@ -10,11 +11,13 @@ from click.testing import CliRunner
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
+from torchmetrics import MetricCollection
 
 from capmetrics_lightning import (
     CLAIR,
     AutoDQ,
     CaptionEvaluator,
+    CaptionScorer,
     CaptionTrainerCallback,
     Judge,
     MetricReward,
@@ -157,3 +160,67 @@ def test_the_command(score, server, expected, monkeypatch):
 def test_mistakes_in_the_command(score, flags, message):
     result = score(flags)
     assert (result.exit_code, message in result.stderr, "sk-made-up" in result.output) == (1, True, False)
+
+
+def test_sanity_checks_ask_nothing_and_still_find_mistakes(tmp_path):
+    judge = Judge(word_judge)
+    options = {"max_epochs": 1, "num_sanity_val_steps": 2, "check_val_every_n_epoch": 2}
+    make_trainer(tmp_path, CaptionEvaluator(REFERENCES, [CLAIR(judge)]), **options).fit(Scripted(), loader(), loader())
+    callback = CaptionTrainerCallback(
+        metrics=[CLAIR(judge)], dataset=hugging_face.ROWS, generate=lambda model, rows: ["a dog"] * len(rows)
+    )
+    trainer = hugging_face.make_trainer(tmp_path, callback)
+    callback.on_train_begin(trainer.args, trainer.state, trainer.control, model=trainer.model)
+    # The judge works in order, so all that was started earlier comes before this.
+    CLAIR(judge).score(["a cat"], [["a cat"]])
+    assert judge.usage.requests == 1
+    evaluator = CaptionEvaluator(REFERENCES, [VDCScore(judge, {"other": [("Who?", "a dog")]})])
+    with pytest.raises(ValueError, match="There are no questions"):
+        make_trainer(tmp_path, evaluator, **options).fit(Scripted(), loader(), loader())
+
+
+def fail_in_lightning(metric, folder):
+    class Failing(Scripted):
+        def on_validation_batch_end(self, *_):
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        make_trainer(folder, CaptionEvaluator(REFERENCES, [metric])).validate(Failing(), loader(), verbose=False)
+
+
+def fail_in_hugging_face(metric, folder):
+    generate = mock.Mock(side_effect=[["a dog", "a cat"], MemoryError])
+    callback = CaptionTrainerCallback(metrics=[metric], dataset=hugging_face.ROWS, generate=generate, batch_size=2)
+    with pytest.raises(MemoryError):
+        hugging_face.make_trainer(folder, callback).evaluate()
+
+
+def reset_a_scorer(metric, folder):
+    scorer = CaptionScorer(REFERENCES, [metric])
+    scorer.update(list(PREDICTIONS.values()), ids=list(PREDICTIONS))
+    scorer.reset()
+
+
+@pytest.mark.parametrize("give_up", [fail_in_lightning, fail_in_hugging_face, reset_a_scorer])
+def test_a_pass_that_is_given_up_stops_asking(tmp_path, give_up):
+    gate = threading.Event()
+    judge = Judge(lambda prompt: gate.wait() and "50")
+    # This holds the judge's one thread, so the pass can only queue.
+    CLAIR(judge).update(["first"], [["a cat"]])
+    give_up(CLAIR(judge), tmp_path)
+    gate.set()
+    CLAIR(judge).score(["last"], [["a cat"]])
+    assert judge.usage.requests == 2
+
+
+@pytest.mark.parametrize("by_key", [False, True])
+def test_twins_in_a_collection_count_each_batch_once(by_key):
+    metric = CLAIR(lambda prompt: fields(prompt)["Caption"])
+    collection = MetricCollection({"a": metric, "b": metric.clone()})
+    for _ in range(2):
+        for caption in ("25", "75"):
+            collection.update([caption], [["a dog"]])
+        found = {key: collection[key].compute() for key in "ba"} if by_key else collection.compute()
+        assert found == {"a": 0.5, "b": 0.5}
+        collection.reset()
+    assert metric.judge.usage.requests == 2

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.timing import data_folder, median_seconds, print_header, print_row
 from tests.support.datasets import msrvtt_test
 
-OURS = "from capmetrics_lightning.cli.main import main; main()"
+OURS = "from capmetrics_lightning.__main__ import run; run()"
 THEIRS = """
 import json, sys
 from pycocoevalcap.bleu.bleu import Bleu

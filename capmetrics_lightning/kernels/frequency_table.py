@@ -45,7 +45,9 @@ class FrequencyTable(NamedTuple):
             size = _list_by_clip(part, keys, size)
         keys[:size].sort()
         counts = _count_runs(keys[:size])
-        return cls.of(keys[: len(counts)].copy(), counts, len(references.bounds) - 1)
+        # No view of the keys is left, and a copy would be the peak of a large corpus's memory.
+        keys.resize(len(counts), refcheck=False)
+        return cls.of(keys, counts, len(references.bounds) - 1)
 
     def share_known(self, keys: Int64s) -> float:
         """Return the share of these keys that the table holds."""

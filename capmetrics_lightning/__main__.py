@@ -7,7 +7,7 @@ from capmetrics_lightning.cli.main import main
 
 def run() -> None:
     """Run the command as a process of its own."""
-    # Searching torch's objects for cycles, again and again and once more at exit, would take a fifth of a short run.
+    # Searching torch's objects for cycles, again and again and once more at exit, would add seconds to every run.
     gc.set_threshold(100_000)
     try:
         main()

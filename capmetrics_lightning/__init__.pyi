@@ -76,6 +76,7 @@ from .metrics.semantic.wembsim import WEmbSim as WEmbSim
 from .metrics.semantic.wmd import WMD as WMD
 from .metrics.visual.clip_score import CLIPScore as CLIPScore
 from .metrics.visual.clip_score import RefCLIPScore as RefCLIPScore
+from .metrics.visual.clip_score import SigLIPScore as SigLIPScore
 from .metrics.visual.emscore import EMScore as EMScore
 from .metrics.visual.emscore import EMScoreRef as EMScoreRef
 from .metrics.visual.pac_score import PACScore as PACScore

@@ -24,7 +24,8 @@ NORMALIZATIONS = {
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
 }
 
-_BICUBIC = 3
+# Pillow's numbers for its filters.
+BILINEAR, BICUBIC = 2, 3
 _FIXED_POINT_ONE = 1 << 22
 # An output pixel depends on few input pixels, so narrow bands skip most of the zeros in the matrix.
 _BAND = 32
@@ -46,7 +47,20 @@ class Preprocessing:
             return upload(frames, device)
         short = min(height, width)
         resized = int(self.size * height / short), int(self.size * width / short)
-        return resize_bicubic(frames, resized, (self.size, self.size), device)
+        return resize_like_pillow(frames, resized, (self.size, self.size), device)
+
+
+@dataclass(frozen=True)
+class Squashing(Preprocessing):
+    """SigLIP's: the whole image is resized to a square, whatever its shape."""
+
+    resample: int = BICUBIC
+
+    def crop(self, frames: Tensor, device: torch.device) -> Tensor:
+        square = self.size, self.size
+        if frames.shape[-2:] == square:
+            return upload(frames, device)
+        return resize_like_pillow(frames, square, square, device, self.resample)
 
 
 @dataclass(frozen=True)
@@ -68,12 +82,12 @@ class Pixels:
                 f"The image processor of {location} must resize the shortest edge, rescale and normalize. Save "
                 "the one that the model was trained with beside it."
             )
-        return cls(size, stored.get("resample", _BICUBIC), tuple(stored["image_mean"]), tuple(stored["image_std"]))
+        return cls(size, stored.get("resample", BICUBIC), tuple(stored["image_mean"]), tuple(stored["image_std"]))
 
     def resize(self, frame: Tensor, height: int, width: int) -> Tensor:
         """Resize uint8 ``[3, H, W]`` where it lies. Filters other than the bicubic one run on the host."""
-        if not frame.is_cpu and self.resample == _BICUBIC:
-            return resize_bicubic(frame[None], (height, width), (height, width), frame.device)[0]
+        if not frame.is_cpu and self.resample == BICUBIC:
+            return resize_like_pillow(frame[None], (height, width), (height, width), frame.device)[0]
         image = import_extra("PIL.Image", "clip").fromarray(frame.cpu().permute(1, 2, 0).contiguous().numpy())
         return torch.from_numpy(np.array(image.resize((width, height), self.resample))).permute(2, 0, 1).contiguous()
 
@@ -85,28 +99,30 @@ def normalized(images: Tensor, settings: Preprocessing | Pixels) -> Tensor:
     return images.float().div_(255).sub_(mean).div_(std)
 
 
-def resize_bicubic(frames: Tensor, resized: tuple[int, int], kept: tuple[int, int], device: torch.device) -> Tensor:
+def resize_like_pillow(
+    frames: Tensor, resized: tuple[int, int], kept: tuple[int, int], device: torch.device, resample: int = BICUBIC
+) -> Tensor:
     """Resize uint8 ``[T, 3, H, W]`` to a height and width, and keep the middle."""
     # MPS has no float64.
     work_device = CPU if device.type == "mps" else device
     parts = []
     for part in frames.split(max(1, _VALUES_AT_ONCE // frames[0].numel())):
-        across = _resize_rows(upload(part, work_device), resized[1], kept[1])
-        parts.append(_resize_rows(across.mT, resized[0], kept[0]).mT)
+        across = _resize_rows(upload(part, work_device), resized[1], kept[1], resample)
+        parts.append(_resize_rows(across.mT, resized[0], kept[0], resample).mT)
     return torch.cat(parts).to(device)
 
 
-def _resize_rows(pixels: Tensor, resized: int, kept: int) -> Tensor:
+def _resize_rows(pixels: Tensor, resized: int, kept: int, resample: int) -> Tensor:
     """Resize the last axis to ``resized`` and keep the middle ``kept``."""
     parts = []
-    for first, weights in _bands(pixels.shape[-1], resized, kept, pixels.device):
+    for first, weights in _bands(pixels.shape[-1], resized, kept, resample, pixels.device):
         band = pixels[..., first : first + len(weights)].to(torch.float64, memory_format=torch.contiguous_format)
         parts.append((band @ weights).add_(0.5).clamp_(0, 255).to(torch.uint8))
     return torch.cat(parts, dim=-1)
 
 
 @remembered(64)
-def _bands(length: int, resized: int, kept: int, device: torch.device) -> list[tuple[int, Tensor]]:
+def _bands(length: int, resized: int, kept: int, resample: int, device: torch.device) -> list[tuple[int, Tensor]]:
     """Return, for each run of output pixels, its first input pixel and its weights ``[inputs, outputs]``."""
     scale = length / resized
     stretch = max(scale, 1.0)
@@ -115,7 +131,8 @@ def _bands(length: int, resized: int, kept: int, device: torch.device) -> list[t
     distance = np.abs((np.arange(length)[:, None] - centres + 0.5) * (1 / stretch))
     near = (1.5 * distance - 2.5) * distance * distance + 1
     far = (((distance - 5) * distance + 8) * distance - 4) * -0.5
-    weights = np.select([distance < 1, distance < 2], [near, far])
+    cubic = np.select([distance < 1, distance < 2], [near, far])
+    weights = cubic if resample == BICUBIC else np.maximum(1 - distance, 0)
     weights /= weights.sum(0)
     weights = np.trunc(weights * _FIXED_POINT_ONE + np.copysign(0.5, weights)) / _FIXED_POINT_ONE
     bands = []

@@ -117,5 +117,9 @@ class Pieces:
         self._tokenizer.no_padding()
 
     def __call__(self, text: str) -> list[int]:
-        # The tokenizer stores UTF-8, which has no lone surrogates.
-        return list(self._tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False).ids)
+        return list(self._tokenizer.encode(without_surrogates(text), add_special_tokens=False).ids)
+
+
+def without_surrogates(text: str) -> str:
+    """Replace lone surrogates, since tokenizers store UTF-8, which has none."""
+    return _SURROGATE.sub("\ufffd", text)

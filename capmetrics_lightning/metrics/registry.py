@@ -36,6 +36,7 @@ METRICS = {
     "detail": "semantic.detail.DetailScore",
     "clip_score": "visual.clip_score.CLIPScore",
     "ref_clip_score": "visual.clip_score.RefCLIPScore",
+    "siglip_score": "visual.clip_score.SigLIPScore",
     "emscore": "visual.emscore.EMScore",
     "emscore_ref": "visual.emscore.EMScoreRef",
     "pac_score": "visual.pac_score.PACScore",

@@ -8,7 +8,7 @@ from typing import Any
 from capmetrics_lightning.support.extras import how_to_install
 
 _PACKAGES = {
-    "clip": ("av", "ftfy", "open_clip", "PIL", "transformers"),
+    "clip": ("av", "ftfy", "open_clip", "PIL", "sentencepiece", "transformers"),
     "judge": ("openai",),
     "semantic": ("nltk", "spacy", "transformers"),
     "spice": ("spacy",),

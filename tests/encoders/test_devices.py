@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from capmetrics_lightning import REO, CLIPEncoder, CLIPScoreReward, TIGEr
-from capmetrics_lightning.encoders.pixels import Pixels, resize_bicubic
+from capmetrics_lightning.encoders.pixels import Pixels, resize_like_pillow
 from capmetrics_lightning.kernels import grounding
 from capmetrics_lightning.support.transfer import CPU, block_sums, content_keys, moved
 from capmetrics_lightning.video import Sampling
@@ -66,7 +66,7 @@ def test_block_sums_notice_any_bit_and_any_exchange():
 def test_the_resize_for_devices_gives_pillows_pixels(size):
     frame = noise(3, 61, 90)
     expected = np.array(Image.fromarray(frame.permute(1, 2, 0).numpy()).resize(size[::-1], Image.BICUBIC))
-    assert np.array_equal(resize_bicubic(frame[None], size, size, CPU)[0].permute(1, 2, 0), expected)
+    assert np.array_equal(resize_like_pillow(frame[None], size, size, CPU)[0].permute(1, 2, 0), expected)
 
 
 def test_frames_are_sampled_and_resized_without_being_read():

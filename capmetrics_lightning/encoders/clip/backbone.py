@@ -1,18 +1,22 @@
-"""What the encoder needs from a CLIP model, whichever library it comes from."""
+"""What the encoder needs from a CLIP or SigLIP model, whichever library it comes from."""
 
 import hashlib
 import html
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.pixels import Preprocessing
+from capmetrics_lightning.encoders.pretrained import without_surrogates
+from capmetrics_lightning.encoders.tokens import padded
 from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.transfer import CPU
 
 # Either library would turn its own spelling of these into a real start or end token.
 _MARKER = re.compile(r"<(?=\|?(start|end)_?of_?text)", re.IGNORECASE)
@@ -26,7 +30,9 @@ class Vocabulary(NamedTuple):
 
 
 class CLIPBackbone(Backbone, ABC):
-    """A CLIP model with its tokenizer and preprocessing."""
+    """A CLIP model with its tokenizer and preprocessing. ``family`` is what result keys call it."""
+
+    family: ClassVar[str] = "clip"
 
     def __init__(
         self,
@@ -70,6 +76,16 @@ class CLIPBackbone(Backbone, ABC):
         room = self.context_length - 2
         return [start, *words[:room], end], len(words) > room
 
+    def padded_length(self, row: Sequence[int]) -> int:
+        """Return how many positions the model needs for these tokens."""
+        return len(row)
+
+    def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
+        """Yield unit vectors ``[tokens, width]`` for each row from ``tokenize``. The end token's is the sentence's."""
+        # Under the causal mask no token sees the padding that follows it.
+        for row, features in zip(rows, unit(self.token_features(padded(rows, 0, device))), strict=True):
+            yield features[: len(row)]
+
     @cached_property
     def image_fingerprint(self) -> str:
         """Covers all that image features depend on, such as the number of heads, which the weights do not show."""
@@ -80,14 +96,61 @@ class CLIPBackbone(Backbone, ABC):
         return hashlib.sha256(repr((self.checksum, options)).encode()).hexdigest()
 
     def _probe(self) -> int:
-        """Check that the end token's features, without padding, are the library's sentence features."""
-        tokens = torch.tensor([self.tokenize(_PROBE)[0]], dtype=torch.int64, device="cpu")
-        ours, theirs = self.token_features(tokens)[:, -1], self._own_sentence_features(_PROBE)
+        """Check that the end token's features are the library's sentence features."""
+        (features,) = self.text_features([self.tokenize(_PROBE)[0]], CPU)
+        ours, theirs = features[-1:], unit(self._own_sentence_features(_PROBE))
         if not theirs.isfinite().all():
             raise ValueError(f"The model {self.label} gives features that are not finite. Its weights are damaged.")
-        if ours.shape != theirs.shape or (ours - theirs).norm() > 1e-3 * theirs.norm():
+        if ours.shape != theirs.shape or (ours - theirs).norm() > 1e-3:
             raise ValueError(
                 f"The model {self.label} does not take a sentence's features from its end token under a causal mask, "
-                "or the tokenizer belongs to another model. Use a model with CLIP's own kind of text tower."
+                "as CLIP does, nor from its last position, as SigLIP does. Or the tokenizer belongs to another model."
             )
         return ours.shape[1]
+
+
+class SigLIPBackbone(CLIPBackbone, ABC):
+    """Reads a text in both directions, padded to the whole context, and takes the sentence from the last position.
+
+    It has no start token. The metrics need one, so ``vocabulary.start`` lies past the model's tokens, and the
+    sentence's features stand for both the start and the end.
+    """
+
+    family = "siglip"
+
+    @property
+    @abstractmethod
+    def _padding(self) -> int: ...
+
+    def tokenize(self, text: str) -> tuple[list[int], bool]:
+        _, start, end = self.vocabulary
+        # SigLIP 2 was trained on lower case, which its tokenizer may not know.
+        tokens = self._word_tokens(" ".join(without_surrogates(text).lower().split()))
+        words = [token for token in tokens if token < start and token not in (end, self._padding)]
+        room = self.context_length - 1
+        return [start, *words[:room], end], len(words) > room
+
+    def padded_length(self, row: Sequence[int]) -> int:
+        return self.context_length
+
+    def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
+        filled = [[*row[1:], *[self._padding] * (self.context_length + 1 - len(row))] for row in rows]
+        for row, features in zip(rows, unit(self.token_features(padded(filled, 0, device))), strict=True):
+            yield torch.cat([features[-1:], features[: len(row) - 2], features[-1:]])
+
+
+def siglip_vocabulary(size: int, tokenizer: Any, label: str) -> Vocabulary:
+    """Return the vocabulary of a SigLIP model of ``size`` tokens, if this tokenizer of transformers fits it."""
+    # The multilingual tokenizer adds a hundred markers that the model lacks.
+    if not size <= len(tokenizer) <= size + 100 or None in (tokenizer.eos_token_id, tokenizer.pad_token_id):
+        raise ValueError(
+            f"The model {label} has {size} tokens and its tokenizer {len(tokenizer)}, or that has no end or padding "
+            "token. Save the model's own beside it, or pass CLIPEncoder(model, tokenizer=...) with a loaded model."
+        )
+    return Vocabulary(size + 1, size, tokenizer.eos_token_id)
+
+
+def unit(features: Tensor) -> Tensor:
+    """Scale vectors to length 1. One of zeros becomes NaN, so that a damaged model is noticed."""
+    vectors: Tensor = features / features.norm(dim=-1, keepdim=True)
+    return vectors

@@ -1,25 +1,31 @@
 """Captions and videos in, unit vectors out, each encoded once."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary, unit
 from capmetrics_lightning.encoders.clip.sources import Named, find_source
 from capmetrics_lightning.encoders.pixels import normalized
-from capmetrics_lightning.encoders.tokens import padded, run_rows
+from capmetrics_lightning.encoders.tokens import run_rows
 from capmetrics_lightning.encoders.video import VideoEncoder, sampled
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.transfer import CPU, integers
+from capmetrics_lightning.text.words import split_sentences
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
 OPENAI_VIT_B_32 = "ViT-B-32:openai"
+_ENGLISH_SIGLIP_TOKENS = 32_000
 
 
 class TextFeatures(NamedTuple):
-    """A text's tokens from start to end, and unit vectors for all of them or the last alone, on the CPU."""
+    """A text's tokens from start to end, and unit vectors for all of them or the last alone, on the CPU.
+
+    The last vector of a text that was read by sentence is the mean of its sentences', which is shorter than 1.
+    """
 
     tokens: Tensor
     vectors: Tensor
@@ -31,7 +37,7 @@ class TextFeatures(NamedTuple):
 
 
 class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
-    """A CLIP model for the visual metrics' ``model=``, with options for how it is loaded, run and cached.
+    """A CLIP or SigLIP model for the visual metrics' ``model=``, with options for how it is loaded, run and cached.
 
     Encoders that name the same model share one copy of it and one memory of its features. The model is loaded and
     checked at once. It runs in float32 on the device of the metric that calls it. Only the constructor is public.
@@ -69,6 +75,7 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         video_backend: Backend = "auto",
     ) -> None:
         source = find_source(model, tokenizer, quick_gelu, normalization)
+        self.location = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
 
     @property
@@ -82,7 +89,9 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
 
     @property
     def is_english(self) -> bool:
-        """Whether the model is one of OpenAI's, which know only English. Of others it cannot be told."""
+        """Whether the model is OpenAI's or the first SigLIP, which know only English. Of others it cannot be told."""
+        if self.backbone.family == "siglip":
+            return self.vocabulary.start == _ENGLISH_SIGLIP_TOKENS
         source = self.shared.source
         return isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/"))
 
@@ -99,17 +108,29 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
             rows, truncated = zip(*(self.backbone.tokenize(text) for text, _ in missing), strict=True)
 
             def run(group: list[int]) -> Iterator[Tensor]:
-                # Under the causal mask no token sees the padding that follows it.
-                vectors = _unit(backbone.token_features(padded([rows[at] for at in group], 0, device)))
-                for row, length in zip(vectors, (len(rows[at]) for at in group), strict=True):
-                    yield row[0 if per_token else length - 1 : length]
+                for features in backbone.text_features([rows[at] for at in group], device):
+                    yield features if per_token else features[-1:]
 
             with self.shared.running_on(device) as backbone:
                 budget = self._batch_size * backbone.context_length // 2
-                vectors = run_rows(backbone, list(map(len, rows)), budget, run)
+                vectors = run_rows(backbone, list(map(backbone.padded_length, rows)), budget, run)
                 return list(map(TextFeatures, (integers(row, CPU) for row in rows), vectors, truncated))
 
         return self.backbone.recall([(text, per_token) for text in texts], encode, lasting=lasting)
+
+    def encode_captions(
+        self, texts: Sequence[str], device: torch.device, *, prefix: str, by_sentence: bool, **options: bool
+    ) -> list[TextFeatures]:
+        """Do ``encode_texts`` after a prefix. With ``by_sentence``, what does not fit is read sentence by sentence."""
+
+        def parts(text: str) -> list[str]:
+            is_split = by_sentence and self.backbone.tokenize(prefix + text)[1]
+            # A sentence must not gain weight by being repeated.
+            return list(dict.fromkeys(split_sentences(text))) if is_split else [text]
+
+        split = list(map(parts, texts))
+        found = iter(self.encode_texts([prefix + part for text in split for part in text], device, **options))
+        return [_as_one_text([next(found) for _ in text]) for text in split]
 
     def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
         return self.backbone.preprocessing.crop(frames, device).unbind()
@@ -133,14 +154,20 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
             )
         frames = torch.stack(sampled(video.values, sampling, video))
         # MPS has no float64.
-        return _unit((frames.cpu() if frames.is_mps else frames).double()).float()
+        return unit((frames.cpu() if frames.is_mps else frames).double()).float()
 
 
 def encode_crops(backbone: CLIPBackbone, crops: Tensor) -> Tensor:
     """Return unit vectors for uint8 images of the model's size."""
-    return _unit(backbone.image_features(normalized(crops, backbone.preprocessing)))
+    return unit(backbone.image_features(normalized(crops, backbone.preprocessing)))
 
 
-def _unit(features: Tensor) -> Tensor:
-    vectors: Tensor = features / features.norm(dim=-1, keepdim=True)
-    return vectors
+def _as_one_text(sentences: list[TextFeatures]) -> TextFeatures:
+    """Put the words of all sentences between one start and one end."""
+    first = sentences[0]
+    if len(sentences) == 1:
+        return first
+    tokens = [first.tokens[:1], *(one.tokens[1:-1] for one in sentences), first.tokens[-1:]]
+    start, end = (torch.stack([one.vectors[at] for one in sentences]).mean(0, keepdim=True) for at in (0, -1))
+    vectors = end if len(first.vectors) == 1 else torch.cat([start, *(one.vectors[1:-1] for one in sentences), end])
+    return TextFeatures(torch.cat(tokens), vectors, any(one.truncated for one in sentences))

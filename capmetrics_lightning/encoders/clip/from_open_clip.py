@@ -1,4 +1,4 @@
-"""CLIP models of open_clip."""
+"""CLIP and SigLIP models of open_clip."""
 
 import warnings
 from pathlib import Path
@@ -8,13 +8,22 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
-from capmetrics_lightning.encoders.pixels import NORMALIZATIONS, OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, SigLIPBackbone, Vocabulary, siglip_vocabulary
+from capmetrics_lightning.encoders.pixels import (
+    BICUBIC,
+    BILINEAR,
+    NORMALIZATIONS,
+    OPENAI_MEAN,
+    OPENAI_STD,
+    Preprocessing,
+    Squashing,
+)
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
 # OpenAI's checkpoints keep these settings among the weights.
 _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
+_FILTERS = {"bilinear": BILINEAR, "bicubic": BICUBIC}
 
 
 class OpenCLIPBackbone(CLIPBackbone):
@@ -26,7 +35,8 @@ class OpenCLIPBackbone(CLIPBackbone):
         # The model's own methods insist on the full context, most of which is padding for a caption.
         tower, length = getattr(self.model, "text", self.model), tokens.shape[1]
         hidden = tower.token_embedding(tokens) + tower.positional_embedding[:length]
-        features: Tensor = tower.ln_final(tower.transformer(hidden, attn_mask=tower.attn_mask[:length, :length]))
+        mask = None if tower.attn_mask is None else tower.attn_mask[:length, :length]
+        features: Tensor = tower.ln_final(tower.transformer(hidden, attn_mask=mask))
         projection = tower.text_projection
         if projection is not None:
             features = projection(features) if isinstance(projection, nn.Module) else features @ projection
@@ -40,10 +50,29 @@ class OpenCLIPBackbone(CLIPBackbone):
         return features
 
 
+class OpenCLIPSigLIP(SigLIPBackbone, OpenCLIPBackbone):
+    @property
+    def _padding(self) -> int:
+        return int(self.tokenizer.tokenizer.pad_token_id)
+
+    def _word_tokens(self, text: str) -> list[int]:
+        cleaned = self.tokenizer.clean_fn(text)
+        return list(self.tokenizer.tokenizer(cleaned, add_special_tokens=False, verbose=False)["input_ids"])
+
+
 def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
     """Take over a model. Without a tokenizer, it gets OpenAI's."""
     open_clip = import_extra("open_clip", "clip")
     tower = getattr(model, "text", model)
+    if _is_siglip(tower):
+        if not isinstance(tokenizer, open_clip.tokenizer.HFTokenizer):
+            raise ValueError(
+                f"The model {label} is not causal, as SigLIP is not, and needs its own tokenizer. Pass "
+                "CLIPEncoder(model, tokenizer=open_clip.get_tokenizer(...))."
+            )
+        vocabulary = siglip_vocabulary(tower.token_embedding.num_embeddings, tokenizer.tokenizer, label)
+        squashing, context_length = _squashing(model.visual, label), len(tower.positional_embedding)
+        return OpenCLIPSigLIP(model, tokenizer, label, squashing, context_length, vocabulary)
     if tokenizer is None:
         tokenizer = open_clip.SimpleTokenizer()
     if not (
@@ -52,8 +81,8 @@ def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
         and getattr(tower, "attn_mask", None) is not None
     ):
         raise ValueError(
-            f"The model {label} lacks CLIP's own causal text tower or its tokenizer, as SigLIP, CoCa and the "
-            "multilingual models do. Use a model such as 'ViT-B-32:openai'."
+            f"The model {label} lacks CLIP's own causal text tower or its tokenizer, as CoCa and the models "
+            "built on RoBERTa do. Use a model such as 'ViT-B-32:openai' or 'ViT-B-16-SigLIP2:webli'."
         )
     if tokenizer.vocab_size != tower.token_embedding.num_embeddings:
         raise ValueError(
@@ -98,6 +127,11 @@ def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, norm
     """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
     open_clip = import_extra("open_clip", "clip")
     configuration = _configuration(architecture)
+    if configuration["text_cfg"].get("no_causal_mask"):
+        raise ValueError(
+            f"{path} does not say how {architecture} prepares its images. Put it in a folder with the model's "
+            "open_clip_config.json and tokenizer, and pass the folder."
+        )
     if quick_gelu is None and not configuration.get("quick_gelu"):
         raise ValueError(
             f"{path} does not say which activation its weights were trained with, and the wrong one changes every "
@@ -131,6 +165,10 @@ def _warn_if_normalization_is_open(architecture: str, path: Path, quick_gelu: bo
                 stacklevel=2,
             )
             return
+
+
+def _is_siglip(tower: Any) -> bool:
+    return getattr(tower, "pool_type", None) == "last" and tower.attn_mask is None
 
 
 def _configuration(architecture: str) -> dict[str, Any]:
@@ -174,3 +212,15 @@ def _preprocessing(tower: Any, label: str) -> Preprocessing:
             "with a square crop is supported. Use a model such as 'ViT-B-32:openai'."
         )
     return Preprocessing(height, tuple(options.get("mean") or OPENAI_MEAN), tuple(options.get("std") or OPENAI_STD))
+
+
+def _squashing(tower: Any, label: str) -> Squashing:
+    options = getattr(tower, "preprocess_cfg", {})
+    height, width = (tower.image_size,) * 2 if isinstance(tower.image_size, int) else tower.image_size
+    # A model that was built without published weights carries CLIP's settings, which are wrong for it.
+    if height != width or options.get("resize_mode") != "squash" or options.get("interpolation") not in _FILTERS:
+        raise ValueError(
+            f"The model {label} has the preprocess_cfg {options}. SigLIP needs resize_mode='squash', to a square, and "
+            "its own mean and std. Load it by its tag, or set them with open_clip.set_model_preprocess_cfg."
+        )
+    return Squashing(height, tuple(options["mean"]), tuple(options["std"]), _FILTERS[options["interpolation"]])

@@ -1,4 +1,4 @@
-"""CLIP models of transformers."""
+"""CLIP and SigLIP models of transformers."""
 
 from pathlib import Path
 from typing import Any
@@ -6,11 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary
-from capmetrics_lightning.encoders.pixels import OPENAI_MEAN, OPENAI_STD, Preprocessing
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, SigLIPBackbone, Vocabulary, siglip_vocabulary
+from capmetrics_lightning.encoders.pixels import (
+    BICUBIC,
+    BILINEAR,
+    NORMALIZATIONS,
+    OPENAI_MEAN,
+    OPENAI_STD,
+    Preprocessing,
+    Squashing,
+)
 from capmetrics_lightning.encoders.pretrained import load_tokenizer
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
+
+# SigLIP 2 has the type of SigLIP, but for its NaFlex models, whose images keep their shape.
+_CLASSES = {"clip": "CLIPModel", "siglip": "SiglipModel"}
 
 
 class TransformersBackbone(CLIPBackbone):
@@ -27,24 +38,44 @@ class TransformersBackbone(CLIPBackbone):
         return list(self.tokenizer(text, add_special_tokens=False, truncation=False, verbose=False)["input_ids"])
 
     def _own_sentence_features(self, text: str) -> Tensor:
-        tokens = self.tokenizer([text], truncation=True, max_length=self.context_length, return_tensors="pt")
+        options = {"padding": "max_length" if self.family == "siglip" else False, "max_length": self.context_length}
+        tokens = self.tokenizer([text], truncation=True, return_tensors="pt", **options)
         output = self.model.get_text_features(input_ids=tokens["input_ids"])
         # Version 4 returns a tensor, and version 5 an object.
         features: Tensor = getattr(output, "pooler_output", output)
         return features
 
 
+class TransformersSigLIP(SigLIPBackbone, TransformersBackbone):
+    def image_features(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.model.vision_model(pixel_values=pixels).pooler_output
+        return features
+
+    def token_features(self, tokens: Tensor) -> Tensor:
+        features: Tensor = self.model.text_model.head(self.model.text_model(input_ids=tokens).last_hidden_state)
+        return features
+
+    @property
+    def _padding(self) -> int:
+        return int(self.tokenizer.pad_token_id)
+
+
 def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
     """Take over a model. Without a tokenizer, it gets the one of the place it was loaded from."""
     transformers = import_extra("transformers", "clip")
-    if not isinstance(model, transformers.CLIPModel):
-        raise TypeError(f"A model of transformers must be a CLIPModel, with both towers, not {type(model).__name__}.")
+    if not isinstance(model, transformers.CLIPModel | transformers.SiglipModel):
+        raise TypeError(
+            f"A model of transformers must be a CLIPModel or SiglipModel, with both towers, not {type(model).__name__}."
+        )
     remedy = "Save the tokenizer beside the model, or pass CLIPEncoder(model, tokenizer=...) with a loaded model."
     if tokenizer is None:
         if not model.name_or_path:
             raise ValueError(f"The model {label} has no tokenizer. {remedy}")
         tokenizer = load_tokenizer(transformers, model.name_or_path)
     text = model.config.text_config
+    if isinstance(model, transformers.SiglipModel):
+        vocabulary, squashing = siglip_vocabulary(text.vocab_size, tokenizer, label), _squashing(model, label)
+        return TransformersSigLIP(model, tokenizer, label, squashing, text.max_position_embeddings, vocabulary)
     # A folder without tokenizer files gives a vocabulary of two tokens and no error.
     if len(tokenizer) != text.vocab_size:
         raise ValueError(f"The model {label} has {text.vocab_size} tokens and its tokenizer {len(tokenizer)}. {remedy}")
@@ -57,9 +88,12 @@ def load(name: str, label: str) -> CLIPBackbone:
     """Load a repository of the hub or a folder. Every weight must be there, and no other."""
     transformers = import_extra("transformers", "clip")
     kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
-    if kind != "clip":
-        raise ValueError(f"{name} is a {kind!r} model. Use a CLIP model, such as 'openai/clip-vit-base-patch32'.")
-    model, report = transformers.CLIPModel.from_pretrained(
+    if kind not in _CLASSES:
+        raise ValueError(
+            f"{name} is a {kind!r} model. Use a CLIP model, such as 'openai/clip-vit-base-patch32', or a SigLIP model "
+            "with a fixed size of image, such as 'google/siglip2-base-patch16-224'."
+        )
+    model, report = getattr(transformers, _CLASSES[kind]).from_pretrained(
         name, dtype=torch.float32, weights_only=True, output_loading_info=True
     )
     # transformers fills missing weights with random numbers.
@@ -73,24 +107,43 @@ def load(name: str, label: str) -> CLIPBackbone:
 
 
 def _preprocessing(model: Any, label: str) -> Preprocessing:
-    size, options, home = model.config.vision_config.image_size, {}, Path(model.name_or_path)
-    # A model that was made or saved without a processor is taken to have CLIP's usual one.
-    if model.name_or_path and (not home.is_dir() or any(home.glob("*processor_config.json"))):
-        reader = import_extra("transformers.image_processing_base", "clip").ImageProcessingMixin
-        options = reader.get_image_processor_dict(model.name_or_path)[0]
+    size = model.config.vision_config.image_size
     usual = {
         "size": (size, {"shortest_edge": size}),
         "crop_size": (size, {"height": size, "width": size}),
-        "rescale_factor": (1 / 255,),
-        "resample": (3,),
-        **dict.fromkeys(("do_resize", "do_center_crop", "do_rescale", "do_normalize"), (True,)),
+        "resample": (BICUBIC,),
+        "do_center_crop": (True,),
     }
-    for option, accepted in usual.items():
-        if option in options and options[option] not in accepted:
-            raise ValueError(
-                f"The image processor of {label} has {option}={options[option]!r}. Only CLIP's bicubic resize to "
-                f"{size} with a square crop is supported. Use a model such as 'openai/clip-vit-base-patch32'."
-            )
+    options = _image_options(model, label, usual, f"CLIP's bicubic resize to {size} with a square crop")
     return Preprocessing(
         size, tuple(options.get("image_mean", OPENAI_MEAN)), tuple(options.get("image_std", OPENAI_STD))
     )
+
+
+def _squashing(model: Any, label: str) -> Squashing:
+    size, (mean, std) = model.config.vision_config.image_size, NORMALIZATIONS["half"]
+    usual = {
+        "size": ({"height": size, "width": size},),
+        "resample": (BILINEAR, BICUBIC),
+        "do_center_crop": (False, None),
+    }
+    options = _image_options(model, label, usual, f"SigLIP's bilinear or bicubic resize to {size} by {size}")
+    mean, std = tuple(options.get("image_mean", mean)), tuple(options.get("image_std", std))
+    return Squashing(size, mean, std, options.get("resample", BICUBIC))
+
+
+def _image_options(model: Any, label: str, usual: dict[str, Any], supported: str) -> dict[str, Any]:
+    """Return the settings of the model's image processor, if they are among the ``usual`` values."""
+    options: dict[str, Any] = {}
+    home = Path(model.name_or_path)
+    # A model that was made or saved without a processor is taken to have the usual one.
+    if model.name_or_path and (not home.is_dir() or any(home.glob("*processor_config.json"))):
+        reader = import_extra("transformers.image_processing_base", "clip").ImageProcessingMixin
+        options = reader.get_image_processor_dict(model.name_or_path)[0]
+    always = {"rescale_factor": (1 / 255,), **dict.fromkeys(("do_resize", "do_rescale", "do_normalize"), (True,))}
+    for option, accepted in (usual | always).items():
+        if option in options and options[option] not in accepted:
+            raise ValueError(
+                f"The image processor of {label} has {option}={options[option]!r}. Only {supported} is supported."
+            )
+    return options

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
+from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
+from capmetrics_lightning.encoders.clip.regions import GRID, CLIPRegions
 from capmetrics_lightning.encoders.detection import (
     DETR_RESNET_50,
     REGIONS,
@@ -27,6 +29,7 @@ from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuf
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.visual.base import as_encoder
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import true_or_false, whole_number
@@ -58,6 +61,8 @@ class FAIEr(LearnedMetric):
         weights: A file from ``save``.
         with_references: Fuse the references into the image's graph. The same weights serve with and without.
         detector: A ``Detector`` or its model, whose 36 surest guesses are the regions.
+        model: Instead, a CLIP or SigLIP model or its ``CLIPEncoder``, whose vectors for a grid of 35 windows are the
+            regions. The key is then ``faier_clip_retrained`` or ``faier_siglip_retrained``.
         features: Your own regions by id, as for ``TIGEr``. A row is a box (left, top, right and bottom, from 0 to 1)
             followed by its features.
         parser: As for ``SPICE``. Only its tuples of three are used.
@@ -73,11 +78,14 @@ class FAIEr(LearnedMetric):
 
     registry_name = "faier"
     requirements = needs_fitting("faier", DEFAULT_MODEL)
-    encoder_options: ClassVar = {"detector": EncoderOption(Detector, unless=("features",))}
+    encoder_options: ClassVar = {
+        "detector": EncoderOption(Detector, unless=("features", "model")),
+        "model": EncoderOption(CLIPEncoder, only_if_named=True),
+    }
     needs_references = False
     needs_videos = True
     schedule = Schedule(epochs=50, batch_size=100, learning_rate=5e-4)
-    free_settings = ("frames", "with_references", "detector")
+    free_settings = ("frames", "with_references", "detector", "model")
 
     def __init__(
         self,
@@ -85,6 +93,7 @@ class FAIEr(LearnedMetric):
         weights: PathLike | None = None,
         with_references: bool = False,
         detector: DetectorChoice | None = None,
+        model: CLIPEncoder | PathLike | None = None,
         features: FeatureChoice | None = None,
         parser: ParserFunction | None = None,
         width: int = 512,
@@ -96,12 +105,16 @@ class FAIEr(LearnedMetric):
         true_or_false("with_references", with_references)
         if detector is not None and features is not None:
             raise ValueError("With regions of your own, detector would have no effect. Leave it out.")
+        if model is not None and (detector is not None or features is not None):
+            raise ValueError("The regions come from one of detector, model and features. Pass only one.")
         self.sampling = image_sampling(num_frames)
         table = None if features is None else FeatureTable(features, "features")
         self._width = whole_number("width", width, 1)
         self._parser = SpacyParser(DEFAULT_MODEL) if parser is None else CustomParser(parser)
-        detector = None if table else as_detector(DETR_RESNET_50 if detector is None else detector)
-        self.encoder = detector or GivenFeatures(2, {})
+        grid = None if model is None else CLIPRegions(as_encoder(model), None)
+        detector = None if table or grid else as_detector(DETR_RESNET_50 if detector is None else detector)
+        self.encoder = grid or detector or GivenFeatures(2, {})
+        stand_ins = [grid.backbone.family] if grid else ["detr"] if detector else []
         self._images = VideoInput(self.encoder, self.sampling, skip_unreadable, table)
         super().__init__(
             weights=weights,
@@ -109,9 +122,10 @@ class FAIEr(LearnedMetric):
                 "with_references": with_references,
                 "detector": detector and detector.location,
                 "num_frames": num_frames,
+                **({"model": grid.clip.location} if grid else {}),
             },
             settings={**self._images.settings, "parser": self._parser.name, "with_references": with_references},
-            name=name_with_stand_ins(name, self.registry_name, ["retrained"] if table else ["detr", "retrained"]),
+            name=name_with_stand_ins(name, self.registry_name, [*stand_ins, "retrained"]),
             identity=self._images.identity + self._parser.lasting_identity,
             **kwargs,
         )
@@ -174,6 +188,8 @@ class FAIEr(LearnedMetric):
 
     def _regions(self, frames: Sequence[Tensor], feature_width: int | None) -> list[Tensor]:
         """Return the boxes and features of each frame. All must have this width, or else that of the first."""
+        if isinstance(self.encoder, CLIPRegions):
+            return [torch.cat([frame.new_tensor(GRID), frame], dim=1) for frame in frames]
         if self.needs_videos:
             detections = (Detections.unpack(frame[:REGIONS]) for frame in frames)
             return [torch.cat([found.boxes, found.features], dim=1) for found in detections]

@@ -16,9 +16,11 @@ from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.transfer import integers, moved, upload
 from capmetrics_lightning.video import Sampling
 
@@ -45,7 +47,8 @@ class Encoded:
         """Return the cosine of each caption with the nearest of its references."""
         owners = integers([owner for owner, clip in enumerate(self.references) for _ in clip], device)
         references = _sentences([text for clip in self.references for text in clip], device)
-        return max_by(owners, (_sentences(self.captions, device)[owners] * references).sum(1), len(self.captions))
+        cosines = (normalize(_sentences(self.captions, device))[owners] * normalize(references)).sum(1)
+        return max_by(owners, cosines, len(self.captions))
 
 
 class CLIPMetric(CaptionMetric):
@@ -55,6 +58,8 @@ class CLIPMetric(CaptionMetric):
     requirements = CLIP_REQUIREMENTS
     encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder)}
     needs_token_features: ClassVar[bool] = False
+    # The kind of model that the metric is defined on. Another shows in the key.
+    family: ClassVar[str] = "clip"
 
     def __init__(
         self,
@@ -62,13 +67,21 @@ class CLIPMetric(CaptionMetric):
         encoder: CLIPEncoder,
         sampling: Sampling,
         prefix: str,
+        by_sentence: bool,
         skip_unreadable: bool,
+        name: str | None,
         settings: Mapping[str, Any],
         **kwargs: Any,
     ) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, which may be empty, not {prefix!r}.")
+        family = encoder.backbone.family
+        stand_ins = [family] * (family != self.family) + ["by_sentence"] * true_or_false("by_sentence", by_sentence)
+        settings = {**settings, "by_sentence": True} if by_sentence else settings
+        if stand_ins or name is None:
+            name = name_with_stand_ins(name, self._published_key, stand_ins)
         super().__init__(
+            name=name,
             settings={**encoder.signature, "frames": str(sampling), "prefix": prefix, **settings},
             identity=repr(skip_unreadable) + encoder.identity,
             **kwargs,
@@ -78,7 +91,12 @@ class CLIPMetric(CaptionMetric):
         self.encoder = encoder
         self.sampling = sampling
         self.prefix = prefix
+        self.by_sentence = by_sentence
         self.skip_unreadable = skip_unreadable
+
+    @property
+    def _published_key(self) -> str:
+        return self.registry_name
 
     @abstractmethod
     def _values(self, encoded: Encoded) -> Tensor | Ragged:
@@ -87,7 +105,7 @@ class CLIPMetric(CaptionMetric):
     def measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
         if any(measured.truncated):
-            warn_of_truncation(self, self.encoder.backbone.context_length)
+            warn_of_truncation(self, self.encoder.backbone.context_length, truncation_remedy(self.by_sentence))
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
@@ -104,9 +122,8 @@ class CLIPMetric(CaptionMetric):
 
     def _with_texts(self, batch: Batch, frames: list[Tensor]) -> Encoded:
         def encode(texts: list[str], lasting: bool) -> list[TextFeatures]:
-            prefixed = [self.prefix + text for text in texts]
-            per_token = self.needs_token_features
-            return self.encoder.encode_texts(prefixed, self.device, per_token=per_token, lasting=lasting)
+            options = {"by_sentence": self.by_sentence, "per_token": self.needs_token_features, "lasting": lasting}
+            return self.encoder.encode_captions(texts, self.device, prefix=self.prefix, **options)
 
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
         references = iter(encode([text for clip in clips for text in clip], lasting=True))
@@ -123,6 +140,13 @@ def as_encoder(model: ModelChoice) -> CLIPEncoder:
         model.refresh()
         return model
     return CLIPEncoder(model)
+
+
+def truncation_remedy(by_sentence: bool) -> str:
+    """Say what to do about texts that were cut."""
+    if by_sentence:
+        return "A single sentence is that long, so look for a caption that runs on or loops"
+    return "Pass by_sentence=True to score such texts sentence by sentence"
 
 
 def _sentences(texts: list[TextFeatures], device: torch.device) -> Tensor:

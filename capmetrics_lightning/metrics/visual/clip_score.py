@@ -1,14 +1,17 @@
-"""CLIPScore and RefCLIPScore."""
+"""CLIPScore and RefCLIPScore, and their counterpart for SigLIP."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
+from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
 from capmetrics_lightning.kernels.greedy import harmonic_mean
+from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.video import Sampling
+
+SIGLIP_BASE = "google/siglip-base-patch16-224"
 
 
 class CLIPScore(CLIPMetric):
@@ -27,6 +30,8 @@ class CLIPScore(CLIPMetric):
         middle: Instead, take the middle frame alone.
         weight: The factor before the cosine.
         prefix: Goes before every caption and reference.
+        by_sentence: Read a text that exceeds the model's context sentence by sentence, instead of cutting it. The key
+            then ends in ``_by_sentence``.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
         name: Replaces the key ``clip_score``.
 
@@ -46,18 +51,18 @@ class CLIPScore(CLIPMetric):
         middle: bool = False,
         weight: float = 2.5,
         prefix: str = "A photo depicts ",
+        by_sentence: bool = False,
         skip_unreadable: bool = False,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if num_frames == "auto":
-            num_frames = 10 if fps is None and not middle else None
-        sampling = Sampling(num_frames=num_frames, fps=fps, middle=middle)
+        sampling = _sampling(num_frames, fps, middle)
         weight = positive_number("weight", weight)
         super().__init__(
             encoder=as_encoder(model),
             sampling=sampling,
             prefix=prefix,
+            by_sentence=by_sentence,
             skip_unreadable=skip_unreadable,
             name=name,
             settings={"weight": weight, "with_references": self.needs_references},
@@ -81,3 +86,64 @@ class RefCLIPScore(CLIPScore):
 
     registry_name = "ref_clip_score"
     needs_references = True
+
+
+class SigLIPScore(CLIPMetric):
+    """The cosine of a caption and an image under SigLIP (Zhai et al., 2023) or SigLIP 2, from -1 to 1.
+
+    It has no factor and is not clipped, since SigLIP gives most wrong captions a cosine below 0. A video is the mean
+    of its frames' unit vectors. The corpus score is the mean. The options are those of ``CLIPScore``.
+
+    Args:
+        model: A SigLIP model, in any form that ``CLIPEncoder`` takes, or such an encoder.
+        name: Replaces the key ``siglip_score``.
+
+    Example:
+        >>> SigLIPScore().score(["a man slices a potato"], videos=["potato.mp4"])  # doctest: +SKIP
+    """
+
+    registry_name = "siglip_score"
+    needs_references = False
+    family = "siglip"
+    requirements = Requirements(extras=("clip",), models=(SIGLIP_BASE,))
+    encoder_options: ClassVar = {
+        "model": EncoderOption(CLIPEncoder, arguments=lambda options: {"model": options.get("model") or SIGLIP_BASE})
+    }
+
+    def __init__(
+        self,
+        model: ModelChoice = SIGLIP_BASE,
+        *,
+        num_frames: int | Literal["auto"] | None = "auto",
+        fps: float | None = None,
+        middle: bool = False,
+        prefix: str = "",
+        by_sentence: bool = False,
+        skip_unreadable: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        sampling, encoder = _sampling(num_frames, fps, middle), as_encoder(model)
+        if encoder.backbone.family != self.family:
+            raise ValueError(
+                f"{encoder.backbone.label} is a CLIP model. Use CLIPScore, or a model such as {SIGLIP_BASE}."
+            )
+        super().__init__(
+            encoder=encoder,
+            sampling=sampling,
+            prefix=prefix,
+            by_sentence=by_sentence,
+            skip_unreadable=skip_unreadable,
+            name=name,
+            settings={},
+            **kwargs,
+        )
+
+    def _values(self, encoded: Encoded) -> Tensor:
+        return encoded.video_cosines(self.work_device)[:, None]
+
+
+def _sampling(num_frames: int | Literal["auto"] | None, fps: float | None, middle: bool) -> Sampling:
+    if num_frames == "auto":
+        num_frames = 10 if fps is None and not middle else None
+    return Sampling(num_frames=num_frames, fps=fps, middle=middle)

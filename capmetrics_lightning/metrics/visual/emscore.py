@@ -35,6 +35,8 @@ class EMScore(CLIPMetric):
     corpus score is the mean. It follows ShiYaya/emscore, but cuts long captions instead of failing, keeps padding out
     of the maxima, and weighs a text's tokens equally if all their weights are 0.
 
+    Under SigLIP the key is ``emscore_siglip``, and the fine score is the plain mean of its two parts.
+
     Args:
         model: A ``CLIPEncoder``, or anything that it takes as its model. Published scores use the default.
         num_frames: How many frames to take at even distances; None for all. The authors' VATEX-EVAL scores use 10.
@@ -42,6 +44,8 @@ class EMScore(CLIPMetric):
         idf: ``"corpus"`` counts the candidates being scored, so that a clip's score depends on the others. A list of
             sentences or a ``References`` is a fixed corpus; the authors' benchmarks use the training captions.
             ``"uniform"`` weighs all tokens alike, and ``"words"`` all but the start and end tokens.
+        by_sentence: Read a text that exceeds the model's context sentence by sentence, instead of cutting it. The key
+            then ends in ``_by_sentence``.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
         name: Replaces the key ``emscore``.
 
@@ -60,6 +64,7 @@ class EMScore(CLIPMetric):
         num_frames: int | None = None,
         fps: float | None = None,
         idf: IdfChoice = "corpus",
+        by_sentence: bool = False,
         skip_unreadable: bool = False,
         name: str | None = None,
         **kwargs: Any,
@@ -73,6 +78,7 @@ class EMScore(CLIPMetric):
             encoder=encoder,
             sampling=sampling,
             prefix="",
+            by_sentence=by_sentence,
             skip_unreadable=skip_unreadable,
             name=name,
             settings={"idf": label},
@@ -120,11 +126,15 @@ class EMScore(CLIPMetric):
 
         weights = self._token_weights(tokens, runs, is_reference if self.needs_references else places == 0)
         means = weighted_means(runs, similarities, weights[tokens], len(places))
-        scores = (coarse + harmonic_mean(means[places == 0], recall)) / 2
+        scores = (coarse + self._fine(means[places == 0], recall)) / 2
         if self.needs_references:
-            fine = harmonic_mean(means[places % 2 == 1], means[is_reference])
+            fine = self._fine(means[places % 2 == 1], means[is_reference])
             scores = (scores + (text_coarse + max_by(run_samples[is_reference], fine, len(values))) / 2) / 2
         return scores[:, None]
+
+    def _fine(self, precision: Tensor, recall: Tensor) -> Tensor:
+        # SigLIP's cosines lie on both sides of 0, where a harmonic mean has no bound.
+        return harmonic_mean(precision, recall) if self.encoder.backbone.family == "clip" else (precision + recall) / 2
 
     def _token_weights(self, tokens: Tensor, runs: Tensor, is_document: Tensor) -> Tensor:
         if self._weights is not None:

@@ -23,9 +23,10 @@ from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder
+from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder, truncation_remedy
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.function_names import identify
+from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.transfer import moved
 
 WordsChoice = FeatureChoice | Callable[[str], Any]
@@ -37,12 +38,14 @@ _SCAN_SHAPE = (REGIONS, 1024)
 class _CLIPWords:
     """The vectors of all of a text's tokens, with its start and end as in SCAN."""
 
-    def __init__(self, clip: CLIPEncoder) -> None:
-        self.clip = clip
+    def __init__(self, clip: CLIPEncoder, by_sentence: bool) -> None:
+        self.clip, self.by_sentence = clip, by_sentence
         self.identity = clip.identity
 
     def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
-        encoded = self.clip.encode_texts(texts, device, per_token=True, lasting=lasting)
+        encoded = self.clip.encode_captions(
+            texts, device, prefix="", by_sentence=self.by_sentence, per_token=True, lasting=lasting
+        )
         return [(text.vectors, text.truncated) for text in encoded]
 
 
@@ -96,27 +99,34 @@ class GroundedMetric(CaptionMetric):
         words: WordsChoice | None,
         backbone: str | None,
         num_frames: NumFrames,
+        by_sentence: bool,
         skip_unreadable: bool,
         name: str | None,
         settings: Mapping[str, Any],
         **kwargs: Any,
     ) -> None:
         _check_choices(model, detector, features, words, backbone)
+        if true_or_false("by_sentence", by_sentence) and words is not None:
+            raise ValueError(
+                "With words of your own no text is cut, so by_sentence would have no effect. Leave it out."
+            )
         sampling = image_sampling(num_frames)
         table = None if features is None else FeatureTable(features, "features")
         encoder: CLIPRegions | GivenFeatures
         text_encoder: _CLIPWords | _GivenWords
         if words is None:
             clip = as_encoder(OPENAI_VIT_B_32 if model is None else model)
-            text_encoder, backbone = _CLIPWords(clip), "clip"
+            text_encoder, backbone = _CLIPWords(clip, by_sentence), clip.backbone.family
             regions = CLIPRegions(clip, None if detector is None else as_detector(detector))
             encoder = regions if table is None else GivenFeatures(2, clip.signature)
         else:
             text_encoder, backbone = _GivenWords(words), own_backbone(backbone, default_model="clip")
             encoder = GivenFeatures(2, {"words": "given"})
         images = VideoInput(encoder, sampling, skip_unreadable, table)
+        stand_ins = [backbone] * (backbone != _SCAN) + ["by_sentence"] * by_sentence
+        settings = {**settings, "by_sentence": True} if by_sentence else settings
         super().__init__(
-            name=name_with_stand_ins(name, self.registry_name, [] if backbone == _SCAN else [backbone]),
+            name=name_with_stand_ins(name, self.registry_name, stand_ins),
             settings={"backbone": backbone, **images.settings, **settings},
             identity=images.identity + text_encoder.identity,
             **kwargs,
@@ -143,7 +153,9 @@ class GroundedMetric(CaptionMetric):
             self._words.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
         if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(self, self._words.clip.backbone.context_length)
+            warn_of_truncation(
+                self, self._words.clip.backbone.context_length, truncation_remedy(self._words.by_sentence)
+            )
         return measured
 
     def _report(self, records: Records) -> Report:

@@ -78,10 +78,12 @@ class PACScore(CLIPScore):
     ) -> None:
         # The base class reads it as it is set up.
         self.needs_references = bool(with_references)
-        if name is None and with_references:
-            name = "ref_pac_score"
         super().__init__(_encoder(checkpoint, architecture, normalization), weight=weight, name=name, **kwargs)
         self._expects_images = not kwargs.keys() & {"num_frames", "fps", "middle"}
+
+    @property
+    def _published_key(self) -> str:
+        return "ref_" * self.needs_references + self.registry_name
 
     @classmethod
     def option_parameters(cls) -> dict[str, inspect.Parameter]:
@@ -130,9 +132,11 @@ class VideoPACScore(EMScore):
         **kwargs: Any,
     ) -> None:
         self.needs_references = bool(with_references)
-        if name is None and with_references:
-            name = "ref_video_pac_score"
         super().__init__(_encoder(checkpoint, architecture, normalization), name=name, **kwargs)
+
+    @property
+    def _published_key(self) -> str:
+        return "ref_" * self.needs_references + self.registry_name
 
     @classmethod
     def option_parameters(cls) -> dict[str, inspect.Parameter]:

@@ -32,6 +32,8 @@ class TIGEr(GroundedMetric):
         backbone: Where ``words`` and the regions come from, for the key; ``"custom"`` by default. With ``"scan"`` you
             vouch that it is the authors' SCAN model, and the key is ``tiger``.
         num_frames: ``"middle"``, or the number of frames at even distances whose scores are averaged; None for all.
+        by_sentence: Read a text that exceeds the model's context sentence by sentence, instead of cutting it. The key
+            then ends in ``_by_sentence``.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
         name: Replaces the key.
 
@@ -58,6 +60,7 @@ class TIGEr(GroundedMetric):
         words: WordsChoice | None = None,
         backbone: str | None = None,
         num_frames: NumFrames = "middle",
+        by_sentence: bool = False,
         skip_unreadable: bool = False,
         name: str | None = None,
         **kwargs: Any,
@@ -69,6 +72,7 @@ class TIGEr(GroundedMetric):
             words=words,
             backbone=backbone,
             num_frames=num_frames,
+            by_sentence=by_sentence,
             skip_unreadable=skip_unreadable,
             name=name,
             settings={},

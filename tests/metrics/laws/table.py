@@ -17,6 +17,7 @@ from tests.support.text_models import TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
 from tests.support.tiny_detr import TINY_DETR
 from tests.support.tiny_faier import TINY_FAIER, word_triples
+from tests.support.tiny_siglip import TINY_SIGLIP
 from tests.support.word_vectors import SAMPLE_VECTORS
 
 
@@ -61,6 +62,7 @@ TABLE = {
     "chair": Row(other={"synonyms": {"man": ["woman"]}}, options={"objects": ["man", "dog", "cat", "bike", "guitar"]}),
     "clip_score": Row(other={"middle": True}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "ref_clip_score": Row(other={"prefix": ""}, options={"model": TINY_CLIP}, tolerance=1e-5),
+    "siglip_score": Row(other={"middle": True}, options={"model": TINY_SIGLIP}, tolerance=1e-5),
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),

@@ -63,7 +63,8 @@ def java():
     require_java()
 
 
-@pytest.fixture(scope="session")
+# They are forks, which start at once and would hold half a gigabyte for the rest of the run.
+@pytest.fixture(scope="module")
 def two_ranks():
     ranks = Ranks(2)
     yield ranks

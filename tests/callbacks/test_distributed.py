@@ -26,6 +26,7 @@ from tests.callbacks.scripted import (
 )
 from tests.support.datasets import msrvtt_test, read_json
 from tests.support.wandb_run import OfflineRun
+from tests.support.warm import run_script
 
 
 class Shard(IterableDataset):
@@ -239,7 +240,11 @@ if __name__ == "__main__":
 def test_processes_that_lightning_starts(tmp_path, strategy, pytestconfig, monkeypatch):
     (tmp_path / "train.py").write_text(LAUNCHER)
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
-    subprocess.run([sys.executable, "train.py", strategy], cwd=tmp_path, check=True, timeout=300)
+    if strategy == "ddp":
+        subprocess.run([sys.executable, "train.py", strategy], cwd=tmp_path, check=True, timeout=300)
+    else:
+        finished = run_script(tmp_path / "train.py", strategy, folder=tmp_path)
+        assert finished.returncode == 0, finished.stderr[-4000:]
     (report,) = tmp_path.glob("captions/*.report.json")
     (predictions,) = tmp_path.glob("captions/*.predictions.json")
     assert Report.load(report).samples == expected_report().samples

@@ -1,4 +1,4 @@
-"""Real processes in a gloo group, kept for the whole test run because starting them takes seconds."""
+"""Real processes in a gloo group, kept between tests so that they load their models once."""
 
 import multiprocessing
 import os

@@ -63,7 +63,7 @@ def java():
     require_java()
 
 
-# They are forks, which start at once and would hold half a gigabyte for the rest of the run.
+# They are forks, which start at once and would hold a gigabyte or two for the rest of the run.
 @pytest.fixture(scope="module")
 def two_ranks():
     ranks = Ranks(2)
@@ -71,8 +71,8 @@ def two_ranks():
     ranks.stop()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def three_ranks():
-    ranks = Ranks(3, spawn_last=True)
+    ranks = Ranks(3)
     yield ranks
     ranks.stop()

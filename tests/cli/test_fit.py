@@ -36,7 +36,7 @@ def test_it_fits_as_python_does_and_prints_the_flags_that_score_with_the_file(ru
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
-        ("bleu human.json -o w", 2, "'bleu' is not one of"),
+        ("bleu human.json -o w", 2, "'bleu' cannot be fitted"),
         ("nneval human.json -o machine.json --machine-captions machine.json", 2, "would replace another file"),
         ("nneval human.json -o human.json/w", 2, "is not a folder"),
         ("nneval human.json -o w --set nneval.weights=old", 2, "starts from a new network"),

@@ -1,6 +1,14 @@
 import pytest
 
 from tests.metrics.laws.table import TABLE
+from tests.support.ranks import Ranks
+
+
+@pytest.fixture(scope="package")
+def three_ranks():
+    ranks = Ranks(3, spawn_last=True)
+    yield ranks
+    ranks.stop()
 
 
 @pytest.fixture(autouse=True)

@@ -60,6 +60,10 @@ class Squashing(Preprocessing):
         square = self.size, self.size
         if frames.shape[-2:] == square:
             return upload(frames, device)
+        height, width = frames.shape[-2:]
+        # Pillow 13 resizes a tall image down before across, which rounds differently.
+        if height - self.size > max(0, 2 * (width - self.size)):
+            return resize_like_pillow(frames.mT, square, square, device, self.resample).mT
         return resize_like_pillow(frames, square, square, device, self.resample)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from capmetrics_lightning.encoders.pixels import Preprocessing, normalized
+from capmetrics_lightning.encoders.pixels import Preprocessing, Squashing, normalized
 from capmetrics_lightning.video import read_frames
 from tests.support.plain_clip import as_images, pillow_pipeline
 
@@ -25,6 +25,15 @@ def assert_pillows_pixels(frames, size, device="cpu"):
 def test_noise_gives_pillows_pixels(shape, device):
     noise = np.random.default_rng(0).integers(0, 256, (3, 3, *shape), dtype=np.uint8)
     assert_pillows_pixels(torch.from_numpy(noise), 224, device)
+
+
+@pytest.mark.skipif(int(Image.__version__.partition(".")[0]) < 13, reason="needs Pillow 13's order of passes")
+@pytest.mark.parametrize("resample", [Image.BILINEAR, Image.BICUBIC])
+@pytest.mark.parametrize("shape", [(480, 640), (630, 427), (631, 427), (225, 100), (200, 20), (224, 300)])
+def test_squashing_gives_pillows_pixels(shape, resample):
+    noise = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (1, 3, *shape), dtype=np.uint8))
+    ours = Squashing(224, resample=int(resample)).crop(noise, torch.device("cpu"))
+    assert np.array_equal(ours[0].permute(1, 2, 0), as_images(noise)[0].resize((224, 224), resample))
 
 
 def test_photographs_and_clips_give_pillows_pixels(data):

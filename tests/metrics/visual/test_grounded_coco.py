@@ -1,6 +1,7 @@
 """Real models on 50 images of COCO. Each image's first caption is a candidate for every image."""
 
 import json
+import os
 
 import pytest
 
@@ -29,9 +30,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 @pytest.fixture(scope="module")
 def coco(data):
-    """Each image's first caption, its other captions, and its file."""
+    """Each image's first caption, its other captions, and its file. ``CAPMETRICS_TEST_IMAGES`` takes the first few."""
     annotations = data / "images/tiny_coco/captions_val2017.json"
     captions, images = References.load(annotations), json.loads(annotations.read_text())["images"]
+    images = images[: int(os.environ.get("CAPMETRICS_TEST_IMAGES", len(images)))]
     files = {str(image["id"]): annotations.parent / "val2017" / image["file_name"] for image in images}
     return [captions[name][0] for name in files], {name: captions[name][1:] for name in files}, files
 

@@ -300,7 +300,7 @@ def test_compute_metrics_refuses_logits():
 def test_the_manual_s_example_with_sft_trainer(tmp_path, monkeypatch, pytestconfig):
     from datasets import Dataset
 
-    page, example = (pytestconfig.rootpath / "docs/hugging-face.md").read_text(encoding="utf-8"), {}
+    page, example = (pytestconfig.rootpath / "docs/other-trainers.md").read_text(encoding="utf-8"), {}
     exec(page.split("```python")[1].split("```")[0], example)
     answers = {"red": "a red ring moves", "blue": "a blue square left"}
     rows = Dataset.from_list(

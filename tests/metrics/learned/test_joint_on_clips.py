@@ -1,6 +1,6 @@
 """ViLBERTScore, UMIC and LEIC over small encoders that were trained on generated clips, on clips that none has seen.
 
-Run with ``-m slow -s`` to see the figures of docs/joint-metrics.md.
+Run with ``-m slow -s`` to see the figures of docs/region-metrics.md.
 """
 
 import sys

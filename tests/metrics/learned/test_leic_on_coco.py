@@ -1,4 +1,4 @@
-"""Image-free LEIC on real captions. Run with ``-m slow -s`` to see the figures of docs/joint-metrics.md."""
+"""Image-free LEIC on real captions. Run with ``-m slow -s`` to see the figures of docs/region-metrics.md."""
 
 import sys
 from random import Random

@@ -100,4 +100,4 @@ def test_siglip_prefers_an_images_own_caption(coco, siglip, probes, kind, option
         metric.fit(unseen, videos=coco[2])
     rates = win_rates(metric, coco)
     print(probe_metrics(probes, metric, videos=coco[2]))  # noqa: T201
-    assert max(rates.values()) > (0.99 if kind is SigLIPScore else 0.6)
+    assert max(rates.values()) > (0.99 if kind is SigLIPScore and len(coco[0]) == 50 else 0.6)

@@ -10,8 +10,8 @@ Lengths = Callable[[], tuple[Tensor, Tensor]]
 _NEGLIGIBLE_SCORE = 0.001
 _NEGLIGIBLE_SHARE = 0.75
 _REMEDY = (
-    "For long captions use meteor, rouge_l or bertscore, which have no such penalty{}. If the references are single "
-    "sentences, ask the model for one."
+    "For long captions use detail, meteor, rouge_l or bertscore, which have no such penalty{}. If the references are "
+    "single sentences, ask the model for one."
 )
 # At this many widths the penalty leaves a seventh of a score. Below it, scores of 0 just mean wrong captions.
 _GAP_IN_SIGMAS = 2

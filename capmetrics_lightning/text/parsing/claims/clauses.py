@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from capmetrics_lightning.support.memory_cache import MemoryCache
@@ -212,6 +212,8 @@ def _main_verb(word: Word) -> Word:
 
 
 def _clause(written: str, words: Sequence[Word], suspect: tuple[Joint, ...], is_hedged: bool) -> Clause:
+    opening = list(takewhile(_only_frames, words))
+    words = words[max((place for place, word in enumerate(opening) if word.text == ","), default=0) :]
     while len(words) > 1 and (words[0].text in CONNECTIVES or not _is_word(words[0])):
         words = words[1:]
     subject = _missing_subject(words)
@@ -221,6 +223,15 @@ def _clause(written: str, words: Sequence[Word], suspect: tuple[Joint, ...], is_
     terms = dict.fromkeys([*filter(None, lemmas), *(term for claim in found for term in claim.terms)])
     statement = Statement(" ".join(word.text for word in words if _is_word(word)), found, tuple(terms), (), suspect)
     return Clause(written, texts, (*[""] * len(subject), *lemmas), statement, is_hedged)
+
+
+def _only_frames(word: Word) -> bool:
+    """Whether it fits in an opening such as "a moment later," which the classifier would find unproven."""
+    return (
+        word.role not in _SUBJECT_ROLES
+        and not word.is_verb
+        and (word.lemma in GENERIC_WORDS or not _says_something(word))
+    )
 
 
 def _missing_subject(words: Sequence[Word]) -> list[str]:

@@ -115,7 +115,7 @@ def _markdown(rows: Rows) -> str:
         return re.sub(r"[&<>|\\`*\[\]]|\b_|_\b", lambda found: f"&#{ord(found[0])};", "\n".join(text.splitlines()))
 
     columns = _plain_columns(rows)
-    grid = [columns, ["---"] * len(columns), *([row.get(name) for name in columns] for row in rows)]
+    grid: list[list[Any]] = [columns, ["---"] * len(columns), *([row.get(name) for name in columns] for row in rows)]
     return "\n".join(" | ".join(["", *map(shown, line), ""]).strip().replace("\n", "<br>") for line in grid)
 
 

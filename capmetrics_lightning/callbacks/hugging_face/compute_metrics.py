@@ -81,7 +81,7 @@ class CaptionComputeMetrics:
         labels = self._label_decoder(prediction.label_ids) if getattr(prediction.label_ids, "ndim", 0) == 2 else None
         if labels is not None and isinstance(self._scorer.references, References):
             _refuse_other_order(labels, ids, self._scorer.references)
-        inputs = getattr(prediction, "inputs", None)
+        inputs: Any = getattr(prediction, "inputs", None)
         prompts = inputs.get("input_ids") if hasattr(inputs, "get") else inputs
         references = None if labels is None or self._scorer.references else [[label] for label in labels]
         prompt_ids = prompts if getattr(prompts, "ndim", 0) == 2 else None

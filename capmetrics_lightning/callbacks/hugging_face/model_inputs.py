@@ -76,6 +76,7 @@ class ModelInputs:
     def _chat(self, row: Row, media: list[Any], takes_videos: bool) -> list[dict[str, Any]]:
         """Return the turns before the answer, with each picture or video in a block of its own."""
         given = _turns(row) or self._prompt
+        turns: list[dict[str, Any]]
         turns = [{"role": "user", "content": given}] if isinstance(given, str) else [dict(turn) for turn in given or ()]
         if not isinstance(row.get("prompt"), list):
             last_request = max((number for number, turn in enumerate(turns) if turn["role"] == "user"), default=-1)

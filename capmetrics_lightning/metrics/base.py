@@ -20,7 +20,7 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import bounds_of
-from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
+from capmetrics_lightning.metrics.gathering import gather_together, rank_and_size
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.metrics.records import Mark, Records, settle
@@ -333,7 +333,7 @@ class CaptionMetric(RecordKeeper):
             if share is None:
                 statistics = self._statistics(records.values)
             else:
-                statistics = torch.cat(gather_from_ranks(share, self.process_group))
+                statistics = torch.cat(*gather_together([share.flatten()], self.process_group)).view(len(records), -1)
         elif (records.lengths == records.lengths[0]).all():
             statistics = records.matrix()
         else:

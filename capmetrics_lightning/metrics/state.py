@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records
 
 AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
@@ -49,7 +49,8 @@ class RecordKeeper(Metric):
         for state, dtype in self._state_types.items():
             if isinstance(getattr(self, state), list) and not getattr(self, state):
                 setattr(self, state, [torch.empty(0, dtype=dtype, device=self._state_device)])
-        super().sync(dist_sync_fn or self.dist_sync_fn, *args, **kwargs)
+        gather = dist_sync_fn or self.dist_sync_fn
+        super().sync(self._gatherer() if gather is gather_from_ranks else gather, *args, **kwargs)
 
     @contextmanager
     def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
@@ -81,14 +82,29 @@ class RecordKeeper(Metric):
         for state, chunk in zip(self._state_types, records.pack(self._state_device), strict=True):
             getattr(self, state).append(chunk)
 
-    def _state(self) -> Records:
-        self._catch_up()
+    def _parts(self) -> list[Tensor]:
         parts = []
         for state, dtype in self._state_types.items():
             held = getattr(self, state)
             chunks = [held] if isinstance(held, Tensor) else held or [torch.empty(0, dtype=dtype, device=self.device)]
             parts.append(_joined(chunks))
-        records = Records.unpack(*parts)
+        return parts
+
+    def _gatherer(self) -> Callable[..., list[Tensor]]:
+        """Return a function that torchmetrics can ask for one state after another, and that sends ours at once."""
+        together: list[Iterator[list[Tensor]]] = []
+
+        def gather(tensor: Tensor, group: Any = None) -> list[Tensor]:
+            if not together:
+                together.append(iter(gather_together(self._parts(), group)))
+            # States are asked for in the order in which they were added, so those of a subclass come last.
+            return next(together[0], None) or gather_from_ranks(tensor, group)
+
+        return gather
+
+    def _state(self) -> Records:
+        self._catch_up()
+        records = Records.unpack(*self._parts())
         if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
             warnings.warn(
                 f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "

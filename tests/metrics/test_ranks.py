@@ -3,10 +3,9 @@
 import pytest
 import torch
 
-from capmetrics_lightning import CIDErD, References
-from capmetrics_lightning.metrics import gathering
+from capmetrics_lightning import CIDErD, References, RougeL
 from capmetrics_lightning.metrics.lexical import cider
-from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, make_metrics
+from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, make_metrics, metric_class
 from tests.support.datasets import msrvtt_test
 
 CAPTIONS = {f"clip{number}": f"a dog number {number} runs" for number in range(7)}
@@ -16,25 +15,36 @@ REFERENCES = {name: [caption, f"puppy {name} is running"] for name, caption in C
 @pytest.mark.parametrize("options", [{}, {"compute_on_cpu": True}], ids=["left on the CPU", "compute_on_cpu"])
 @pytest.mark.parametrize("name", ["bleu", "cider_d"])
 def test_a_backend_gets_tensors_only_on_a_device_that_it_serves(monkeypatch, name, options):
-    # meta stands in for the GPU of NCCL. What is sent there is kept aside, since meta holds no values.
-    sent, devices = [], set()
-
-    def upload(tensor, device):
-        sent.append(tensor)
-        return tensor.to(device)
-
-    def gather(tensor, group):
-        devices.add(tensor.device.type)
-        return [sent[-1]]
+    # meta stands in for the GPU of NCCL. It holds no values, so the exchange ends at its first message.
+    def all_gather(received, own, group):
+        raise ConnectionError({tensor.device.type for tensor in (*received, own)})
 
     monkeypatch.setattr(torch.distributed, "get_backend_config", lambda group: "meta:nccl")
-    monkeypatch.setattr(gathering, "upload", upload)
-    monkeypatch.setattr(gathering, "gather_all_tensors", gather)
-    kind = type(make_metrics([name])[0])
-    metric = kind(distributed_available_fn=lambda: True, **options)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda group: 2)
+    monkeypatch.setattr(torch.distributed, "all_gather", all_gather)
+    metric = metric_class(name)(distributed_available_fn=lambda: True, **options)
     metric.update(list(CAPTIONS.values()), REFERENCES, ids=list(CAPTIONS))
-    assert metric.report().corpus == kind().evaluate(list(CAPTIONS.values()), REFERENCES, ids=list(CAPTIONS)).corpus
-    assert devices == {"meta"}
+    with pytest.raises(ConnectionError, match=r"^\{'meta'\}$"):
+        metric.compute()
+
+
+class Tallied(RougeL):
+    def __init__(self):
+        super().__init__()
+        self.add_state("tally", torch.tensor(0), dist_reduce_fx="sum")
+
+
+def tally_and_clips(rank):
+    metric, ids = Tallied(), list(CAPTIONS)[: 2 * rank]
+    metric.tally += rank + 1
+    metric.update([CAPTIONS[name] for name in ids], REFERENCES, ids=ids)
+    with metric.sync_context():
+        tally = metric.tally.item()
+    return tally, metric.report().counts["scored"]
+
+
+def test_a_state_that_a_subclass_adds_is_gathered_too(three_ranks):
+    assert three_ranks.run(tally_and_clips) == [(1 + 2 + 3, 4)] * 3
 
 
 def clips_scored_here(rank):

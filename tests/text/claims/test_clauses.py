@@ -21,6 +21,7 @@ def read(text):
         ("1. A dog barks.\n2. <b>The cat</b> sleeps.", ["A dog barks.", "The cat sleeps."]),
         ("Perhaps a dog may be holding a bone or a stick.", ["A dog is holding a bone and a stick."]),
         ("A moment later, the cat sits. In a garden, it eats.", ["The cat sits.", "In a garden, it eats."]),
+        ("Towards the end of the video, she serves a boy.", ["She serves a boy."]),
         (" ... <pad>", []),
     ],
 )

@@ -38,6 +38,7 @@ _HEDGE = re.compile(
     re.VERBOSE,
 )
 _SPACE_WITHIN_A_WORD = re.compile(r" (?=[,;:']|n't)")
+_OPENING_WORDS = GENERIC_WORDS | {"beginning", "end", "toward", "towards"}
 _CLAUSE_ROLES = ("conj", "advcl", "ccomp", "parataxis", "dep")
 _SUBJECT_ROLES = ("nsubj", "nsubjpass", "expl")
 # In tokens. They bound the cost of a text without full stops, and what the classifier is asked at once.
@@ -230,7 +231,7 @@ def _only_frames(word: Word) -> bool:
     return (
         word.role not in _SUBJECT_ROLES
         and not word.is_verb
-        and (word.lemma in GENERIC_WORDS or not _says_something(word))
+        and (word.lemma in _OPENING_WORDS or not _says_something(word))
     )
 
 

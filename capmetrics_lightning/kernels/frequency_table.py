@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.rows import Floats, Int64s
 
 
 class FrequencyTable(NamedTuple):
-    """A table in host memory. Make one with ``of`` or ``count``.
+    """A table in host memory. Make one with ``of`` or ``counted``.
 
     Attributes:
         keys: Ascending. They are hashes, so their highest bits tell roughly where one stands.
@@ -37,7 +37,7 @@ class FrequencyTable(NamedTuple):
         return cls(keys, counts, documents, _buckets(keys, bits), 64 - bits)
 
     @classmethod
-    def count(cls, references: Clips) -> "FrequencyTable":
+    def counted(cls, references: Clips) -> "FrequencyTable":
         """Count the references, each clip as one document."""
         # Pages that stay unwritten take no memory.
         keys, size = np.empty(len(references.sentences.values) * USUAL_ORDER, np.int64), 0

@@ -12,4 +12,5 @@ Shares = TypeVar("Shares", Tensor, Floats)
 def f_measure(precision: Shares, recall: Shares, beta: float) -> Shares:
     """Return the harmonic mean in which recall counts ``beta`` times as much as precision; 0 where both are 0."""
     denominator = recall + beta**2 * precision
-    return (1 + beta**2) * precision * recall / (denominator + (denominator == 0))
+    mean: Shares = (1 + beta**2) * precision * recall / (denominator + (denominator == 0))
+    return mean

@@ -50,4 +50,5 @@ def skip_bigram_totals(lengths: Int64s, reach: int, unigrams: bool) -> Int64s:
     """Return how many pairs, and single words if asked, sentences of these lengths have."""
     distances = (lengths - 1).clip(0, reach)
     # Each distance d from 1 on has (length - d) pairs.
-    return distances * lengths - distances * (distances + 1) // 2 + lengths * unigrams
+    pairs: Int64s = distances * lengths - distances * (distances + 1) // 2
+    return pairs + lengths * int(unigrams)

@@ -333,7 +333,8 @@ class CaptionMetric(RecordKeeper):
             if share is None:
                 statistics = self._statistics(records.values)
             else:
-                statistics = torch.cat(*gather_together([share.flatten()], self.process_group)).view(len(records), -1)
+                [shares] = gather_together([share.flatten()], self.process_group)
+                statistics = torch.cat(shares).view(len(records), -1)
         elif (records.lengths == records.lengths[0]).all():
             statistics = records.matrix()
         else:

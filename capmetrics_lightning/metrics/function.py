@@ -89,7 +89,7 @@ class FunctionMetric(CaptionMetric):
         return {option: found for option, found in super().option_parameters().items() if option != "function"}
 
     def measure(self, batch: Batch) -> Measured:
-        clips = batch.references or [()] * len(batch.captions)
+        clips: Sequence[Sequence[str]] = batch.references or [()] * len(batch.captions)
         results = list(map(self._call, batch.captions, clips))
         rows = [self._row(result, position, batch.ids) for position, result in enumerate(results)]
         values = torch.tensor(rows, dtype=torch.float64, device="cpu")

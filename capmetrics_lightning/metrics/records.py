@@ -79,8 +79,7 @@ class Records:
         texts = list(chain.from_iterable(zip(self.ids, self.captions, self.details, strict=True)))
         headers = np.empty((len(self), _HEADER_WIDTH), dtype=np.int64)
         headers[:, :_TEXTS] = np.fromiter(map(len, texts), np.int64, len(texts)).reshape(-1, _TEXTS)
-        for column, numbers in enumerate((self.lengths, self.reference_digests, self.marks), _TEXTS):
-            headers[:, column] = numbers
+        headers[:, _TEXTS:] = np.array([self.lengths, self.reference_digests, self.marks], np.int64).T
         encoded = np.frombuffer(bytearray("".join(texts), "utf-8", "surrogatepass"), dtype=np.uint8)
         parts = torch.from_numpy(headers.ravel()), torch.from_numpy(encoded), self.numbers
         return upload(parts[0], device), upload(parts[1], device), upload(parts[2], device)

@@ -150,6 +150,7 @@ class Report:
                 f"{path} has report format version {content.get('version')!r} and this release reads up to "
                 f"version {_VERSIONS[-1]}. Upgrade capmetrics_lightning."
             )
+        parts: dict[str, Any]
         try:
             parts = {field.name: dict(content[field.name]) for field in fields(cls) if field.default is not None}
             if "events" in content:
@@ -159,7 +160,8 @@ class Report:
             parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged Report: {error!r}") from error
-        return cls(**parts, **{name: content.get(name) for name in _NOTED})
+        parts.update({name: content.get(name) for name in _NOTED})
+        return cls(**parts)
 
     def _content(self) -> dict[str, Any]:
         samples = {key: _to_null(scores) for key, scores in self.samples.items()}

@@ -75,7 +75,7 @@ class IndexedReward(Reward):
             )
         fingerprint = checksum({"words": rows.values, "lengths": rows.lengths}, counts)
         clips = Clips(rows, bounds_of(list(counts.values())))
-        table = FrequencyTable.count(clips) if given is None else host_table(given)
+        table = FrequencyTable.counted(clips) if given is None else host_table(given)
         if given is not None:
             _check_table(table, rows, words)
         signature = {**words.settings, **settings, "frequencies": label, "references": fingerprint}

@@ -58,7 +58,7 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
             header = file.metadata() or {}
             if header.get("kind") != kind:
                 raise ValueError(f"{path} is not a {kind} file.")
-            if header.get("version") not in map(str, range(1, version + 1)):
+            if header.get("version") not in [str(known) for known in range(1, version + 1)]:
                 raise ValueError(
                     f"{path} has format version {header.get('version')!r} and this release reads version {version}. "
                     "Upgrade capmetrics_lightning."

@@ -44,7 +44,7 @@ class Timeline:
         if (self.stamps == NO_STAMP).any():
             return np.arange(len(self.stamps), dtype=np.float64) * self.period
         # AVI stamps frames in the order stored, which with B-frames is not the order shown.
-        return (np.sort(self.stamps) - self.stamps.min()).astype(np.float64) * self.tick
+        return np.asarray((np.sort(self.stamps) - self.stamps.min()) * self.tick, np.float64)
 
     def choose(self, sampling: Sampling, span: Span) -> Positions:
         """Return the positions of the sampled frames."""

@@ -142,7 +142,7 @@ class CIDErBase(TokenizedMetric):
 
     def _weigh(self, references: Clips) -> _Weights:
         if self.frequencies is None:
-            table = FrequencyTable.count(references)
+            table = FrequencyTable.counted(references)
         else:
             table = host_table(self.frequencies)
             warn_of_foreign_table(table, references.sentences.values)

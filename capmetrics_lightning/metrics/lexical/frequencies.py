@@ -81,7 +81,7 @@ class DocumentFrequencies:
                 "Document frequencies need at least two clips with different references, or every n-gram weighs 0. "
                 "Count a whole split, or use frequencies='coco-val'."
             )
-        return frequencies_of(FrequencyTable.count(read_clips(Rows.from_bytes(clips))), shared.name)
+        return frequencies_of(FrequencyTable.counted(read_clips(Rows.from_bytes(clips))), shared.name)
 
     @classmethod
     def load(cls, path: PathLike) -> "DocumentFrequencies":

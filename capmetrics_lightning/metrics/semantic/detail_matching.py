@@ -94,7 +94,7 @@ class Matching:
             *(
                 Finding(fault, self._own[row].clause.written)
                 for fault, marks in faults.items()
-                for row in np.flatnonzero(marks)
+                for row in np.flatnonzero(marks).tolist()
             ),
         ]
         return Comparison(

@@ -22,7 +22,7 @@ _PUBLISHED_COMPOUNDS = (
     *("mobile phone", "motor bike", "motor cycle", "parking meter", "potted plant", "sports ball", "stop light"),
     *("stop sign", "street light", "suit case", "tennis racket", "traffic light", "traffic signal", "wine glass"),
 )
-_PUBLISHED_PAIRS = {
+_PUBLISHED_PAIRS: dict[tuple[str, ...], str] = {
     **{tuple(compound.split()): compound for compound in _PUBLISHED_COMPOUNDS},
     **{pair: pair[1] for pair in _MODIFIED},
     ("bow", "tie"): "tie",

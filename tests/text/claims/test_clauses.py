@@ -44,6 +44,8 @@ def test_a_text_without_full_stops_is_cut_and_loses_no_word():
 def test_lists_of_keywords_are_found_across_commas_and_full_stops():
     assert set(listed_shares(read("Boy ball glove. Hat, shoe and sock. Field mound dirt. Throw bounce fall."))) == {1}
     assert set(listed_shares(read("A tall young blonde woman holds apples, pears, plums and grapes."))) == {0}
+    assert set(listed_shares(read("Two old wooden boats carry fresh fish."))) == {0}
+    assert set(listed_shares(read("Four boys sitting near two parked cars, one blue and one white, outside."))) == {0}
 
 
 def test_vague_clauses_say_nothing_unless_the_references_speak_so():

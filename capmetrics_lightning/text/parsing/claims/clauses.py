@@ -14,6 +14,7 @@ from capmetrics_lightning.text.parsing.claims.reading import claims, parse
 from capmetrics_lightning.text.parsing.claims.statement import Statement
 from capmetrics_lightning.text.parsing.claims.word_lists import (
     CONNECTIVES,
+    COUNTS,
     EMPTY_WORDS,
     GENERIC_WORDS,
     PEOPLE_GROUPS,
@@ -46,6 +47,8 @@ _LONGEST_SENTENCE = 80
 _LONGEST_CLAUSE = 30
 # Prose hardly ever has so many words in a row without an article, a preposition or the like.
 _SHORTEST_LIST = 12
+_SHORTEST_LIST_ON_ITS_OWN = 8
+_IN_LISTS_AND_PROSE = {"and", "across", "along", "around", "behind", "inside", "near", "outside", "past", *COUNTS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,11 +111,10 @@ def emptied_if_vague(clauses: Iterable[Clause], references: Sequence[Clause]) ->
 
 def listed_shares(clauses: Sequence[Clause]) -> list[float]:
     """Return the share of each clause's words that belong to a list of keywords, which may run over full stops."""
-    texts = [[word for word in clause.statement.text.split() if word != "and"] for clause in clauses]
+    texts = [[word for word in clause.statement.text.split() if word not in _IN_LISTS_AND_PROSE] for clause in clauses]
     words = [(place, word) for place, text in enumerate(texts) for word in text]
     listed: Counter[int] = Counter()
-    # Half as many are a list if they are all that the text has.
-    shortest = min(_SHORTEST_LIST, max(len(words), _SHORTEST_LIST // 2))
+    shortest = min(_SHORTEST_LIST, max(len(words), _SHORTEST_LIST_ON_ITS_OWN))
     for is_function_word, grouped in groupby(words, lambda pair: pair[1] in STOP_WORDS or "'" in pair[1]):
         if len(run := list(grouped)) >= shortest and not is_function_word:
             listed.update(place for place, _ in run)

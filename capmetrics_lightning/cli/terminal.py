@@ -34,11 +34,8 @@ _FLAGS = {
     r"\bcache_dir=": "--feature-cache",
     r"\bmodel= ": "--clip-model ",
     r"\bheadline=": "--headline ",
-    r"\bPACScore\('([^']+)'\)": r"--set pac_score.checkpoint=\1",
-    r"\bNovelCaptions\(training_references\)": "--set novel_captions.training=@FILE",
     r"(?:model=)?CLIPEncoder\(\.\.\., (\w+=\w+)\)": r"--set encoder.\1",
     r"\bJudge\(model, base_url=\.\.\.\)": "--judge MODEL --judge-url URL",
-    r"\bcriterion='": "--set rubric.criterion='",
     r"\bskip_unreadable=True": "--set METRIC.skip_unreadable=true",
 }
 

@@ -39,7 +39,10 @@ class NovelCaptions(Diagnostic):
         **kwargs: Any,
     ) -> None:
         if training is None:
-            raise ValueError("novel_captions needs the training captions. Pass NovelCaptions(training_references).")
+            raise ValueError(
+                "novel_captions needs the training captions. Pass NovelCaptions(training_references), or "
+                "--set novel_captions.training=@FILE."
+            )
         if not isinstance(training, Mapping):
             training = {number: [caption] for number, caption in enumerate(as_list(training, "training", "caption"))}
         tokenized = shared_tokenizer(tokenizer)(

@@ -72,7 +72,10 @@ class RubricScore(JudgedMetric):
         **kwargs: Any,
     ) -> None:
         if not (isinstance(criterion, str) and criterion.strip()):
-            raise ValueError("RubricScore needs criterion='...', which says in words what a good caption does.")
+            raise ValueError(
+                "RubricScore needs criterion='...', which says in words what a good caption does. "
+                "On the command line, that is --set rubric.criterion='...'."
+            )
         if not (isinstance(scale, list | tuple) and len(scale) == 2):
             raise ValueError(f"scale must be the worst and the best rating, such as [1, 5], not {scale!r:.80}.")
         lowest = whole_number("The worst rating of scale", scale[0], 0)

@@ -16,7 +16,10 @@ from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
 from capmetrics_lightning.metrics.visual.emscore import EMScore
 from capmetrics_lightning.support.atomic import PathLike
 
-_REMEDY = "Get the checkpoint that github.com/aimagelab/pacscore links to, and pass PACScore('clip_ViT-B-32.pth')."
+_REMEDY = (
+    "Get the checkpoint that github.com/aimagelab/pacscore links to, and pass PACScore('clip_ViT-B-32.pth'), or "
+    "--set pac_score.checkpoint=clip_ViT-B-32.pth."
+)
 _ARCHITECTURE = "ViT-B-32-quickgelu"
 # The authors tuned LAION's weights of this architecture, which are not normalised as OpenAI's are.
 _OPEN_CLIP_LARGE = "ViT-L-14"

@@ -12,17 +12,16 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text import sentences
-from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
-from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
+from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.semantic.claim_models import claim_models
 from capmetrics_lightning.metrics.semantic.detail_explanation import write_findings
 from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
 from capmetrics_lightning.metrics.semantic.fidelity import USUAL_ENCODER, is_among
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.text.parsing.claims.checking import Cosine
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, emptied_if_vague, read_clauses
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
@@ -108,17 +107,14 @@ class DetailScore(CaptionMetric):
     ) -> None:
         if not isinstance(event_lists, bool):
             raise TypeError(f"event_lists must be True or False, not {event_lists!r:.80}. Pass events as references.")
-        # Asked for first, since its extra also brings spaCy.
-        import_extra("transformers", "semantic")
-        parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
-        encoder = SentenceEncoder(
+        encoder, judge, parser = claim_models(
             model,
+            entailment_model,
             allow_untrained=allow_untrained,
             batch_tokens=batch_tokens,
             cache_bytes=cache_bytes,
             spill_bytes=spill_bytes,
         )
-        judge = EntailmentEncoder(entailment_model, allow_untrained=allow_untrained, batch_tokens=batch_tokens)
         settings = {
             "design": _DESIGN,
             **encoder.signature,

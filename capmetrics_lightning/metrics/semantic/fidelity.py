@@ -11,17 +11,17 @@ import torch
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.text import entailment, sentences
-from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
-from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
+from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
+from capmetrics_lightning.metrics.semantic.claim_models import claim_models
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
@@ -107,17 +107,14 @@ class Fidelity(TokenizedMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        # Asked for first, since its extra also brings spaCy.
-        import_extra("transformers", "semantic")
-        parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
-        encoder = SentenceEncoder(
+        encoder, judge, parser = claim_models(
             model,
+            entailment_model,
             allow_untrained=allow_untrained,
             batch_tokens=batch_tokens,
             cache_bytes=cache_bytes,
             spill_bytes=spill_bytes,
         )
-        judge = EntailmentEncoder(entailment_model, allow_untrained=allow_untrained, batch_tokens=batch_tokens)
         settings = {
             "design": _DESIGN,
             "model": encoder.backbone.label,

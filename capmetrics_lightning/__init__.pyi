@@ -74,6 +74,7 @@ from .metrics.semantic.smurf import SMURF as SMURF
 from .metrics.semantic.spice import SPICE as SPICE
 from .metrics.semantic.wembsim import WEmbSim as WEmbSim
 from .metrics.semantic.wmd import WMD as WMD
+from .metrics.visual.audiovisual import AudioVisualScore as AudioVisualScore
 from .metrics.visual.clip_score import CLIPScore as CLIPScore
 from .metrics.visual.clip_score import RefCLIPScore as RefCLIPScore
 from .metrics.visual.clip_score import SigLIPScore as SigLIPScore

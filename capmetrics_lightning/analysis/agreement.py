@@ -11,11 +11,11 @@ import numpy as np
 
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes, system_scores
 from capmetrics_lightning.analysis.correlation import average_precision, kendall_taus, pearson
-from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption
 from capmetrics_lightning.data.judgments import HumanJudgments
 from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.atomic import PathLike

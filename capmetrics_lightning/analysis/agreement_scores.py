@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.registry import is_lower_better
 
 
 class Sample(NamedTuple):
@@ -54,7 +55,7 @@ def negation_notes(metric: CaptionMetric) -> list[str]:
 
 
 def _sign(metric: CaptionMetric, key: str) -> int:
-    return -1 if metric.higher_is_better is False or key in metric.lower_is_better else 1
+    return -1 if is_lower_better(metric, key) else 1
 
 
 def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) -> dict[str, Any]:

@@ -16,18 +16,19 @@ from capmetrics_lightning.kernels.ragged import Ragged, spread, starts_of
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
+from capmetrics_lightning.metrics.lexical.cider_r import CIDErR
 from capmetrics_lightning.metrics.lexical.frequencies import host_table, tensor_table, warn_of_foreign_table
 from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
 SpecialIds: TypeAlias = int | Sequence[int] | None
 
-_CPU = torch.device("cpu")
 _CANDIDATES_IN_A_GROUP = 2**12
 
 
@@ -125,7 +126,7 @@ def select_consensus(
         results = {count: Consensus(nothing, [], [], {**settings, "m": count}) for count in counts}
     else:
         # MPS has no float64.
-        pools = Pools.of(given.sizes, _CPU if device.type == "mps" else device)
+        pools = Pools.of(given.sizes, CPU if device.type == "mps" else device)
         results = {}
         for count, scores in zip(counts, _sums(given, pools, similarity, key, counts).T.contiguous(), strict=True):
             indices = first_of_the_best(scores, pools)
@@ -154,7 +155,7 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
             raise ValueError(f"key={key!r} chooses among a metric's scores, and a function has one. Leave it out.")
         return choice, ""
     metric = make_metrics([choice])[0]
-    if isinstance(choice, str) and isinstance(metric, CIDErD | CIDErPlain):
+    if isinstance(choice, str) and isinstance(metric, CIDErD | CIDErPlain | CIDErR):
         metric = type(metric)(frequencies="coco-val")
     kind = type(metric).__name__
     if metric.needs_videos or metric.takes_events or not metric.needs_references or metric.higher_is_better is None:
@@ -188,7 +189,7 @@ def _settings(similarity: Similarity, key: str, given: Candidates) -> dict[str, 
 
 
 def _device_of(similarity: Similarity) -> torch.device:
-    return similarity.device if isinstance(similarity, CaptionMetric) else _CPU
+    return similarity.device if isinstance(similarity, CaptionMetric) else CPU
 
 
 def _sums(given: Candidates, pools: Pools, similarity: Similarity, key: str, counts: pairs.Counts) -> Tensor:

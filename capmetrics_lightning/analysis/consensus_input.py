@@ -11,7 +11,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.rewards.samples import check_tokens, special_ids, token_rows
+from capmetrics_lightning.rewards.samples import check_tokens, token_rows
 from capmetrics_lightning.rewards.words import TokenWords
 
 
@@ -51,8 +51,7 @@ def read_texts(candidates: Any) -> Candidates:
 
 def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candidates:
     """Check token ids, and cut them as rewards do. The end id is no word, as the metrics have none."""
-    ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
-    words = TokenWords(ends, starts, special_ids("pad_id", pad_id, optional=True), append_eos=False)
+    words = TokenWords.of(eos_id, bos_id, pad_id, append_eos=False)
     if isinstance(candidates, Tensor | np.ndarray):
         tokens = candidates if isinstance(candidates, Tensor) else torch.from_numpy(candidates)
         check_tokens(tokens, None)
@@ -69,7 +68,8 @@ def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candi
             raise ValueError(f"Clip {clip} is on {part.device} and clip 0 on {parts[0].device}. Move them to one.")
     lengths = torch.cat([part.lengths for part in parts])
     is_token = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
-    tokens = lengths.new_full(is_token.shape, ends[0]).masked_scatter_(is_token, torch.cat([p.values for p in parts]))
+    tokens = lengths.new_full(is_token.shape, words.eos_ids[0])
+    tokens.masked_scatter_(is_token, torch.cat([part.values for part in parts]))
     return Candidates(pools, list(map(len, parts)), _words_of(tokens[None], words))
 
 

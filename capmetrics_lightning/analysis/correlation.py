@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from capmetrics_lightning.analysis.reduction import Floats
+from capmetrics_lightning.kernels.rows import Floats
 
 
 def kendall_taus(first: Floats, second: Floats) -> tuple[float, float]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from capmetrics_lightning.analysis.reduction import Floats
 from capmetrics_lightning.data.references import References, as_references
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from capmetrics_lightning.analysis.comparison import signature_differences
-from capmetrics_lightning.metrics.report import Report, default_headline
+from capmetrics_lightning.metrics.report import Report, default_headline, score_directions
 from capmetrics_lightning.support.storage import PathLike, files_below, join
 
 _ENDING = ".report.json"
@@ -92,7 +92,7 @@ def read_series(folder: PathLike, clips: Sequence[str] = ()) -> list[Series]:
             continue
         place = str(PurePath(name).parent), found[1]
         own = series.setdefault(place, Series(*place, example_id=next(iter(report.captions), "")))
-        own.directions |= {key: way for part in report.statistics.values() for key, way in part.directions().items()}
+        own.directions |= score_directions(report)
         captions = {clip: report.captions[clip] for clip in clips if clip in report.captions}
         samples = {clip: {key: one[clip] for key, one in report.samples.items() if clip in one} for clip in captions}
         own.passes.append(

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric, reduction_name
 from capmetrics_lightning.metrics.registry import METRICS, metric_class, metric_names
 from capmetrics_lightning.metrics.report import Report, Statistics
-
-Floats = NDArray[np.float64]
 
 NOT_RESAMPLABLE = "it describes the set of captions as a whole, and cannot be rebuilt from single clips"
 

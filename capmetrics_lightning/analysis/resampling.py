@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capmetrics_lightning.analysis.reduction import Floats
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.support.options import whole_number
 
 NOT_FINITE = "it is not a finite number in every resample"

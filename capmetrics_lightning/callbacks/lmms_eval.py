@@ -1,5 +1,6 @@
 """The two hooks of a task in lmms-eval."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -70,4 +71,4 @@ class LmmsEvalHooks:
         scorer.reset()
         ids = [entry.get("video_id", position) for position, entry in enumerate(entries)]
         scorer.update([entry["pred"] for entry in entries], [entry["answer"] for entry in entries], ids=ids)
-        return scorer.report().corpus[key]
+        return scorer.report().corpus.get(key, math.nan)

@@ -29,15 +29,17 @@ def split_assignments(assignments: Sequence[str], owners: Sequence[str]) -> dict
     return texts
 
 
-def read_options(owner: str, texts: Mapping[str, str], known: Mapping[str, Parameter]) -> dict[str, Any]:
-    """Read each option as its parameter's annotation says."""
-    options = {}
+def read_options(
+    owner: str, texts: Mapping[str, str], known: Mapping[str, Parameter], encoding: str | None = None
+) -> dict[str, Any]:
+    """Read each option as its parameter's annotation says. ``encoding`` is that of all files that they name."""
+    options: dict[str, Any] = {"encoding": encoding} if encoding and "encoding" in known else {}
     for option, text in texts.items():
         if option not in known:
             raise ValueError(f"{owner} has no option {option!r}. Its options are: {', '.join(known)}.")
         kind = known[option].annotation
         # "none" is the name of a tokenizer.
-        options[option] = value = text if option == "tokenizer" or _is(kind, str) else _value(text)
+        options[option] = value = text if option == "tokenizer" or _is(kind, str) else _value(text, encoding)
         # Any other word would count as true.
         if _is(kind, bool) and not isinstance(value, bool):
             raise ValueError(f"{owner}.{option} must be true or false, not {value!r}.")
@@ -50,11 +52,11 @@ def _is(annotation: Any, kind: type) -> bool:
     return annotation in (kind, kind | None, kind.__name__, f"{kind.__name__} | None")
 
 
-def _value(text: str) -> Any:
+def _value(text: str, encoding: str | None) -> Any:
     if text.startswith("@"):
         path, _, split = text[1:].partition("#")
         try:
-            return References.load(path, split.split(",") if split else None)
+            return References.load(path, split.split(",") if split else None, encoding=encoding)
         except ValueError as error:
             raise ValueError(str(error).replace("with split=", "with @FILE#SPLIT")) from None
     if text.lower() in _WORDS:

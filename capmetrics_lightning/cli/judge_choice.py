@@ -2,14 +2,13 @@
 
 import inspect
 import pkgutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from capmetrics_lightning.cli.assignments import read_options
+from capmetrics_lightning.cli.options import find_modules_here
 from capmetrics_lightning.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -41,8 +40,7 @@ def _imported(name: str) -> Any:
     remedy = "A model needs --judge-url, the address of its server; a function is named as module:function."
     if ":" not in name:
         raise ValueError(remedy)
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    find_modules_here()
     try:
         return pkgutil.resolve_name(name)
     except (AttributeError, ImportError, ValueError) as error:

@@ -1,14 +1,14 @@
 """From flags to metrics. What is known of a metric here, its class has declared."""
 
 import inspect
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capmetrics_lightning.cli.assignments import read_options, split_assignments
 from capmetrics_lightning.cli.judge_choice import JUDGE, make_judge
+from capmetrics_lightning.cli.options import find_modules_here
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
@@ -29,14 +29,15 @@ class MetricChoice:
     feature_cache: Path | None = None
     judge: str | None = None
     judge_url: str | None = None
+    # It says how to read, and chooses nothing.
+    encoding: str | None = field(default=None, compare=False)
 
     def names(self, default: Sequence[str] = ()) -> list[str]:
         from capmetrics_lightning.metrics.registry import DEFAULT_METRICS
 
         chosen = [name.strip() for listed in self.metrics for name in listed.split(",") if name.strip()]
-        if any(":" in name for name in chosen) and str(Path.cwd()) not in sys.path:
-            # An installed command, unlike `python -m`, does not look for modules in the working folder.
-            sys.path.append(str(Path.cwd()))
+        if any(":" in name for name in chosen):
+            find_modules_here()
         return list(dict.fromkeys(chosen if self.metrics else default or DEFAULT_METRICS))
 
     def build(self, default: Sequence[str] = ()) -> list["CaptionMetric"]:
@@ -50,7 +51,7 @@ class MetricChoice:
         owners = [*classes, *([_ENCODER] if may_encode else []), *([JUDGE] if judged else [])]
         texts = split_assignments(self.assignments, owners)
         options = {
-            name: kind.with_stored_options(read_options(name, texts[name], kind.option_parameters()))
+            name: kind.with_stored_options(read_options(name, texts[name], kind.option_parameters(), self.encoding))
             for name, kind in classes.items()
         }
         encoders = [
@@ -99,7 +100,7 @@ class MetricChoice:
         shared = {name: value for name, value in given.items() if name in _shared_parameters(use)}
         if use.arguments:
             shared |= use.arguments(options)
-        elif model := options.get(option) or (self.clip_model if _is_clip(use) else None):
+        elif model := options.get(option) or (self.clip_model if _is_clip(use) else None) or use.default:
             # A bare name stays one, so that a fitted metric can store it.
             options[option] = model
             shared = shared and {**shared, "model": model}

@@ -1,5 +1,6 @@
 """The flags that several subcommands share."""
 
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -47,6 +48,12 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         if Path(path).resolve() in taken:
             raise click.UsageError(f"Writing {path} would replace another file of this command. Choose another name.")
         taken.add(Path(path).resolve())
+
+
+def find_modules_here() -> None:
+    """An installed command, unlike ``python -m``, does not look for modules in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
 
 
 tokenizer_option = click.option(

@@ -23,7 +23,7 @@ def _cache_is_required(required: bool = True) -> Iterator[None]:
     with warnings.catch_warnings():
         if required:
             warnings.filterwarnings(
-                "error", "Cannot (write to the feature cache|write the cache file|keep compiled code)"
+                "error", "Cannot (write to the feature cache|write the cache file|use the compiled code)"
             )
         yield
 
@@ -88,6 +88,7 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     """Encode the folder VIDEOS into --feature-cache.
 
     With REFERENCES, just their clips or timed events. Give the job the same --feature-cache, model and frame options.
+    For a metric that hears, such as audiovisual, it also transcribes them.
     """
     if flags["feature_cache"] is None:
         raise click.UsageError("Name the folder for the features with --feature-cache.")
@@ -112,9 +113,10 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     with progress_bar() as progress, _cache_is_required():
         for metric in metrics:
             task = progress.add_task(printable(metric.name), total=len(clips))
+            source = getattr(metric, "frame_source", metric.encoder)
             for start in range(0, len(clips), _VIDEOS_A_STEP):
                 part = clips[start : start + _VIDEOS_A_STEP]
-                results = metric.encoder.encode_videos(part, metric.sampling, metric.device, keep_errors=True)
+                results = source.encode_videos(part, metric.sampling, metric.device, keep_errors=True)
                 unreadable |= {at: one for at, one in enumerate(results, start) if isinstance(one, VideoError)}
                 progress.advance(task, len(part))
     say(f"The features of {len(clips) - len(unreadable)} clips are in {flags['feature_cache']}.")

@@ -27,8 +27,8 @@ _FLAGS = {
     r"\braters='(\w+)'": r"--raters \1",
     r"\braters=": "--raters",
     r"\btokenizer=['\"](\w+)['\"]": r"--tokenizer \1",
-    r"\bfrequencies='coco-val', or DocumentFrequencies\.build\(references\)": (
-        "--set cider_d.frequencies=coco-val, or a table from `capmetrics prepare frequencies`"
+    r"\bfrequencies='coco-val', or DocumentFrequencies\S* \((.*?) on the command line\)": (
+        r"\1, or a table from `capmetrics prepare frequencies`"
     ),
     r" To score several captions of one clip, use metric\.score\(\)\.": "",
     r"\bcache_dir=": "--feature-cache",

@@ -8,6 +8,7 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
+from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, sample_name, some
 
@@ -16,12 +17,12 @@ LabelsChoice = PathLike | Mapping[Any, Sequence[str]]
 _FORM = 'one label for each object, as in {"image1": ["dog", "dog", "frisbee"], "image2": []}'
 
 
-def read_object_labels(labels: LabelsChoice) -> dict[str, tuple[str, ...]]:
+def read_object_labels(labels: LabelsChoice, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
     """Return the labels by id, from a mapping, a JSON file of one, or COCO's instances file."""
     if not isinstance(labels, str | os.PathLike):
         return _checked(labels)
     try:
-        documents = [document for _, document in parse_documents(read_text(labels))]
+        documents = [document for _, document in parse_documents(read_text(labels, encoding))]
         if len(documents) != 1:
             raise ValueError(f"It holds {len(documents)} JSON values. Write one object with {_FORM}.")
         if isinstance(documents[0], RepeatedKeys):
@@ -45,11 +46,15 @@ def labels_of(labels: Mapping[str, Sequence[str]], ids: Sequence[str] | None, me
     return [labels[clip] for clip in ids]
 
 
-def read_synonyms(synonyms: LabelsChoice) -> dict[str, tuple[str, ...]]:
+def read_synonyms(synonyms: LabelsChoice, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
     """Return the other words for each object, from a mapping, a JSON file of one, or lines such as ``dog, puppy``."""
-    if not isinstance(synonyms, str | os.PathLike) or (text := read_text(synonyms)).lstrip().startswith(("{", "[")):
+    text = None
+    if isinstance(synonyms, str | os.PathLike):
+        with naming_file(synonyms):
+            text = read_text(synonyms, encoding)
+    if text is None or text.lstrip().startswith(("{", "[")):
         try:
-            return read_object_labels(synonyms)
+            return read_object_labels(synonyms, encoding)
         except (TypeError, ValueError) as error:
             raise ValueError(f'synonyms must map each object to a list, as in {{"dog": ["puppy"]}}. {error}') from None
     words: dict[str, tuple[str, ...]] = {}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained
@@ -110,3 +111,7 @@ def _plain(option: Any) -> Any:
     if isinstance(option, dict):
         return sorted((name, value) for name, value in option.items() if value is not None)
     return list(option) if isinstance(option, tuple) else int(option) if isinstance(option, int) else option
+
+
+# Named by pickles of the first release.
+_read = Remains

@@ -1,4 +1,4 @@
-"""Features of frames in a folder that the user names."""
+"""Features of frames, and transcripts, in a folder that the user names."""
 
 import hashlib
 import os
@@ -18,15 +18,15 @@ _VERSION = 1
 class FeatureFolder:
     """One safetensors file a key. Files appear atomically, so any number of processes can share the folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, kind: str = _KIND, version: int = _VERSION) -> None:
+        self.folder, self._kind, self._version = folder, kind, version
 
     def __contains__(self, key: str) -> bool:
         return os.path.isfile(self._path(key))  # noqa: PTH113 (Path.is_file raises where access is denied)
 
     def get(self, key: str) -> Tensor | None:
         try:
-            arrays, _ = load_arrays(self._path(key), kind=_KIND, version=_VERSION)
+            arrays, _ = load_arrays(self._path(key), kind=self._kind, version=self._version)
         except OSError:
             return None
         except ValueError as error:
@@ -36,8 +36,9 @@ class FeatureFolder:
         return torch.from_numpy(arrays["features"].copy())
 
     def put(self, key: str, features: Tensor) -> None:
+        arrays = {"features": features.numpy()}
         try:
-            save_arrays(self._path(key), {"features": features.numpy()}, kind=_KIND, version=_VERSION, settings={})
+            save_arrays(self._path(key), arrays, kind=self._kind, version=self._version, settings={})
         except OSError as error:
             warnings.warn(
                 f"Cannot write to the feature cache {self.folder} ({type(error).__name__}), so later runs will encode "
@@ -47,4 +48,4 @@ class FeatureFolder:
 
     def _path(self, key: str) -> Path:
         name = hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:32]
-        return self.folder / name[:2] / f"{name}.v{_VERSION}.safetensors"
+        return self.folder / name[:2] / f"{name}.v{self._version}.safetensors"

@@ -41,7 +41,8 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
         decode_workers: int | None,
         video_backend: Backend,
     ) -> None:
-        self._folder = None if cache_dir is None else FeatureFolder(Path(cache_dir).expanduser().resolve())
+        self.cache_dir = None if cache_dir is None else Path(cache_dir).expanduser().resolve()
+        self._folder = None if self.cache_dir is None else FeatureFolder(self.cache_dir)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._decode_workers = None if decode_workers is None else whole_number("decode_workers", decode_workers, 0)
         self._video_backend = check_backend(video_backend)

@@ -13,7 +13,7 @@ from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
-from capmetrics_lightning.metrics.report import Report, default_headline
+from capmetrics_lightning.metrics.report import Report, default_headline, score_directions
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 
@@ -100,7 +100,7 @@ class Publisher:
     def publish(self, run: Run, scoring: ScoringPass) -> Report:
         """End a pass, and return its report. Every rank must call it."""
         report, label = replace(scoring.report(), epoch=run.epoch, step=run.step), scoring.label
-        directions = {key: way for part in report.statistics.values() for key, way in part.directions().items()}
+        directions = score_directions(report)
         improved = {}
         for name, value in report.corpus.items() if run.stage != "test" else ():
             key, higher_is_better = self.key(label, name), directions[name]

@@ -32,6 +32,9 @@ class CaptionScorer:
         device: Where the metrics work; by default the CPU, or the current GPU under NCCL.
         distributed: Whether all processes of ``torch.distributed`` take part. False for one rank that scores alone.
 
+    Attributes:
+        keys: Those of the metrics. A report lacks any that is withheld, as when a judge is down.
+
     Example:
         >>> scorer = CaptionScorer({"a": ["a dog runs"], "b": ["two cats sleep"]}, ["rouge_l"])
         >>> scorer.update(["a dog runs"], ids=["a"])
@@ -53,6 +56,7 @@ class CaptionScorer:
     ) -> None:
         self._plan = Plan([references], metrics, videos, decode, clean)
         self.references = self._plan.references(references)
+        self.keys = self._plan.keys
         self._device = device
         self._distributed = distributed
         self._pass: ScoringPass | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.kernels.ragged import Ragged, run_lengths, run_starts
 
 USUAL_ORDER = 4
@@ -53,3 +54,7 @@ def count_ngrams(sentences: Ragged, max_order: int) -> NgramCounts:
     owners = owners[origins]
     firsts = run_starts(keys, owners)
     return NgramCounts(keys[firsts], owners[firsts], orders[origins[firsts]], run_lengths(firsts, len(keys)))
+
+
+# Named by pickles of the first release.
+NgramIndex = Remains

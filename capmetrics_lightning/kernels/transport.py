@@ -1,17 +1,14 @@
 """Exact optimal transport between small bags of points."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.compiled import compiled, share_among_threads
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from capmetrics_lightning.kernels.rows import Floats, Int64s
 
 _PAIRS_A_THREAD = 256
 
 
-def movers_distances(points: Floats, members: Integers, bounds: Integers, pairs: Integers) -> Floats:
+def movers_distances(points: Floats, members: Int64s, bounds: Int64s, pairs: Int64s) -> Floats:
     """Return the earth mover's distance of each pair of bags under Euclidean cost, or infinity if one is empty.
 
     Args:
@@ -30,7 +27,7 @@ def movers_distances(points: Floats, members: Integers, bounds: Integers, pairs:
 
 @compiled
 def _fill_distances(
-    points: Floats, members: Integers, bounds: Integers, pairs: Integers, distances: Floats, first: int, step: int
+    points: Floats, members: Int64s, bounds: Int64s, pairs: Int64s, distances: Floats, first: int, step: int
 ) -> None:
     for pair in range(first, len(pairs), step):
         left = members[bounds[pairs[pair, 0]] : bounds[pairs[pair, 0] + 1]]
@@ -52,7 +49,7 @@ def _fill_distances(
 
 
 @compiled
-def _histogram(members: Integers, weight: int) -> tuple[Integers, Integers]:
+def _histogram(members: Int64s, weight: int) -> tuple[Int64s, Int64s]:
     distinct, masses, size = np.empty(len(members), np.int64), np.zeros(len(members), np.int64), 0
     for member in members:
         slot = 0
@@ -65,7 +62,7 @@ def _histogram(members: Integers, weight: int) -> tuple[Integers, Integers]:
 
 
 @compiled
-def transport_cost(cost: Floats, supply: Integers, demand: Integers) -> float:
+def transport_cost(cost: Floats, supply: Int64s, demand: Int64s) -> float:
     """Return the least total cost of moving ``supply`` to ``demand``, which have equal sums and are used up.
 
     The method is successive shortest paths. Prices on rows and columns keep every reduced cost at 0 or above, and at
@@ -109,13 +106,13 @@ def transport_cost(cost: Floats, supply: Integers, demand: Integers) -> float:
 
 @compiled
 def _move_along_path(
-    flow: Integers,
-    supply: Integers,
-    demand: Integers,
+    flow: Int64s,
+    supply: Int64s,
+    demand: Int64s,
     source: int,
     sink: int,
-    row_before: Integers,
-    column_before: Integers,
+    row_before: Int64s,
+    column_before: Int64s,
 ) -> None:
     mass, row = min(supply[source], demand[sink]), row_before[sink]
     while row != source:

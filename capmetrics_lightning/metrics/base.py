@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,11 +18,10 @@ from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.kernels.rows import bounds_of
-from capmetrics_lightning.metrics.gathering import gather_together, rank_and_size
+from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
-from capmetrics_lightning.metrics.records import Mark, Records, settle
+from capmetrics_lightning.metrics.records import Mark, Records, records_of, settle
 from capmetrics_lightning.metrics.report import Report, Statistics
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.state import RecordKeeper
@@ -74,6 +72,7 @@ class CaptionMetric(RecordKeeper):
     can_be_fitted: ClassVar[bool] = False
     # Whether its own `_statistics` takes values in host memory, instead of on the metric's device.
     _scores_on_host: ClassVar[bool] = False
+    _has_lost_its_model = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Give the hook both its names, so that a subclass may override either and reach either through ``super``."""
@@ -99,6 +98,17 @@ class CaptionMetric(RecordKeeper):
         self.name, self.settings = name, settings
         self._warned_of_batch_value = False
         self._markup_watch = MarkupWatch()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_markup_watch" not in state:
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        """Complete a metric that the first release has pickled."""
+        self._markup_watch = MarkupWatch()
+        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
+        self._has_lost_its_model = bool(self.encoder_options or (self.requirements and self.requirements.models))
 
     # What a metric supplies.
 
@@ -270,6 +280,11 @@ class CaptionMetric(RecordKeeper):
         return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
 
     def _prepared(self, preds: Any, target: Any, ids: Any, videos: Any) -> Batch:
+        if self._has_lost_its_model:
+            raise ValueError(
+                f"This {type(self).__name__} was pickled by an earlier release, and has lost its model. Make it anew "
+                "from its settings. load_from_checkpoint(path, argument=new) replaces a stored argument."
+            )
         batch = self._checked(preds, target, ids)
         if self.needs_videos:
             batch = replace(batch, videos=videos)
@@ -285,37 +300,12 @@ class CaptionMetric(RecordKeeper):
         return self._recorded(batch, measured)
 
     def _recorded(self, batch: Batch, measured: Measured) -> Records:
-        size = len(batch.captions)
-        check_measured(measured, size, type(self).__name__)
-        values = measured.values
-        if isinstance(values, Tensor):
-            if size and self.reduce is CaptionMetric.reduce and self._measures_statistics:
-                # For the mean, a column too many shows in the first batch and not at the end of the epoch.
-                check_reduced(values, values, self.result_keys, type(self).__name__)
-            # Bit patterns are immune to the casts of Lightning's true-half modes.
-            numbers = (values.cpu() if values.is_mps else values).double().contiguous().view(torch.int64).flatten()
-            lengths = np.full(size, values.shape[1], np.int64)
-        else:
-            numbers, lengths = values.values, values.lengths.cpu().numpy()
-        empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
-        marks = np.full(size, Mark.NO_ID if batch.ids is None else 0)
-        for mark, flags in (
-            (Mark.EMPTY, empty),
-            (Mark.TRUNCATED, measured.truncated),
-            (Mark.SKIPPED, measured.skipped),
-        ):
-            if any(flags):
-                marks[np.flatnonzero(flags)] |= mark
-        return Records(
-            ids=batch.ids or [""] * size,
-            captions=batch.captions,
-            details=list(() if measured.details is None else measured.details) or [""] * size,
-            reference_digests=[clip.digest for clip in batch.references] or [0] * size,
-            marks=marks.tolist(),
-            numbers=numbers,
-            starts=bounds_of(lengths)[:-1],
-            lengths=lengths,
-        )
+        check_measured(measured, len(batch.captions), type(self).__name__)
+        is_mean = self.reduce is CaptionMetric.reduce and self._measures_statistics
+        if batch.captions and is_mean and isinstance(measured.values, Tensor):
+            # For the mean, a column too many shows in the first batch and not at the end of the epoch.
+            check_reduced(measured.values, measured.values, self.result_keys, type(self).__name__)
+        return records_of(batch, measured)
 
     def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
         scored, counts = settle(records)

@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Int64s, bounds_of
+from capmetrics_lightning.metrics.measured import Measured
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.transfer import upload
 
@@ -112,6 +114,36 @@ class Records:
         """Return the positions of the samples that have the mark."""
         bit = int(mark)
         return [position for position, marks in enumerate(self.marks) if marks & bit] if any(self.marks) else []
+
+
+def records_of(batch: Batch, measured: Measured) -> Records:
+    """Join a batch with what a metric has found in it."""
+    size, values = len(batch.captions), measured.values
+    if isinstance(values, Tensor):
+        # Bit patterns are immune to the casts of Lightning's true-half modes.
+        numbers = (values.cpu() if values.is_mps else values).double().contiguous().view(torch.int64).flatten()
+        lengths = np.full(size, values.shape[1], np.int64)
+    else:
+        numbers, lengths = values.values, values.lengths.cpu().numpy()
+    empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
+    marks = np.full(size, Mark.NO_ID if batch.ids is None else 0)
+    for mark, flags in (
+        (Mark.EMPTY, empty),
+        (Mark.TRUNCATED, measured.truncated),
+        (Mark.SKIPPED, measured.skipped),
+    ):
+        if any(flags):
+            marks[np.flatnonzero(flags)] |= mark
+    return Records(
+        ids=batch.ids or [""] * size,
+        captions=batch.captions,
+        details=list(() if measured.details is None else measured.details) or [""] * size,
+        reference_digests=[clip.digest for clip in batch.references] or [0] * size,
+        marks=marks.tolist(),
+        numbers=numbers,
+        starts=bounds_of(lengths)[:-1],
+        lengths=lengths,
+    )
 
 
 def settle(records: Records) -> tuple[Records, dict[str, int]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.function import FunctionMetric, is_plain_callable
+from capmetrics_lightning.support.memory_cache import remembered
 
 # LightningCLI tries these in order.
 MetricLike = str | CaptionMetric | Callable[..., Any]
@@ -41,6 +42,7 @@ METRICS = {
     "emscore_ref": "visual.emscore.EMScoreRef",
     "pac_score": "visual.pac_score.PACScore",
     "video_pac_score": "visual.pac_score.VideoPACScore",
+    "audiovisual": "visual.audiovisual.AudioVisualScore",
     "vifidel": "visual.vifidel.VIFIDEL",
     "tiger": "visual.tiger.TIGEr",
     "reo": "visual.reo.REO",
@@ -69,7 +71,14 @@ DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 
 def metric_names() -> list[str]:
     """Return our metrics' names, and then those that installed packages add."""
-    return list(dict.fromkeys([*METRICS, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]))
+    return list(dict.fromkeys([*METRICS, *sorted(_installed())]))
+
+
+@remembered(1)
+def _installed() -> dict[str, str]:
+    """Finding entry points reads the metadata of every installed package. Of equal names, the first counts."""
+    points = list(entry_points(group=ENTRY_POINT_GROUP))
+    return {point.name: f"{point.module}:{point.attr}" for point in reversed(points)}
 
 
 def metric_class(name: str) -> type[CaptionMetric]:
@@ -104,7 +113,7 @@ def _find(name: str) -> Any:
             f"The name {name!r} is ambiguous. Use 'cider_d' for what papers and pycocoevalcap call CIDEr, or "
             "'cider_plain' for the variant without clipping and length penalty."
         )
-    place = next((f"{point.module}:{point.attr}" for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), name)
+    place = _installed().get(name, name)
     if ":" not in place:
         close = difflib.get_close_matches(name.lower(), metric_names(), n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -140,6 +149,10 @@ def make_metrics(choices: Sequence[MetricLike] | MetricLike | None) -> list[Capt
                 "FunctionMetric(function, name=...)."
             )
     return metrics
+
+
+def is_lower_better(metric: CaptionMetric, key: str) -> bool:
+    return metric.higher_is_better is False or key in metric.lower_is_better
 
 
 def choose_key(metric: CaptionMetric, key: str | None, role: str) -> str:

@@ -185,6 +185,12 @@ def _without_defaults(statistics: Statistics) -> dict[str, Any]:
     }
 
 
+def score_directions(*reports: Report) -> dict[str, bool | None]:
+    """Return, by key, whether higher is better; None if neither is."""
+    parts = (part for report in reports for part in report.statistics.values())
+    return {key: way for part in parts for key, way in part.directions().items()}
+
+
 def default_headline(keys: Sequence[str]) -> str:
     """Return the key that ranks clips unless the user names another."""
     return next((key for key in _HEADLINES if key in keys), keys[0])

@@ -58,12 +58,14 @@ class EncoderOption:
         unless: Options with any of which the metric does without the encoder.
         only_if_named: Whether it also does so while this option is left out.
         arguments: Turns the metric's options into the encoder's, where the option is more than the model's name.
+        default: The metric's default model, where that is not the encoder's.
     """
 
     kind: type
     unless: tuple[str, ...] = ()
     only_if_named: bool = False
     arguments: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
+    default: str | None = None
 
     def is_used(self, option: str, options: Mapping[str, Any]) -> bool:
         """Return whether a metric with these options runs the encoder of ``option``."""

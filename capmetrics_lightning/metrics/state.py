@@ -75,6 +75,14 @@ class RecordKeeper(Metric):
     def _state_device(self) -> torch.device:
         return torch.device("cpu") if self.compute_on_cpu else self.device
 
+    def _rename_states(self, types: dict[str, torch.dtype]) -> None:
+        """Put empty states of these names in the place of the present ones. torchmetrics has no way to remove one."""
+        for old, new in zip(self._state_types, types, strict=True):
+            delattr(self, old)
+            del self._defaults[old], self._reductions[old]
+            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
+        self._state_types = types
+
     def _catch_up(self) -> None:
         """Add to the state what an ``update`` has left under way."""
 

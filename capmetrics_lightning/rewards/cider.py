@@ -17,9 +17,7 @@ from capmetrics_lightning.kernels.rows import Floats, Rows
 from capmetrics_lightning.kernels.tfidf import pair_cosines
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
-from capmetrics_lightning.metrics.lexical.frequencies import (
-    FrequenciesChoice,
-)
+from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions
 from capmetrics_lightning.rewards.cider_base import IndexedReward
@@ -184,6 +182,15 @@ class CIDErDReward(IndexedReward):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_indexes": {}, "_tables": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_table" not in state:
+            # The first release has pickled it.
+            (weighted,), words = state["_indexes"].values(), self._words
+            words = TextWords(words.tokenizer, words.append_eos) if isinstance(words, TextWords) else words
+            self._hold(list(self._clips), words, *index_file.from_pickled(weighted), self.signature)
+            self.to(state["device"])
 
     def __copy__(self) -> "CIDErDReward":
         # `with_references` may be called in every step, and must not upload the table each time.

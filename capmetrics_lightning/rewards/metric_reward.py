@@ -15,7 +15,7 @@ from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
 from capmetrics_lightning.metrics.function import FunctionMetric
-from capmetrics_lightning.metrics.registry import MetricLike, choose_key, make_metric
+from capmetrics_lightning.metrics.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.video import check_videos
@@ -67,6 +67,10 @@ class MetricReward(Reward):
         self._videos = videos
         # The copies that `with_references` makes add to the same count.
         self._counts: Counter[str] = Counter()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of the first release have no counts.
+        vars(self).update({"_counts": Counter(), **state})
 
     @property
     def truncated(self) -> int:
@@ -131,7 +135,7 @@ class MetricReward(Reward):
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = scores.masked_fill(scores.isinf(), math.nan).view(clips, samples)
         # Unlike a negation, a subtraction leaves no negative zeros.
-        return 0 - scores if metric.higher_is_better is False or self.name in metric.lower_is_better else scores
+        return 0 - scores if is_lower_better(metric, self.name) else scores
 
 
 def as_reward(choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None) -> Reward:

@@ -68,6 +68,13 @@ class TRLReward:
         self._videos_column = videos_column
         self._device = device
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_scorer" not in state:
+            # The first release has pickled it.
+            columns: dict[str, Any] = {"id_column": self._id_column, "videos_column": self._videos_column}
+            TRLReward.__init__(self, vars(self).pop("_reward"), **columns, name=self.__name__)
+
     def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float | None]:
         def column(name: str | None) -> Any:
             if name is not None and columns.get(name) is None:

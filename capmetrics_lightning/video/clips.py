@@ -2,8 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from capmetrics_lightning.video.images import read_image
 from capmetrics_lightning.video.pyav_reader import RGBFrame, RGBFrames
 from capmetrics_lightning.video.sampling import Sampling
 from capmetrics_lightning.video.segment import Span
+from capmetrics_lightning.video.sound import Sound, read_sound
 from capmetrics_lightning.video.timeline import survey
 
 CHUNK_FRAMES = 32
@@ -61,18 +62,22 @@ class Clip(ABC):
     ) -> Generator[Tensor, None, None]:
         """Yield the sampled frames as uint8 ``[t, 3, H, W]``, at most ``chunk_frames`` and about 32 MiB at a time."""
         held: list[RGBFrame] = []
-        try:
-            with closing(self._rgb_frames(sampling, check_backend(backend))) as frames:
-                for rgb in frames:
-                    if held and rgb.shape != held[0].shape:
-                        yield _drain(held)
-                    held.append(rgb)
-                    if len(held) >= min(chunk_frames, CHUNK_BYTES // rgb.nbytes):
-                        yield _drain(held)
-        except (Unreadable, OSError) as error:
-            raise VideoError(str(error), self.path, self.name) from error
+        with self._naming_errors(), closing(self._rgb_frames(sampling, check_backend(backend))) as frames:
+            for rgb in frames:
+                if held and rgb.shape != held[0].shape:
+                    yield _drain(held)
+                held.append(rgb)
+                if len(held) >= min(chunk_frames, CHUNK_BYTES // rgb.nbytes):
+                    yield _drain(held)
         if held:
             yield _drain(held)
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (Unreadable, OSError) as error:
+            raise VideoError(str(error), self.path, self.name) from error
 
 
 class FileClip(Clip):
@@ -81,7 +86,7 @@ class FileClip(Clip):
     def __init__(self, name: str | None, path: str, file: Path, span: Span) -> None:
         super().__init__(name, path)
         self._file = file
-        self._span = span
+        self.span = span
         self._key = _digest(f"file {span}", [_file_identity(self._file)])
 
     @property
@@ -89,12 +94,29 @@ class FileClip(Clip):
         return self._key
 
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
-        return decode(str(self._file), sampling, self._span, backend)
+        return decode(str(self._file), sampling, self.span, backend)
 
     def frame_rate(self, sampling: Sampling) -> float | None:
         timeline = survey(str(self._file)).timeline
-        times = timeline.times()[timeline.choose(sampling, self._span)]
+        times = timeline.times()[timeline.choose(sampling, self.span)]
         return float((len(times) - 1) / (times[-1] - times[0])) if times[-1] > times[0] else None
+
+    def moments(self, sampling: Sampling) -> tuple[list[float], Span]:
+        """Return when each sampled frame appears, and when the clip starts and ends, on the file's clock."""
+        with self._naming_errors():
+            timeline = survey(str(self._file)).timeline
+            times = timeline.times()
+            end = min(self.span[1], float(times[-1]) + timeline.period)
+            return times[timeline.choose(sampling, self.span)].tolist(), (self.span[0], end)
+
+    def sound(self) -> Sound:
+        """Yield the clip's sound in short blocks, each with its time."""
+        with self._naming_errors():
+            yield from read_sound(str(self._file), self.span)
+
+    def still(self, time: float) -> "FileClip":
+        """Return the clip of the one frame that is on screen then."""
+        return FileClip(self.name, str(self.path), self._file, (time, time))
 
 
 class ImageFilesClip(Clip):
@@ -102,7 +124,7 @@ class ImageFilesClip(Clip):
 
     def __init__(self, name: str | None, path: str, files: list[Path], *, is_still: bool) -> None:
         super().__init__(name, path)
-        self._files = files
+        self.files = files
         self._is_still = is_still
         self._key = _digest(f"images {is_still}", map(_file_identity, files))
 
@@ -111,8 +133,8 @@ class ImageFilesClip(Clip):
         return self._key
 
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
-        for position in [0] if self._is_still else sampling.positions(len(self._files), self.name or str(self.path)):
-            yield read_image(self._files[position])
+        for position in [0] if self._is_still else sampling.positions(len(self.files), self.name or str(self.path)):
+            yield read_image(self.files[position])
 
 
 class FramesClip(Clip):

@@ -70,13 +70,24 @@ function highlighted(line, findings) {
   return [line, text("p", `${line.className} muted missed`, `Missed: ${first}${rest}`)];
 }
 
+function evidence(moments, number) {
+  const items = moments.map(([kind, verdict, statement, said, source]) => {
+    const frame = source ? [Object.assign(new Image(), { src: source, alt: `The frame, ${verdict}` })] : [];
+    const mark = element("mark", kind === "unsupported" ? kind : "supported", verdict);
+    const words = [element("p", "", mark), text("p", "", statement), ...(said ? [text("p", "muted", `“${said}”`)] : [])];
+    return element("li", "", ...frame, element("div", "", ...words));
+  });
+  return element("ul", `moments ${isPair ? `caption run${number}` : ""}`, ...items);
+}
+
 function contents(clip) {
   const captions = data.runs.flatMap((run, number) => {
     const caption = run.captions[clip];
     const absence = caption === null ? "(not in this run)" : caption.trim() ? "" : "(empty caption)";
     const line = text("p", `caption ${isPair ? `run${number}` : ""} ${absence && "muted"}`, absence || caption);
     line.title = isPair ? data.names[number] : "";
-    return run.highlights?.[clip].length ? highlighted(line, run.highlights[clip]) : line;
+    const marked = run.highlights?.[clip].length ? highlighted(line, run.highlights[clip]) : line;
+    return [marked, run.moments?.[clip].length ? evidence(run.moments[clip], number) : []].flat();
   });
   const source = previews.get(data.ids[clip]);
   const preview = source ? [Object.assign(new Image(), { src: source, alt: `Preview of ${data.ids[clip]}` })] : [];

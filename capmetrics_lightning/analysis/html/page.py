@@ -10,6 +10,7 @@ import torch
 from capmetrics_lightning.analysis.comparison import compare
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
 from capmetrics_lightning.analysis.html.highlights import highlights
+from capmetrics_lightning.analysis.html.moments import moments
 from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.html.rendering import write_page
 from capmetrics_lightning.analysis.intervals import confidence_intervals
@@ -53,7 +54,8 @@ def write_html_report(
         title: The page's heading.
         headline: The key that ranks clips when the page opens; by default ``cider_d`` if it can, or else the first.
         notes: Caveats of yours, to show with the page's own.
-        previews: The most clips that get a preview. Those at both ends of the ranking come first.
+        previews: The most clips that get a preview. Those at both ends of the ranking come first. They also get the
+            frames that support their statements under ``AudioVisualScore``.
         confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
     """
     runs = [report] if other is None else [report, other]
@@ -103,7 +105,7 @@ def write_html_report(
             "headline": headline,
             "higherIsBetter": [higher[key] for key in keys],
             "ids": ids,
-            "runs": [_columns(run, ids, keys) for run in runs],
+            "runs": [{**_columns(run, ids, keys), "moments": moments(run, ids, videos, list(images))} for run in runs],
             "references": shown_references,
             "previews": list(images.items()),
         },

@@ -17,7 +17,7 @@ from capmetrics_lightning.analysis.slices import scores_by_slice
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.metrics.evaluation import evaluate
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.metrics.report import Report, score_directions
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import matching_files
 
@@ -179,8 +179,8 @@ def _notes_on_runs(seeds: Seeds) -> Iterator[str]:
 
 def _directions(seeds: Seeds) -> dict[str, bool]:
     """Tell whether higher is better, for the keys of which either is."""
-    parts = (part for runs in seeds.values() for run in runs for part in run.statistics.values())
-    return {key: way for part in parts for key, way in part.directions().items() if way is not None}
+    directions = score_directions(*(run for runs in seeds.values() for run in runs))
+    return {key: way for key, way in directions.items() if way is not None}
 
 
 def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: list[str]) -> dict[tuple[str, str], Cell]:

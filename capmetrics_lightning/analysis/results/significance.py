@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtr
 
-from capmetrics_lightning.analysis.reduction import Floats, Scorer
+from capmetrics_lightning.analysis.reduction import Scorer
 from capmetrics_lightning.analysis.resampling import Resampling
+from capmetrics_lightning.kernels.rows import Floats
 
 # Sums taken in another order differ in their last bits, which is no difference.
 _TIE = 1e-12

@@ -1,5 +1,6 @@
 """A ``compute_metrics`` for a Trainer that generates by itself."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,7 +63,8 @@ class CaptionComputeMetrics:
             self._seen = end
             return {}
         self.last_report = self._scorer.report()
-        return dict(self.last_report.corpus)
+        # The Trainer raises if its metric_for_best_model is missing, and never takes NaN for the best.
+        return dict.fromkeys(self._scorer.keys, math.nan) | self.last_report.corpus
 
     def _add(self, prediction: Any, start: int, *, is_last: bool) -> int:
         rows = prediction.predictions[0] if isinstance(prediction.predictions, tuple) else prediction.predictions

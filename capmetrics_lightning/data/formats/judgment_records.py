@@ -98,7 +98,8 @@ def read_judgments(
 
 def _caption(value: Any, place: str) -> str:
     if not isinstance(value, str):
-        raise ValueError(f"In {place}, the caption is {value!r:.80}, but must be one string.")
+        shown = "blank" if value is None else f"{value!r:.80}"
+        raise ValueError(f"In {place}, the caption is {shown}, but must be one string.")
     check_caption_length(value, f"In {place}, the caption")
     return value
 

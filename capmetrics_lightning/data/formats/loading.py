@@ -29,6 +29,7 @@ ALL_SPLITS = "all"
 _NO_SPLIT = "none"
 # A line may also start with a token such as [CLS].
 _JSON_START = re.compile(r"\s*(\{|\[(?![A-Z]+\]))")
+_TOTALS = re.compile(r"(?:grand )?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 _LONGEST_USUAL_EVENT_SECONDS = 3600
 
 
@@ -72,6 +73,7 @@ def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
             raise ValueError("The file is empty.")
         read = json_entries if _JSON_START.match(text) else table_entries
         entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
+        entries = entries if read is json_entries else _without_totals(entries, path)
         entries = _in_one_language(_in_splits(entries, split), path)
         captioned = [entry for entry in entries if entry.caption is not None]
         has_no_events = wanted.role == "predictions" and entries and all(entry.is_empty_list for entry in entries)
@@ -142,6 +144,19 @@ def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> lis
         "captions look like lists or objects, but are cut short or have no usual caption field, and are read as text",
     )
     return found
+
+
+def _without_totals(entries: list[Entry], path: str) -> list[Entry]:
+    """A spreadsheet may end in rows such as ``Total, 2990``. A clip of that name would have words."""
+    stop = len(entries)
+    while (
+        stop
+        and _TOTALS.fullmatch(entries[stop - 1].clip)
+        and not any(map(str.isalpha, entries[stop - 1].caption or ""))
+    ):
+        stop -= 1
+    _warn(path, [entry.place for entry in entries[stop:]], "rows hold totals and are left out")
+    return entries[:stop]
 
 
 def _in_splits(entries: list[Entry], choice: SplitChoice) -> list[Entry]:

@@ -14,7 +14,7 @@ from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
 from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
 from capmetrics_lightning.encoders.holder import Source, file_stamps
 from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
-from capmetrics_lightning.support.transfer import CPU
+from capmetrics_lightning.support.transfer import CPU, upload
 
 _FORMS = (
     "open_clip's 'ARCHITECTURE:TAG', 'ARCHITECTURE:FILE' or 'hf-hub:ORGANISATION/NAME', transformers' "
@@ -75,7 +75,7 @@ class Held(Source[CLIPBackbone]):
         theirs, ours = self.model.state_dict(), backbone.model.state_dict()
         if theirs.keys() != ours.keys() or any(theirs[name].shape != ours[name].shape for name in ours):
             return True
-        pairs = ((weights, theirs[name].to(weights)) for name, weights in ours.items())
+        pairs = ((weights, upload(theirs[name], weights.device).to(weights)) for name, weights in ours.items())
         if backbone.device == CPU:
             return not all(torch.equal(*pair) for pair in pairs)
         return bool(torch.stack([torch.ne(*pair).any() for pair in pairs]).any())

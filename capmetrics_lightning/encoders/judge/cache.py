@@ -30,7 +30,7 @@ class ReplyCache:
     def find(self, key: str) -> Reply | None:
         """Return the reply, unless it is missing or damaged."""
         if self.folder is None:
-            return _in_memory.find_many([key])[0]
+            return _in_memory.find(key)
         try:
             stored = json.loads(_path(self.folder, key).read_bytes())
             tokens = tuple((token, dict(numbers)) for token, numbers in stored["tokens"])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.holder import Encoder
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained, check_tokenizer, load_tokenizer
@@ -87,3 +88,7 @@ class EntailmentEncoder(Encoder[EntailmentBackbone]):
 
         self.refresh()
         return self.backbone.recall(pairs, encode, lasting=False)
+
+
+# Named by pickles of the first release.
+EntailmentSource = Remains

@@ -28,6 +28,11 @@ class SentenceFeatures(NamedTuple):
 class SentenceEncoder(TextEncoder):
     """Takes the mean of the last layer's token vectors, as the ``all-*`` models of Sentence Transformers are used."""
 
+    @property
+    def is_english(self) -> bool:
+        # MPNet has BERT's English vocabulary at other numbers.
+        return self.backbone.is_english or self.backbone.model.config.model_type == "mpnet"
+
     def sentences(self, texts: Sequence[str], device: torch.device, *, lasting: bool) -> list[SentenceFeatures]:
         """Return the features of whole texts. ``lasting`` says that they will come again, as references do."""
         return self.features([((text.strip(), False),) for text in texts], device, lasting=lasting)

@@ -59,6 +59,8 @@ class DenseCaptionScores(EventMetric):
 
     registry_name = "dense"
     fate_of_unpredicted = "score 0"
+    # Pickles of the first release lack it.
+    video_f1 = False
 
     def __init__(
         self,

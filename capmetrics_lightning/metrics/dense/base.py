@@ -26,11 +26,10 @@ from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_file
 from capmetrics_lightning.metrics.records import Mark, Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import clip_id, some
-from capmetrics_lightning.text.tokenizers.language import warn_unless_english
+from capmetrics_lightning.support.transfer import CPU
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5
-_HOST = torch.device("cpu")
 
 
 class EventMetric(CaptionMetric):
@@ -45,6 +44,7 @@ class EventMetric(CaptionMetric):
     """
 
     takes_events = True
+    english_only = True
     takes_paragraphs: ClassVar[bool] = False
     skips_unpredicted: ClassVar[bool] = False
     # Ends the sentence "They ..." about videos without a prediction.
@@ -89,16 +89,13 @@ class EventMetric(CaptionMetric):
         if isinstance(target, Mapping):
             given = set(records.ids)
             others = self._stand_ins(target, [key for key in target if clip_id(key) not in given])
-            both = zip(records.pack(_HOST), others.pack(_HOST), strict=True)
+            both = zip(records.pack(CPU), others.pack(CPU), strict=True)
             records = Records.unpack(*map(torch.cat, both))
         return self._report(records)
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> EventBatch:
         metric = type(self).__name__
         return check_event_batch(preds, target, ids, metric=metric, takes_paragraphs=self.takes_paragraphs)
-
-    def _check_language(self, batch: Batch) -> None:
-        warn_unless_english(type(self).__name__, batch.captions, batch.references)
 
     def _is_truncated(self, video: TimedVideo) -> bool:
         return False

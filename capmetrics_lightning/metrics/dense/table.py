@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.int64]
+from capmetrics_lightning.kernels.rows import Int64s
 
 # Bounds the working memory. ActivityNet's validation set with a few predictions a video is one such part.
 _PAIRS_AT_ONCE = 2**18
@@ -27,29 +27,29 @@ class EventTable:
 
     times: NDArray[np.float64]
     captions: NDArray[np.object_]
-    list_sizes: Numbers
-    list_counts: Numbers
+    list_sizes: Int64s
+    list_counts: Int64s
 
     def __len__(self) -> int:
         return len(self.list_counts)
 
     @cached_property
-    def predicted_lists(self) -> Numbers:
+    def predicted_lists(self) -> Int64s:
         """The first list of each video."""
         return _starts(self.list_counts)
 
     @cached_property
-    def list_videos(self) -> Numbers:
+    def list_videos(self) -> Int64s:
         """The video of each list."""
         return np.repeat(np.arange(len(self)), self.list_counts)
 
     @cached_property
-    def lists(self) -> Numbers:
+    def lists(self) -> Int64s:
         """The list of each event."""
         return np.repeat(np.arange(len(self.list_sizes)), self.list_sizes)
 
     @cached_property
-    def videos(self) -> Numbers:
+    def videos(self) -> Int64s:
         """The video of each event."""
         return self.list_videos[self.lists]
 
@@ -59,12 +59,12 @@ class EventTable:
         return np.not_equal(self.lists, self.predicted_lists[self.videos])
 
     @property
-    def predicted_counts(self) -> Numbers:
+    def predicted_counts(self) -> Int64s:
         """The number of predicted events of each video."""
         return self.list_sizes[self.predicted_lists]
 
     @property
-    def true_counts(self) -> Numbers:
+    def true_counts(self) -> Int64s:
         """The number of true events of each video."""
         return np.bincount(self.videos[self.is_true], minlength=len(self))
 
@@ -109,11 +109,11 @@ class EventTable:
                 self.times[events], self.captions[events], self.list_sizes[lists], self.list_counts[start:stop]
             )
 
-    def _stretches(self, starts: Numbers, sizes: Numbers, list_counts: Numbers) -> "EventTable":
+    def _stretches(self, starts: Int64s, sizes: Int64s, list_counts: Int64s) -> "EventTable":
         events = np.arange(sizes.sum()) + np.repeat(starts - _starts(sizes), sizes)
         return EventTable(self.times[events], self.captions[events], sizes, list_counts)
 
 
-def _starts(sizes: Numbers) -> Numbers:
-    starts: Numbers = sizes.cumsum() - sizes
+def _starts(sizes: Int64s) -> Int64s:
+    starts: Int64s = sizes.cumsum() - sizes
     return starts

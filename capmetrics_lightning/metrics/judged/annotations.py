@@ -26,12 +26,14 @@ class Annotations(Generic[Entry]):
         check: Returns an entry in the metric's form, or raises a ``ValueError`` that says what it must be.
     """
 
-    def __init__(self, option: str, given: AnnotationsChoice, check: Callable[[Any], Entry]) -> None:
+    def __init__(
+        self, option: str, given: AnnotationsChoice, check: Callable[[Any], Entry], encoding: str | None
+    ) -> None:
         self._option = option
         self._clips: dict[str, tuple[Entry, ...]] = {}
         if isinstance(given, str | os.PathLike):
             with naming_file(given):
-                self._add(_in_file(given, option), check)
+                self._add(_in_file(read_text(given, encoding), option), check)
         elif isinstance(given, Mapping):
             self._add(((name, entries, "") for name, entries in given.items()), check)
         else:
@@ -66,8 +68,8 @@ class Annotations(Generic[Entry]):
             raise ValueError(f"The {self._option} are empty.")
 
 
-def _in_file(path: str | os.PathLike[str], field: str) -> Iterator[tuple[Any, Any, str]]:
-    for line, document in parse_documents(read_text(path)):
+def _in_file(text: str, field: str) -> Iterator[tuple[Any, Any, str]]:
+    for line, document in parse_documents(text):
         for record in document if isinstance(document, list) else [document]:
             if not isinstance(record, dict):
                 raise ValueError(f"Line {line} must map ids to lists of {field}, not hold {record!r:.80}.")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.judge.reply import JudgeError, Reply
+from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.metrics.judged.annotations import Annotations, AnnotationsChoice
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
@@ -54,6 +55,7 @@ class AutoDQ(JudgedMetric):
             judge draws them from the references, which are joined into one text.
         prompts: The authors' templates or their JSON file: ``"extract"`` with the field ``{caption}``, and
             ``"verify"`` with ``{caption}`` and ``{events}``.
+        encoding: That of a file of events or prompts, if it is not UTF-8.
         max_failed: The share of failed samples beyond which the scores are withheld.
         max_characters: The judge sees this much of a caption. Longer ones count as truncated.
     """
@@ -66,13 +68,14 @@ class AutoDQ(JudgedMetric):
         *,
         events: AnnotationsChoice = None,
         prompts: PromptsChoice = None,
+        encoding: str | None = None,
         max_failed: float = MAX_FAILED,
         max_characters: int = MAX_CHARACTERS,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        templates = Prompts(_PROMPTS, prompts)
-        given = None if events is None else Annotations("events", events, _checked_event)
+        templates = Prompts(_PROMPTS, prompts, encoding)
+        given = None if events is None else Annotations("events", events, _checked_event, encoding)
         settings = {"events": "extracted" if given is None else given.signature}
         name = templates.name("autodq") if name is None else name
         super().__init__(judge, templates, max_failed, max_characters, settings, name=name, **kwargs)
@@ -85,8 +88,7 @@ class AutoDQ(JudgedMetric):
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
         precision, recall = (totals / count).unbind(-1)
-        both = precision + recall
-        return torch.stack([2 * precision * recall / both.masked_fill(both == 0, 1), precision, recall], -1)
+        return torch.stack([f_measure(precision, recall, 1), precision, recall], -1)
 
     @property
     def _columns(self) -> int:

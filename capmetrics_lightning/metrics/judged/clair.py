@@ -30,6 +30,7 @@ class CLAIR(JudgedMetric):
     Args:
         judge: A ``Judge``, or a function for one.
         prompts: The authors' template or its file, with the fields ``{caption}`` and ``{references}``.
+        encoding: That of a file of prompts, if it is not UTF-8.
         max_failed: The share of failed samples beyond which the score is withheld.
         max_characters: The judge sees this much of a caption. Longer ones count as truncated.
 
@@ -46,12 +47,13 @@ class CLAIR(JudgedMetric):
         judge: JudgeLike | None = None,
         *,
         prompts: PromptsChoice = None,
+        encoding: str | None = None,
         max_failed: float = MAX_FAILED,
         max_characters: int = MAX_CHARACTERS,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        templates = Prompts({"score": _PROMPT}, prompts)
+        templates = Prompts({"score": _PROMPT}, prompts, encoding)
         name = templates.name("clair") if name is None else name
         super().__init__(judge, templates, max_failed, max_characters, {}, name=name, **kwargs)
 

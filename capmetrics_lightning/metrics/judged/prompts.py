@@ -37,11 +37,11 @@ class Prompts:
         are_given: Whether every template is the user's.
     """
 
-    def __init__(self, own: Mapping[str, str], given: PromptsChoice) -> None:
+    def __init__(self, own: Mapping[str, str], given: PromptsChoice, encoding: str | None = None) -> None:
         # Every template has a field in braces, which tells it from a path.
         if isinstance(given, os.PathLike) or (isinstance(given, str) and not re.search("[{\n]", given)):
             with naming_file(given):
-                text = read_text(given)
+                text = read_text(given, encoding)
                 chosen = _by_step(own, json.loads(text) if Path(given).suffix.lower() == ".json" else text)
         else:
             chosen = _by_step(own, given)

@@ -43,6 +43,7 @@ class RubricScore(JudgedMetric):
         logprobs: Whether to ask for log-probabilities.
         prompts: A template or its file, with the fields ``{criterion}``, ``{caption}`` and, with references,
             ``{references}``. It may have ``{lowest}`` and ``{highest}``.
+        encoding: That of a file of prompts, if it is not UTF-8.
         max_failed: The share of failed samples beyond which the score is withheld.
         max_characters: The judge sees this much of a caption. Longer ones count as truncated.
 
@@ -67,6 +68,7 @@ class RubricScore(JudgedMetric):
         skip_unreadable: bool = False,
         logprobs: bool = True,
         prompts: PromptsChoice = None,
+        encoding: str | None = None,
         max_failed: float = MAX_FAILED,
         max_characters: int = MAX_CHARACTERS,
         **kwargs: Any,
@@ -93,7 +95,7 @@ class RubricScore(JudgedMetric):
             frames = Frames(sampling, whole_number("max_side", max_side, 1), may_skip)
             settings |= {"frames": str(sampling), "max_side": max_side}
         own = _TASK + (_FRAMES if frames else "") + (_REFERENCES if with_references else "") + _REPLY
-        templates = Prompts({"score": own}, prompts)
+        templates = Prompts({"score": own}, prompts, encoding)
         super().__init__(judge, templates, max_failed, max_characters, settings, identity=repr(frames), **kwargs)
         if frames and not self.judge.takes_images:
             raise ValueError("To be shown frames, the judge's function must name its first parameter messages.")

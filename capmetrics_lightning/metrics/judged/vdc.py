@@ -65,6 +65,7 @@ class VDCScore(JudgedMetric):
             name is ``vdc_own_questions``.
         prompts: The authors' templates or their JSON file: ``"answer"`` with the fields ``{caption}`` and
             ``{question}``, and ``"grade"`` with ``{question}``, ``{answer}`` and ``{reply}``.
+        encoding: That of a file of questions or prompts, if it is not UTF-8.
         max_failed: The share of failed samples beyond which the scores are withheld.
         max_characters: The judge sees this much of a caption. Longer ones count as truncated.
     """
@@ -77,13 +78,14 @@ class VDCScore(JudgedMetric):
         questions: AnnotationsChoice = None,
         *,
         prompts: PromptsChoice = None,
+        encoding: str | None = None,
         max_failed: float = MAX_FAILED,
         max_characters: int = MAX_CHARACTERS,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        given = None if questions is None else Annotations("questions", questions, _checked_pair)
-        templates = Prompts(_PROMPTS if given else {**_PROMPTS, "write": _WRITE_QUESTIONS}, prompts)
+        given = None if questions is None else Annotations("questions", questions, _checked_pair, encoding)
+        templates = Prompts(_PROMPTS if given else {**_PROMPTS, "write": _WRITE_QUESTIONS}, prompts, encoding)
         settings = {"questions": given.signature if given else "written"}
         if name is None:
             name = templates.name("vdc") if given else "vdc_own_questions"

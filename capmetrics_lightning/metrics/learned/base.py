@@ -230,12 +230,7 @@ class LearnedMetric(CaptionMetric):
         self._fitted = fitted
         self.settings["weights"] = fitted.digest
         # A MetricCollection would merge two metrics that differ only in their weights, unless their states' names do.
-        names = [f"{state}_{fitted.digest}" for state in self._unfitted_states]
-        for old, new in zip(self._state_types, names, strict=True):
-            delattr(self, old)
-            del self._defaults[old], self._reductions[old]
-            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
-        self._state_types = dict(zip(names, self._unfitted_states.values(), strict=True))
+        self._rename_states({f"{state}_{fitted.digest}": dtype for state, dtype in self._unfitted_states.items()})
 
 
 def needs_fitting(name: str, pipeline: str) -> Requirements:

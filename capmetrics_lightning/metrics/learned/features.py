@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.kernels.transport import Floats
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric, unchecked_statistics
 from capmetrics_lightning.metrics.learned.hwcm import Chains, headword_chains, hwcm
 from capmetrics_lightning.metrics.lexical.bleu import BLEU

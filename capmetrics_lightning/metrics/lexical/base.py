@@ -1,7 +1,7 @@
 """What metrics over tokenized text share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -17,6 +17,9 @@ from capmetrics_lightning.metrics.state import state_types
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import Separator, hash_captions, hash_references
+
+# The first release kept word hashes in the state. Under other names, theirs cannot be taken for statistics.
+_COUNTED = "counted"
 
 
 class TokenizedMetric(CaptionMetric):
@@ -47,8 +50,7 @@ class CountingMetric(TokenizedMetric):
     word_separator: ClassVar[Separator] = None
 
     def __init__(self, **kwargs: Any) -> None:
-        # Earlier releases kept word hashes in the state. Under other names, theirs cannot be taken for statistics.
-        super().__init__(identity="counted", **kwargs)
+        super().__init__(identity=_COUNTED, **kwargs)
 
     @abstractmethod
     def _count(self, candidates: Rows, references: Clips) -> Floats | Int64s:
@@ -63,14 +65,25 @@ class CountingMetric(TokenizedMetric):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Count the word hashes that earlier releases saved after ``persistent(True)``."""
-        kind = repr((self.name, self.settings, self.tokenizer.lasting_identity))
-        earlier = [prefix + state for state in state_types(kind)]
+        earlier = [prefix + state for state in self._state_types_for("")]
         if all(key in state_dict for key in earlier):
             self.reset()
-            for chunks in zip(*map(state_dict.pop, earlier), strict=True):
-                if len(records := Records.unpack(*chunks)):
-                    self._append(self._counted(records))
+            self._append_counted(map(state_dict.pop, earlier))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _upgrade(self) -> None:
+        super()._upgrade()
+        hashes = [getattr(self, state) for state in self._state_types]
+        self._rename_states(self._state_types_for(_COUNTED))
+        self._append_counted(hashes)
+
+    def _state_types_for(self, identity: str) -> dict[str, torch.dtype]:
+        return state_types(repr((self.name, self.settings, self.tokenizer.lasting_identity + identity)))
+
+    def _append_counted(self, states: Iterable[list[torch.Tensor]]) -> None:
+        for chunks in zip(*states, strict=True):
+            if len(records := Records.unpack(*chunks)):
+                self._append(self._counted(records))
 
     def _counted(self, records: Records) -> Records:
         """A sample's values are the length of its caption, the caption's words, and what ``hash_clip`` gives."""

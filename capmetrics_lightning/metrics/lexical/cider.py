@@ -83,6 +83,10 @@ class CIDErBase(TokenizedMetric):
         self.frequencies = table
         self._ranking_watch = RankingWatch()
 
+    def _upgrade(self) -> None:
+        super()._upgrade()
+        self._ranking_watch = RankingWatch()
+
     @property
     def depends_on_corpus(self) -> bool:
         return self.frequencies is None
@@ -115,7 +119,8 @@ class CIDErBase(TokenizedMetric):
             warnings.warn(
                 f"{type(self).__name__} is 0 for every caption here: it weighs n-grams by how few clips have them, "
                 "and the references of a single clip give no such weights (idf). Score the whole split together, or "
-                "use fixed document frequencies: frequencies='coco-val', or DocumentFrequencies.build(references).",
+                "use fixed document frequencies: frequencies='coco-val', or DocumentFrequencies.build(references) "
+                f"(--set {self.registry_name}.frequencies=coco-val on the command line).",
                 stacklevel=2,
             )
         key = self.settings["frequencies"], content_hash(clip_hashes.tobytes())

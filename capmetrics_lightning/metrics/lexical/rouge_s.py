@@ -47,7 +47,12 @@ class RougeS(PairwiseRouge):
         name = f"rouge_s{'u' if unigrams else ''}{limit}" if name is None else name
         settings = {"max_skip": max_skip, "unigrams": bool(unigrams)}
         super().__init__(measure=measure, beta=beta, settings=settings, tokenizer=tokenizer, name=name, **kwargs)
-        self._pairs = _ANY_DISTANCE if max_skip is None else min(max_skip + 1, _ANY_DISTANCE), bool(unigrams)
+
+    @property
+    def _pairs(self) -> tuple[int, bool]:
+        """How many words apart the two of a pair may be, and whether single words count."""
+        max_skip = self.settings["max_skip"]
+        return _ANY_DISTANCE if max_skip is None else min(max_skip + 1, _ANY_DISTANCE), self.settings["unigrams"]
 
     def _overlaps(self, candidates: Rows, references: Clips) -> Int64s:
         return shared_skip_bigrams(candidates, references, *self._pairs)

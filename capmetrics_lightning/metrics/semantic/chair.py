@@ -50,6 +50,7 @@ class CHAIR(CaptionMetric):
             misses "bus" and "ties". ``"wordnet"`` is that of OPERA and lmms-eval, and needs NLTK's data. ``"plain"``,
             the default otherwise, knows plurals and names of any length.
         with_references: Whether the objects that references name are true as well.
+        encoding: That of a file of objects or synonyms, if it is not UTF-8.
         name: Replaces ``chair`` in the keys.
 
     Example:
@@ -69,6 +70,7 @@ class CHAIR(CaptionMetric):
         *,
         dialect: Dialect | None = None,
         with_references: bool = True,
+        encoding: str | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -76,13 +78,13 @@ class CHAIR(CaptionMetric):
         if dialect not in (None, *get_args(Dialect)):
             raise ValueError(f"dialect must be one of {get_args(Dialect)}, not {dialect!r}.")
         if isinstance(objects, str | os.PathLike | Mapping):
-            labels = read_object_labels(objects)
+            labels = read_object_labels(objects, encoding)
             names = {one for found in labels.values() for one in found}
         else:
             labels, names = None, set(objects or ())
         if labels is None and not with_references:
             raise ValueError("Without references, CHAIR needs the objects of each clip: objects={id: [names]}.")
-        classes, class_of_name = _classes({} if synonyms is None else read_synonyms(synonyms), names)
+        classes, class_of_name = _classes({} if synonyms is None else read_synonyms(synonyms, encoding), names)
         words = _digest(classes)
         dialect = dialect or ("pattern" if words == _AUTHORS_WORDS else "plain")
         if words != _AUTHORS_WORDS and dialect != "plain" and (lost := beyond_published_scorers(classes)):

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.semantic.detail_explanation import Finding
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, listed_shares
 from capmetrics_lightning.text.parsing.claims.wording import joints
-
-Floats = NDArray[np.float64]
 
 # Between these cosines, a match of words or of clauses rises from none to a whole one.
 _WORD_COSINES = (0.25, 0.75)

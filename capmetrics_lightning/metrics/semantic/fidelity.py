@@ -117,10 +117,8 @@ class Fidelity(TokenizedMetric):
         )
         settings = {
             "design": _DESIGN,
-            "model": encoder.backbone.label,
-            "checksum": encoder.backbone.checksum,
-            "entailment_model": judge.backbone.label,
-            "entailment_checksum": judge.backbone.checksum,
+            **encoder.signature,
+            **{f"entailment_{key}": value for key, value in judge.signature.items()},
             "parser": "-".join(parser),
         }
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)

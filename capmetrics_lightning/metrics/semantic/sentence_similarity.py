@@ -56,10 +56,8 @@ class SentenceSimilarity(CaptionMetric):
             cache_bytes=cache_bytes,
             spill_bytes=spill_bytes,
         )
-        backbone = encoder.backbone
-        super().__init__(name=name, settings={"model": backbone.label, "checksum": backbone.checksum}, **kwargs)
-        # MPNet has BERT's English vocabulary at other numbers.
-        self.english_only = backbone.is_english or backbone.model.config.model_type == "mpnet"
+        super().__init__(name=name, settings=encoder.signature, **kwargs)
+        self.english_only = encoder.is_english
         self._encoder = encoder
 
     def measure(self, batch: Batch) -> Measured:

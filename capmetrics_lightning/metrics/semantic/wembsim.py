@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capmetrics_lightning.kernels.transport import Floats
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
 from capmetrics_lightning.support.atomic import PathLike

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Target
-from capmetrics_lightning.kernels.transport import Floats, movers_distances
+from capmetrics_lightning.kernels.rows import Floats
+from capmetrics_lightning.kernels.transport import movers_distances
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric

@@ -12,7 +12,7 @@ import torch
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
-from capmetrics_lightning.kernels.transport import Floats, Integers
+from capmetrics_lightning.kernels.rows import Floats, Int64s
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.support.atomic import PathLike
@@ -47,10 +47,10 @@ class Bags:
     """
 
     points: Floats
-    members: Integers
-    bounds: Integers
-    pairs: Integers
-    first_pairs: Integers
+    members: Int64s
+    bounds: Int64s
+    pairs: Int64s
+    first_pairs: Int64s
 
     def mean_vector_cosines(self, *, undefined: float) -> Floats:
         """Return the cosine of each pair's mean vectors, or ``undefined`` where one has no direction."""

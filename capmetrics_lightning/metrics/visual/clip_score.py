@@ -56,7 +56,7 @@ class CLIPScore(CLIPMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        sampling = _sampling(num_frames, fps, middle)
+        sampling = ten_by_default(num_frames, fps, middle)
         weight = positive_number("weight", weight)
         super().__init__(
             encoder=as_encoder(model),
@@ -123,7 +123,7 @@ class SigLIPScore(CLIPMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        sampling, encoder = _sampling(num_frames, fps, middle), as_encoder(model)
+        sampling, encoder = ten_by_default(num_frames, fps, middle), as_encoder(model)
         if encoder.backbone.family != self.family:
             raise ValueError(
                 f"{encoder.backbone.label} is a CLIP model. Use CLIPScore, or a model such as {SIGLIP_BASE}."
@@ -143,7 +143,7 @@ class SigLIPScore(CLIPMetric):
         return encoded.video_cosines(self.work_device)[:, None]
 
 
-def _sampling(num_frames: int | Literal["auto"] | None, fps: float | None, middle: bool) -> Sampling:
+def ten_by_default(num_frames: int | Literal["auto"] | None, fps: float | None, middle: bool) -> Sampling:
     if num_frames == "auto":
         num_frames = 10 if fps is None and not middle else None
     return Sampling(num_frames=num_frames, fps=fps, middle=middle)

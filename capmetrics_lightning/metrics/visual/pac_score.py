@@ -11,7 +11,7 @@ from torch import Tensor
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.sources import Named
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
-from capmetrics_lightning.metrics.visual.base import Encoded
+from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
 from capmetrics_lightning.metrics.visual.emscore import EMScore
 from capmetrics_lightning.support.atomic import PathLike
@@ -42,7 +42,24 @@ def _requirements(metric: str) -> Requirements:
     return Requirements(extras=("clip",), from_user=f"Needs its authors' weights: --set {metric}.checkpoint=FILE")
 
 
-class PACScore(CLIPScore):
+class _WithCheckpoint(CLIPMetric):
+    """The metric ``_untuned``, with a checkpoint in the place of its model."""
+
+    encoder_options: ClassVar = {"checkpoint": EncoderOption(CLIPEncoder, arguments=_encoder_arguments)}
+    english_only = True
+    _untuned: ClassVar[type[CLIPMetric]]
+
+    @property
+    def _published_key(self) -> str:
+        return "ref_" * self.needs_references + self.registry_name
+
+    @classmethod
+    def option_parameters(cls) -> dict[str, inspect.Parameter]:
+        inherited = {option: found for option, found in cls._untuned.option_parameters().items() if option != "model"}
+        return inherited | super().option_parameters()
+
+
+class PACScore(_WithCheckpoint, CLIPScore):
     """PAC-S (Sarto et al., 2023): ``CLIPScore`` with the authors' fine-tuned weights and a factor of 2, from 0 to 2.
 
     It follows aimagelab/pacscore for images. Videos are treated as in ``CLIPScore``, which is an extension: the
@@ -65,8 +82,7 @@ class PACScore(CLIPScore):
 
     registry_name = "pac_score"
     requirements = _requirements(registry_name)
-    encoder_options: ClassVar = {"checkpoint": EncoderOption(CLIPEncoder, arguments=_encoder_arguments)}
-    english_only = True
+    _untuned = CLIPScore
 
     def __init__(
         self,
@@ -84,14 +100,6 @@ class PACScore(CLIPScore):
         super().__init__(_encoder(checkpoint, architecture, normalization), weight=weight, name=name, **kwargs)
         self._expects_images = not kwargs.keys() & {"num_frames", "fps", "middle"}
 
-    @property
-    def _published_key(self) -> str:
-        return "ref_" * self.needs_references + self.registry_name
-
-    @classmethod
-    def option_parameters(cls) -> dict[str, inspect.Parameter]:
-        return _without_model(CLIPScore.option_parameters()) | super().option_parameters()
-
     def _values(self, encoded: Encoded) -> Tensor:
         if self._expects_images and any(len(frames) > 1 for frames in encoded.frames):
             warnings.warn(
@@ -102,7 +110,7 @@ class PACScore(CLIPScore):
         return super()._values(encoded)
 
 
-class VideoPACScore(EMScore):
+class VideoPACScore(_WithCheckpoint, EMScore):
     """PAC-S for videos (Sarto et al., 2023): ``EMScore`` with the authors' fine-tuned weights.
 
     It follows the paper, since aimagelab/pacscore has no code for videos.
@@ -121,8 +129,7 @@ class VideoPACScore(EMScore):
 
     registry_name = "video_pac_score"
     requirements = _requirements(registry_name)
-    encoder_options: ClassVar = PACScore.encoder_options
-    english_only = True
+    _untuned = EMScore
 
     def __init__(
         self,
@@ -136,18 +143,6 @@ class VideoPACScore(EMScore):
     ) -> None:
         self.needs_references = bool(with_references)
         super().__init__(_encoder(checkpoint, architecture, normalization), name=name, **kwargs)
-
-    @property
-    def _published_key(self) -> str:
-        return "ref_" * self.needs_references + self.registry_name
-
-    @classmethod
-    def option_parameters(cls) -> dict[str, inspect.Parameter]:
-        return _without_model(EMScore.option_parameters()) | super().option_parameters()
-
-
-def _without_model(options: dict[str, inspect.Parameter]) -> dict[str, inspect.Parameter]:
-    return {option: found for option, found in options.items() if option != "model"}
 
 
 def _encoder(checkpoint: CLIPEncoder | PathLike | None, architecture: str, normalization: str | None) -> CLIPEncoder:

@@ -15,7 +15,8 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.object_labels import LabelsChoice, labels_of, read_object_labels
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, Detector, DetectorChoice, as_detector
-from capmetrics_lightning.kernels.transport import Floats, movers_distances
+from capmetrics_lightning.kernels.rows import Floats
+from capmetrics_lightning.kernels.transport import movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -48,6 +49,7 @@ class VIFIDEL(CaptionMetric):
         threshold: The confidence above which a detection counts. By default 0.7.
         num_frames: ``"middle"``, or the number of frames at even distances whose scores are averaged; None for all.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
+        encoding: That of a file of labels, if it is not UTF-8.
         name: Replaces the key.
 
     Example:
@@ -72,13 +74,14 @@ class VIFIDEL(CaptionMetric):
         threshold: float | None = None,
         num_frames: NumFrames = "middle",
         skip_unreadable: bool = False,
+        encoding: str | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         true_or_false("with_references", with_references)
         opened = WordVectors.open(vectors)
         settings: dict[str, Any] = {"vectors": opened.fingerprint, "with_references": with_references}
-        self._labels = None if labels is None else read_object_labels(labels)
+        self._labels = None if labels is None else read_object_labels(labels, encoding)
         if self._labels is None:
             self.sampling, threshold = image_sampling(num_frames), _checked_threshold(threshold)
             self.encoder = as_detector(DETR_RESNET_50 if detector is None else detector)

@@ -64,9 +64,14 @@ def warn_of_wrong_tokenizer(tokenizer: str, captions: Sequence[str], references:
         warnings.warn(_FOR_LOST_LETTERS, stacklevel=2)
 
 
+def looks_foreign(captions: Sequence[str], references: Sequence[Sequence[str]]) -> bool:
+    """Return whether the captions or the references are plainly in another language than English."""
+    return _often(_is_foreign, _samples(captions, references))
+
+
 def warn_unless_english(metric: str, captions: Sequence[str], references: Sequence[Sequence[str]]) -> None:
     """Warn if the captions or the references are plainly in another language."""
-    if _often(_is_foreign, _samples(captions, references)):
+    if looks_foreign(captions, references):
         warnings.warn(
             f"{metric} is made for English, and the captions or references look like another language, so its scores "
             "mean little. Use BLEU, ROUGE or CIDEr with tokenizer='unicode' or 'chinese', or a multilingual model "

@@ -17,7 +17,15 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from capmetrics_lightning import CaptionTrainerCallback, CIDErDReward, References, RewardMix, TRLReward, read_frames
+from capmetrics_lightning import (
+    CaptionTrainerCallback,
+    CIDErDReward,
+    CLIPScoreReward,
+    References,
+    RewardMix,
+    TRLReward,
+    read_frames,
+)
 
 
 def parse_options() -> argparse.Namespace:
@@ -33,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--learning-rate", type=float, default=2e-5, help="GRPO takes a tenth of it")
     parser.add_argument("--grpo-steps", type=int, default=200)
+    parser.add_argument("--siglip", default="google/siglip-base-patch16-224", help="the visual reward's model, or none")
     parser.add_argument("--metrics", nargs="+", default=["bleu", "meteor", "rouge_l", "cider_d"])
     parser.add_argument("--report-to", default="none", help="wandb, tensorboard or mlflow")
     parser.add_argument("--output", default="runs/video_llm")
@@ -66,10 +75,23 @@ def load_model(name: str) -> Any:
     return model
 
 
+def make_reward(train: References, options: argparse.Namespace) -> TRLReward:
+    # CIDEr-D is 0 for many samples, and ROUGE-L still tells those apart.
+    parts = {"cider_d": CIDErDReward(train), "rouge_l": "rouge_l", "no_repetition": "repeated_ngrams"}
+    weights = {"cider_d": 1.0, "rouge_l": 1.0, "no_repetition": 0.5}
+    if options.siglip != "none":
+        parts["siglip"] = CLIPScoreReward(options.folder, model=options.siglip, num_frames=options.frames)
+        # A right caption's cosine is about 0.1, and its CIDEr-D about 0.5.
+        weights["siglip"] = 5.0
+    return TRLReward(RewardMix(parts, weights, references=train), clean=True, name="caption")
+
+
 def main() -> None:
     options = parse_options()
     train, val = References.load(options.train), References.load(options.val)
     val_rows = make_rows(val, options, captions_a_clip=1)
+    # Made now, so that a wrong --siglip stops the job before the first stage and not after it.
+    reward = make_reward(train, options)
     processor = AutoProcessor.from_pretrained(options.model)
     # SmolVLM would cut each frame into as many as 17 tiles.
     processor.image_processor.do_image_splitting = False
@@ -110,13 +132,11 @@ def main() -> None:
     del trainer
     gc.collect()
 
-    # Stage 2: GRPO from the best checkpoint. CIDEr-D is 0 for many samples, and ROUGE-L still tells those apart.
-    parts = {"cider_d": CIDErDReward(train), "rouge_l": "rouge_l", "no_repetition": "repeated_ngrams"}
-    mix = RewardMix(parts, {"cider_d": 1.0, "rouge_l": 1.0, "no_repetition": 0.5}, references=train)
+    # Stage 2: GRPO from the best checkpoint.
     every = min(50, options.grpo_steps)
     trainer = GRPOTrainer(
         load_model(best),
-        TRLReward(mix, clean=True, name="caption"),
+        reward,
         GRPOConfig(
             f"{options.output}/grpo",
             max_steps=options.grpo_steps,

@@ -1,12 +1,10 @@
 """A tiny classifier of sentence pairs with seeded weights."""
 
-import tempfile
-from functools import cache
-
 import torch
 from safetensors.torch import save_file
 
 from capmetrics_lightning.encoders.isolation import loading
+from tests.support.saved import Saved
 from tests.support.text_models import CONTEXT, tiny_tokenizer
 
 
@@ -37,23 +35,6 @@ def save_tiny_classifier(folder, classes=("contradiction", "entailment", "neutra
     return folder
 
 
-class _TinyClassifier:
-    """A path whose model is made when the path is first used, and is the same in every process."""
-
-    def __init__(self, sharpness):
-        self._sharpness = sharpness
-
-    def __fspath__(self):
-        return _saved(self._sharpness).name
-
-
-@cache
-def _saved(sharpness):
-    folder = tempfile.TemporaryDirectory()
-    save_tiny_classifier(folder.name, sharpness=sharpness)
-    return folder
-
-
-TINY_CLASSIFIER = _TinyClassifier(1)
+TINY_CLASSIFIER = Saved(save_tiny_classifier)
 # Like a trained one, it is often sure.
-SURE_CLASSIFIER = _TinyClassifier(8)
+SURE_CLASSIFIER = Saved(save_tiny_classifier, sharpness=8)

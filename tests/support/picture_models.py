@@ -1,7 +1,6 @@
 """ViLT and ResNet of transformers with seeded weights, and small ones that are trained on generated clips."""
 
 import json
-import tempfile
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from safetensors.torch import save_file
 from torch.nn.functional import cross_entropy
 
 from capmetrics_lightning.encoders.isolation import loading
+from tests.support.saved import Saved
 from tests.support.text_models import tiny_tokenizer
 from tests.support.tiny_tokenizers import tokenizer_from
 from tests.support.trained_clip import COLOURS, GROUNDS, SCENES, SHAPES, SIZE, WORDINGS
@@ -148,23 +148,11 @@ def _trained(model, loss, steps, rate, seed):
     return model.eval()
 
 
-class Saved:
-    """The path of something that is written when the path is first used, and is the same in every process."""
-
-    def __init__(self, kind):
-        self.kind = kind
-
-    def __fspath__(self):
-        return str(Path(_saved(self.kind).name, self.kind))
-
-
-@cache
-def _saved(kind):
+def _save(path):
     from capmetrics_lightning import LEIC, UMIC
     from tests.support.samples import make_samples
 
-    folder, samples = tempfile.TemporaryDirectory(), make_samples(seed=9)
-    path = Path(folder.name, kind)
+    kind, samples = path.name, make_samples(seed=9)
     references = {sample["ids"]: sample["references"] for sample in samples if len(sample["references"]) > 1}
     videos = {sample["ids"]: sample["videos"] for sample in samples}
     # A metric may be made under a test's own default device or precision, and sums depend on the number of threads.
@@ -180,7 +168,6 @@ def _saved(kind):
         else:
             with tagging_by_length():
                 UMIC(TINY_VILT).fit(references, videos=videos, learning_rate=1e-3).save(path)
-    return folder
 
 
-TINY_VILT, TINY_RESNET, TINY_LEIC, TINY_UMIC = map(Saved, ("vilt", "resnet", "leic", "umic"))
+TINY_VILT, TINY_RESNET, TINY_LEIC, TINY_UMIC = (Saved(_save, kind) for kind in ("vilt", "resnet", "leic", "umic"))

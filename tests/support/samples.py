@@ -24,6 +24,10 @@ def video(seed, number):
     return blocks.repeat(10, axis=2).repeat(14, axis=3)
 
 
+def said_in(clip):
+    return "" if str(clip).endswith(("3-é", "4-é", "9-é")) else "Look at the dog on the grass. Now we slice the bread."
+
+
 def make_samples(count=11, seed=0):
     """Return dicts with ``ids``, ``captions``, ``videos`` and one to five ``references``."""
     generator = random.Random(seed)

@@ -1,7 +1,6 @@
 """Text models for tests: tiny ones with seeded weights, and real ones from the hub."""
 
 import string
-import tempfile
 from functools import cache
 
 import torch
@@ -10,6 +9,7 @@ from safetensors.torch import save_file
 from capmetrics_lightning.encoders.isolation import loading
 from tests.support.requirements import lacking
 from tests.support.samples import ACTIONS, PLACES, SUBJECTS
+from tests.support.saved import Saved
 from tests.support.tiny_tokenizers import tokenizer_from
 
 CONTEXT = 64
@@ -81,25 +81,8 @@ def save_tiny_model(folder, kind="bert", *, seed=0, trained=True):
     return folder
 
 
-class TinyFolder:
-    """The path of a saved tiny model, which is made when the path is first used and is the same in every process."""
-
-    def __init__(self, kind):
-        self.kind = kind
-
-    def __fspath__(self):
-        return _saved(self.kind).name
-
-
-@cache
-def _saved(kind):
-    folder = tempfile.TemporaryDirectory()
-    save_tiny_model(folder.name, kind)
-    return folder
-
-
 def _numbered(tokens):
     return {token: number for number, token in enumerate(tokens)}
 
 
-TINY_BERT, TINY_ROBERTA = TinyFolder("bert"), TinyFolder("roberta")
+TINY_BERT, TINY_ROBERTA = Saved(save_tiny_model, kind="bert"), Saved(save_tiny_model, kind="roberta")

@@ -2,14 +2,13 @@
 
 import json
 import re
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 
 from capmetrics_lightning.encoders.isolation import loading
+from tests.support.saved import Saved
 from tests.support.tiny_tokenizers import tokenizer_from
 
 TINY = {
@@ -121,21 +120,8 @@ def save_transformers(model, folder, config=TINY):
     return folder
 
 
-class TinyFolder:
-    """The path of a saved tiny CLIP, which is made when the path is first used and is the same in every process."""
-
-    def __init__(self, seed):
-        self.seed = seed
-
-    def __fspath__(self):
-        return _saved(self.seed).name
+def _save_seeded(folder, seed):
+    save_open_clip(seeded_clip(seed), folder)
 
 
-@cache
-def _saved(seed):
-    folder = tempfile.TemporaryDirectory()
-    save_open_clip(seeded_clip(seed), Path(folder.name))
-    return folder
-
-
-TINY_CLIP = TinyFolder(0)
+TINY_CLIP, OTHER_TINY_CLIP = Saved(_save_seeded, seed=0), Saved(_save_seeded, seed=1)

@@ -1,13 +1,12 @@
 """DETR models with seeded weights."""
 
-import tempfile
-from functools import cache
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_model
 
 from capmetrics_lightning.encoders.isolation import loading
+from tests.support.saved import Saved
 
 # Words that the samples' vectors know.
 CLASSES = ["man", "woman", "dog", "bread", "guitar", "bike", "kitchen stage"]
@@ -48,18 +47,4 @@ def save_detr(folder, seed=0, *, looks_trained=True):
     return folder
 
 
-class _TinyFolder:
-    """The path of a saved tiny DETR, which is made when the path is first used and is the same in every process."""
-
-    def __fspath__(self):
-        return _saved().name
-
-
-@cache
-def _saved():
-    folder = tempfile.TemporaryDirectory()
-    save_detr(Path(folder.name))
-    return folder
-
-
-TINY_DETR = _TinyFolder()
+TINY_DETR = Saved(save_detr)

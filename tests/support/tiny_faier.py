@@ -1,10 +1,7 @@
 """A FAIEr that was fitted for a moment on the shared samples."""
 
-import tempfile
-from functools import cache
-from pathlib import Path
-
 from tests.support.samples import make_samples
+from tests.support.saved import Saved
 from tests.support.tiny_detr import TINY_DETR
 
 
@@ -14,22 +11,12 @@ def word_triples(caption):
     return list(zip(words, words[1:], words[2:], strict=False))
 
 
-class _Weights:
-    """The path of the weights, which are fitted on first use and are the same in every process."""
-
-    def __fspath__(self):
-        return str(Path(_saved().name, "faier.safetensors"))
-
-
-@cache
-def _saved():
+def _save_fitted(path):
     from capmetrics_lightning import FAIEr
 
-    folder, samples = tempfile.TemporaryDirectory(), make_samples()
+    samples = make_samples()
     references, videos = ({sample["ids"]: sample[field] for sample in samples} for field in ("references", "videos"))
-    metric = FAIEr(detector=TINY_DETR, parser=word_triples, width=8).fit(references, videos=videos, epochs=1)
-    metric.save(Path(folder.name, "faier.safetensors"))
-    return folder
+    FAIEr(detector=TINY_DETR, parser=word_triples, width=8).fit(references, videos=videos, epochs=1).save(path)
 
 
-TINY_FAIER = _Weights()
+TINY_FAIER = Saved(_save_fitted, "faier.safetensors")

@@ -1,14 +1,12 @@
 """SigLIP models with seeded weights, in the forms of both libraries."""
 
 import json
-import tempfile
-from functools import cache
-from pathlib import Path
 
 from safetensors.torch import save_file
 
 from tests.support.picture_models import save_model, seeded
 from tests.support.samples import ACTIONS, PLACES, SUBJECTS
+from tests.support.saved import Saved
 
 CONTEXT, SIZE = 24, 32
 _TOKENS = ["<pad>", "</s>", "<unk>", *sorted(set(" ".join(SUBJECTS + ACTIONS + PLACES).lower().split())), "."]
@@ -26,7 +24,7 @@ def _save_tokenizer(folder):
     transformers.PreTrainedTokenizerFast(tokenizer_object=words, **markers).save_pretrained(folder)
 
 
-def save_siglip(folder, resample=3):
+def save_siglip(folder, resample=3, seed=0):
     import transformers
 
     tower = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -35,7 +33,7 @@ def save_siglip(folder, resample=3):
         text_config=tower | text, vision_config=tower | {"image_size": SIZE, "patch_size": 8}
     )
     pixels = {"size": {"height": SIZE, "width": SIZE}, "resample": resample, "image_mean": _HALF, "image_std": _HALF}
-    _save_tokenizer(save_model(seeded(transformers.SiglipModel, config), folder, pixels))
+    _save_tokenizer(save_model(seeded(transformers.SiglipModel, config, seed), folder, pixels))
     return folder
 
 
@@ -56,18 +54,6 @@ def save_open_clip_siglip(folder):
     return folder
 
 
-class TinyFolder:
-    """The path of a saved tiny SigLIP, which is made when the path is first used and is the same in every process."""
-
-    def __fspath__(self):
-        return _saved().name
-
-
-@cache
-def _saved():
-    folder = tempfile.TemporaryDirectory()
-    save_siglip(Path(folder.name))
-    return folder
-
-
-TINY_SIGLIP = TinyFolder()
+TINY_SIGLIP = Saved(save_siglip)
+# It finds some of the samples' captions well supported by their frames.
+KEEN_SIGLIP = Saved(save_siglip, seed=3)

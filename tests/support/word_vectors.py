@@ -1,15 +1,13 @@
 """Small files of word vectors."""
 
 import re
-import tempfile
-from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
 from tests.support.requirements import lacking
 from tests.support.samples import ACTIONS, PLACES, SUBJECTS
+from tests.support.saved import Saved
 
 TOY = {"cat": (1, 0), "kitten": (0.8, 0.6), "dog": (0, 1), "ball": (-0.6, 0.8)}
 
@@ -39,19 +37,9 @@ def require_spacy_vectors():
         lacking("spaCy's vectors: python -m spacy download en_core_web_md")
 
 
-class _SampleVectors:
-    """The path of vectors for the words of ``make_samples``, written on first use and the same in every process."""
-
-    def __fspath__(self):
-        return str(Path(_saved().name, "vectors.txt"))
-
-
-@cache
-def _saved():
-    folder = tempfile.TemporaryDirectory()
+def _save_vectors_of_samples(path):
     words = sorted(set(re.findall(r"\w+", " ".join(SUBJECTS + ACTIONS + PLACES).lower())))
-    write_glove(Path(folder.name, "vectors.txt"), seeded_vectors(words))
-    return folder
+    write_glove(path, seeded_vectors(words))
 
 
-SAMPLE_VECTORS = _SampleVectors()
+SAMPLE_VECTORS = Saved(_save_vectors_of_samples, "vectors.txt")

@@ -39,16 +39,10 @@ def main() -> None:
     print("| Check | Largest difference from the CPU | |\n|---|---:|---|", *rows, "", sep="\n")
 
     clips = 64 if options.quick else 2990
-    times = [
-        {
-            case: median_seconds(work, place, 1 if options.quick else repeats)
-            for case, work, repeats in cases(place, clips)
-        }
-        for place in dict.fromkeys(["cpu", device])
-    ]
     print_header("CPU", device.upper())
-    for case, on_cpu in times[0].items():
-        print_row(case, on_cpu, times[-1][case])
+    for (case, on_cpu, repeats), (_, on_device, _) in zip(cases("cpu", clips), cases(device, clips), strict=True):
+        repeats = 1 if options.quick else repeats
+        print_row(case, median_seconds(on_cpu, "cpu", repeats), median_seconds(on_device, device, repeats))
     if failures:
         sys.exit(f"{failures} checks failed.")
 

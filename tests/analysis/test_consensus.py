@@ -276,3 +276,8 @@ def test_a_runaway_candidate_is_cut_for_comparing_and_ends_nothing():
     with pytest.warns(UserWarning, match="1 candidates are compared by their first 100,000 characters"):
         chosen = select_consensus([["b " * 60_000, "a dog runs", "a dog runs"]], "bleu", key="bleu_1")
     assert chosen.captions == ["a dog runs"]
+
+
+def test_cider_r_by_name_has_the_frequencies_of_coco():
+    chosen = select_consensus([["a cat", "a dog runs", "a dog runs"]], "cider_r")
+    assert (chosen.captions, chosen.signature["frequencies"]) == (["a dog runs"], "coco-val")

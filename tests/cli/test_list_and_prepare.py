@@ -6,6 +6,8 @@ import pytest
 
 from capmetrics_lightning import CLIPScore, DocumentFrequencies, evaluate
 from capmetrics_lightning.encoders import video
+from capmetrics_lightning.kernels import compiled
+from capmetrics_lightning.kernels.meteor.statistics import fill_statistics
 from capmetrics_lightning.metrics.registry import METRICS
 from tests.data.formats.layouts import TIMED_LAYOUTS
 from tests.support.clips import write_clip
@@ -29,12 +31,20 @@ def test_meteor(run):
     assert json.loads(run("list --json").stdout)["metrics"]["meteor"]["note"] == ""
 
 
+def test_meteor_is_not_called_ready_if_its_code_cannot_be_kept(run, monkeypatch):
+    run("prepare meteor")
+    monkeypatch.setattr(fill_statistics, "dispatcher", None)
+    monkeypatch.setattr(compiled, "cache_directory", lambda: Path("refs.json"))
+    assert "Cannot use the compiled code" in run("prepare meteor", status=1).stderr
+
+
 def test_frequencies_let_one_caption_be_scored(run):
     run("prepare frequencies refs.json -o table")
     assert DocumentFrequencies.load("table").documents == 100
     Path("one.json").write_text('{"v1": "a dog runs to tree1"}')
     line = "score one.json refs.json --intersect -m cider_d --json"
     assert "--set cider_d.frequencies=coco-val" in run(line).stderr
+    assert "--set cider_r.frequencies=coco-val, or" in run(line.replace("cider_d", "cider_r")).stderr
     assert json.loads(run(line, "--set", "cider_d.frequencies=table").stdout)["corpus"] == pytest.approx(
         {"cider_d": 10}
     )

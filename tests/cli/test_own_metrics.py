@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from capmetrics_lightning import Report, confidence_intervals
+from capmetrics_lightning import Report, clear_caches, confidence_intervals
 from tests.metrics.contract import lab
 
 # In `perfect.json`, every caption is its reference, of five words.
@@ -38,7 +38,9 @@ def test_a_report_of_a_class_that_is_gone_loses_only_that_interval(run):
     assert "gone.Letters, which is not defined" in Path("page.html").read_text()
 
 
-def test_entry_points_add_names_and_a_broken_one_hides_no_other(run, monkeypatch):
+def test_entry_points_add_names_and_a_broken_one_hides_no_other(run, monkeypatch, request):
+    clear_caches()
+    request.addfinalizer(clear_caches)
     Path("lab-1.dist-info").mkdir()
     Path("lab-1.dist-info/METADATA").write_text("Name: lab\nVersion: 1\n")
     points = "letters = lab:Letters\nshared_words = lab:shared_words\nknown_words = lab:KnownWords\nlost = lab:lost\n"

@@ -254,3 +254,16 @@ def test_the_command_says_that_cider_d_cannot_rank_long_descriptions(run, data):
     assert result.stderr.count("cannot rank") == 1
     short = run("score -m cider_d", data / "msvd/s2vt_val_predictions.txt", data / "msvd/sents_val_lc_nopunc.txt")
     assert "cannot rank" not in short.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "key", "expected"),
+    [
+        ("-m novel_captions --set novel_captions.training=@korean.csv --tokenizer unicode", "novel_captions", 0),
+        ("-m chair --set chair.objects=labels.json --set chair.with_references=false", "chair_own_words_recall", 1),
+    ],
+)
+def test_the_encoding_reaches_the_files_of_a_metric(run, flags, key, expected):
+    Path("korean.csv").write_bytes("id,caption\n7,강아지 한 마리\n".encode("cp949"))
+    Path("labels.json").write_bytes('{"7": ["강아지"]}'.encode("cp949"))
+    assert json.loads(run(f"score korean.csv {flags} --encoding cp949 --json").stdout)["corpus"][key] == expected

@@ -7,7 +7,17 @@ import zipfile
 
 import pytest
 
-from capmetrics_lightning import EventReferences, HumanJudgments, References, load_predictions
+from capmetrics_lightning import (
+    CHAIR,
+    CLAIR,
+    AutoDQ,
+    EventReferences,
+    HumanJudgments,
+    References,
+    RubricScore,
+    VDCScore,
+    load_predictions,
+)
 from capmetrics_lightning.data import limits
 from tests.data.formats.layouts import CAPTIONS, CSV, LAYOUTS
 
@@ -126,3 +136,38 @@ def test_reading_does_not_import_torch(write):
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write(CSV)], check=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "text"),
+    [
+        (CHAIR, "objects", '{"a": ["강아지"]}'),
+        (CHAIR, "synonyms", "강아지, 멍멍이"),
+        (AutoDQ, "events", '{"a": ["개가 달린다"]}'),
+        (VDCScore, "questions", '{"a": [["누가 달리나?", "강아지"]]}'),
+        (CLAIR, "prompts", "평가하라: {caption} {references}"),
+        (RubricScore, "prompts", "평가하라: {criterion} {caption} {references}"),
+    ],
+)
+def test_a_metric_reads_its_files_in_the_named_encoding(tmp_path, kind, option, text):
+    others = {} if kind is CHAIR else {"judge": str} | ({"criterion": "brief"} if kind is RubricScore else {})
+    settings = []
+    for encoding in ("utf-8", "cp949"):
+        (tmp_path / encoding).write_bytes(text.encode(encoding))
+        settings.append(kind(**{option: tmp_path / encoding}, **others, encoding="cp949").settings)
+    assert settings[0] == settings[1]
+
+
+@pytest.mark.parametrize("read", [References.load, load_predictions])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "v1\ta dog\nsum\tan adding machine\nTotal\t2\n",
+        "v1\ta dog\t0.5\nsum\tan adding machine\t1\nTotal\t\t1.5\nAverage\t\t0.75\n",
+        "id,caption,score\nv1,a dog,1\nsum,an adding machine,2\nTOTAL:,,3\n",
+    ],
+)
+def test_a_last_row_of_totals_is_no_clip(tmp_path, read, text):
+    (tmp_path / "table").write_text(text)
+    with pytest.warns(UserWarning, match="rows hold totals and are left out: line [34]"):
+        assert list(read(tmp_path / "table")) == ["v1", "sum"]

@@ -101,7 +101,7 @@ def test_doubts_get_a_warning(load, content, message):
         ("id,caption,rating\n", "no ratings"),
         ("id,caption,rating\n7,a,good\n", "line 2, a rating is 'good'"),
         ("id,caption,rating\n7,a,3,5\n", "Line 2 has 4 cells"),
-        ("id,caption,rating\n7,,3\n", "line 2, the caption is None"),
+        ("id,caption,rating\n7,,3\n", "line 2, the caption is blank"),
         ("id,caption,rating\n8,a,3\n", "line 2, the id '8' has no references"),
         ("id,caption,rating,rating\n7,a,3,4\n", "have one name"),
         ("id,caption,rating,rating1\n7,a,3,4\n", "unclear which field holds the rating"),

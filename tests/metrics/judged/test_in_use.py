@@ -4,6 +4,7 @@ import json
 import math
 import shlex
 import threading
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -16,10 +17,12 @@ from torchmetrics import MetricCollection
 from capmetrics_lightning import (
     CLAIR,
     AutoDQ,
+    CaptionComputeMetrics,
     CaptionEvaluator,
     CaptionScorer,
     CaptionTrainerCallback,
     Judge,
+    LmmsEvalHooks,
     MetricReward,
     Report,
     RubricScore,
@@ -224,3 +227,15 @@ def test_twins_in_a_collection_count_each_batch_once(by_key):
         assert found == {"a": 0.5, "b": 0.5}
         collection.reset()
     assert metric.judge.usage.requests == 2
+
+
+def test_a_withheld_score_is_nan_to_hosts_that_need_its_key():
+    metrics = [CLAIR(lambda prompt: "no verdict"), "rouge_l"]
+    hooks = LmmsEvalHooks(metrics)
+    entry = hooks.process_results({"references": ["a dog"]}, ["a dog"])["rouge_l"]
+    compute = CaptionComputeMetrics({"a": ["a dog"]}, metrics, decode=lambda rows: ["a dog"], ids=["a"])
+    with pytest.warns(UserWarning, match="is withheld"):
+        assert math.isnan(hooks.aggregation("clair_own_prompt")([entry]))
+    with pytest.warns(UserWarning, match="is withheld"):
+        scores = compute(SimpleNamespace(predictions=[[1]], label_ids=None))
+    assert scores == pytest.approx({"clair_own_prompt": math.nan, "rouge_l": 1}, nan_ok=True)

@@ -11,13 +11,13 @@ from tests.support.entailment_models import SURE_CLASSIFIER, TINY_CLASSIFIER
 from tests.support.judges import word_judge
 from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
-from tests.support.samples import GAMED, arguments, make_samples
+from tests.support.samples import GAMED, arguments, make_samples, said_in
 from tests.support.spacy_models import require_pipeline
 from tests.support.text_models import TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
 from tests.support.tiny_detr import TINY_DETR
 from tests.support.tiny_faier import TINY_FAIER, word_triples
-from tests.support.tiny_siglip import TINY_SIGLIP
+from tests.support.tiny_siglip import KEEN_SIGLIP, TINY_SIGLIP
 from tests.support.word_vectors import SAMPLE_VECTORS
 
 
@@ -67,6 +67,11 @@ TABLE = {
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
     "video_pac_score": Row(other={"with_references": True}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
+    "audiovisual": Row(
+        other={"num_frames": 2},
+        options={"model": KEEN_SIGLIP, "transcripts": said_in, "text_model": TINY_BERT},
+        tolerance=1e-5,
+    ),
     "sentence_similarity": Row(other={"model": TINY_ROBERTA}, options={"model": TINY_BERT}, tolerance=1e-5),
     "fidelity": Row(
         other={"model": TINY_ROBERTA},

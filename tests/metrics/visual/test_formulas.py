@@ -20,7 +20,7 @@ from capmetrics_lightning.encoders.clip.encoder import TextFeatures
 from tests.support.datasets import msrvtt_test
 from tests.support.plain_clip import END, START, PlainClip, as_images, idf_of
 from tests.support.samples import arguments, make_samples
-from tests.support.tiny_clip import TINY_CLIP, TinyFolder, save_open_clip, save_transformers, seeded_clip
+from tests.support.tiny_clip import OTHER_TINY_CLIP, TINY_CLIP, save_open_clip, save_transformers, seeded_clip
 
 ODD = {"captions": "cat !( x", "references": ["dog !( cat", ""]}
 SAMPLES = [*make_samples(), {**make_samples(12)[-1], **ODD}]
@@ -146,7 +146,7 @@ def test_one_sentence_gives_no_idf():
 def test_the_signature_has_all_that_changes_a_score():
     metrics = [
         CLIPScore(TINY_CLIP),
-        PACScore(TinyFolder(1), with_references=True, middle=True),
+        PACScore(OTHER_TINY_CLIP, with_references=True, middle=True),
         EMScore(TINY_CLIP),
         EMScoreRef(TINY_CLIP),
         *(EMScore(TINY_CLIP, idf=TRAINING[start : start + 2], name=f"fixed_{start}") for start in (0, 1)),

@@ -1,7 +1,6 @@
 """Real models on 50 images of COCO. Each image's first caption is a candidate for every image."""
 
 import json
-import os
 
 import pytest
 
@@ -30,10 +29,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 @pytest.fixture(scope="module")
 def coco(data):
-    """Each image's first caption, its other captions, and its file. ``CAPMETRICS_TEST_IMAGES`` takes the first few."""
+    """Each image's first caption, its other captions, and its file."""
     annotations = data / "images/tiny_coco/captions_val2017.json"
     captions, images = References.load(annotations), json.loads(annotations.read_text())["images"]
-    images = images[: int(os.environ.get("CAPMETRICS_TEST_IMAGES", len(images)))]
     files = {str(image["id"]): annotations.parent / "val2017" / image["file_name"] for image in images}
     return [captions[name][0] for name in files], {name: captions[name][1:] for name in files}, files
 
@@ -100,4 +98,4 @@ def test_siglip_prefers_an_images_own_caption(coco, siglip, probes, kind, option
         metric.fit(unseen, videos=coco[2])
     rates = win_rates(metric, coco)
     print(probe_metrics(probes, metric, videos=coco[2]))  # noqa: T201
-    assert max(rates.values()) > (0.99 if kind is SigLIPScore and len(coco[0]) == 50 else 0.6)
+    assert max(rates.values()) > (0.99 if kind is SigLIPScore else 0.6)

@@ -44,7 +44,6 @@ def win_rates(metric):
         table = column.view(wrong_words.shape)
         wins = (table[wrong_words == 0][:, None] > table).double()
         rates[key] = wins[wrong_words > 0].mean().item(), wins[wrong_words == 1].mean().item()
-        print(key, metric.needs_references, "{:.1%} {:.1%}".format(*rates[key]))  # noqa: T201
     return rates
 
 

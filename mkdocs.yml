@@ -65,6 +65,7 @@ nav:
       - semantic-metrics.md
       - judges.md
       - visual-metrics.md
+      - audiovisual.md
       - region-metrics.md
       - learned-metrics.md
   - Make a metric:

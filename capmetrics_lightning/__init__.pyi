@@ -102,6 +102,13 @@ from .rewards.trl import TRLReward as TRLReward
 from .rewards.verl import VerlReward as VerlReward
 from .support.memory_cache import clear_caches as clear_caches
 from .support.memory_cache import set_cache_limit as set_cache_limit
+from .support.warning_types import CaptionWarning as CaptionWarning
+from .support.warning_types import ComparisonWarning as ComparisonWarning
+from .support.warning_types import CoverageWarning as CoverageWarning
+from .support.warning_types import InputWarning as InputWarning
+from .support.warning_types import SetupWarning as SetupWarning
+from .support.warning_types import StorageWarning as StorageWarning
+from .support.warning_types import WithheldWarning as WithheldWarning
 from .text.cleaning import CaptionCleaner as CaptionCleaner
 from .text.tokenizers.ptb import ptb_tokenize as ptb_tokenize
 from .video import VideoError as VideoError

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +26,13 @@ from capmetrics_lightning.metrics.requirements import EncoderOption, Requirement
 from capmetrics_lightning.metrics.state import RecordKeeper
 from capmetrics_lightning.support.function_names import qualified_name
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import (
+    ComparisonWarning,
+    InputWarning,
+    WithheldWarning,
+    warn,
+    warns_once,
+)
 from capmetrics_lightning.text.cleaning import MarkupWatch
 from capmetrics_lightning.text.tokenizers.language import warn_unless_english
 
@@ -35,6 +41,10 @@ Predictions = Sequence[str] | Sequence[Sequence[Event]]
 EventTarget = Sequence[Event] | Sequence[Sequence[Event]]
 AnyTarget = Target | Sequence[EventTarget] | Mapping[Any, EventTarget]
 Result = Tensor | dict[str, Tensor]
+
+
+class WithheldError(Exception):
+    """Carries the reason why a metric gives no score to the method that was asked for one."""
 
 
 class CaptionMetric(RecordKeeper):
@@ -63,6 +73,10 @@ class CaptionMetric(RecordKeeper):
     needs_videos: bool = False
     takes_events: ClassVar[bool] = False
     english_only: bool = False
+    # Raised when a release changes the scores under equal settings. From 2 on, it shows in the signature.
+    revision: int = 1
+    # Whether a score that is known to be wrong is withheld. Rewards and pycocoevalcap's classes need a number.
+    withholds: bool = True
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
     # None says that making the metric is cheap, and fails if something is missing.
@@ -95,8 +109,8 @@ class CaptionMetric(RecordKeeper):
             raise ValueError(f"name must be a string that is not empty, not {name!r}.")
         name, settings = name or self.registry_name, {"metric": self.registry_name, **(settings or {})}
         super().__init__(repr((name, settings, identity)), **kwargs)
-        self.name, self.settings = name, settings
-        self._warned_of_batch_value = False
+        # The revision stays out of the states' names, which are the keys of saved state dicts.
+        self.name, self.settings = name, settings | ({"revision": self.revision} if self.revision > 1 else {})
         self._markup_watch = MarkupWatch()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -142,7 +156,23 @@ class CaptionMetric(RecordKeeper):
         return None
 
     def _review(self, records: Records, statistics: Tensor) -> None:
-        """Warn if the statistics that a user is about to get say little. A metric that serves another is not asked."""
+        """Call ``_withhold`` if the scores would be wrong. A metric that serves another is not asked."""
+
+    def _cannot_rank(self, records: Records, statistics: Tensor) -> str:
+        """Return why the scores, though right, do not tell better captions from worse; or nothing."""
+        return ""
+
+    def _withhold(self, reason: str) -> None:
+        """Give no score. Call it only once all samples are known, so that all ranks decide alike."""
+        if self.withholds:
+            raise WithheldError(reason)
+        warn(InputWarning, f"{self.name} means little here. {reason}", topic=f"{self.name} means little")
+
+    def for_reward(self) -> "CaptionMetric":
+        """Return the copy that a reward scores with. No caption may gain by what the metric cannot read or judge."""
+        metric = self.clone()
+        metric.withholds = False
+        return metric
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
@@ -190,6 +220,7 @@ class CaptionMetric(RecordKeeper):
 
     @eager
     @fork_safe()
+    @warns_once
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
@@ -198,6 +229,7 @@ class CaptionMetric(RecordKeeper):
 
     @eager
     @fork_safe()
+    @warns_once
     def forward(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Result:
@@ -207,12 +239,11 @@ class CaptionMetric(RecordKeeper):
             setattr(self, state, list(getattr(self, state)))
         self.update(preds, target, ids=ids, videos=videos)
         self._catch_up()
-        if self.depends_on_corpus and not self._warned_of_batch_value:
-            self._warned_of_batch_value = True
-            warnings.warn(
+        if self.depends_on_corpus:
+            warn(
+                ComparisonWarning,
                 f"{type(self).__name__} depends on all the clips that are scored together, so neither its value for a "
                 "batch nor a mean of such values is the epoch's score. Use update() and compute().",
-                stacklevel=2,
             )
         newest = (getattr(self, state)[-1] for state in self._state_types)
         self._forward_cache = result = self._result(settle(Records.unpack(*newest))[0])  # type: ignore[assignment]
@@ -220,41 +251,48 @@ class CaptionMetric(RecordKeeper):
 
     @eager
     @fork_safe()
+    @warns_once
     def compute(self) -> Result:
         """Return the score of all ranks' samples: a float64 scalar, or a dict of them. Every rank must call it."""
         return self._result(self._settled(self._state())[0])
 
     @eager
     @fork_safe()
+    @warns_once
     def report(self) -> Report:
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
             report = self._report(self._state())
         if note := self._not_finite_note(report):
-            warnings.warn(note, stacklevel=2)
+            warn(WithheldWarning, note, topic=f"{self.name} is not finite")
         return report
 
     @eager
     @fork_safe()
+    @warns_once
     def score(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> dict[str, Tensor]:
         """Return each sample's scores in input order. No state is used, nothing is dropped, and no rank is waited for.
 
-        A sample that the metric was told to skip scores NaN.
+        A sample that the metric was told to skip scores NaN, as all do if the metric is withheld.
         """
         records = self._records(preds, target, ids, videos)
-        if len(records) and not records.marked(Mark.SKIPPED):
-            scores = upload(self._reduced(self._reviewed(records), 1), self.work_device)
+        skipped = records.marked(Mark.SKIPPED)
+        scored = sorted(set(range(len(records))).difference(skipped))
+        statistics = self._statistics_or_reason(records.select(scored) if skipped else records)
+        if isinstance(statistics, Tensor) and not skipped:
+            scores = upload(self._reduced(statistics, 1), self.work_device)
         else:
             scores = self._not_a_number(len(records), len(self.result_keys))
-            if scored := sorted(set(range(len(records))).difference(records.marked(Mark.SKIPPED))):
+            if isinstance(statistics, Tensor):
                 rows = upload(torch.tensor(scored, device="cpu"), scores.device)
-                scores[rows] = upload(self._reduced(self._reviewed(records.select(scored)), 1), scores.device)
+                scores[rows] = upload(self._reduced(statistics, 1), scores.device)
         return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
 
     @eager
     @fork_safe()
+    @warns_once
     def evaluate(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:
@@ -314,6 +352,24 @@ class CaptionMetric(RecordKeeper):
             raise ValueError(f"{type(self).__name__} has nothing to score: {reason}.")
         return scored, counts
 
+    def _statistics_or_reason(self, records: Records) -> Tensor | str:
+        """Return the statistics, or why there are none."""
+        if not len(records):
+            return "There are no samples."
+        try:
+            return self._reviewed(records)
+        except WithheldError as reason:
+            self._warn_withheld(str(reason))
+            return str(reason)
+
+    def _warn_withheld(self, reason: str) -> None:
+        warn(WithheldWarning, f"{self.name} is withheld. {reason}", topic=f"{self.name} is withheld")
+
+    def _ranking_notes(self, records: Records, statistics: Tensor) -> dict[str, str]:
+        if note := self._cannot_rank(records, statistics):
+            warn(ComparisonWarning, note, topic=f"{self.name} cannot rank")
+        return dict.fromkeys(self.result_keys, note) if note else {}
+
     def _reviewed(self, records: Records) -> Tensor:
         """Return the statistics of one or more samples, on any device."""
         if not self._measures_statistics:
@@ -336,12 +392,13 @@ class CaptionMetric(RecordKeeper):
         return check_reduced(self.reduce(totals, count), totals, self.result_keys, type(self).__name__)
 
     def _result(self, records: Records) -> Result:
-        if len(records):
-            statistics = self._reviewed(records).cpu()
+        if isinstance(statistics := self._statistics_or_reason(records), Tensor):
+            statistics = statistics.cpu()
+            self._ranking_notes(records, statistics)
             scores = self._reduced(statistics.sum(0), len(records))
             rows = ((name, statistics[position].tolist()) for position, name in enumerate(records.ids))
             if note := not_finite_note(self.name, scores.tolist(), rows):
-                warnings.warn(note, stacklevel=2)
+                warn(WithheldWarning, note, topic=f"{self.name} is not finite")
             scores = upload(scores, self.work_device)
         else:
             scores = self._not_a_number(len(self.result_keys))
@@ -349,12 +406,10 @@ class CaptionMetric(RecordKeeper):
 
     def _report(self, records: Records) -> Report:
         records, counts = self._settled(records)
-        statistics = self._reviewed(records).cpu()
-        keys, ids = self.result_keys, records.ids
-        signature: dict[str, Any] = {"version": __version__, "clips": len(ids)}
-        if self.needs_references:
-            signature["references"] = fingerprint(records.reference_digests)
-        signature["metrics"] = {self.name: dict(self.settings)}
+        statistics = self._statistics_or_reason(records)
+        if isinstance(statistics, str):
+            return self._withheld_report(records, counts, statistics)
+        statistics, keys, ids = statistics.cpu(), self.result_keys, records.ids
         rows = dict(zip(ids, statistics.tolist(), strict=True))
         columns = zip(keys, self._reduced(statistics, 1).T.tolist(), strict=True)
         report = Report(
@@ -363,7 +418,8 @@ class CaptionMetric(RecordKeeper):
             captions=dict(zip(ids, records.captions, strict=True)),
             details={name: {self.name: text} for name, text in zip(ids, records.details, strict=True) if text},
             counts=counts,
-            signature=signature,
+            signature=self._signature(records),
+            cannot_rank=self._ranking_notes(records, statistics),
             statistics={
                 self.name: Statistics(
                     self.registry_name,
@@ -377,6 +433,27 @@ class CaptionMetric(RecordKeeper):
             },
         )
         return self._with_predictions(report, records)
+
+    def _withheld_report(self, records: Records, counts: dict[str, int], reason: str) -> Report:
+        captions, signature = dict(zip(records.ids, records.captions, strict=True)), self._signature(records)
+        report = Report(
+            {},
+            {},
+            captions,
+            {},
+            counts,
+            signature,
+            {},
+            differing_counts={self.name: counts},
+            withheld={self.name: reason},
+        )
+        return self._with_predictions(report, records)
+
+    def _signature(self, records: Records) -> dict[str, Any]:
+        signature: dict[str, Any] = {"version": __version__, "clips": len(records)}
+        if self.needs_references:
+            signature["references"] = fingerprint(records.reference_digests)
+        return signature | {"metrics": {self.name: dict(self.settings)}}
 
     def _not_finite_note(self, report: Report) -> str:
         # A metric that withholds its scores has no statistics.

@@ -1,14 +1,15 @@
-"""Noticing that CIDEr cannot rank a set of captions, because its length penalty has taken their scores to 0."""
+"""Telling that CIDEr cannot rank a set of captions, because its length penalty has taken their scores to 0."""
 
-import warnings
 from collections.abc import Callable
 
 from torch import Tensor
 
+from capmetrics_lightning._earlier_names import Remains
+
 Lengths = Callable[[], tuple[Tensor, Tensor]]
 
 _NEGLIGIBLE_SCORE = 0.001
-_NEGLIGIBLE_SHARE = 0.75
+_NEGLIGIBLE_SHARE = 0.5
 _REMEDY = (
     "For long captions use detail, meteor, rouge_l or bertscore, which have no such penalty{}. If the references are "
     "single sentences, ask the model for one."
@@ -19,33 +20,16 @@ _GAP_IN_SIGMAS = 2
 _RELATIVE_SIGMA = 2.5**0.5
 
 
-class RankingWatch:
-    """Warns once if most scores are negligible and the lengths explain it."""
-
-    def __init__(self) -> None:
-        self.has_warned = False
-
-    def __deepcopy__(self, memo: object) -> "RankingWatch":
-        # The callbacks copy their metrics for each pass, and must not warn in every epoch.
-        return self
-
-    def check(self, name: str, scores: Tensor, sigma: float | None, lengths: Lengths) -> None:
-        """Look at the scores of some captions, on the scale up to 10. It reads one number back from their device.
-
-        Args:
-            name: What the message calls the score.
-            scores: One a caption.
-            sigma: The width of CIDEr-D's length penalty; None for CIDEr-R.
-            lengths: Gives the number of words in each caption, and the mean number in its references. It is called
-                only if most scores are negligible.
-        """
-        if not self.has_warned and (note := ranking_note(name, scores, sigma, lengths)):
-            self.has_warned = True
-            warnings.warn(note, stacklevel=2)
-
-
 def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Lengths | None) -> str:
-    """Return what ``RankingWatch`` would say. Without ``lengths``, negligible scores are enough for a note."""
+    """Return why the scores cannot rank, if half of them are negligible and the lengths explain it.
+
+    Args:
+        name: What the message calls the score.
+        scores: One a caption, on the scale up to 10.
+        sigma: The width of CIDEr-D's length penalty; None for CIDEr-R.
+        lengths: Gives the number of words in each caption, and the mean number in its references. Without it,
+            negligible scores are enough for a note.
+    """
     negligible = int((scores < _NEGLIGIBLE_SCORE).sum())
     if not negligible or negligible < _NEGLIGIBLE_SHARE * scores.numel():
         return ""
@@ -64,3 +48,7 @@ def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Length
         f"{theirs.mean():.0f}, and CIDEr's length penalty leaves little or nothing at the typical difference of "
         f"{gap:.0f} words. {_REMEDY.format(', or cider_r, whose penalty is mild' if gap < relative_sigma else '')}"
     )
+
+
+# Pickles of release 0.1 name it.
+RankingWatch = Remains

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from capmetrics_lightning.data.events import Event, EventReferences
@@ -18,7 +18,8 @@ from capmetrics_lightning.support.storage import read_bytes
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
 _VERSIONS = (1, 2)
 # Optional in every version, since the first release passes over keys that it does not know.
-_NOTED = ("differing_counts", "epoch", "step")
+_NOTED = ("differing_counts", "epoch", "step", "checkpoint", "withheld", "cannot_rank")
+_REQUIRED = ("corpus", "samples", "captions", "details", "counts", "signature", "statistics")
 _HEADLINES = ("cider_d", "soda_c", "dense_meteor", "paragraph_cider_d")
 
 
@@ -67,7 +68,12 @@ class Report:
         statistics: What each metric measured, by metric name.
         events: From metrics over timed events, the prediction of each video that had one; otherwise None.
         differing_counts: The counts of each metric, if they are not all equal. Read ``counts_by_metric``.
-        epoch: With ``step``, when in training the report was made. Equality looks at none of the last three.
+        epoch: With ``step``, when in training the scored weights were made. Equality ignores all from
+            ``differing_counts`` on.
+        checkpoint: The file that the weights were loaded from, in a pass outside training.
+        withheld: By metric name, why a metric has no scores here.
+        cannot_rank: By key, why a score, though right, does not tell better captions from worse. Such a key chooses no
+            best epoch and gets no mark in a table.
     """
 
     corpus: dict[str, float]
@@ -81,6 +87,13 @@ class Report:
     differing_counts: dict[str, dict[str, int]] | None = None
     epoch: float | None = None
     step: int | None = None
+    checkpoint: str | None = None
+    withheld: dict[str, str] = field(default_factory=dict)
+    cannot_rank: dict[str, str] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of release 0.1 lack these.
+        vars(self).update({"withheld": {}, "cannot_rank": {}, **state})
 
     @property
     def counts_by_metric(self) -> dict[str, dict[str, int]]:
@@ -101,12 +114,18 @@ class Report:
             groups.setdefault(text, []).append(name)
         return "; ".join(text if len(groups) == 1 else f"{text} ({', '.join(names)})" for text, names in groups.items())
 
+    def notes(self) -> list[str]:
+        """Return ``withheld`` and ``cannot_rank`` in words."""
+        withheld = [f"{name} is withheld. {reason}" for name, reason in self.withheld.items()]
+        return [*withheld, *dict.fromkeys(self.cannot_rank.values())]
+
     def __eq__(self, other: object) -> bool:
         return self._content() == other._content() if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
-        scores = ", ".join(f"{key}={value:.6f}" for key, value in self.corpus.items())
-        return f"Report({self.counts['scored']} clips: {scores})"
+        scores = [f"{key}={value:.6f}" for key, value in self.corpus.items()]
+        scores += [f"{name} withheld" for name in self.withheld]
+        return f"Report({self.counts['scored']} clips: {', '.join(scores)})"
 
     def _repr_html_(self) -> str:
         grid = [["", "score", "settings"]]
@@ -115,7 +134,7 @@ class Report:
             shown = ", ".join(f"{option}={value}" for option, value in settings if (option, value) != ("metric", name))
             grid += [[key, f"{self.corpus[key]:.4f}", shown] for key in part.keys]
         signature = ", ".join(f"{part}={value}" for part, value in self.signature.items() if part != "metrics")
-        return html_table(grid, [f"Clips: {self.describe_counts()}. Signature: {signature}."])
+        return html_table(grid, [*self.notes(), f"Clips: {self.describe_counts()}. Signature: {signature}."])
 
     def to_pandas(self) -> Any:
         """Return a ``DataFrame`` by id, with the caption and each score; NaN where a metric skipped the clip.
@@ -132,7 +151,7 @@ class Report:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
         is_plain = self.events is None and all(part.lower_is_better is None for part in self.statistics.values())
         content = {"format": REPORT_FORMAT, "version": 1 if is_plain else 2, **self._content()}
-        content |= {name: getattr(self, name) for name in _NOTED if getattr(self, name) is not None}
+        content |= {name: getattr(self, name) for name in _NOTED if getattr(self, name) not in (None, {})}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
@@ -152,7 +171,7 @@ class Report:
             )
         parts: dict[str, Any]
         try:
-            parts = {field.name: dict(content[field.name]) for field in fields(cls) if field.default is not None}
+            parts = {name: dict(content[name]) for name in _REQUIRED}
             if "events" in content:
                 parts["events"] = from_results(content["events"])
             parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
@@ -160,7 +179,7 @@ class Report:
             parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged Report: {error!r}") from error
-        parts.update({name: content.get(name) for name in _NOTED})
+        parts.update({name: content[name] for name in _NOTED if name in content})
         return cls(**parts)
 
     def _content(self) -> dict[str, Any]:
@@ -181,7 +200,7 @@ def _from_null(scores: dict[str, float | None]) -> dict[str, float]:
 
 def _without_defaults(statistics: Statistics) -> dict[str, Any]:
     return {
-        field.name: value for field in fields(statistics) if (value := getattr(statistics, field.name)) != field.default
+        part.name: value for part in fields(statistics) if (value := getattr(statistics, part.name)) != part.default
     }
 
 
@@ -210,8 +229,8 @@ def other_references_notes(report: Report, references: References | EventReferen
 def merge_reports(reports: Sequence[Report]) -> Report:
     """Join the reports that different metrics gave for the same samples."""
 
-    def joined(field: str) -> dict[str, Any]:
-        return {key: value for report in reports for key, value in getattr(report, field).items()}
+    def joined(part: str) -> dict[str, Any]:
+        return {key: value for report in reports for key, value in getattr(report, part).items()}
 
     details: dict[str, dict[str, str]] = {}
     for report in reports:
@@ -228,4 +247,5 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     # A metric that withholds its scores has counts and no statistics.
     differing = by_metric if any(own != counts or name not in statistics for name, own in by_metric.items()) else None
     corpus, samples = joined("corpus"), joined("samples")
-    return Report(corpus, samples, captions, details, counts, signature, statistics, events, differing)
+    notes: dict[str, Any] = {part: joined(part) for part in ("withheld", "cannot_rank")}
+    return Report(corpus, samples, captions, details, counts, signature, statistics, events, differing, **notes)

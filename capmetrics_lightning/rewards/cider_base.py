@@ -24,12 +24,13 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     warn_of_foreign_table,
 )
-from capmetrics_lightning.metrics.ranking import RankingWatch
+from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import checksum
 from capmetrics_lightning.support.ids import sample_name, some
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import ComparisonWarning, warn, warns_once
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 AnyIndexed = TypeVar("AnyIndexed", bound="IndexedReward")
@@ -95,7 +96,6 @@ class IndexedReward(Reward):
         self._words = words
         self._references = references
         self._table = table
-        self._ranking_watch = RankingWatch()
 
     def _numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))
@@ -106,13 +106,15 @@ class IndexedReward(Reward):
             )
         return np.array(numbers, np.int64)
 
+    @warns_once
     def _watched(self, rewards: Floats, rows: Rows, clips: Int64s) -> Floats:
         def lengths() -> tuple[Tensor, Tensor]:
             unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
             means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
             return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(rewards.shape[1]))
 
-        self._ranking_watch.check(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths)
+        if note := ranking_note(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths):
+            warn(ComparisonWarning, note, topic=f"{self.name} cannot rank")
         return rewards
 
     def _delivered(self, values: Floats, captions: Captions) -> Tensor:

@@ -18,6 +18,7 @@ from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
+from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.video import check_videos
 
 
@@ -48,8 +49,7 @@ class MetricReward(Reward):
         videos: Any = None,
         key: str | None = None,
     ) -> None:
-        # A copy, since the reward moves it between devices.
-        self._metric = make_metric(metric).clone()
+        self._metric = make_metric(metric).for_reward()
         kind = _label(self._metric)
         if self._metric.takes_events:
             raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
@@ -108,6 +108,7 @@ class MetricReward(Reward):
         return kept
 
     @eager
+    @warns_once
     def _scores(self, captions: Captions, ids: Ids, videos: Any) -> Tensor:
         if self._references is None:
             self._require_no_references()

@@ -25,7 +25,7 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     warn_of_foreign_table,
 )
-from capmetrics_lightning.metrics.ranking import RankingWatch
+from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
@@ -81,11 +81,6 @@ class CIDErBase(TokenizedMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)
         self.sigma = sigma
         self.frequencies = table
-        self._ranking_watch = RankingWatch()
-
-    def _upgrade(self) -> None:
-        super()._upgrade()
-        self._ranking_watch = RankingWatch()
 
     @property
     def depends_on_corpus(self) -> bool:
@@ -132,14 +127,13 @@ class CIDErBase(TokenizedMetric):
             ngrams, clips = ngram_rows(candidates.between(first, last), USUAL_ORDER), np.arange(last - first)
             yield pair_cosines(ngrams, 1, clips, references, weights.table, sigma)
 
-    def _review(self, records: Records, statistics: Tensor) -> None:
+    def _cannot_rank(self, records: Records, statistics: Tensor) -> str:
         def lengths() -> tuple[Tensor, Tensor]:
             hashes, starts, middles, stops = _places(self._hashes(records.values))
             theirs = split_clips(hashes, middles, stops).mean_lengths()
             return torch.from_numpy(hashes[starts]), torch.from_numpy(theirs)
 
-        if self._penalises_length:
-            self._ranking_watch.check(self.name, statistics[:, 0], self.sigma, lengths)
+        return ranking_note(self.name, statistics[:, 0], self.sigma, lengths) if self._penalises_length else ""
 
     def _hashes(self, values: Ragged) -> Ragged:
         """Return the values without what a subclass has added."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeAlias, overload
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.analysis import consensus_pairs as pairs
 from capmetrics_lightning.analysis.consensus_input import Candidates, read_texts, read_tokens
+from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.all_pairs import Pools
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.nearest import first_of_the_best
@@ -17,13 +19,20 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
 from capmetrics_lightning.metrics.lexical.cider_r import CIDErR
-from capmetrics_lightning.metrics.lexical.frequencies import host_table, tensor_table, warn_of_foreign_table
+from capmetrics_lightning.metrics.lexical.frequencies import table_objection, tensor_table
 from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import CPU
-from capmetrics_lightning.text.tokenizers.language import warn_of_wrong_tokenizer
+from capmetrics_lightning.support.warning_types import (
+    InputWarning,
+    warn,
+    warning_once,
+)
+from capmetrics_lightning.text.cleaning import Cleaning
+from capmetrics_lightning.text.tokenizers.choice import joint_name, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
@@ -76,6 +85,7 @@ def select_consensus(
 
 
 @fork_safe()
+@warning_once()
 def select_consensus(
     candidates: Sequence[Any] | Tensor,
     metric: str | Similarity = "cider_d",
@@ -117,7 +127,8 @@ def select_consensus(
         raise ValueError("bos_id and pad_id are for token ids, which need eos_id as well.")
     if eos_id is not None:
         _check_takes_tokens(similarity)
-    given = read_texts(candidates) if eos_id is None else read_tokens(candidates, eos_id, bos_id, pad_id)
+    cleaning = similarity.cleaning if isinstance(similarity, CaptionMetric) else Cleaning(False)
+    given = read_texts(candidates, cleaning) if eos_id is None else read_tokens(candidates, eos_id, bos_id, pad_id)
     settings = _settings(similarity, key, given)
 
     device = given.flat.device if isinstance(given.flat, Ragged) else _device_of(similarity)
@@ -195,7 +206,7 @@ def _device_of(similarity: Similarity) -> torch.device:
 def _sums(given: Candidates, pools: Pools, similarity: Similarity, key: str, counts: pairs.Counts) -> Tensor:
     """Return ``[candidates, counts]``."""
     device, starts = pools.sizes.device, starts_of(pools.sizes)
-    sum_group = _group_summer(given.flat, similarity, key, counts, device)
+    sum_group = _group_summer(given, similarity, key, counts, device)
     sums = torch.empty(len(pools.owners), len(counts), dtype=torch.float64, device=device)
     for clips in _groups(given.sizes):
         group = Pools.of([given.sizes[clip] for clip in clips], device)
@@ -214,8 +225,9 @@ def _groups(sizes: list[int]) -> Iterator[list[int]]:
 
 
 def _group_summer(
-    flat: list[str] | Ragged, similarity: Any, key: str, counts: pairs.Counts, device: torch.device
+    given: Candidates, similarity: Any, key: str, counts: pairs.Counts, device: torch.device
 ) -> Callable[[Tensor, Pools], Tensor]:
+    flat = given.flat
     # A subclass may score in another way, so it takes the general path.
     if isinstance(flat, list) and type(similarity) not in (BLEU, CIDErD):
         is_metric = isinstance(similarity, CaptionMetric)
@@ -226,20 +238,38 @@ def _group_summer(
         signed = (lambda *sides: 0 - score(*sides)) if is_distance else score
         return lambda rows, group: pairs.scored_sums([flat[row] for row in rows.tolist()], group, signed, counts)
 
-    words = flat.to(device) if isinstance(flat, Ragged) else _hashed(flat, similarity, device)
+    words, tokenizer = (
+        (flat.to(device), "none") if isinstance(flat, Ragged) else _hashed(flat, given.sizes, similarity, device)
+    )
     if isinstance(similarity, BLEU):
         order = similarity.result_keys.index(key) + 1
         return lambda rows, group: pairs.block_sums(pairs.bleu_blocks(words.select(rows), group, order), group, counts)
     table, sigma = tensor_table(similarity.frequencies, device), similarity.sigma
     spread_out = torch.arange(0, len(words), max(1, len(words) // _CANDIDATES_IN_A_GROUP), device=device)
-    warn_of_foreign_table(host_table(similarity.frequencies), words.select(spread_out).flatten()[0].cpu().numpy())
+    # A choice among a model's samples is no score, and must not end its training.
+    if objection := table_objection(
+        similarity.frequencies, tokenizer, words.select(spread_out).flatten()[0].cpu().numpy()
+    ):
+        warn(InputWarning, objection)
     return lambda rows, group: pairs.block_sums(
         pairs.cider_blocks(words.select(rows), group, table, sigma), group, counts
     )
 
 
-def _hashed(texts: list[str], metric: BLEU | CIDErD, device: torch.device) -> Ragged:
-    warn_of_wrong_tokenizer(metric.tokenizer.name, texts, [])
+def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD, device: torch.device) -> tuple[Ragged, str]:
+    """Return the words, and the name of their tokenizer. That follows each pool, as it does a clip's references."""
+    if all(map(str.isascii, texts)):
+        tokenizers = [metric.tokenizer.for_language(0)] * len(sizes)
+    else:
+        remaining = iter(texts)
+        pools = [ClipReferences(islice(remaining, size)) for size in sizes]
+        tokenizers = metric.tokenizer.for_clips(pools)
+        if objection := common_objection(clip_languages(pools), metric.objection_to):
+            warn(InputWarning, objection)
+    tokenizer = tokenizers[0]
+    if len(set(tokenizers)) > 1:
+        texts = [text for own, pool in zip(tokenizers, pools, strict=True) for text in own(pool)]
+        tokenizer = shared_tokenizer("none")
     numbers: dict[str, int] = {}
     rows = torch.tensor([numbers.setdefault(text, len(numbers)) for text in texts], device=device)
-    return Ragged.from_bytes(hash_sentences(metric.tokenizer(list(numbers))), device).select(rows)
+    return Ragged.from_bytes(hash_sentences(tokenizer(list(numbers))), device).select(rows), joint_name(tokenizers)

@@ -1,6 +1,5 @@
 """The candidates of each clip, as text or as token ids, checked and laid out one after another."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,11 @@ from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_ca
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.rewards.samples import check_tokens, token_rows
 from capmetrics_lightning.rewards.words import TokenWords
+from capmetrics_lightning.support.warning_types import (
+    CoverageWarning,
+    warn,
+)
+from capmetrics_lightning.text.cleaning import Cleaning
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Candidates:
     flat: list[str] | Ragged
 
 
-def read_texts(candidates: Any) -> Candidates:
+def read_texts(candidates: Any, cleaning: Cleaning) -> Candidates:
     """Check one list of captions a clip."""
     pools = [list(pool) for pool in _pools(candidates)]
     for clip, pool in enumerate(pools):
@@ -40,11 +44,11 @@ def read_texts(candidates: Any) -> Candidates:
                     f"Candidate {position} of clip {clip} must be a string, not {text!r:.80}. For token ids, pass "
                     "eos_id=."
                 )
-    flat, cut = cut_long_captions([text for pool in pools for text in pool])
+    flat, cut = cut_long_captions(cleaning([text for pool in pools for text in pool]))
     if cut:
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"{len(cut)} candidates are compared by their first {MAX_CAPTION_CHARACTERS:,} characters only.",
-            stacklevel=3,
         )
     return Candidates(pools, list(map(len, pools)), flat)
 

@@ -4,7 +4,7 @@ A block is ``[rows, width]``. A row is the caption that is scored, and a column 
 its one reference.
 """
 
-import warnings
+import copy
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -18,6 +18,7 @@ from capmetrics_lightning.kernels.ragged import Ragged, sum_by
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
+from capmetrics_lightning.text.cleaning import Cleaning
 
 Blocks = Iterator[tuple[slice, Tensor]]
 Counts = Sequence[int | None]
@@ -93,13 +94,10 @@ def scored_sums(texts: list[str], pools: Pools, score: PairScorer, counts: Count
 def metric_scorer(metric: CaptionMetric, key: str) -> PairScorer:
     """Score pairs with one key of a metric."""
 
-    def score(captions: list[str], references: list[str]) -> Tensor:
-        with warnings.catch_warnings():
-            # A model may well sample an empty caption, and the advice not to pad references would mislead.
-            warnings.filterwarnings("ignore", message=".* references of .* are blank")
-            return metric.score(captions, [[reference] for reference in references])[key]
-
-    return score
+    # The candidates are cleaned already, and an empty one serves as a reference like any other.
+    scorer = copy.copy(metric)
+    scorer.cleaning, scorer.withholds = Cleaning(False), False
+    return lambda captions, references: scorer.score(captions, [[reference] for reference in references])[key]
 
 
 def function_scorer(function: Callable[[str, str], float]) -> PairScorer:

@@ -1,6 +1,5 @@
 """How the references score against each other."""
 
-import warnings
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +11,12 @@ import torch
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warning_once
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class HumanBaseline:
     counts: dict[str, int]
 
 
+@warning_once()
 def human_baseline(
     references: Mapping[Any, Sequence[str]],
     metrics: Sequence[MetricLike] | MetricLike | None = None,
     *,
     videos: Any = None,
+    clean: Clean = True,
 ) -> HumanBaseline:
     """Score each reference against the other references of its clip.
 
@@ -49,22 +53,26 @@ def human_baseline(
         references: The references of each id. Clips with only one are left out, with a warning.
         metrics: Registry names and metric instances; by default the usual ones of a captioning paper.
         videos: A folder or mapping in which the visual metrics look up ids.
+        clean: False keeps blank references, and start and end markers.
 
     Example:
         >>> references = {"a": ["a dog", "a cat"], "b": ["rain falls", "rain falls", "rain falls"]}
         >>> human_baseline(references, ["rouge_l"]).corpus
         {'rouge_l': 0.75}
     """
-    chosen, checked = make_metrics(metrics), as_references(references)
-    clips = {name: list(texts) for name, texts in checked.items() if len(texts) > 1}
+    cleaning, checked = Cleaning(clean), as_references(references)
+    cleaned = cleaning.references_by_id(checked)
+    named = default_metric_names(reference_traits(list(cleaned.values()))) if metrics is None else metrics
+    chosen = [metric.with_defaults(cleaning) for metric in make_metrics(named)]
+    clips = {name: list(texts) for name, texts in cleaned.items() if len(texts) > 1}
     if not clips:
         raise ValueError("A human baseline needs clips with at least two references, and there are none.")
     single = [name for name in checked if name not in clips]
     if single:
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"{len(single)} of {len(checked)} clips have one reference and are left out of the human baseline: "
             f"{some(single)}. Score a model on the same clips before comparing.",
-            stacklevel=2,
         )
     rounds = max(map(len, clips.values()))
     if videos is not None:

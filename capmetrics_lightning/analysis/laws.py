@@ -14,6 +14,7 @@ from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, make_metric
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.warning_types import SetupWarning, warn
 
 _SAMPLES = {
     "A goat climbs a ramp.": ["A brown goat climbs a wooden ramp.", "A goat walks up a ramp."],
@@ -69,8 +70,9 @@ def check_metric(
     try:
         torch.save(made, io.BytesIO())
     except Exception as error:
-        warnings.warn(
-            f"{made.name} cannot be pickled, which strategies that spawn processes need: {error}", stacklevel=2
+        warn(
+            SetupWarning,
+            f"{made.name} cannot be pickled, which strategies that spawn processes need: {error}",
         )
 
 

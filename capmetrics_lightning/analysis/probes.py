@@ -13,16 +13,17 @@ import numpy as np
 
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.references import ClipReferences, as_references
+from capmetrics_lightning.data.references import ClipReferences, References, as_references
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 from capmetrics_lightning.text.corruptions.faults import FAULTS
 from capmetrics_lightning.text.corruptions.paragraph_faults import PARAGRAPH_FAULTS, Surroundings, closed_sentences
 from capmetrics_lightning.text.parsing.claims.reading import parse
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL, installed_version
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
-from capmetrics_lightning.text.tokenizers.language import warn_unless_english
+from capmetrics_lightning.text.tokenizers.language import looks_foreign
 
 # Rounding must not decide between two captions that a metric cannot tell apart.
 _TIE = 1e-6
@@ -80,7 +81,7 @@ def make_probes(
             Clips without a second reference are then passed over.
         seed: Fixes which clips, captions and faults are drawn.
     """
-    clips = as_references(references)
+    clips = References(DEFAULT_CLEANING.references_by_id(as_references(references)))
     chosen = chosen_kinds(kinds, clips)
     whole_number("pairs", pairs, 1)
     whole_number("seed", seed, 0)
@@ -91,7 +92,8 @@ def make_probes(
             "against itself, which is an easier test."
         )
     order = Random(seed).sample(sorted(clips), len(clips))
-    warn_unless_english("make_probes", [clips[name][0] for name in order[:pairs]], [])
+    if looks_foreign([clips[name][0] for name in order[:pairs]]):
+        raise ValueError("make_probes corrupts English, and the references are in another language.")
     found: dict[str, list[Probe]] = {kind: [] for kind in chosen}
     for place, name in enumerate(order):
         wanted = [kind for kind in chosen if len(found[kind]) < pairs]

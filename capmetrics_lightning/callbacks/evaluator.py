@@ -1,8 +1,8 @@
 """The callback that scores generated captions in validation and test."""
 
-import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,18 @@ from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_watchers
 from capmetrics_lightning.evaluation.history import History
-from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.schedule import Schedule
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import read_step
-from capmetrics_lightning.metrics.registry import MetricLike
+from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, MetricLike
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.warning_types import WithheldWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 # If References were named here, LightningCLI would read the file as a configuration. os.PathLike would match anything.
 OneSet = Mapping[Any, Sequence[Any]] | str | Path
@@ -31,23 +33,27 @@ class CaptionEvaluator(Callback):
 
     The step returns ``{"ids": ..., "captions": ...}``, and optionally ``"references"`` and ``"videos"``. Scores are
     logged as ``val/cider_d``, ``test/bleu_4`` and so on; with several dataloaders, as ``val/<name or index>/cider_d``.
+    Samples with one id are one clip, with all their references. Where no id is looked up, ``"ids"`` may be left out.
     For metrics over timed events, ``"captions"`` holds a list of ``Event`` for each video.
 
     Args:
         references: References by id or their file, or a list with one of these (or None) for each dataloader. Without
             them, they come from the step's return value or the batch. Ids are looked up in all splits of a file.
             Metrics over events score every video of their references, for which an inner list names several files.
-        metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper, or
+        metrics: Registry names, metrics and functions; by default those of ``evaluate`` for the references, or
             ``dense`` and ``soda_c`` for an ``EventReferences`` or an inner list of files.
         test_references: Takes the place of ``references`` in ``Trainer.test``.
         videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
         generate: A function of the module and the batch, or the name of a method that takes the batch. It returns
             the captions, or a dict like the step's.
         decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
-        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            scores captions and references as they are.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
         every_n_epochs: While fitting, score only every n-th epoch. A mapping sets this for metrics by name.
         dataloaders: The indices of the dataloaders to score; by default all.
-        headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``.
+        headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``, or
+            ``cider_r`` if that is listed before it, as it is by default for paragraphs.
         intervals: Also log each score's 95% bootstrap bounds, as ``val/cider_d_low`` and ``val/cider_d_high``.
         prefix: Goes into every key after the stage, so that two evaluators can stand side by side.
         separator: Joins the parts of a key.
@@ -60,6 +66,10 @@ class CaptionEvaluator(Callback):
         last_reports: The reports of the latest scored pass, by the start of their keys, such as ``val``.
     """
 
+    # The epoch, step and checkpoint of the module's weights, where they are not the Trainer's present ones.
+    _weights: lightning_run.Weights | None = None
+    _loaded: tuple[int, int] | None = None
+
     def __init__(
         self,
         references: ReferencesChoice = None,
@@ -69,7 +79,8 @@ class CaptionEvaluator(Callback):
         videos: Any = None,
         generate: str | Callable[[Any, Any], Any] | None = None,
         decode: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
+        tokenizer: TokenizerChoice | None = None,
         every_n_epochs: int | Mapping[str, int] = 1,
         dataloaders: Sequence[int] | None = None,
         headline: str | None = None,
@@ -81,9 +92,10 @@ class CaptionEvaluator(Callback):
         keep: Keep = "all",
         table_rows: int = 8,
     ) -> None:
-        self._plan = plan = Plan([*_sets(references), *_sets(test_references)], metrics, videos, decode, clean)
+        sets = [*_sets(references), *(() if test_references is None else _sets(test_references))]
+        self._plan = plan = Plan(sets, metrics, videos, decode, clean, tokenizer)
         self._publisher = Publisher(
-            plan.keys,
+            keys_of(plan.metrics),
             headline=headline,
             intervals=intervals,
             output_dir=output_dir,
@@ -93,9 +105,10 @@ class CaptionEvaluator(Callback):
             separator=separator,
         )
         self._schedule = Schedule(plan.metrics, every_n_epochs)
-        self._references = dict.fromkeys(("val", "test"), _checked(references, plan))
+        checked = iter(plan.reference_sets)
+        self._references = dict.fromkeys(("val", "test"), _shaped_as(references, checked))
         if test_references is not None:
-            self._references["test"] = _checked(test_references, plan)
+            self._references["test"] = _shaped_as(test_references, checked)
         self._generate = generate
         self._dataloaders = dataloaders
         self._prefix = prefix
@@ -111,7 +124,7 @@ class CaptionEvaluator(Callback):
 
     @property
     def state_key(self) -> str:
-        names = sorted(metric.name for metric in self._plan.metrics)
+        names = sorted(DEFAULT_METRICS if self._plan.follows_references else (one.name for one in self._plan.metrics))
         return f"CaptionEvaluator{ {'prefix': self._prefix, 'metrics': names} }"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -124,6 +137,7 @@ class CaptionEvaluator(Callback):
         self._publisher.history = History.from_state_dict(state_dict)
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self._loaded = lightning_run.epoch_and_step(checkpoint)
         # Resuming inside a validation pass, Lightning starts the data anew but runs only as many batches as were
         # left, and a score of that part would pass for the whole. With no progress on record, it runs them all.
         progress = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_loop.val_loop.batch_progress")
@@ -133,8 +147,8 @@ class CaptionEvaluator(Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         # The next fold or seed of a loop must not inherit the best scores. A checkpoint's state is loaded after this.
         if self._trainer is not None and self._trainer() is not trainer:
-            self._publisher.history = History()
-        self._trainer = weakref.ref(trainer)
+            self._publisher.history, self._weights = History(), None
+        self._trainer, self._loaded = weakref.ref(trainer), None
         if stage == "fit":
             warn_of_watchers(self._schedule, trainer, self._publisher.separator)
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
@@ -148,6 +162,10 @@ class CaptionEvaluator(Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if not trainer.fast_dev_run:
             warn_if_never_due(self._schedule, trainer)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        # After fitting, the Trainer's count is that of an epoch which never ran.
+        self._weights = trainer.current_epoch, trainer.global_step, None
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._start(trainer, pl_module, "val")
@@ -175,6 +193,7 @@ class CaptionEvaluator(Callback):
         while self._passes:
             self._passes.popitem()[1].abandon()
 
+    @warns_once
     def _start(self, trainer: Any, module: Any, stage: str) -> None:
         self._passes = {}
         self._ranks = Ranks(trainer.world_size, module.device)
@@ -212,6 +231,7 @@ class CaptionEvaluator(Callback):
                         is_rehearsal=trainer.sanity_checking,
                     )
 
+    @warns_once
     def _collect(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, step_name: str) -> None:
         if index not in self._passes:
             return
@@ -226,23 +246,37 @@ class CaptionEvaluator(Callback):
                     )
                 generated = generated if isinstance(generated, Mapping) else {"captions": generated}
             step = read_step(outputs, generated, batch, step_name if generated is None else "the generate function")
-            self._passes[index].add(step, batch)
+            ids = self._passes[index].add(step, batch)
             if self._has_tables:
-                self._passes[index].previews.remember(step.ids, step.videos)
+                self._passes[index].previews.remember(ids, step.videos)
 
+    @warns_once
     def _finish(self, trainer: Any, module: Any) -> None:
         self._ranks.raise_held_error()
         if self._passes and not trainer.sanity_checking:
             self._publish(trainer, module, list(self._passes.values()))
         self._passes = {}
 
+    def _unranked(self, label: str, report: Report) -> dict[str, float]:
+        return {self._publisher.key(label, key): report.corpus[key] for key in report.cannot_rank}
+
     def _publish(self, trainer: Any, module: Any, passes: list[ScoringPass]) -> None:
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
         run = lightning_run.run_of(trainer)
+        if run.stage != "fit" and trainer.ckpt_path is not None:
+            epoch, step = self._loaded or (None, None)
+            self._weights = epoch, step, str(trainer.ckpt_path)
+        if run.stage != "fit" and self._weights is not None:
+            run = replace(run, epoch=self._weights[0], step=self._weights[1], checkpoint=self._weights[2])
+        for label, earlier in self.last_reports.items() if run.stage == "fit" else ():
+            lightning_run.demote_checkpoints(trainer, self._unranked(label, earlier))
         self.last_reports = {}
         for scoring, by_rank in zip(passes, batches, strict=True):
             if not any(by_rank):
-                warnings.warn(f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.", stacklevel=2)
+                warn(
+                    WithheldWarning,
+                    f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.",
+                )
                 continue
             is_cut_short = self._plan.takes_events and lightning_run.is_cut_short(
                 trainer, scoring.loader, scoring.batches
@@ -250,10 +284,12 @@ class CaptionEvaluator(Callback):
             if self._plan.takes_events and any(self._ranks.gather(is_cut_short)):
                 scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
-            headline = self._publisher.key(scoring.label, self._publisher.headline)
+            headline = self._publisher.key(scoring.label, self._publisher.headline_of(scoring))
             scalars = self._publisher.scalars(scoring.label, report)
             withheld = self._publisher.withheld(scoring, report)
             lightning_run.excuse_withheld(trainer, withheld)
+            if run.stage == "fit":
+                lightning_run.keep_patience(trainer, list(self._unranked(scoring.label, report)))
             self._logged[scoring.label] = [*scalars, *withheld]
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
@@ -264,5 +300,5 @@ def _sets(choice: ReferencesChoice) -> Sequence[Any]:
     return choice if isinstance(choice, list | tuple) else [choice]
 
 
-def _checked(choice: ReferencesChoice, plan: Plan) -> Any:
-    return list(map(plan.references, choice)) if isinstance(choice, list | tuple) else plan.references(choice)
+def _shaped_as(choice: ReferencesChoice, checked: Iterator[Any]) -> Any:
+    return [next(checked) for _ in choice] if isinstance(choice, list | tuple) else next(checked)

@@ -1,6 +1,5 @@
 """What the evaluation pass needs to know of a Lightning Trainer."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,6 +9,9 @@ import torch
 from capmetrics_lightning.evaluation.boards import Board, MLflowBoard, TensorBoard, WandbBoard
 from capmetrics_lightning.evaluation.publisher import Run
 from capmetrics_lightning.support.storage import join
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
+
+Weights = tuple[int | None, int | None, str | None]
 
 
 def named_loaders(trainer: Any) -> list[tuple[str, Any]]:
@@ -27,10 +29,10 @@ def warn_of_dropped_clips(label: str, loader: Any) -> None:
     """Warn if the loader leaves out the clips that do not fill a batch, or a round of the ranks."""
     samplers = getattr(loader, "batch_sampler", None), getattr(loader, "sampler", None)
     if any(getattr(part, "drop_last", False) for part in (loader, *samplers)):
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"The dataloader of {label!r} has drop_last=True, so its last clips may go unscored and the scores change "
             "with the batch size and the number of ranks. Set drop_last=False.",
-            stacklevel=2,
         )
 
 
@@ -54,6 +56,29 @@ def excuse_withheld(trainer: Any, keys: list[str]) -> None:
             if hasattr(watcher, "check_finite") and trainer.state.fn == "fit":
                 watcher.check_finite = False
                 watcher.wait_count -= 1
+
+
+def keep_patience(trainer: Any, keys: list[str]) -> None:
+    """Keep EarlyStopping from counting a pass that the key which it monitors cannot rank."""
+    for watcher in trainer.early_stopping_callbacks:
+        if watcher.monitor in keys:
+            watcher.wait_count -= 1
+
+
+def demote_checkpoints(trainer: Any, scores: Mapping[str, float]) -> None:
+    """Let any later pass replace a checkpoint that was kept for one of these scores, which cannot rank."""
+    for watcher in trainer.checkpoint_callbacks:
+        for path, score in watcher.best_k_models.items() if getattr(watcher, "monitor", None) in scores else ():
+            if score == torch.tensor(scores[watcher.monitor], dtype=score.dtype):
+                worst = torch.full_like(score, torch.inf if watcher.mode == "min" else -torch.inf)
+                watcher.best_k_models[path], watcher.kth_best_model_path, watcher.kth_value = worst, path, worst
+
+
+def epoch_and_step(checkpoint: Mapping[str, Any]) -> tuple[int, int]:
+    """Return the last epoch that ran. A checkpoint saved after fitting names the next as its own."""
+    progress = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_progress")
+    last = max(0, progress["current"]["started"] - 1) if progress else checkpoint["epoch"]
+    return min(last, checkpoint["epoch"]), checkpoint["global_step"]
 
 
 def _flatten(loaders: Any, path: list[str]) -> list[tuple[str, Any]]:

@@ -10,6 +10,7 @@ from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.rewards.completions import references_in_cell
 from capmetrics_lightning.support.ids import clip_id
 from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class LmmsEvalHooks:
@@ -22,7 +23,9 @@ class LmmsEvalHooks:
         references_field: The document's field with its references: one caption or a list.
         id_field: Its field with the clip's id. Without one, documents are numbered.
         videos: A folder or mapping in which the visual metrics look up ids.
-        clean: Score only the caption within a model's output: True, a ``CaptionCleaner`` or a function.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            scores captions and references as they are.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
 
     Example:
         >>> hooks = LmmsEvalHooks(["rouge_l"], references_field="captions")
@@ -38,14 +41,15 @@ class LmmsEvalHooks:
         references_field: str = "references",
         id_field: str | None = None,
         videos: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
+        tokenizer: TokenizerChoice | None = None,
     ) -> None:
         if videos is not None and id_field is None:
             raise ValueError("Videos are looked up by id. Name the documents' field of ids with id_field=.")
         self._scorers: dict[str, CaptionScorer] = {}
         for metric in make_metrics(metrics):
             # lmms-eval has gathered the entries of all ranks, and aggregates on the first alone.
-            scorer = CaptionScorer(metrics=[metric], videos=videos, clean=clean, distributed=False)
+            scorer = CaptionScorer(metrics=[metric], videos=videos, clean=clean, tokenizer=tokenizer, distributed=False)
             self._scorers |= dict.fromkeys(metric.result_keys, scorer)
         self._references_field = references_field
         self._id_field = id_field

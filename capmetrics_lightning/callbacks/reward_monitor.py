@@ -1,6 +1,5 @@
 """The callback that watches self-critical training."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,8 @@ from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.rewards.samples import decode_tokens, flat_texts
 from capmetrics_lightning.support.options import whole_number
-from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
+from capmetrics_lightning.support.warning_types import CoverageWarning, SetupWarning, warn, warns_once
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned
 
 _DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
 # A GPU adds in no fixed order, so equal captions may get rewards that differ in the last bit.
@@ -35,7 +35,7 @@ class RewardMonitor(Callback):
         training_references: With them, the share of captions that the training set lacks is logged too.
         metrics: Reference-free metrics to take the place of the usual diagnostics.
         decode: A tokenizer, or a function of lists of token ids. It is called only in steps that are logged.
-        clean: Look only at the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        clean: As for ``CIDErDReward``, so that it looks at what the reward scores.
         every_n_steps: By default, the Trainer's ``log_every_n_steps``.
         prefix: The start of every key.
 
@@ -49,7 +49,7 @@ class RewardMonitor(Callback):
         metrics: Sequence[MetricLike] | None = None,
         *,
         decode: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
         every_n_steps: int | None = None,
         prefix: str = "train",
     ) -> None:
@@ -61,8 +61,7 @@ class RewardMonitor(Callback):
                 f"RewardMonitor sees captions alone, but {needy} need more. Make them parts of a RewardMix."
             )
         self._decode = None if decode is None else TokenDecoder(decode)
-        self._cleaning = Cleaning(clean)
-        self._watch = MarkupWatch()
+        self._cleaning = Cleaning(clean, for_reward=True)
         self._every_n_steps = None if every_n_steps is None else whole_number("every_n_steps", every_n_steps, 1)
         self._prefix = prefix
         self._logged_step: int | None = None
@@ -71,6 +70,7 @@ class RewardMonitor(Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._logged_step = None
 
+    @warns_once
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         if not isinstance(outputs, Mapping) or not {"rewards", "advantages", "captions"} & set(outputs):
             return
@@ -88,10 +88,10 @@ class RewardMonitor(Callback):
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         if self._logged_step is None:
-            warnings.warn(
+            warn(
+                SetupWarning,
                 "RewardMonitor logged nothing. Return {'loss': ..., 'rewards': ..., 'advantages': ..., "
                 "'captions': ...} from training_step.",
-                stacklevel=2,
             )
 
     def _caption_values(self, captions: Any) -> dict[str, float]:
@@ -100,15 +100,15 @@ class RewardMonitor(Callback):
         if self._decode is None and isinstance(captions, torch.Tensor):
             raise TypeError("RewardMonitor got token ids as 'captions'. Return text, or give the monitor decode=.")
         texts, _ = flat_texts(captions if self._decode is None else decode_tokens(captions, self._decode), None)
-        texts, cut = cut_long_captions(self._cleaning(texts))
-        with self._watch.covering():
-            values = {key: value for metric in self._metrics for key, value in metric.evaluate(texts).corpus.items()}
+        cleaned, cut = cut_long_captions(self._cleaning(texts))
+        texts = list(map(as_cleaned, cleaned, texts))
+        values = {key: value for metric in self._metrics for key, value in metric.evaluate(texts).corpus.items()}
         if cut:
             values["truncated"] = len(cut)
-            warnings.warn(
+            warn(
+                CoverageWarning,
                 f"RewardMonitor looks at the first {MAX_CAPTION_CHARACTERS:,} characters of longer captions, and logs "
                 "their number as captions/truncated. Limit the length of what the model generates.",
-                stacklevel=2,
             )
         return {f"captions/{key}": value for key, value in values.items()}
 

@@ -1,10 +1,10 @@
 """Pointing out an ``every_n_epochs`` that does not fit the Trainer, before a long run shows it."""
 
 import math
-import warnings
 from typing import Any
 
 from capmetrics_lightning.evaluation.schedule import Schedule
+from capmetrics_lightning.support.warning_types import SetupWarning, warn
 
 
 def warn_of_watchers(schedule: Schedule, trainer: Any, separator: str) -> None:
@@ -14,11 +14,11 @@ def warn_of_watchers(schedule: Schedule, trainer: Any, separator: str) -> None:
         for callback in trainer.callbacks if (trainer.check_val_every_n_epoch or 1) % period else ():
             watched = getattr(callback, "monitor", None)
             if isinstance(watched, str) and watched.endswith(endings) and _looks_between(callback, period):
-                warnings.warn(
+                warn(
+                    SetupWarning,
                     f"{type(callback).__name__} watches {watched!r}, but {metric.name} is scored only every "
                     f"{period} epochs, and it will fail on the missing key. Give ModelCheckpoint "
                     f"every_n_epochs={period}, and EarlyStopping strict=False.",
-                    stacklevel=2,
                 )
 
 
@@ -37,10 +37,10 @@ def warn_if_never_due(schedule: Schedule, trainer: Any) -> None:
         if period > 1 and (is_late or is_endless):
             also = f", validation runs every {validation_period}," if validation_period > 1 else ""
             reason = f"{limit}, so" if is_late else "the training data has no length. Unless that ends in time,"
-            warnings.warn(
+            warn(
+                SetupWarning,
                 f"{metric.name} is scored every {period} epochs{also} and {reason} it will never be scored while "
                 "fitting.",
-                stacklevel=2,
             )
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, Literal, get_args
@@ -21,6 +20,7 @@ from capmetrics_lightning.metrics.records import conflict_rank
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import is_folder
+from capmetrics_lightning.support.warning_types import InputWarning, SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
 
 Format = Literal["coco", "plain", "activitynet"]
@@ -38,11 +38,12 @@ class CaptionWriter(Callback):
             ``"activitynet"`` for that challenge, where each video has a list of ``Event`` in place of a caption. By
             default, ``"coco"`` for captions and ``"activitynet"`` for events.
         decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
-        clean: Write only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            writes the whole output.
     """
 
     def __init__(
-        self, path: PathLike, *, format: Format | None = None, decode: Any = None, clean: Clean = False
+        self, path: PathLike, *, format: Format | None = None, decode: Any = None, clean: Clean = True
     ) -> None:
         if format not in (None, *get_args(Format)):
             raise ValueError(f"format must be 'coco' or 'plain', or 'activitynet' for events, not {format!r}.")
@@ -58,6 +59,7 @@ class CaptionWriter(Callback):
             self._ranks = Ranks(trainer.world_size, trainer.strategy.root_device)
             self._predicted = []
 
+    @warns_once
     def on_predict_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
@@ -65,11 +67,13 @@ class CaptionWriter(Callback):
             try:
                 step = read_step(outputs, None, batch, "predict_step")
             except ValueError:
+                step = None
+            if step is None or step.ids is None:
                 found = f"the keys {list(outputs)}" if isinstance(outputs, Mapping) else type(outputs).__name__
                 raise ValueError(
                     f"CaptionWriter needs predict_step to return {{'ids': ids, 'captions': captions}}, not {found}."
-                ) from None
-            checked = self._checked(self._reader(step), step.ids)
+                )
+            checked = self._checked(self._reader.cleaning(self._reader(step)), step.ids)
             self._predicted += [(dataloader_idx, *sample) for sample in zip(step.ids, checked, strict=True)]
 
     def _checked(self, predictions: list[Any], ids: list[str]) -> list[Any]:
@@ -85,13 +89,13 @@ class CaptionWriter(Callback):
             raise TypeError(f"{user} has no place for timed events. Pass format='activitynet'.")
         else:
             check_batch(shortened, None, ids, metric=user, needs_references=False)
-            self._reader.watch.check(shortened, ids=ids)
             checked = predictions
         if cut:
-            warnings.warn(
+            warn(
+                InputWarning,
                 f"The captions of {some([ids[position] for position in cut])} have over {MAX_CAPTION_CHARACTERS:,} "
                 "characters. They are written whole, and must be shortened before the file can be scored.",
-                stacklevel=2,
+                topic="runaway captions",
             )
         return checked
 
@@ -103,7 +107,10 @@ class CaptionWriter(Callback):
         self._ranks.raise_held_error()
         gathered = [sample for part in self._ranks.gather(predicted) for sample in part]
         if trainer.fast_dev_run:
-            warnings.warn(f"CaptionWriter does not write {self._path} under fast_dev_run.", stacklevel=2)
+            warn(
+                SetupWarning,
+                f"CaptionWriter does not write {self._path} under fast_dev_run.",
+            )
         elif trainer.is_global_zero:
             with self._ranks.holding_errors():
                 for index, (name, _) in enumerate(named_loaders(trainer)):
@@ -116,7 +123,10 @@ class CaptionWriter(Callback):
             ending = PurePath(path).suffix
             path = f"{path.removesuffix(ending)}-{file_name_part(loader_name)}{ending}"
         if not samples:
-            warnings.warn(f"CaptionWriter got no captions and does not write {path}.", stacklevel=2)
+            warn(
+                SetupWarning,
+                f"CaptionWriter got no captions and does not write {path}.",
+            )
         elif not all(isinstance(prediction, str) for _, prediction in samples):
             save_submission(path, _one_list_each(samples))
         elif self._format == "plain":
@@ -145,10 +155,10 @@ def _one_caption_each(samples: list[tuple[str, str]]) -> dict[str, str]:
         captions.setdefault(name, set()).add(caption)
     conflicting = [name for name, texts in captions.items() if len(texts) > 1]
     if conflicting:
-        warnings.warn(
+        warn(
+            InputWarning,
             f"{len(conflicting)} ids were predicted with different captions: {some(conflicting)}. One caption of each "
             "is written. Give each clip one sample.",
-            stacklevel=2,
         )
     # The metrics choose in the same way, so the file scores as the pass did.
     return {name: min(texts, key=conflict_rank) for name, texts in captions.items()}

@@ -59,7 +59,7 @@ def find_modules_here() -> None:
 tokenizer_option = click.option(
     "--tokenizer",
     metavar="NAME",
-    help="ptb (the default) for English; unicode or chinese; none for text that is tokenized already.",
+    help="By default it follows the references. Or ptb, unicode, chinese, or none for text that is tokenized already.",
 )
 model_options = _together(
     click.option(
@@ -84,7 +84,8 @@ metric_options = _together(
         multiple=True,
         metavar="NAMES",
         help="Names with commas between them, or module:name for one of your own. The default is "
-        "bleu,meteor,rouge_l,cider_d; for dense captioning, dense,soda_c.",
+        "bleu,meteor,rouge_l,cider_d, with cider_r for paragraphs and meteor for English only; for dense captioning, "
+        "dense,soda_c.",
     ),
     click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
     tokenizer_option,
@@ -104,7 +105,12 @@ file_options = _together(
     click.option("--prediction-id-field", metavar="NAME", help="The key or column of their ids."),
     click.option("--intersect", is_flag=True, help="Score just the ids that every file has."),
     click.option("--keep-first", is_flag=True, help="Score the first of several predictions for one id."),
-    click.option("--clean", is_flag=True, help="Remove special tokens, role prefixes and reasoning from predictions."),
+    click.option(
+        "--clean/--no-clean",
+        default=None,
+        help="By default special tokens, reasoning, Markdown and blank references are dropped. --no-clean scores the "
+        "text as it is, as pycocoevalcap does.",
+    ),
 )
 resampling_options = _together(
     click.option(

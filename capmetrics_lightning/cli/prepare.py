@@ -13,6 +13,7 @@ from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.runs import load_references
 from capmetrics_lightning.cli.terminal import progress_bar, say
 from capmetrics_lightning.support.escaping import printable
+from capmetrics_lightning.support.warning_types import StorageWarning
 
 _VIDEOS_A_STEP = 32
 
@@ -22,9 +23,7 @@ def _cache_is_required(required: bool = True) -> Iterator[None]:
     """Scoring can do without a cache, but here it is the whole purpose."""
     with warnings.catch_warnings():
         if required:
-            warnings.filterwarnings(
-                "error", "Cannot (write to the feature cache|write the cache file|use the compiled code)"
-            )
+            warnings.simplefilter("error", StorageWarning)
         yield
 
 
@@ -72,7 +71,7 @@ def frequencies(references: Path | None, output: Path | None, tokenizer: str | N
         if clips is None:
             table = DocumentFrequencies.coco_val()
         else:
-            table = DocumentFrequencies.build(clips, tokenizer=tokenizer or "ptb")
+            table = DocumentFrequencies.build(clips, tokenizer=tokenizer or "auto")
     if output is not None:
         table.save(output)
     say(f"{len(table)} n-grams of {table.documents} clips are in {output or cache_directory()}.")

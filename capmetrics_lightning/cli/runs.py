@@ -1,6 +1,5 @@
 """From the files on the command line to reports."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.support.escaping import printable
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
+from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, warn
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
@@ -72,9 +72,10 @@ def load_runs(
         refuse_other_references,
         take_events,
     )
-    from capmetrics_lightning.metrics.evaluation import match_predictions
+    from capmetrics_lightning.metrics.evaluation import Samples, match_predictions, usual_metrics
     from capmetrics_lightning.metrics.registry import metric_class, metric_names
     from capmetrics_lightning.metrics.report import Report, other_references_notes
+    from capmetrics_lightning.text.cleaning import Cleaning
 
     reports = {path: Report.load(path) for path in saved_paths}
     choice = take(MetricChoice, flags)
@@ -91,12 +92,15 @@ def load_runs(
             default, are_timed, references = DEFAULT_EVENT_METRICS, True, video_references_of(files)
     for path, saved in reports.items():
         for note in other_references_notes(saved, references):
-            warnings.warn(f"{path}: {note}", stacklevel=1)
+            warn(
+                ComparisonWarning,
+                f"{path}: {note}",
+            )
     videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
-    if saved_paths and (choice != MetricChoice() or flags["clean"]) and not predictions:
+    if saved_paths and (choice != MetricChoice() or flags["clean"] is not None) and not predictions:
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
-            "nor would --clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
+            "nor would --no-clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
         )
     if not predictions:
         return Runs([reports[path] for path in paths], references, videos)
@@ -118,15 +122,22 @@ def load_runs(
         if not shared:
             raise ValueError(f"The files of predictions {some(list(map(str, matched)))} have no scored id in common.")
         matched = {path: {name: one[name] for name in one if name in shared} for path, one in matched.items()}
-    metrics = choice.build(default)
+    if not (choice.metrics or default):
+        first = next(iter(matched.values()))
+        default = usual_metrics(Samples(list(first.values()), references, list(first)))
+    cleaning = Cleaning(flags["clean"] is not False)
+    metrics = [metric.with_defaults(cleaning) for metric in choice.build(default)]
     refuse_other_references(references, metrics)
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
     if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
-        warnings.warn("None of the metrics looks at --videos. Add one, as in --metrics clip_score.", stacklevel=1)
+        warn(
+            SetupWarning,
+            "None of the metrics looks at --videos. Add one, as in --metrics clip_score.",
+        )
     for path, captions in matched.items():
         target = only(references, list(captions)) if references and are_timed and flags["intersect"] else references
-        reports[path] = _score(path, captions, target, metrics, videos, flags["clean"])
+        reports[path] = _score(path, captions, target, metrics, videos)
         unmatched[path] = {
             "predictions": (len if are_timed else _count)(predictions[path]) - len(captions),
             "references": len(references or captions) - len(reports[path].captions if are_timed else captions),
@@ -179,11 +190,10 @@ def _score(
     references: AnyReferences | None,
     metrics: list["CaptionMetric"],
     videos: Any,
-    clean: bool,
 ) -> "Report":
-    from capmetrics_lightning.metrics.evaluation import score_each
+    from capmetrics_lightning.metrics.evaluation import Samples, score_each
     from capmetrics_lightning.metrics.report import merge_reports
-    from capmetrics_lightning.text.cleaning import Cleaning
+    from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
     with progress_bar() as progress:
 
@@ -194,14 +204,19 @@ def _score(
                 yield metric
                 progress.advance(task)
 
-        parts = score_each(announced(), list(captions.values()), references, list(captions), videos, Cleaning(clean))
+        samples = Samples(list(captions.values()), references, list(captions), videos)
+        parts = score_each(announced(), samples, DEFAULT_CLEANING)
     report = merge_reports(parts)
     if not report.corpus:
-        raise ValueError(f"{path} has no scores, since every metric is withheld.")
+        reasons = " ".join(dict.fromkeys(report.withheld.values()))
+        raise ValueError(f"{path} has no scores, since every metric is withheld. {reasons}")
     for count in sorted({part.counts["empty"] for part in parts} - {0}):
         names = [metric.name for metric, part in zip(metrics, parts, strict=True) if part.counts["empty"] == count]
         whose = "" if len(names) == len(metrics) else f" by {', '.join(names)}, which can use none of their words"
-        warnings.warn(f"{path}: {count} predictions are empty and are scored as such{whose}.", stacklevel=1)
+        warn(
+            InputWarning,
+            f"{path}: {count} predictions are empty and are scored as such{whose}.",
+        )
     return report
 
 

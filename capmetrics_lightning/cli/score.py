@@ -51,7 +51,8 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
     labels_path = None if flags["slices"] in (None, *_LENGTHS) else Path(flags["slices"])
     options.check_outputs([flags["csv"], flags["save"]], [predictions, *references, labels_path])
     labels = _labels(labels_path, flags["slice_field"], flags["encoding"])
-    is_anew = references or flags["clean"] or flags["videos"] or options.take(MetricChoice, flags) != MetricChoice()
+    is_anew = references or flags["videos"] or options.take(MetricChoice, flags) != MetricChoice()
+    is_anew = is_anew or flags["clean"] is not None
     runs = load_runs([predictions], references, flags, rescore=bool(is_anew) or not is_saved_report(predictions))
     if runs.references is None and (flags["human"] or flags["slices"] == "reference_length"):
         raise click.UsageError("--human and --slices reference_length need REFERENCES.")
@@ -72,13 +73,13 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
     if flags["slices"]:
         groups = flags["slices"] if labels is None else _groups(labels, runs)
         results["slices"] = scores_by_slice(report, groups, references=runs.references)
-    notes = [
+    notes = report.notes() + [
         note
         for part, table in results.items()
         for note in (*(f"{key} has no {part}: {reason}." for key, reason in table.left_out.items()), *table.notes)
     ]
     if flags["human"]:
-        results["human"] = _human(runs)
+        results["human"] = _human(runs, flags["clean"] is not False)
     if display.as_json:
         _print_json(runs, results, notes, flags)
     elif display.latex:
@@ -115,14 +116,14 @@ def _groups(labels: dict[str, str], runs: Runs) -> dict[str, str | int | None]:
     return {name: int(label) if label and are_numbers else label for name, label in groups.items()}
 
 
-def _human(runs: Runs) -> "HumanBaseline":
+def _human(runs: Runs, clean: bool) -> "HumanBaseline":
     from capmetrics_lightning.analysis.human import human_baseline
 
     assert isinstance(runs.references, References)
     scored = {name: runs.references[name] for name in runs.reports[0].captions}
     with progress_bar() as progress:
         progress.add_task("human baseline", total=None)
-        return human_baseline(scored, runs.metrics, videos=runs.videos)
+        return human_baseline(scored, runs.metrics, videos=runs.videos, clean=clean)
 
 
 def _print_json(runs: Runs, results: dict[str, Any], notes: list[str], flags: dict[str, Any]) -> None:
@@ -130,6 +131,7 @@ def _print_json(runs: Runs, results: dict[str, Any], notes: list[str], flags: di
     unmatched = next(iter(runs.unmatched.values()), {"predictions": 0, "references": 0})
     content = {"corpus": report.corpus, "counts": report.counts, "unmatched": unmatched, "signature": report.signature}
     extras: dict[str, Any] = {"counts_by_metric": report.counts_by_metric}
+    extras |= {"withheld": report.withheld, "cannot_rank": report.cannot_rank}
     if "intervals" in results:
         extras |= {"intervals": dict(results["intervals"]), "resampling": options.resampling(flags)}
     if "human" in results:

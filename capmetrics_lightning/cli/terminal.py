@@ -23,7 +23,7 @@ _FLAGS = {
     r"\bencoding=(?=[,.])": "--encoding",
     r"\(id_field in Python; (.*?)\)": r"with \1",
     r" \(in Python, read each side with its caption_field\)": "",
-    r"Pass clean=True \(--clean on the command line\), or apply CaptionCleaner\(\)[^.]*": "Pass --clean",
+    r"\bcaption_field='(\w+)'": r"--reference-field \1",
     r"\braters='(\w+)'": r"--raters \1",
     r"\braters=": "--raters",
     r"\btokenizer=['\"](\w+)['\"]": r"--tokenizer \1",

@@ -1,6 +1,5 @@
 """pycocoevalcap's evaluation of a pair of ``pycocotools`` objects."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,19 +8,21 @@ from capmetrics_lightning.compat.spice import Spice
 from capmetrics_lightning.compat.tokenizer import PTBTokenizer
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import SetupWarning, warn
 
 
 class COCOEvalCap:
     """Scores the captions of ``cocoRes`` against those of ``coco`` with BLEU, METEOR, ROUGE-L, CIDEr-D and SPICE.
 
-    SPICE is an approximation, and is left out where spaCy or its pipeline is missing. Either case warns.
+    ``SPICE`` is NaN. Its approximation stands under ``SPICE_spacy``, unless spaCy or its pipeline is missing.
 
     Args:
         df: CIDEr-D's document frequencies, as some forks take them; see ``CiderD``.
 
     Attributes:
         params: ``params["image_id"]`` lists the images to score; at first, all those of ``coco``.
-        eval: The corpus scores, under ``Bleu_1`` to ``Bleu_4``, ``METEOR``, ``ROUGE_L``, ``CIDEr`` and ``SPICE``.
+        eval: The corpus scores, under ``Bleu_1`` to ``Bleu_4``, ``METEOR``, ``ROUGE_L``, ``CIDEr``, ``SPICE``
+            and ``SPICE_spacy``.
         imgToEval: For each image, its ``image_id`` and its scores.
         evalImgs: The values of ``imgToEval``.
     """
@@ -49,16 +50,17 @@ class COCOEvalCap:
             self.setEval(score, method)
             self.setImgToEvalImgs(scores, gts, method)
             print(f"{method}: {score:.3f}")
+        scorers = [Spice()]
         try:
-            spice = Spice()
+            scorers.append(Spice(approximate=True))
         except ImportError as error:
-            warnings.warn(f"SPICE is left out, so eval has no 'SPICE' key. {error}", stacklevel=2)
-        else:
+            warn(SetupWarning, f"SPICE_spacy is left out. {error}")
+        for spice in scorers:
             mean, breakdowns = spice.compute_score(gts, res)
-            self.setEval(mean, "SPICE")
+            self.setEval(mean, spice.method())
             # pycocoevalcap pairs these with the ids in their given order, which is wrong unless that is sorted.
-            self.setImgToEvalImgs(breakdowns, sorted(gts), "SPICE")
-            print(f"SPICE: {mean:.3f}")
+            self.setImgToEvalImgs(breakdowns, sorted(gts), spice.method())
+            print(f"{spice.method()}: {mean:.3f}")
         self.setEvalImgs()
 
     def setEval(self, score: float, method: str) -> None:

@@ -19,9 +19,12 @@ from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.text.cleaning import Cleaning
 
 Captions = Mapping[Any, Sequence[str]]
 MeanAndScores = tuple[np.float64, NDArray[np.float64]]
+
+_AS_IT_IS = Cleaning(False)
 
 
 def only_caption(name: Any, captions: Any) -> str:
@@ -37,6 +40,8 @@ def score_items(metric: CaptionMetric, gts: Captions, items: Sequence[tuple[Any,
     if missing:
         raise ValueError(f"{len(missing)} results have no references: {some(missing)}.")
     references = {name: clip_references(gts[name], f"id {name!r}") for name in dict(items)}
+    # pycocoevalcap scores the text as it is, and always gives a number.
+    metric.cleaning, metric.withholds = _AS_IT_IS, False
     return metric.evaluate([only_caption(*item) for item in items], [references[name] for name, _ in items])
 
 

@@ -1,6 +1,5 @@
 """The inputs of a metric, checked and in one form."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,12 +28,14 @@ class Batch:
         ids: None where the caller gave none.
         references: Empty unless the metric needs references.
         videos: As the caller gave them, for ``check_videos``; None unless the metric needs videos.
+        marks: For the library's own counts, what was done to each sample and what language it is in.
     """
 
     captions: list[str]
     ids: list[str] | None
     references: list[ClipReferences]
     videos: Any = None
+    marks: Sequence[int] = ()
 
 
 def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_references: bool) -> Batch:
@@ -67,32 +68,17 @@ def check_batch(preds: Any, target: Any, ids: Any, *, metric: str, needs_referen
             f"{_EVENT_METRICS_REMEDY} References.load makes a clip of each event."
         )
     references = _looked_up(target, names) if isinstance(target, Mapping) else _listed(target, captions, names)
-    warn_of_blank_references(references, names)
-    _warn_of_letters(references, names)
+    _refuse_letters(references, names)
     return Batch(captions, names, references)
 
 
-def warn_of_blank_references(references: Sequence[ClipReferences], ids: Sequence[str] | None) -> None:
-    """They count as references, as they do in pycocoevalcap, and so move the scores."""
-    for position, clip in enumerate(references):
-        if clip.blanks:
-            warnings.warn(
-                f"{clip.blanks} of the {len(clip)} references of {sample_name(position, ids)} are blank. They count "
-                "like any other and change the scores. Do not pad references: clips may have any number of them.",
-                stacklevel=3,
-            )
-            return
-
-
-def _warn_of_letters(references: Sequence[ClipReferences], ids: Sequence[str] | None) -> None:
+def _refuse_letters(references: Sequence[ClipReferences], ids: Sequence[str] | None) -> None:
     for position, clip in enumerate(references):
         if len(clip) >= _FEWEST_LETTERS and len(clip[0]) == 1 and set(map(len, clip)) == {1} and len(set(clip)) > 1:
-            warnings.warn(
+            raise ValueError(
                 f"Each reference of {sample_name(position, ids)} is a single character: {some(clip)}. A caption was "
-                "probably taken apart, as by list(caption). Give each clip a list of whole captions.",
-                stacklevel=3,
+                "probably taken apart, as by list(caption). Give each clip a list of whole captions."
             )
-            return
 
 
 def check_ids(ids: Any) -> list[str]:

@@ -31,11 +31,6 @@ class ClipReferences(tuple[str, ...]):
         digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
 
-    @cached_property
-    def blanks(self) -> int:
-        """How many of the references are empty or white space."""
-        return sum(not reference.strip() for reference in self)
-
 
 def fingerprint(digests: Iterable[int]) -> str:
     """Return what a signature shows for the clips with these digests, in whatever order."""

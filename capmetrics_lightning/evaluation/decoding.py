@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from capmetrics_lightning.data.batch import as_list
-from capmetrics_lightning.text.cleaning import opens_conversation
+from capmetrics_lightning.text.chat_templates import opens_conversation
 
 Rows = list[list[int]]
 
@@ -46,7 +46,7 @@ class TokenDecoder:
             if self._are_echoed(prompts, rows):
                 rows = list(map(_after, rows, prompts))
         captions = self._texts(list(map(self._until_end, rows)))
-        # The turns of a chat prompt have end tokens too. It stays whole, for clean= or its warning to deal with.
+        # The turns of a chat prompt have end tokens too. It stays whole, for the cleaning to deal with.
         return [
             self._texts([row])[0] if opens_conversation(caption) else caption
             for row, caption in zip(rows, captions, strict=True)

@@ -1,8 +1,9 @@
 """Logging must never end a training run."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from capmetrics_lightning.support.warning_types import StorageWarning, warn
 
 
 @contextmanager
@@ -11,4 +12,8 @@ def warn_on_failure(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        warnings.warn(f"The callback could not {action}, and carries on: {error!r}", stacklevel=3)
+        warn(
+            StorageWarning,
+            f"The callback could not {action}, and carries on: {error!r}",
+            topic=f"{action}: {type(error)}",
+        )

@@ -21,7 +21,10 @@ def file_name_part(label: str) -> str:
 
 def save_pass(folder: PathLike, label: str, report: Report) -> str:
     """Write both files of a pass under a name that no earlier pass has used, and return their path without endings."""
-    first = storage.join(folder, f"{file_name_part(label)}-epoch={report.epoch}-step={report.step}")
+    when = f"epoch={report.epoch}-step={report.step}"
+    if report.epoch is None:
+        when = f"checkpoint={file_name_part(PurePath(str(report.checkpoint)).stem)}"
+    first = storage.join(folder, f"{file_name_part(label)}-{when}")
     stems = (f"{first}-v{attempt}" if attempt else first for attempt in count())
     stem = next(stem for stem in stems if not storage.exists(stem + _PREDICTIONS))
     if report.events is None:

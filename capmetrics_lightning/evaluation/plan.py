@@ -1,7 +1,7 @@
 """What is scored, and how: the options that all hosts share."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.data.events.video_references import (
@@ -14,13 +14,24 @@ from capmetrics_lightning.data.events.video_references import (
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.step_output import CaptionReader
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.default_set import CANDIDATES, default_metric_names, reference_traits
 from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, MetricLike, make_metrics
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class Plan:
-    """The options are those of ``CaptionEvaluator``; ``reference_sets`` decide which metrics are the default."""
+    """The options are those of ``CaptionEvaluator``; ``reference_sets`` decide which metrics are the default.
+
+    Attributes:
+        metrics: All that any pass may score.
+        follows_references: Whether they are the default ones, among which each pass chooses by its references.
+        keys: Those that are known to be scored.
+    """
+
+    follows_references = False
 
     def __init__(
         self,
@@ -29,15 +40,35 @@ class Plan:
         videos: Any,
         decode: Any,
         clean: Clean,
+        tokenizer: TokenizerChoice | None = None,
     ) -> None:
         are_timed = any(holds_events(one) if isinstance(one, Mapping) else are_paths(one) for one in reference_sets)
-        self.metrics = make_metrics(DEFAULT_EVENT_METRICS if metrics is None and are_timed else metrics)
-        self.takes_events = take_events(self.metrics)
-        self.keys = [key for metric in self.metrics for key in metric.result_keys]
-        self.videos = videos
+        self.follows_references = metrics is None and not are_timed
         self.reader = CaptionReader(decode, clean)
+        named = (DEFAULT_EVENT_METRICS if are_timed else CANDIDATES) if metrics is None else metrics
+        self.metrics = [metric.with_defaults(DEFAULT_CLEANING, tokenizer) for metric in make_metrics(named)]
+        self.takes_events = take_events(self.metrics)
+        self.videos = videos
+        self.reference_sets = list(map(self._references, reference_sets))
+        self._by_set = [self._usual_names(references) for references in self.reference_sets]
+        expected = [metric for metric in self.metrics if any(metric.name in names for names in self._by_set)]
+        self.keys = keys_of(expected)
 
-    def references(self, choice: Any) -> AnyReferences | None:
+    def metrics_for(self, references: AnyReferences | None) -> list[CaptionMetric]:
+        """Return what a pass over one of the ``reference_sets`` starts with."""
+        if not self.follows_references:
+            return self.metrics
+        names = next(names for one, names in zip(self.reference_sets, self._by_set, strict=True) if one is references)
+        return [metric for metric in self.metrics if metric.name in names]
+
+    def _usual_names(self, references: AnyReferences | None) -> Sequence[str]:
+        if not self.follows_references:
+            return [metric.name for metric in self.metrics]
+        if not isinstance(references, References):
+            return DEFAULT_METRICS
+        return default_metric_names(reference_traits(list(DEFAULT_CLEANING.references_by_id(references).values())))
+
+    def _references(self, choice: Any) -> AnyReferences | None:
         """Return one set of references, or that of a file, in the form that the metrics take."""
         if choice is None:
             return None
@@ -50,3 +81,7 @@ class Plan:
             references = as_any_references(choice)
         refuse_other_references(references, self.metrics)
         return references
+
+
+def keys_of(metrics: Iterable[CaptionMetric]) -> list[str]:
+    return [key for metric in metrics for key in metric.result_keys]

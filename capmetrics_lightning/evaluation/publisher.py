@@ -1,7 +1,6 @@
 """Where the report of a pass goes: logged scalars, files and loggers."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -16,9 +15,10 @@ from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
 from capmetrics_lightning.metrics.report import Report, default_headline, score_directions
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.warning_types import WithheldWarning, warn
 
 # The other counts depend on the number of ranks, or belong to a warning.
-_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "unpredicted")
+_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "cleaned", "unpredicted")
 Keep = Literal["all", "best_and_last"]
 _BOUNDS = ("low", "high")
 
@@ -29,7 +29,10 @@ def _bounds(report: Report) -> dict[str, float]:
         intervals = confidence_intervals(report)
         bounds = {f"{key}_{bound}": getattr(found, bound) for key, found in intervals.items() for bound in _BOUNDS}
         for key, reason in intervals.left_out.items():
-            warnings.warn(f"The callback logs no interval for {key}: {reason}.", stacklevel=2)
+            warn(
+                WithheldWarning,
+                f"The callback logs no interval for {key}: {reason}.",
+            )
     return bounds
 
 
@@ -38,17 +41,20 @@ class Run:
     """What a host tells of its run at the end of a pass.
 
     Attributes:
+        epoch: With ``step``, when the scored weights were made; None for a checkpoint that does not say.
         stage: ``"fit"``, ``"validate"`` or ``"test"``.
         folder: Returns the default folder for files. None in a dry run, which writes none anywhere.
         boards: The loggers that show more than scalars. Like the folder, they are used on the first rank only.
+        checkpoint: The file that the weights came from, outside training.
     """
 
-    epoch: float
-    step: int
+    epoch: float | None
+    step: int | None
     stage: str
     folder: Callable[[], PathLike] | None
     boards: list[Board]
     is_first_rank: bool
+    checkpoint: str | None = None
 
 
 class Publisher:
@@ -66,8 +72,8 @@ class Publisher:
         table_rows: int,
         separator: str = "/",
     ) -> None:
-        self.headline = headline or default_headline(keys)
-        if self.headline not in keys:
+        self.headline = headline
+        if headline and headline not in keys:
             raise ValueError(f"headline={headline!r} is none of the keys that the metrics give: {keys}.")
         if keep not in get_args(Keep):
             raise ValueError(f"keep must be 'all' or 'best_and_last', not {keep!r}.")
@@ -81,6 +87,9 @@ class Publisher:
 
     def key(self, *parts: str) -> str:
         return self.separator.join(filter(None, parts))
+
+    def headline_of(self, scoring: ScoringPass) -> str:
+        return self.headline or default_headline(scoring.keys)
 
     def scalars(self, label: str, report: Report) -> dict[str, float]:
         """Return what the host logs, which is the same on all ranks."""
@@ -99,19 +108,28 @@ class Publisher:
 
     def publish(self, run: Run, scoring: ScoringPass) -> Report:
         """End a pass, and return its report. Every rank must call it."""
-        report, label = replace(scoring.report(), epoch=run.epoch, step=run.step), scoring.label
-        directions = score_directions(report)
+        report, label = (
+            replace(scoring.report(), epoch=run.epoch, step=run.step, checkpoint=run.checkpoint),
+            scoring.label,
+        )
+        directions, headline = score_directions(report), self.headline_of(scoring)
         improved = {}
         for name, value in report.corpus.items() if run.stage != "test" else ():
             key, higher_is_better = self.key(label, name), directions[name]
+            if name in report.cannot_rank or run.epoch is None:
+                continue
             # A `validate` call after training may well be on other data.
             if higher_is_better is not None and (run.stage == "fit" or key not in self.history.best):
                 improved[name] = self.history.offer(key, value, run.epoch, higher_is_better=higher_is_better)
         if self._save and run.is_first_rank and run.folder is not None:
             with warn_on_failure("save the predictions and the report"):
                 stem = save_pass(run.folder() if self._output_dir is None else self._output_dir, label, report)
-                if self._keep == "best_and_last" and run.stage == "fit":
-                    for old in self.history.keep_files(label, stem, is_best=improved.get(self.headline, False)):
+                # Without a score that ranks it, any pass may be the best.
+                is_ranked = headline not in report.cannot_rank and self.key(label, headline) not in self.withheld(
+                    scoring, report
+                )
+                if self._keep == "best_and_last" and run.stage == "fit" and is_ranked:
+                    for old in self.history.keep_files(label, stem, is_best=improved.get(headline, False)):
                         remove_pass(old, beside=stem)
         # Tables need all ranks, although users may give only the first a logger.
         with_tables = any(scoring.ranks.gather(bool(self.table_rows and run.boards and report.samples)))
@@ -124,7 +142,10 @@ class Publisher:
         self, run: Run, scoring: ScoringPass, report: Report, directions: dict[str, bool | None]
     ) -> dict[str, tuple[Rows, Rows]]:
         """Return each table's new rows and its earlier ones."""
-        ranking = self.headline if self.headline in report.samples else next(iter(report.samples))
+        ranking_keys = [key for key in report.samples if key not in report.cannot_rank] or list(report.samples)
+        ranking = (
+            headline if (headline := self.headline_of(scoring)) in ranking_keys else default_headline(ranking_keys)
+        )
         worst = worst_clips(report.samples[ranking], self.table_rows, higher_is_better=directions[ranking] is not False)
         followed = self.history.follow(scoring.label, list(report.captions), self.table_rows)
         rows = {name: table_row(report, name, found) for name, found in scoring.references_of(followed + worst).items()}

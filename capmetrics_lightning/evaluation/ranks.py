@@ -20,6 +20,7 @@ class Ranks:
                 "This Trainer strategy runs several processes without torch.distributed, so their captions cannot "
                 "be gathered. Use a strategy that is built on it, such as 'ddp', or one device."
             )
+        self.rank, self.size = rank_and_size() if self.several else (0, 1)
         self.device = device
         self._error: Exception | None = None
 

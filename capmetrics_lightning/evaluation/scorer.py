@@ -14,21 +14,25 @@ from capmetrics_lightning.evaluation.step_output import StepOutput
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class CaptionScorer:
     """Takes each rank's batches, and gives every rank the ``Report`` that one process would get.
 
-    Clips that a sampler repeats are dropped by id, and ranks may have any number of batches, or none. With several
-    ranks, an error in ``update`` is kept until ``report``, which raises it on all of them.
+    Samples with one id are one clip, with all their references. Ranks may have any number of batches, or none. With
+    several ranks, an error in ``update`` is kept until ``report``, which raises it on all of them.
 
     Args:
         references: References by id or their file. Without them, each ``update`` brings its own.
         metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
         videos: A folder or mapping in which the visual metrics look up ids.
         decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
-        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            scores captions and references as they are.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
         device: Where the metrics work; by default the CPU, or the current GPU under NCCL.
         distributed: Whether all processes of ``torch.distributed`` take part. False for one rank that scores alone.
 
@@ -50,17 +54,19 @@ class CaptionScorer:
         *,
         videos: Any = None,
         decode: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
+        tokenizer: TokenizerChoice | None = None,
         device: torch.device | str | None = None,
         distributed: bool = True,
     ) -> None:
-        self._plan = Plan([references], metrics, videos, decode, clean)
-        self.references = self._plan.references(references)
+        self._plan = Plan([references], metrics, videos, decode, clean, tokenizer)
+        (self.references,) = self._plan.reference_sets
         self.keys = self._plan.keys
         self._device = device
         self._distributed = distributed
         self._pass: ScoringPass | None = None
 
+    @warns_once
     def update(
         self, captions: Any, references: Any = None, *, ids: Ids, videos: Any = None, prompt_ids: Any = None
     ) -> None:
@@ -83,6 +89,7 @@ class CaptionScorer:
         with self._current().ranks.holding_errors():
             yield
 
+    @warns_once
     def report(self) -> Report:
         """Return the report of all ranks' batches, and start afresh. Every rank must call it."""
         scoring, self._pass = self._current(), None

@@ -1,23 +1,32 @@
 """One pass over one dataloader."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.batch_references import BatchReferences, are_of_other_clips
+from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.previews import Previews
 from capmetrics_lightning.evaluation.ranks import Ranks
-from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, warn_of_other_references
+from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, sample_numbers
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.report import Report, merge_reports
 from capmetrics_lightning.support.ids import look_up, some
+from capmetrics_lightning.support.warning_types import (
+    CoverageWarning,
+    warn,
+)
+
+_ROWS_AT_ONCE = 64
+# So many samples tell whether the batches' references are the callback's, and this share of them that they are not.
+_SAMPLES_CHECKED, _OTHER_SHARE = 32, 0.5
 
 
 class ScoringPass:
@@ -27,6 +36,7 @@ class ScoringPass:
 
     Attributes:
         label: The start of every key that the pass logs, such as ``val``.
+        keys: Those of all metrics for these references, whether or not they are due.
         loader: The dataloader.
         batches: How many batches this rank has seen.
         previews: Shows the clips of this pass.
@@ -45,7 +55,12 @@ class ScoringPass:
     ) -> None:
         self.label = label
         self.batches = 0
-        self.metrics = [_fresh_copy(metric, ranks) for metric in metrics or plan.metrics]
+        self._due = [metric.with_defaults(plan.reader.cleaning) for metric in metrics or plan.metrics]
+        self.keys = keys_of(plan.metrics_for(references))
+        self.metrics = [_fresh_copy(metric, ranks) for metric in self._due if metric.result_keys[0] in self.keys]
+        self._takes_events = plan.takes_events
+        self._from_batch = references is None and any(metric.needs_references for metric in self._due)
+        self._candidates = plan.metrics if plan.follows_references and references is None else []
         self._is_rehearsal = is_rehearsal
         self.loader = loader
         self.ranks = ranks
@@ -55,35 +70,60 @@ class ScoringPass:
         if isinstance(references, References) and any(metric.needs_videos for metric in self.metrics):
             self._videos = references.locate_videos(plan.videos)
         self.previews = Previews(self._videos, ranks)
-        self._batch_references: dict[str, Any] = {}
+        self._batch_references = BatchReferences(ranks, plan.reader.cleaning)
         self._cut: set[str] = set()
+        self._samples = 0
+        self._are_other_references: list[bool] = []
 
-    def add(self, step: StepOutput, batch: Any) -> None:
-        """Update every metric."""
+    def add(self, step: StepOutput, batch: Any) -> list[str]:
+        """Update every metric, and return the samples' ids."""
         self.batches += 1
-        from_batch = self._references is None and any(metric.needs_references for metric in self.metrics)
-        if from_batch and step.references is None:
+        ids = self._numbered(len(step.captions)) if step.ids is None else step.ids
+        self._samples += len(ids)
+        captions, references = self._reader(step), self._references
+        if self._from_batch:
+            references = self._step_references(step, batch, ids, captions)
+        elif isinstance(references, References) and len(self._are_other_references) < _SAMPLES_CHECKED:
+            self._are_other_references += are_of_other_clips(step.references, references, ids)
+        videos = step.videos if self._videos is None else self._videos
+        for metric in self.metrics:
+            # Once a clip is known to have several rows, those metrics wait for all its references.
+            if self._is_rehearsal or not (self._batch_references.has_split_clips and metric.needs_references):
+                self._feed(metric, captions, references, ids, videos)
+        return ids
+
+    def _feed(self, metric: CaptionMetric, captions: list[Any], references: Any, ids: list[str], videos: Any) -> None:
+        captions, cut = metric.cleaning.within_limit(captions)
+        (metric.rehearse if self._is_rehearsal else metric.update)(captions, references, ids=ids, videos=videos)
+        self._cut.update(ids[position] for position in cut)
+
+    def _numbered(self, size: int) -> list[str]:
+        if self._references is not None or self._videos is not None:
             raise ValueError(
-                f"There are no references for the clips {step.ids[:3]} of {self.label!r}. Pass references=, or put "
+                f"The callback found no 'ids' in {self.label!r}, by which it looks up references and videos. Return "
+                "{'ids': ids, 'captions': captions} from the step."
+            )
+        return sample_numbers(self._samples, size, self.batches, self.loader, self.ranks)
+
+    def _step_references(self, step: StepOutput, batch: Any, ids: list[str], captions: list[Any]) -> Any:
+        """Return the references that came with a batch, and keep them in case a clip turns out to have several rows."""
+        given = step.references
+        if given is None:
+            raise ValueError(
+                f"There are no references for the clips {ids[:3]} of {self.label!r}. Pass references=, or put "
                 "'references' in the batch or in what the step returns."
             )
-        if from_batch:
-            refuse_default_collation(step, batch, self.loader)
-        elif isinstance(self._references, References) and self.batches == 1:
-            warn_of_other_references(step, self._references, self.label)
-        references = step.references if from_batch else self._references
-        videos = step.videos if self._videos is None else self._videos
-        captions, cut = cut_long_captions(self._reader(step))
-        with self._reader.watch.covering():
-            for metric in self.metrics:
-                feed = metric.rehearse if self._is_rehearsal else metric.update
-                feed(captions, references, ids=step.ids, videos=videos)
-        self._cut.update(step.ids[position] for position in cut)
-        if from_batch:
-            rows = (
-                [look_up(references, name) for name in step.ids] if isinstance(references, Mapping) else step.references
-            )
-            self._batch_references.update(zip(step.ids, rows, strict=True))
+        refuse_default_collation(step, batch, self.loader)
+        if self._takes_events:
+            rows = [look_up(given, name) for name in ids] if isinstance(given, Mapping) else given
+            self._batch_references.by_id.update(zip(ids, rows, strict=False))
+            return given
+        if isinstance(given, list | tuple) and all(isinstance(row, str) for row in given):
+            given = [[row] for row in given]
+        shown, _ = cut_long_captions(captions)
+        clips = check_batch(shown, given, ids, metric=type(self._due[0]).__name__, needs_references=True).references
+        self._batch_references.add(ids, captions, clips, step.videos)
+        return clips
 
     def abandon(self) -> None:
         """Stop what the metrics have under way, such as a judge's requests."""
@@ -101,10 +141,10 @@ class ScoringPass:
 
     def score_only_what_was_seen(self) -> None:
         """In a pass that was cut short, the videos that it never reached are no fault of the model."""
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"The Trainer's limit on batches cut the pass of {self.label!r} short. Only the videos that it reached are "
             "scored, so the scores are not those of the whole set.",
-            stacklevel=2,
         )
         for metric in self.metrics:
             if isinstance(metric, EventMetric):
@@ -112,29 +152,76 @@ class ScoringPass:
 
     def report(self) -> Report:
         """Return the report of all ranks. Every rank must call it."""
-        reports = []
+        withheld, counts = self._settle_references()
+        reports = {}
         for metric in self.metrics:
             with self.ranks.holding_errors():
-                reports.append(metric.report())
+                if metric.name not in withheld:
+                    report = metric.report()
+                    reports[metric.name] = replace(report, counts=report.counts | counts)
         self.ranks.raise_held_error()
+        captions = next((report.captions for report in reports.values()), {})
+        parts = [reports.get(one.name) or one.withheld_report(captions, withheld[one.name]) for one in self.metrics]
         cut = sorted({name for part in self.ranks.gather(list(self._cut)) for name in part})
         if cut:
-            warnings.warn(
+            warn(
+                CoverageWarning,
                 f"{len(cut)} captions of {self.label!r} are scored on their first {MAX_CAPTION_CHARACTERS:,} "
                 f"characters, and count as truncated: {some(cut)}. Limit the length of what the model generates.",
-                stacklevel=2,
+                topic="runaway captions",
             )
-            reports = [
-                replace(one, counts=one.counts | {"truncated": max(len(cut), one.counts["truncated"])})
-                for one in reports
+            parts = [
+                replace(one, counts=one.counts | {"truncated": max(len(cut), one.counts.get("truncated", 0))})
+                for one in parts
             ]
-        report = merge_reports(reports)
-        return replace(report, signature=report.signature | self._reader.cleaning.signature)
+        return merge_reports(parts)
+
+    def _settle_references(self) -> tuple[dict[str, str], dict[str, int]]:
+        """Do what needs all ranks' references. Return why metrics are withheld, and the counts of pooling."""
+        if not self._from_batch or self._takes_events:
+            checks = [check for part in self.ranks.gather(self._are_other_references) for check in part]
+            if sum(checks) <= _OTHER_SHARE * len(checks):
+                return {}, {}
+            reason = (
+                f"The batches of {self.label!r} bring other references than the callback has for their ids. If those "
+                "are of another split, pass test_references=, or no references at all."
+            )
+            return {metric.name: reason for metric in self.metrics if metric.needs_references}, {}
+        counts = self._batch_references.pool()
+        complete = {} if self._batch_references.has_split_clips else {metric.name: metric for metric in self.metrics}
+        if self._candidates:
+            names = self._batch_references.default_metric_names()
+            self.keys = keys_of(metric for metric in self._candidates if metric.name in names)
+            due = (metric for metric in self._due if metric.name in names)
+            self.metrics = [complete.get(metric.name) or _fresh_copy(metric, self.ranks) for metric in due]
+        lacking = [metric for metric in self.metrics if metric.needs_references and metric.name not in complete]
+        return self._score_again(lacking), counts
+
+    def _score_again(self, metrics: list[CaptionMetric]) -> dict[str, str]:
+        """Give these metrics the kept rows in place of what they have. Return why some cannot take them."""
+        rows, files, withheld = self._batch_references.rows, self._batch_references.videos, {}
+        has_videos = self._videos is not None or all(row.id in files for row in rows)
+        for metric in metrics:
+            metric.reset()
+            if metric.needs_videos and not all(self.ranks.gather(has_videos)):
+                withheld[metric.name] = (
+                    "A clip's references came in several rows, and its frames were not kept until the last. Give the "
+                    "callback references= or videos=."
+                )
+                continue
+            with self.ranks.holding_errors():
+                for start in range(0, len(rows), _ROWS_AT_ONCE):
+                    ids, captions, references, _ = map(list, zip(*rows[start : start + _ROWS_AT_ONCE], strict=True))
+                    videos = list(map(files.get, ids)) if self._videos is None else self._videos
+                    self._feed(metric, captions, references, ids, videos)
+        if metrics:
+            self.ranks.raise_held_error()
+        return withheld
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""
-        known: Mapping[str, Any] = self._batch_references if self._references is None else self._references
-        texts = readable_references if self.metrics[0].takes_events else lambda found: list(map(str, found))
+        known: Mapping[str, Any] = self._batch_references.by_id if self._references is None else self._references
+        texts = readable_references if self._takes_events else lambda found: list(map(str, found))
         seen = {name: texts(found) for name in ids if (found := known.get(name)) is not None}
         if self._references is None:
             seen = {name: found for part in self.ranks.gather(seen) for name, found in part.items()}

@@ -1,17 +1,20 @@
 """Finding captions, ids and references in what a step returns."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from torch.utils.data import default_collate
+from torch.utils.data import DistributedSampler, default_collate
 
 from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids
-from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
+from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.support.ids import sample_name
-from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
+
+OTHER_IDS = [
+    f"{kind}{ending}" for kind in ("video", "image", "clip", "vid", "img") for ending in ("_id", "_ids", "_name")
+]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class StepOutput:
     """The arguments of a metric's ``update``, as far as the step and its batch give them, and the prompts."""
 
     captions: list[Any]
-    ids: list[str]
+    ids: list[str] | None
     references: Any = None
     videos: Any = None
     prompt_ids: Any = None
@@ -46,25 +49,27 @@ def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutp
             "{'ids': ids, 'captions': captions} from the step, or give the callback a generate function."
         )
     ids = _first_given(returned.get("ids"), _fields(batch).get("ids"), _fields(batch).get("id"))
-    if ids is None:
+    # Rows that share such an id are probably one clip, so numbering them would give wrong scores.
+    if ids is None and (others := [name for name in OTHER_IDS if name in returned or name in _fields(batch)]):
         raise ValueError(
-            f"The callback found no 'ids' in what {source} returned or in the batch. Return "
-            "{'ids': ids, 'captions': captions}: ids find the references and tell which clips a sampler has repeated."
+            f"The callback found {others[0]!r} but no 'ids'. If it tells the clips apart, return "
+            f"{{'ids': batch[{others[0]!r}], 'captions': captions}} from {source}."
         )
     references, prompt_ids, input_ids = (
         _first_given(returned.get(name), _fields(batch).get(name)) for name in ("references", "prompt_ids", "input_ids")
     )
     captions = as_list(returned["captions"], "'captions'", "caption")
-    return StepOutput(captions, check_ids(ids), references, returned.get("videos"), prompt_ids, input_ids)
+    return StepOutput(
+        captions, None if ids is None else check_ids(ids), references, returned.get("videos"), prompt_ids, input_ids
+    )
 
 
 class CaptionReader:
-    """The options ``decode=`` and ``clean=``: from what a step returns to what is scored or written."""
+    """The options ``decode=`` and ``clean=``. Calling it decodes; each metric then cleans for itself."""
 
     def __init__(self, decode: Any, clean: Clean) -> None:
         self.decoder = None if decode is None else TokenDecoder(decode)
         self.cleaning = Cleaning(clean)
-        self.watch = MarkupWatch()
 
     def __call__(self, step: StepOutput) -> list[Any]:
         captions = step.captions
@@ -75,7 +80,7 @@ class CaptionReader:
                 f"The caption of sample 0 must be one string, not {captions[0]!r:.80}. Decode token ids to text "
                 "first, or pass decode=tokenizer."
             )
-        return list(self.cleaning(captions))
+        return list(captions)
 
 
 def _are_token_ids(value: Any) -> bool:
@@ -85,7 +90,7 @@ def _are_token_ids(value: Any) -> bool:
 
 def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:
     """Catch transposed references in a square batch whose telltale tuples ``pin_memory`` has turned into lists."""
-    rows, size = step.references, len(step.ids)
+    rows, size = step.references, len(step.captions)
     if getattr(loader, "collate_fn", None) is not default_collate or not isinstance(rows, list) or size < 2:
         return
     fields = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, Sequence) else ()
@@ -97,20 +102,20 @@ def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:
         )
 
 
-def warn_of_other_references(step: StepOutput, used: Mapping[str, Sequence[str]], label: str) -> None:
-    """Warn if the step has references too and they are not those in use, as when two splits share their ids."""
-    if not isinstance(step.references, list) or len(step.references) != len(step.ids):
-        return
-    for position, (name, given) in enumerate(zip(step.ids, step.references, strict=True)):
-        is_text = isinstance(given, list | ClipReferences) and given and all(isinstance(text, str) for text in given)
-        if is_text and name in used and not set(given).intersection(used[name]):
-            warnings.warn(
-                f"In {label!r}, {sample_name(position, step.ids)} comes with the reference {given[0]!r:.80}, but it is "
-                f"scored against the callback's own, such as {used[name][0]!r:.80}. If those are of another split, "
-                "pass test_references=, or no references at all.",
-                stacklevel=2,
-            )
-            return
+def sample_numbers(seen: int, size: int, batches: int, loader: Any, ranks: Ranks) -> list[str]:
+    """Stand in for the ids of a rank's next samples. A sampler's padding gets the number of the sample that it copies.
+
+    Args:
+        seen: How many samples the rank had before.
+        size: How many it has now.
+        batches: How many batches it has had, with this one.
+    """
+    numbers = [sample * ranks.size + ranks.rank for sample in range(seen, seen + size)]
+    sampler: Any = getattr(getattr(loader, "batch_sampler", None), "sampler", getattr(loader, "sampler", None))
+    # Only a rank's last row can be padding, and only if each row has given one sample is it the last sample.
+    if isinstance(sampler, DistributedSampler) and numbers and (seen + size, batches) == (len(sampler), len(loader)):
+        numbers[-1] %= len(cast(Sized, sampler.dataset))
+    return list(map(str, numbers))
 
 
 def _fields(value: Any) -> Mapping[Any, Any]:

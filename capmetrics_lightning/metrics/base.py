@@ -1,7 +1,9 @@
 """The base class: a metric is per-sample statistics plus a reduction, and all else is written here once."""
 
+import copy
 import inspect
 import math
+import operator
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +20,7 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
+from capmetrics_lightning.metrics.language_checks import language_marks, language_objection
 from capmetrics_lightning.metrics.measured import Measured as Measured
 from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.metrics.records import Mark, Records, records_of, settle
@@ -33,8 +36,9 @@ from capmetrics_lightning.support.warning_types import (
     warn,
     warns_once,
 )
-from capmetrics_lightning.text.cleaning import MarkupWatch
-from capmetrics_lightning.text.tokenizers.language import warn_unless_english
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean, CleanedCaption, Cleaning
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.language import Language, english_objection
 
 Ids = Sequence[Any] | Tensor
 Predictions = Sequence[str] | Sequence[Sequence[Event]]
@@ -60,6 +64,9 @@ class CaptionMetric(RecordKeeper):
     Args:
         name: Replaces the registry name in result keys, so that two settings of a metric can stand side by side.
         settings: Every option that changes the scores, as strings and numbers. They make up the signature.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function of a
+            string. References then lose their start and end markers, and blank ones are dropped. False scores all text
+            as it is, as pycocoevalcap does.
         identity: Tells apart instances whose settings look equal and are not, such as those given two lambdas.
         kwargs: Passed on to ``torchmetrics.Metric``.
     """
@@ -87,6 +94,7 @@ class CaptionMetric(RecordKeeper):
     # Whether its own `_statistics` takes values in host memory, instead of on the metric's device.
     _scores_on_host: ClassVar[bool] = False
     _has_lost_its_model = False
+    cleaning = DEFAULT_CLEANING
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Give the hook both its names, so that a subclass may override either and reach either through ``super``."""
@@ -101,26 +109,36 @@ class CaptionMetric(RecordKeeper):
                 cls._measure = own["measure"]
 
     def __init__(
-        self, *, name: str | None = None, settings: Mapping[str, Any] | None = None, identity: str = "", **kwargs: Any
+        self,
+        *,
+        name: str | None = None,
+        clean: Clean = True,
+        settings: Mapping[str, Any] | None = None,
+        identity: str = "",
+        **kwargs: Any,
     ) -> None:
         if not hasattr(self, "registry_name"):
             raise TypeError(f"{type(self).__name__} needs a name for its key, as in: registry_name = 'my_score'.")
         if name is not None and not (isinstance(name, str) and name):
             raise ValueError(f"name must be a string that is not empty, not {name!r}.")
         name, settings = name or self.registry_name, {"metric": self.registry_name, **(settings or {})}
+        cleaning = DEFAULT_CLEANING if clean is True else Cleaning(clean)
+        if not cleaning.is_default:
+            identity += repr(cleaning.signature)
         super().__init__(repr((name, settings, identity)), **kwargs)
+        self.cleaning = cleaning
         # The revision stays out of the states' names, which are the keys of saved state dicts.
-        self.name, self.settings = name, settings | ({"revision": self.revision} if self.revision > 1 else {})
-        self._markup_watch = MarkupWatch()
+        self.name = name
+        self.settings: dict[str, Any] = settings | ({"revision": self.revision} if self.revision > 1 else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_markup_watch" not in state:
+        if not state.keys() & {"cleaning", "_markup_watch"}:
             self._upgrade()
 
     def _upgrade(self) -> None:
         """Complete a metric that the first release has pickled."""
-        self._markup_watch = MarkupWatch()
+        self.cleaning = DEFAULT_CLEANING
         self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
         self._has_lost_its_model = bool(self.encoder_options or (self.requirements and self.requirements.models))
 
@@ -183,10 +201,42 @@ class CaptionMetric(RecordKeeper):
         """Take a batch of a sanity check, whose result nobody will read. Raise whatever ``update`` would."""
         self.update(preds, target, ids=ids, videos=videos)
 
+    def objection_to(self, language: Language) -> str:
+        """Return why the metric cannot score text in this language, or nothing."""
+        return english_objection(language) if self.english_only else ""
+
+    @property
+    def _depends_on_language(self) -> bool:
+        return self.english_only
+
+    def _language_objection(self, marks: Sequence[int], *, splits_by_references: bool = False) -> str:
+        return language_objection(
+            marks, self.objection_to, has_references=self.needs_references, splits_by_references=splits_by_references
+        )
+
     def _check_language(self, batch: Batch) -> None:
-        """Warn of text that the metric was not made for."""
-        if self.english_only:
-            warn_unless_english(type(self).__name__, batch.captions, batch.references)
+        """Refuse text that the metric cannot read, where there is no score to withhold."""
+        if self._depends_on_language and (objection := self._language_objection(language_marks(batch))):
+            raise ValueError(f"{type(self).__name__} cannot read this text. {objection}")
+
+    # What `evaluate`, the command and the callbacks ask.
+
+    def with_defaults(self, cleaning: Cleaning, tokenizer: TokenizerChoice | None = None) -> "CaptionMetric":
+        """Return the metric, or a shallow copy with these options in place of those that it left to the default."""
+        if cleaning.is_default or not self.cleaning.is_default:
+            return self
+        metric = copy.copy(self)
+        metric.cleaning = cleaning
+        return metric
+
+    def withheld_report(self, captions: Mapping[str, str], reason: str) -> Report:
+        """Return a report without scores, for a reason that only the caller knows."""
+        self._warn_withheld(reason)
+        counts = {"scored": len(captions)}
+        signature = {"version": __version__, "clips": len(captions), "metrics": {self.name: dict(self.settings)}}
+        return Report(
+            {}, {}, dict(captions), {}, counts, signature | self.cleaning.signature, {}, withheld={self.name: reason}
+        )
 
     # What the command line asks before it makes the metric.
 
@@ -323,13 +373,25 @@ class CaptionMetric(RecordKeeper):
                 f"This {type(self).__name__} was pickled by an earlier release, and has lost its model. Make it anew "
                 "from its settings. load_from_checkpoint(path, argument=new) replaces a stored argument."
             )
-        batch = self._checked(preds, target, ids)
-        if self.needs_videos:
-            batch = replace(batch, videos=videos)
-        self._check_language(batch)
-        if not self.takes_events:
-            self._markup_watch.check(batch.captions, batch.references, batch.ids)
-        return batch
+        batch = self._cleaned(self._checked(self.cleaning(preds), target, ids))
+        if self._depends_on_language:
+            batch = replace(batch, marks=list(map(operator.or_, batch.marks, language_marks(batch))))
+        return replace(batch, videos=videos) if self.needs_videos else batch
+
+    def _cleaned(self, batch: Batch) -> Batch:
+        """Clean the references, and mark the samples of which anything was cleaned."""
+        captions, references = list(batch.captions), self.cleaning.references(batch.references)
+        marks = [0] * len(captions)
+        for position, caption in enumerate(captions) if CleanedCaption in map(type, captions) else ():
+            if isinstance(caption, CleanedCaption):
+                captions[position] = self.cleaning.beside(caption, references[position] if references else ())
+                marks[position] = Mark.CLEANED * (captions[position] != caption.completion)
+        for position, clip in enumerate(references) if self.cleaning.signature else ():
+            if not clip[0]:
+                marks[position] |= Mark.SKIPPED
+            elif clip is not batch.references[position]:
+                marks[position] |= Mark.CLEANED_REFERENCES
+        return replace(batch, captions=captions, references=references, marks=marks)
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
         batch = self._prepared(preds, target, ids, videos)
@@ -357,6 +419,8 @@ class CaptionMetric(RecordKeeper):
         if not len(records):
             return "There are no samples."
         try:
+            if objection := self._language_objection(records.marks) if self._depends_on_language else "":
+                self._withhold(objection)
             return self._reviewed(records)
         except WithheldError as reason:
             self._warn_withheld(str(reason))
@@ -453,7 +517,7 @@ class CaptionMetric(RecordKeeper):
         signature: dict[str, Any] = {"version": __version__, "clips": len(records)}
         if self.needs_references:
             signature["references"] = fingerprint(records.reference_digests)
-        return signature | {"metrics": {self.name: dict(self.settings)}}
+        return signature | {"metrics": {self.name: dict(self.settings)}} | self.cleaning.signature
 
     def _not_finite_note(self, report: Report) -> str:
         # A metric that withholds its scores has no statistics.

@@ -1,10 +1,10 @@
 """Scoring a set of predictions in one call."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from capmetrics_lightning.data.batch import as_list, check_batch
 from capmetrics_lightning.data.events.matching import captions_of_events, has_events
 from capmetrics_lightning.data.events.video_references import (
     are_paths,
@@ -19,6 +19,7 @@ from capmetrics_lightning.data.pairing import are_rows, checked_against, counts_
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, as_references, references_of
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
+from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.metrics.dense.choice import (
     DEFAULT_EVENT_METRICS,
     have_own_times,
@@ -29,7 +30,9 @@ from capmetrics_lightning.metrics.dense.choice import (
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report, merge_reports
 from capmetrics_lightning.support.ids import by_clip_id, some
-from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
+from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn, warning_once
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean, Cleaning
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 def evaluate(
@@ -39,7 +42,8 @@ def evaluate(
     *,
     videos: Any = None,
     intersect: bool = False,
-    clean: Clean = False,
+    clean: Clean = True,
+    tokenizer: TokenizerChoice | None = None,
     encoding: str | None = None,
 ) -> Report:
     """Score predictions with several metrics.
@@ -54,15 +58,17 @@ def evaluate(
             line; or nothing, if the predictions' file holds them too. If they are timed events, the predictions may
             be lists of ``Event`` by video, with the same times. For the metrics over events, an ``EventReferences``,
             or one or more files with an annotation each.
-        metrics: Names, metrics and functions; by default the usual ones of a captioning paper. The default is
-            ``dense`` and ``soda_c`` if the references are events or several files with ids, or if the predicted events
-            have other times than those of the one file.
+        metrics: Names, metrics and functions; by default the usual ones of a captioning paper, without ``meteor`` for
+            other languages than English and with ``cider_r`` for paragraphs. The default is ``dense`` and ``soda_c``
+            if the references are events or several files with ids, or if the predicted events have other times than
+            those of the one file.
         videos: For metrics that look at the video.
         intersect: Score just the ids that have both a prediction and references. Without it, a prediction that has
             no references is an error, and references that have no prediction get a warning. Metrics over events
             warn of both, and treat the videos as their protocols say.
-        clean: Remove special tokens, role prefixes and reasoning from the predictions first: True, a
-            ``CaptionCleaner`` or a function of a string. The signature says so.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function of a
+            string. False scores captions and references as they are. A metric's own ``clean=`` comes first.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
         encoding: That of the text files that are not UTF-8, such as ``"cp949"``.
 
     Example:
@@ -75,7 +81,10 @@ def evaluate(
     predicted = read_entries(predictions, replace(wanted, role="predictions"), ALL_SPLITS) if wanted.is_paired else None
     sources: Any = [references] if is_source(references) else references if are_paths(references) else []
     files = [read_references(source, wanted, None) for source in sources]
-    are_annotations = are_paths(references) and not all(file.is_by_row for file in files)
+    has_times = any(entry.span for file in files for entry in file.entries)
+    are_annotations = (
+        are_paths(references) and (has_times or len(files) > 1) and not all(file.is_by_row for file in files)
+    )
     chosen = make_metrics(
         DEFAULT_EVENT_METRICS if metrics is None and (are_annotations or holds_events(references)) else metrics
     )
@@ -93,24 +102,48 @@ def evaluate(
             if is_dense or (not intersect and have_own_times(predictions, references)):
                 chosen = make_metrics(DEFAULT_EVENT_METRICS)
     if take_events(chosen):
-        target = video_references_of(files) if files else references
-        return _evaluate_events(predictions, target, chosen, intersect, cleaning)
-    return _evaluate_captions(predictions, references, chosen, intersect, cleaning, videos)
+        samples = _event_samples(predictions, video_references_of(files) if files else references, chosen, intersect)
+    else:
+        samples = _caption_samples(predictions, references, chosen, intersect, videos)
+        chosen = make_metrics(usual_metrics(samples)) if metrics is None else chosen
+    return merge_reports(score_each(chosen, samples, cleaning, tokenizer))
+
+
+class Samples(NamedTuple):
+    """The arguments of a metric's ``evaluate``."""
+
+    predictions: Any
+    target: Any
+    ids: list[str] | None
+    videos: Any = None
+
+
+def usual_metrics(samples: Samples) -> list[str]:
+    """Return the names of the default metrics for these samples' references."""
+    captions, _ = DEFAULT_CLEANING.within_limit(as_list(samples.predictions, "preds", "caption"))
+    batch = check_batch(captions, samples.target, samples.ids, metric="BLEU", needs_references=True)
+    return default_metric_names(reference_traits(DEFAULT_CLEANING.references(batch.references)))
 
 
 def score_each(
-    metrics: Iterable[CaptionMetric], predictions: Any, target: Any, ids: Any, videos: Any, cleaning: Cleaning
+    metrics: Iterable[CaptionMetric], samples: Samples, cleaning: Cleaning, tokenizer: TokenizerChoice | None = None
 ) -> list[Report]:
-    """Return each metric's report of the cleaned predictions. What is left to clean is warned of once for all."""
-    cleaned = cleaning(predictions)
-    with MarkupWatch().covering():
-        reports = [metric.evaluate(cleaned, target, ids=ids, videos=videos) for metric in metrics]
-    return [replace(report, signature={**report.signature, **cleaning.signature}) for report in reports]
+    """Return each metric's report. What several of them have to say is said once."""
+    predictions, target, ids, videos = samples
+    with warning_once():
+        reports = [
+            metric.with_defaults(cleaning, tokenizer).evaluate(predictions, target, ids=ids, videos=videos)
+            for metric in metrics
+        ]
+        text = " ".join(reports[0].captions.values())
+        if "<unk>" in text and 2 * text.count("<unk>") > len(text.split()):
+            warn(InputWarning, "Most words of the captions are <unk>. Check the vocabulary that decoded them.")
+    return reports
 
 
-def _evaluate_captions(
-    predictions: Any, target: Any, metrics: list[CaptionMetric], intersect: bool, cleaning: Cleaning, videos: Any
-) -> Report:
+def _caption_samples(
+    predictions: Any, target: Any, metrics: list[CaptionMetric], intersect: bool, videos: Any
+) -> Samples:
     ids = None
     if isinstance(predictions, Mapping):
         if not isinstance(target, Mapping | None):
@@ -125,12 +158,10 @@ def _evaluate_captions(
         ids, predictions = list(by_id), list(by_id.values())
         if target is not None and any(metric.needs_videos for metric in metrics):
             videos = target.locate_videos(videos)
-    return merge_reports(score_each(metrics, predictions, target, ids, videos, cleaning))
+    return Samples(predictions, target, ids, videos)
 
 
-def _evaluate_events(
-    predictions: Any, references: Any, metrics: list[CaptionMetric], intersect: bool, cleaning: Cleaning
-) -> Report:
+def _event_samples(predictions: Any, references: Any, metrics: list[CaptionMetric], intersect: bool) -> Samples:
     ids = None
     if isinstance(references, Mapping):
         references = as_video_references(references)
@@ -144,7 +175,7 @@ def _evaluate_events(
         by_id = match_videos(predictions, references, intersect)  # type: ignore[arg-type]
         ids, predictions = list(by_id), list(by_id.values())
         references = only(references, ids) if intersect else references  # type: ignore[arg-type]
-    return merge_reports(score_each(metrics, predictions, references, ids, None, cleaning))
+    return Samples(predictions, references, ids)
 
 
 def match_predictions(
@@ -186,10 +217,10 @@ def _shared_ids(predictions: Mapping[str, Any], references: References, intersec
         )
     if shared and len(shared) < len(references) and not intersect:
         unpredicted = [name for name in references if name not in predictions]
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"{len(unpredicted)} of {len(references)} clips with references have no prediction and are left out: "
             f"{some(unpredicted)}. The scores are not those of the whole set. Pass intersect=True if you mean that.",
-            stacklevel=5,
         )
     return shared
 

@@ -2,7 +2,6 @@
 
 import enum
 import hashlib
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
@@ -17,6 +16,7 @@ from capmetrics_lightning.kernels.rows import Int64s, bounds_of
 from capmetrics_lightning.metrics.measured import Measured
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
 # digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.
@@ -26,7 +26,7 @@ STATE_TYPES = {"headers": torch.int64, "texts": torch.uint8, "values": torch.int
 
 
 class Mark(enum.IntEnum):
-    """Bits that say what was unusual about a sample."""
+    """Bits that say what was unusual about a sample. Higher ones hold its languages."""
 
     EMPTY = 1
     TRUNCATED = 2
@@ -34,6 +34,8 @@ class Mark(enum.IntEnum):
     NO_ID = 8
     # Stands in for a video that has references, in case no rank brings a prediction for it.
     UNPREDICTED = 16
+    CLEANED = 32
+    CLEANED_REFERENCES = 64
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ def records_of(batch: Batch, measured: Measured) -> Records:
     else:
         numbers, lengths = values.values, values.lengths.cpu().numpy()
     empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
-    marks = np.full(size, Mark.NO_ID if batch.ids is None else 0)
+    marks = np.array(batch.marks or [0] * size, np.int64) | (Mark.NO_ID if batch.ids is None else 0)
     for mark, flags in (
         (Mark.EMPTY, empty),
         (Mark.TRUNCATED, measured.truncated),
@@ -165,6 +167,8 @@ def settle(records: Records) -> tuple[Records, dict[str, int]]:
         "empty": len(scored.marked(Mark.EMPTY)),
         "truncated": len(scored.marked(Mark.TRUNCATED)),
         "skipped": len(skipped),
+        "cleaned": len(scored.marked(Mark.CLEANED)),
+        "cleaned_references": len(scored.marked(Mark.CLEANED_REFERENCES)),
     }
 
 
@@ -189,21 +193,28 @@ def _numbered(records: Records) -> Records:
 
 def _resolve_conflicts(records: Records, kept: dict[str, int]) -> int:
     """Choose in ``kept`` among copies of an id that differ, and return how many lost."""
-    contents = list(zip(records.captions, records.reference_digests, strict=True))
-
-    def rank(position: int) -> tuple[bytes, int]:
-        caption, references = contents[position]
-        return conflict_rank(caption), references
-
-    for position, name in enumerate(records.ids):
-        if contents[position] != contents[kept[name]]:
-            kept[name] = min(position, kept[name], key=rank)
-    losers = [name for name, content in zip(records.ids, contents, strict=True) if content != contents[kept[name]]]
-    if losers:
-        warnings.warn(
-            f"{len(losers)} samples repeat an id with another caption or other references: "
-            f"{some(sorted(set(losers)))}. One sample of each id was scored. Give each clip one sample with all its "
-            "references. To score several captions of one clip, use metric.score(), which drops nothing.",
-            stacklevel=2,
+    captions, digests = records.captions, records.reference_digests
+    if split := {name for name, digest in zip(records.ids, digests, strict=True) if digest != digests[kept[name]]}:
+        raise ValueError(
+            f"{len(split)} ids come with different references in different samples: {some(sorted(split))}. Scoring one "
+            "sample of each would drop the other references. Give each clip one sample with all its references, or "
+            "use CaptionEvaluator or CaptionScorer, which pool them. If the samples are different clips, give them "
+            "different ids."
         )
+    for position, name in enumerate(records.ids):
+        if captions[position] != captions[kept[name]]:
+            kept[name] = min(position, kept[name], key=lambda row: conflict_rank(captions[row]))
+    losers = [name for name, caption in zip(records.ids, captions, strict=True) if caption != captions[kept[name]]]
+    warn_of_conflicts(losers)
     return len(losers)
+
+
+def warn_of_conflicts(losers: Sequence[str]) -> None:
+    """Name the ids of the captions that lost to another of their clip."""
+    if losers:
+        warn(
+            InputWarning,
+            f"{len(losers)} samples repeat an id with another caption: {some(sorted(set(losers)))}. One caption of "
+            "each id was scored. To score several captions of one clip, use metric.score(), which drops nothing.",
+            topic="conflicting captions",
+        )

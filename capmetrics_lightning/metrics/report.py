@@ -14,13 +14,14 @@ from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.metrics.display import data_frame, html_table
 from capmetrics_lightning.support.atomic import PathLike, write_text
 from capmetrics_lightning.support.storage import read_bytes
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
 _VERSIONS = (1, 2)
 # Optional in every version, since the first release passes over keys that it does not know.
 _NOTED = ("differing_counts", "epoch", "step", "checkpoint", "withheld", "cannot_rank")
 _REQUIRED = ("corpus", "samples", "captions", "details", "counts", "signature", "statistics")
-_HEADLINES = ("cider_d", "soda_c", "dense_meteor", "paragraph_cider_d")
+_HEADLINES = ("soda_c", "dense_meteor", "paragraph_cider_d")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Report:
         captions: What was scored, by id. Timed events stand one a line, with rounded times.
         details: Explanations, by id and metric name, from the metrics that give them.
         counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
-            many captions were ``empty`` or ``truncated``; how many clips were ``skipped``. Metrics over timed events
+            many captions were ``empty`` or ``truncated``; how many clips were ``skipped``; how many captions were
+            ``cleaned``, and how many clips had ``cleaned_references``. Metrics over timed events
             count videos, and add those that were ``unpredicted``. Where metrics differ, each entry is the highest
             count, so the entries need not add up; ``counts_by_metric`` has each metric's own.
         signature: What must be equal for two scores to be comparable: the library's ``version``, the number of
@@ -211,8 +213,9 @@ def score_directions(*reports: Report) -> dict[str, bool | None]:
 
 
 def default_headline(keys: Sequence[str]) -> str:
-    """Return the key that ranks clips unless the user names another."""
-    return next((key for key in _HEADLINES if key in keys), keys[0])
+    """Return the key that ranks clips unless the user names another. Of two CIDErs, it is the one listed first."""
+    ciders = [key for key in keys if key in ("cider_d", "cider_r")]
+    return next(iter(ciders + [key for key in _HEADLINES if key in keys]), keys[0])
 
 
 def other_references_notes(report: Report, references: References | EventReferences | None) -> list[str]:
@@ -220,9 +223,13 @@ def other_references_notes(report: Report, references: References | EventReferen
     scored_against = report.signature.get("references")
     if references is None or scored_against is None:
         return []
-    digests = (reference_digest(references, clip) for clip in report.captions if clip in references)
-    if scored_against == fingerprint(digests):
+    ids = [clip for clip in report.captions if clip in references]
+    if scored_against == fingerprint(reference_digest(references, clip) for clip in ids):
         return []
+    if isinstance(references, References):
+        cleaned = DEFAULT_CLEANING.references([references[clip] for clip in ids])
+        if scored_against == fingerprint(clip.digest for clip in cleaned):
+            return []
     return ["The report was scored against other references than those given here, and its scores are unchanged."]
 
 
@@ -237,11 +244,15 @@ def merge_reports(reports: Sequence[Report]) -> Report:
         for name, explanations in report.details.items():
             details.setdefault(name, {}).update(explanations)
     captions = joined("captions")
-    counts = {name: max(report.counts[name] for report in reports) for name in reports[0].counts}
+    counts = {name: max(report.counts.get(name, 0) for report in reports) for name in joined("counts")}
     # A metric that skipped clips has seen fewer references, so the one that scored most has the last word.
     by_size = sorted(reports, key=lambda report: report.counts["scored"])
     signature = {key: value for report in by_size for key, value in report.signature.items()}
     signature["metrics"] = {name: part for report in reports for name, part in report.signature["metrics"].items()}
+    if len({report.signature.get("clean") for report in reports}) > 1:
+        for report in reports:
+            own = {"clean": report.signature.get("clean", "none")}
+            signature["metrics"] |= {name: part | own for name, part in report.signature["metrics"].items()}
     events = None if reports[0].events is None else joined("events")
     statistics, by_metric = joined("statistics"), joined("counts_by_metric")
     # A metric that withholds its scores has counts and no statistics.

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from torchmetrics import Metric
 
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
 from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
 
@@ -114,10 +114,10 @@ class RecordKeeper(Metric):
         self._catch_up()
         records = Records.unpack(*self._parts())
         if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
-            warnings.warn(
+            warn(
+                InputWarning,
                 f"{type(self).__name__} got no ids, so clips that a distributed sampler repeats to even out the ranks "
                 "count twice and the score may change with the number of ranks. Pass ids=.",
-                stacklevel=2,
             )
         # After a `sync` of the user's own, one rank alone may be computing.
         is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is gather_from_ranks

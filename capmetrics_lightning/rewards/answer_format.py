@@ -9,19 +9,14 @@ from torch import Tensor
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
-
-
-class CleanedCaption(str):
-    """A caption that remembers the ``completion`` it was taken from, which a ``FormatReward`` in a mix must see."""
-
-    completion: str
+from capmetrics_lightning.text.cleaning import completion_of
 
 
 class FormatReward(Reward):
     """1 for ``<think>...</think><answer>...</answer>``, and otherwise 0.
 
-    Each tag must stand once, in that order and around some text, with only white space outside. Under an adapter's
-    ``clean=``, it still sees the whole completion.
+    Each tag must stand once, in that order and around some text, with only white space outside. Behind an adapter,
+    which cleans, it still sees the whole completion.
 
     Args:
         answer_tag: The name of the tag around the answer; None if the answer follows the reasoning bare.
@@ -49,7 +44,7 @@ class FormatReward(Reward):
 
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         texts, shape = flat_texts(captions, None)
-        whole = (text.completion if isinstance(text, CleanedCaption) else text for text in texts)
+        whole = map(completion_of, texts)
         values = torch.tensor(list(map(self._is_well_formed, whole)), dtype=torch.float64).view(shape)
         return values if self.device.type == "mps" else values.to(self.device)
 

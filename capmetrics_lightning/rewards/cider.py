@@ -13,20 +13,22 @@ from capmetrics_lightning.kernels.frequency_table import TensorTable
 from capmetrics_lightning.kernels.ngram_rows import ngram_rows
 from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.kernels.padded_tfidf import TensorClips
-from capmetrics_lightning.kernels.rows import Floats, Rows
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.tfidf import pair_cosines
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions
-from capmetrics_lightning.rewards.cider_base import IndexedReward
+from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import warns_once
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 
 # The CPU has a compiled pass, and MPS has no float64.
@@ -45,7 +47,9 @@ class CIDErDReward(IndexedReward):
             ``DocumentFrequencies``, its path or ``"coco-val"``.
         append_eos: Whether the end of a caption counts as a word.
         sigma: The width of the length penalty, in words.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized already, or a function of one caption.
+        tokenizer: As for ``CIDErD``; by default it follows each clip's references.
+        clean: True or a ``CaptionCleaner`` removes what wraps a whole caption, such as reasoning and an end token,
+            and drops blank references. False scores the text as it is. A function of a string may clean too.
 
     Example:
         >>> reward = CIDErDReward({"a": ["a man plays with a dog"], "b": ["two cats sleep"]})
@@ -63,9 +67,10 @@ class CIDErDReward(IndexedReward):
         frequencies: FrequenciesChoice | None = None,
         append_eos: bool = True,
         sigma: float = 6.0,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
+        clean: Clean = True,
     ) -> None:
-        words = TextWords(shared_tokenizer(tokenizer), bool(append_eos))
+        words = TextWords(shared_tokenizer(tokenizer), bool(append_eos), Cleaning(clean, for_reward=True))
         self._build(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
@@ -98,12 +103,13 @@ class CIDErDReward(IndexedReward):
         return cls._built(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
-    def load(cls, path: PathLike, *, tokenizer: TokenizerChoice | None = None) -> "CIDErDReward":
+    def load(cls, path: PathLike, *, tokenizer: TokenizerChoice | None = None, clean: Clean = None) -> "CIDErDReward":
         """Map a saved index into memory, where the ranks of a machine share it.
 
         Args:
             path: A file that ``save`` wrote.
             tokenizer: Needed only if the reward was made with a function of yours.
+            clean: Needed only if it was made with a function or a ``CaptionCleaner`` of yours.
         """
         arrays, stored = load_arrays(path, kind=index_file.KIND, version=index_file.VERSION)
         signature = stored["signature"]
@@ -111,12 +117,16 @@ class CIDErDReward(IndexedReward):
         if "eos_ids" in signature:
             words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
         else:
-            name = signature["tokenizer"]
+            name = stored.get("tokenizer", signature["tokenizer"])
             # The name of a function has its module in it.
             chosen = None if tokenizer is None and "." in name else shared_tokenizer(tokenizer or name)
-            if chosen is None or chosen.name != name:
+            if chosen is None or chosen.name not in (name, signature["tokenizer"]):
                 raise ValueError(f"{path} was indexed with the tokenizer {name!r}. Pass that as tokenizer=.")
-            words = TextWords(chosen, signature["append_eos"])
+            cleaning = Cleaning(signature.get("clean") != "none" if clean is None else clean, for_reward=True)
+            used = cleaning.signature.get("clean", "none")
+            if signature.setdefault("clean", used) != used:
+                raise ValueError(f"{path} was made with clean={signature['clean']}. Pass that as clean=.")
+            words = TextWords(chosen, signature["append_eos"], cleaning, stored.get("tokenizers"))
         reward = cls.__new__(cls)
         reward._hold(stored["ids"], words, *index_file.from_arrays(arrays), signature)
         return reward
@@ -124,10 +134,13 @@ class CIDErDReward(IndexedReward):
     def save(self, path: PathLike) -> None:
         """Write the index and the settings as a safetensors file, atomically."""
         arrays = index_file.to_arrays(self._references, self._table)
-        stored = {"signature": self.signature, "ids": list(self._clips)}
+        stored: dict[str, Any] = {"signature": self.signature, "ids": list(self._clips)}
+        if isinstance(self._words, TextWords):
+            stored |= {"tokenizer": self._words.tokenizer.name, "tokenizers": self._words.by_clip}
         save_arrays(path, arrays, kind=index_file.KIND, version=index_file.VERSION, settings=stored)
 
     @eager
+    @warns_once
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)
         if self.takes_tokens and isinstance(captions, Tensor) and captions.device.type not in _SCORED_ON_HOST:
@@ -204,7 +217,7 @@ class CIDErDReward(IndexedReward):
         # Shared with the rewards that `with_references` makes.
         self._tables: dict[torch.device, TensorTable] = {}
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
+    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
         # Those on devices are of the earlier references.
         self._indexes = {}
         return super()._read(references, words)

@@ -1,7 +1,6 @@
 """What the CIDEr rewards share: references that are indexed once."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
@@ -22,7 +22,7 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     choose_frequencies,
     frequencies_of,
     host_table,
-    warn_of_foreign_table,
+    table_objection,
 )
 from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.rewards.base import Captions, Reward
@@ -30,9 +30,10 @@ from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import checksum
 from capmetrics_lightning.support.ids import sample_name, some
 from capmetrics_lightning.support.transfer import upload
-from capmetrics_lightning.support.warning_types import ComparisonWarning, warn, warns_once
+from capmetrics_lightning.support.warning_types import ComparisonWarning, warn
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
+Read = tuple[dict[str, int], Rows, TextWords | TokenWords]
 AnyIndexed = TypeVar("AnyIndexed", bound="IndexedReward")
 
 
@@ -44,18 +45,18 @@ class IndexedReward(Reward):
     @property
     def frequencies(self) -> DocumentFrequencies:
         """The table in use, to save or to give to another reward."""
-        return frequencies_of(self._table, _table_tokenizer(self._words))
+        return frequencies_of(self._table, _table_tokenizer(self.signature))
 
     @eager
     def with_references(self: AnyIndexed, references: Mapping[Any, Any]) -> AnyIndexed:
         """Return a reward over these few clips that keeps this one's settings and document frequencies."""
         reward = copy.copy(self)
-        counts, rows = reward._read(references, self._words)
+        counts, rows, reward._words = reward._read(references, self._words)
         reward._clips = {name: number for number, name in enumerate(counts)}
         reward._references = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table)
         return reward
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
+    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
         return words.references(references)
 
     @classmethod
@@ -67,8 +68,10 @@ class IndexedReward(Reward):
     def _build(
         self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, **settings: float
     ) -> None:
-        given, label = choose_frequencies("corpus" if frequencies is None else frequencies, _table_tokenizer(words))
-        counts, rows = self._read(references, words)
+        given, label = choose_frequencies("corpus" if frequencies is None else frequencies)
+        if isinstance(words, TextWords):
+            words.refuse_unreadable(references := as_references(references))
+        counts, rows, words = self._read(references, words)
         if len(counts) < (2 if given is None else 1):
             raise ValueError(
                 f"References of {len(counts)} clips give no document frequencies, and every reward would be 0. "
@@ -76,10 +79,13 @@ class IndexedReward(Reward):
             )
         fingerprint = checksum({"words": rows.values, "lengths": rows.lengths}, counts)
         clips = Clips(rows, bounds_of(list(counts.values())))
+        signature = {**words.settings(list(counts)), **settings, "frequencies": label, "references": fingerprint}
         table = FrequencyTable.counted(clips) if given is None else host_table(given)
-        if given is not None:
-            _check_table(table, rows, words)
-        signature = {**words.settings, **settings, "frequencies": label, "references": fingerprint}
+        if given is not None and (objection := table_objection(given, _table_tokenizer(signature), rows.values)):
+            raise ValueError(objection)
+        end = Rows.from_bytes(hash_sentences([words.end_word])).values
+        if given is not None and words.append_eos and not table.share_known(end):
+            table, signature["frequencies"] = _with_end_word(table, end), f"{label} and the end word"
         self._hold(list(counts), words, _weighted(clips, table), table, signature)
 
     def _hold(
@@ -106,7 +112,6 @@ class IndexedReward(Reward):
             )
         return np.array(numbers, np.int64)
 
-    @warns_once
     def _watched(self, rewards: Floats, rows: Rows, clips: Int64s) -> Floats:
         def lengths() -> tuple[Tensor, Tensor]:
             unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
@@ -127,15 +132,12 @@ def _weighted(clips: Clips, table: FrequencyTable) -> WeightedClips:
     return WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
 
 
-def _table_tokenizer(words: TextWords | TokenWords) -> str:
-    return words.tokenizer.name if isinstance(words, TextWords) else "none"
+def _table_tokenizer(signature: dict[str, Any]) -> str:
+    return "none" if "eos_ids" in signature else str(signature["tokenizer"])
 
 
-def _check_table(table: FrequencyTable, references: Rows, words: TextWords | TokenWords) -> None:
-    end = Rows.from_bytes(hash_sentences([words.end_word])).values
-    if not warn_of_foreign_table(table, references.values) and words.append_eos and not table.share_known(end):
-        warnings.warn(
-            f"The document frequencies lack the end word {words.end_word!r}, so merely ending earns the weight of a "
-            "rare word. Pass append_eos=False, or count them with DocumentFrequencies.build(..., append_eos=True).",
-            stacklevel=2,
-        )
+def _with_end_word(table: FrequencyTable, end: Int64s) -> FrequencyTable:
+    """Every document ends. A table that does not say so would pay merely ending the weight of a rare word."""
+    place = table.keys.searchsorted(end)
+    keys, counts = np.insert(table.keys, place, end), np.insert(table.counts, place, table.documents)
+    return FrequencyTable.of(keys, counts, table.documents)

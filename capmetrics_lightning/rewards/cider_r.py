@@ -19,8 +19,10 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.cider_r import NO_GAUSSIAN, mean_by_clip, word_runs
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards.base import Captions
-from capmetrics_lightning.rewards.cider_base import IndexedReward
+from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.support.warning_types import warns_once
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 
 
@@ -44,9 +46,11 @@ class CIDErRReward(IndexedReward):
         *,
         frequencies: FrequenciesChoice | None = None,
         append_eos: bool = True,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
+        clean: Clean = True,
     ) -> None:
-        self._build(references, _WordsAndRuns(shared_tokenizer(tokenizer), bool(append_eos)), frequencies)
+        words = _WordsAndRuns(shared_tokenizer(tokenizer), bool(append_eos), Cleaning(clean, for_reward=True))
+        self._build(references, words, frequencies)
 
     @classmethod
     def from_token_ids(
@@ -63,6 +67,7 @@ class CIDErRReward(IndexedReward):
         return cls._built(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
 
     @eager
+    @warns_once
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)
         rows, (_, size) = self._words.samples(captions, names)
@@ -74,11 +79,11 @@ class CIDErRReward(IndexedReward):
         counts = self._runs.bounds[clips + 1] - self._runs.bounds[clips]
         return self._delivered(self._watched(SCALE * mean_by_clip(cosines * penalties, counts), words, clips), captions)
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> tuple[dict[str, int], Rows]:
-        counts, rows = words.references(references)
+    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
+        counts, rows, words = words.references(references)
         rows, runs = _apart(rows, words)
         self._runs, self._lengths = Clips(runs, bounds_of(list(counts.values()))), rows.lengths
-        return counts, rows
+        return counts, rows, words
 
 
 class _WordsAndRuns(TextWords):

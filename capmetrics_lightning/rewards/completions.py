@@ -1,7 +1,6 @@
 """What the adapters for RL frameworks share: from a flat list of completions to a number for each."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
@@ -9,14 +8,14 @@ from typing import Any
 
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.data.formats.serialised import unpacked
-from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.metrics.registry import MetricLike
-from capmetrics_lightning.rewards.answer_format import CleanedCaption
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.metric_reward import as_reward
+from capmetrics_lightning.rewards.metric_reward import as_reward, warn_of_cut_captions
 from capmetrics_lightning.support.ids import check_length, sample_name
-from capmetrics_lightning.text.cleaning import Clean, Cleaning, MarkupWatch
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
+from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned
 
 Parts = dict[str, list[float]]
 
@@ -25,14 +24,15 @@ class CompletionScorer:
     """Cleans and cuts completions, and scores each as a clip of its own: ranks may split a prompt's samples."""
 
     def __init__(self, reward: Reward | MetricLike, clean: Clean) -> None:
-        self.reward = as_reward(reward)
-        self._cleaning = Cleaning(clean)
-        self._watch = MarkupWatch()
+        self.reward = as_reward(reward, clean=clean)
+        self._cleaning = Cleaning(clean, for_reward=True)
         self.counts = {"truncated": 0, "unscored": 0}
-        self.signature = self.reward.signature | self._cleaning.signature
-        if self._cleaning.signature and self.reward.takes_tokens:
+        own = {} if self.reward.takes_tokens else {"clean": "none", **self._cleaning.signature}
+        self.signature = own | self.reward.signature if self._cleaning.is_default else self.reward.signature | own
+        if callable(clean) and self.reward.takes_tokens:
             raise ValueError("clean= works on text, and this reward takes token ids. Use a reward for text.")
 
+    @warns_once
     def __call__(self, samples: Sequence[Any], ids: Any, references: Any, videos: Any) -> Parts:
         """Return the ``"total"`` and a mix's parts, with NaN where there is no score.
 
@@ -45,22 +45,21 @@ class CompletionScorer:
         parts: Parts = defaultdict(lambda: [math.nan] * len(texts))
         for positions, known in _rounds(names, references):
             reward = self.reward if known is None else self.reward.with_references(known)
-            with self._watch.covering():
-                found = reward.parts_or_nan(
-                    [[texts[position]] for position in positions],
-                    [names[position] for position in positions],
-                    videos=None if videos is None else [videos[position] for position in positions],
-                )
+            found = reward.parts_or_nan(
+                [[texts[position]] for position in positions],
+                [names[position] for position in positions],
+                videos=None if videos is None else [videos[position] for position in positions],
+            )
             for name, values in found.items():
                 for position, value in zip(positions, values.flatten().tolist(), strict=True):
                     parts[name][position] = value
         if unscored := sum(map(math.isnan, parts["total"])):
-            if not self.counts["unscored"]:
-                warnings.warn(
-                    f"The reward {self.reward.name} could not score {unscored} of {len(texts)} completions. The "
-                    "adapter's counts['unscored'] goes on counting them.",
-                    stacklevel=3,
-                )
+            warn(
+                CoverageWarning,
+                f"The reward {self.reward.name} could not score {unscored} of {len(texts)} completions. The adapter's "
+                "counts['unscored'] goes on counting them.",
+                topic="unscored completions",
+            )
             self.counts["unscored"] += unscored
         return dict(parts)
 
@@ -69,16 +68,12 @@ class CompletionScorer:
         captions, cut = cut_long_captions(self._cleaning(whole))
         if cut:
             self.counts["truncated"] += len(cut)
-            warnings.warn(
-                f"The reward {self.reward.name} scores only the first {MAX_CAPTION_CHARACTERS:,} characters of longer "
-                "completions, and counts them as truncated. Limit the length of what the model generates.",
-                stacklevel=3,
-            )
-        for position, (caption, completion) in enumerate(zip(captions, whole, strict=True)):
-            if isinstance(caption, str) and caption != completion:
-                captions[position] = CleanedCaption(caption)
-                captions[position].completion = completion
-        return captions
+            warn_of_cut_captions(self.reward.name)
+        # Marked as cleaned, they are not cleaned again by a reward that was left to its default.
+        return [
+            as_cleaned(caption, completion) if isinstance(caption, str) else caption
+            for caption, completion in zip(captions, whole, strict=True)
+        ]
 
 
 def without_false_advantage(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:

@@ -13,7 +13,7 @@ from capmetrics_lightning.support.array_file import Arrays
 
 KIND = "CIDEr-D reward"
 # Users keep these files: a change to the arrays needs a new version, and a reader for the old one.
-VERSION = 2
+VERSION = 3
 
 
 def to_arrays(references: WeightedClips, table: FrequencyTable) -> Arrays:

@@ -1,6 +1,5 @@
 """The policy-gradient loss of self-critical training."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from capmetrics_lightning.kernels.tokens import is_any_of
 from capmetrics_lightning.rewards.samples import special_ids
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 _looked_at: set[tuple[torch.device, tuple[int, ...]]] = set()
 
@@ -73,8 +73,8 @@ def _warn_of_start_id(mask: Tensor, eos_id: int | Sequence[int]) -> None:
         return
     _looked_at.add(setting)
     if mask.shape[-1] > 1 and not mask[..., 1].any():
-        warnings.warn(
+        warn(
+            InputWarning,
             "Every sample starts with the end id, so the loss covers nothing after it. If that is the start id, as in "
             "GPT-2 and BART, pass tokens[..., 1:].",
-            stacklevel=3,
         )

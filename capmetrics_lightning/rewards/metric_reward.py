@@ -2,15 +2,15 @@
 
 import copy
 import math
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_batch, check_ids
-from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CaptionMetric, Ids
@@ -18,7 +18,10 @@ from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
-from capmetrics_lightning.support.warning_types import warns_once
+from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, REWARD_CLEANING, Clean, Cleaning
+from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection
 from capmetrics_lightning.video import check_videos
 
 
@@ -35,6 +38,7 @@ class MetricReward(Reward):
         references: The training references of each id, if the metric needs them.
         videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
         key: Which score of a metric that has several, such as ``"bleu_4"``.
+        clean: As for ``CIDErDReward``. The metric's own ``clean=`` comes first.
 
     Example:
         >>> MetricReward("rouge_l", {"a": ["a dog runs"]})([["a dog runs", "cats"]], ["a"])
@@ -48,8 +52,11 @@ class MetricReward(Reward):
         *,
         videos: Any = None,
         key: str | None = None,
+        clean: Clean = True,
     ) -> None:
         self._metric = make_metric(metric).for_reward()
+        own = self._metric.cleaning
+        self._metric.cleaning = cleaning = Cleaning(clean if own.is_default else own.choice, for_reward=True)
         kind = _label(self._metric)
         if self._metric.takes_events:
             raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
@@ -61,16 +68,23 @@ class MetricReward(Reward):
         key = choose_key(self._metric, key, "reward")
         if references is None:
             self._require_no_references()
-        super().__init__(key, {**self._metric.settings, "key": key})
+        super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})
         self.device = self._metric.device
         self._references = as_references(references) if references else None
+        if self._references and self._metric.needs_references:
+            languages = clip_languages(list(cleaning.references_by_id(self._references).values()))
+            if objection := common_objection(languages, self._metric.objection_to):
+                raise ValueError(f"{kind} cannot read these references. {objection}")
         self._videos = videos
         # The copies that `with_references` makes add to the same count.
         self._counts: Counter[str] = Counter()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of the first release have no counts.
+        # Pickles of release 0.1 may have no counts, and hold a metric that is not made for a reward.
         vars(self).update({"_counts": Counter(), **state})
+        if self._metric.cleaning is DEFAULT_CLEANING:
+            self._metric = self._metric.for_reward()
+            self._metric.cleaning = REWARD_CLEANING
 
     @property
     def truncated(self) -> int:
@@ -97,13 +111,9 @@ class MetricReward(Reward):
             raise ValueError(f"{_label(self._metric)} needs references. Pass those of the training split.")
 
     def _cut(self, texts: list[str]) -> list[str]:
-        kept, positions = cut_long_captions(texts)
-        if positions and not self.truncated:
-            warnings.warn(
-                f"The reward {self.name} got a caption of {len(texts[positions[0]]):,} characters, and scores only the "
-                f"first {MAX_CAPTION_CHARACTERS:,} of such captions. Limit the tokens that the model generates.",
-                stacklevel=2,
-            )
+        kept, positions = self._metric.cleaning.within_limit(texts)
+        if positions:
+            warn_of_cut_captions(self.name)
         self._counts["truncated"] += len(positions)
         return kept
 
@@ -135,13 +145,32 @@ class MetricReward(Reward):
         )[self.name]
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = scores.masked_fill(scores.isinf(), math.nan).view(clips, samples)
+        languages = clip_languages(metric.cleaning.references(by_clip.references))
+        if any(unreadable := [bool(metric.objection_to(language)) for language in languages]):
+            scores = scores.masked_fill(
+                upload(torch.tensor(unreadable, device="cpu"), scores.device)[:, None], math.nan
+            )
         # Unlike a negation, a subtraction leaves no negative zeros.
         return 0 - scores if is_lower_better(metric, self.name) else scores
 
 
-def as_reward(choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None) -> Reward:
+def warn_of_cut_captions(reward: str) -> None:
+    warn(
+        CoverageWarning,
+        f"The reward {reward} scores only the first {MAX_CAPTION_CHARACTERS:,} characters of longer captions, and "
+        "counts them as truncated. Limit the length of what the model generates.",
+    )
+
+
+def as_reward(
+    choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None, *, clean: Clean = True
+) -> Reward:
     """Return a reward as it is, and anything else as a ``MetricReward``, which may get its references later."""
-    return choice if isinstance(choice, Reward) else MetricReward(choice, {} if references is None else references)
+    return (
+        choice
+        if isinstance(choice, Reward)
+        else MetricReward(choice, {} if references is None else references, clean=clean)
+    )
 
 
 def _label(metric: CaptionMetric) -> str:

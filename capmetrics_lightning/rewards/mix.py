@@ -14,6 +14,7 @@ from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.metric_reward import as_reward
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens
+from capmetrics_lightning.support.warning_types import warns_once
 
 
 class RewardMix(Reward):
@@ -80,6 +81,7 @@ class RewardMix(Reward):
         return other
 
     @eager
+    @warns_once
     def _parts(self, captions: Captions, score: Callable[[Reward, Captions], Tensor]) -> dict[str, Tensor]:
         texts = captions if self._decode is None else decode_tokens(captions, self._decode)
         device = captions.device if isinstance(captions, Tensor) else self.device

@@ -30,7 +30,7 @@ class TRLReward:
         id_column: The data set's column of clip ids.
         references_column: Its column of references, which take the place of the reward's own. Ids are then optional.
         videos_column: Its column of videos, for a visual reward that does not look them up by id.
-        clean: Score only the caption within a completion: True, a ``CaptionCleaner`` or a function.
+        clean: As for ``CIDErDReward``. A reward's own ``clean=`` comes first.
         device: Where the reward works. By default, one that is on the CPU moves to the trainer's device.
         name: What TRL's logs call it.
 
@@ -52,13 +52,13 @@ class TRLReward:
         id_column: str = "id",
         references_column: str | None = None,
         videos_column: str | None = None,
-        clean: Clean = False,
+        clean: Clean = True,
         device: torch.device | str | None = None,
         name: str | None = None,
     ) -> None:
         self._needs_ids = isinstance(reward, Reward) and not (references_column or isinstance(reward, FormatReward))
         if references_column is None and not isinstance(reward, Reward):
-            reward = MetricReward(reward)
+            reward = MetricReward(reward, clean=clean)
         self._scorer = CompletionScorer(reward, clean)
         self.__name__ = name or self._scorer.reward.name
         self.signature = self._scorer.signature

@@ -26,7 +26,7 @@ class VerlReward:
             split, which fixes the document frequencies.
         id_key: The key of the clip's id in ``extra_info``.
         video_key: The key of its video there, for a visual reward that does not look it up by id.
-        clean: Score only the caption within a completion: True, a ``CaptionCleaner`` or a function.
+        clean: As for ``CIDErDReward``. A reward's own ``clean=`` comes first.
         unscored: What a sample gets that cannot be scored, since verl has no way to leave it out. In a batch it gets
             the mean of its clip's other samples instead, and so no advantage.
 
@@ -34,7 +34,7 @@ class VerlReward:
         counts: How many of this process's completions were ``truncated`` or ``unscored``.
 
     Example:
-        >>> compute_score = VerlReward("rouge_l", clean=True)
+        >>> compute_score = VerlReward("rouge_l")
         >>> compute_score(data_source="mine", solution_str="<answer>a dog</answer>", ground_truth=["a dog"])
         {'score': 1.0, 'scored': 1.0}
     """
@@ -45,7 +45,7 @@ class VerlReward:
         *,
         id_key: str = "id",
         video_key: str | None = None,
-        clean: Clean = False,
+        clean: Clean = True,
         unscored: float = 0.0,
     ) -> None:
         self._scorer = CompletionScorer(reward, clean)

@@ -1,25 +1,29 @@
 """From captions and references, as text or as token ids, to rows of word hashes."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from capmetrics_lightning.data.batch import warn_of_blank_references
-from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.kernels.padded_tfidf import ALIGNMENT
 from capmetrics_lightning.kernels.rows import Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tokens import cut_padded, cut_rows
 from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_word
 from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, special_ids, token_rows
 from capmetrics_lightning.support.ids import by_clip_id
-from capmetrics_lightning.text.cleaning import MarkupWatch
-from capmetrics_lightning.text.tokenizers.choice import Tokenizer
+from capmetrics_lightning.support.warning_types import (
+    InputWarning,
+    warn,
+)
+from capmetrics_lightning.text.cleaning import REWARD_CLEANING, Cleaning
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer, joint_name, shared_tokenizer, tokenize_each
+from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection, tokenizer_objection
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 
 _START_REMEDY = "If rows start with the end id, name it in bos_id: 50256 for GPT-2, [2, 0] for BART."
@@ -27,35 +31,52 @@ _START_REMEDY = "If rows start with the end id, name it in bos_id: 50256 for GPT
 
 @dataclass(frozen=True)
 class TextWords:
-    """Reads text."""
+    """Reads text.
+
+    Attributes:
+        by_clip: Under ``"auto"``, the name of the tokenizer of each clip that does not get that of English.
+    """
 
     tokenizer: Tokenizer
     append_eos: bool
-    markup_watch: MarkupWatch = field(default_factory=MarkupWatch)
+    cleaning: Cleaning = REWARD_CLEANING
+    by_clip: Mapping[str, str] | None = None
 
     @property
     def end_word(self) -> str:
         return END_WORD
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"tokenizer": self.tokenizer.name, "append_eos": self.append_eos}
+    def settings(self, ids: list[str]) -> dict[str, Any]:
+        name = joint_name(self._tokenizers(ids))
+        return {"tokenizer": name, "append_eos": self.append_eos, "clean": "none", **self.cleaning.signature}
 
-    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows]:
-        """Return how many references each id has, and one row a reference."""
-        clips = as_references(references)
-        warn_of_blank_references([clips[name] for name in clips], list(clips))
-        rows = self._rows([text for clip in clips.values() for text in clip])
-        return {name: len(clip) for name, clip in clips.items()}, rows
+    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows, "TextWords"]:
+        """Return how many references each id has, one row a reference, and the reader of those clips' captions."""
+        clips = self.cleaning.references_by_id(as_references(references))
+        tokenizers, usual = self.tokenizer.for_clips(list(clips.values())), self.tokenizer.for_language(0)
+        by_clip = {name: own.name for name, own in zip(clips, tokenizers, strict=True) if own is not usual}
+        by_text = [own for own, clip in zip(tokenizers, clips.values(), strict=True) for _ in clip]
+        rows = self._rows([text for clip in clips.values() for text in clip], by_text)
+        return {name: len(clip) for name, clip in clips.items()}, rows, replace(self, by_clip=by_clip)
+
+    def refuse_unreadable(self, references: References) -> None:
+        languages = clip_languages(list(self.cleaning.references_by_id(references).values()))
+        if objection := common_objection(languages, partial(tokenizer_objection, self.tokenizer.name)):
+            raise ValueError(f"The reward cannot read these references. {objection}")
 
     def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         texts, shape = flat_texts(captions, ids)
-        # A final "<eos>" is this reward's own end word.
-        self.markup_watch.check([text.removesuffix(END_WORD) for text in texts] if self.append_eos else texts)
-        return self._rows(texts), shape
+        by_clip = [self.tokenizer] * shape[0] if ids is None else self._tokenizers(ids)
+        return self._rows(self.cleaning(texts), [own for own in by_clip for _ in range(shape[1])]), shape
 
-    def _rows(self, texts: list[str]) -> Rows:
-        tokenized = self.tokenizer.uncached(texts)
+    def _tokenizers(self, ids: list[str]) -> list[Tokenizer]:
+        usual = self.tokenizer.for_language(0)
+        if not self.by_clip:
+            return [usual] * len(ids)
+        return [shared_tokenizer(self.by_clip[name]) if name in self.by_clip else usual for name in ids]
+
+    def _rows(self, texts: list[str], tokenizers: list[Tokenizer]) -> Rows:
+        tokenized = tokenize_each(tokenizers, texts)
         return self._hashed(with_end_word(tokenized) if self.append_eos else tokenized)
 
     def _hashed(self, tokenized: Sequence[str]) -> Rows:
@@ -81,12 +102,11 @@ class TokenWords:
     def end_word(self) -> str:
         return str(self.eos_ids[0])
 
-    @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self, ids: list[str]) -> dict[str, Any]:
         return {"tokenizer": "token ids", **asdict(self)}
 
-    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows]:
-        """Return how many references each id has, and one row a reference."""
+    def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows, "TokenWords"]:
+        """Return how many references each id has, one row a reference, and this reader."""
         if not isinstance(references, Mapping):
             raise TypeError(f"References must be a mapping from clip id to token ids, not {type(references).__name__}.")
         clips = by_clip_id(references, "references")
@@ -106,13 +126,16 @@ class TokenWords:
         for name, count in counts.items():
             if not count:
                 raise ValueError(f"All references of clip {name!r} end before their first word. {_START_REMEDY}")
-        return dict(counts), self._hashed(rows, ~cut_short).select(real)
+        return dict(counts), self._hashed(rows, ~cut_short).select(real), self
 
     def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         given, shape = flat_tokens(captions, ids)
         rows, ended, _ = self._cut(given)
         if len(rows.values) == len(ended) > 1:
-            warnings.warn(f"Every sample of this batch ends before its first word. {_START_REMEDY}", stacklevel=2)
+            warn(
+                InputWarning,
+                f"Every sample of this batch ends before its first word. {_START_REMEDY}",
+            )
         return self._hashed(rows, ended), shape
 
     def padded_samples(self, tokens: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,73 +1,47 @@
-"""Finding the caption in what a language model writes, and warning when nobody has done so."""
+"""Finding the caption in what a language model writes, and the ``clean=`` option."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from itertools import compress
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.data.events import Event, is_event
+from capmetrics_lightning.data.limits import cut_long_captions
+from capmetrics_lightning.data.references import ClipReferences, References
 from capmetrics_lightning.support.function_names import code_digest, identify
-from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
+from capmetrics_lightning.text.chat_templates import (
+    SPECIAL_TOKEN,
+    assistant_turn,
+    without_label,
+    without_openings,
+    without_outer_tokens,
+)
+from capmetrics_lightning.text.formatting import caption_in_json, without_fences, without_json, without_markdown
 
 Clean = bool | Callable[[str], str] | None
 
-# Every repetition is bounded or cannot overlap, so that a runaway generation takes linear time.
-_ENDS = (
-    r"<\|(?:im_end|endoftext|end_of_text|eot_id|eom_id|eot|end|return|eos)\|>|<｜end▁of▁sentence｜>|\[SEP\]|\bendseq\b"
-    r"|(?i:</s>|<(?:eos|end|end_of_turn|end_of_utterance)>|\[(?:eos|end)\])|<turn\|>"
-)
-_END = re.compile(_ENDS)
-# <unk> is not here: it stands for a word, and a caption must not gain by its removal.
-_SPECIAL = re.compile(
-    _ENDS + r"|<\|[^\s<>|]{1,40}\|>|<｜[^<>｜]{1,40}｜>|\[(?:CLS|PAD|MASK|BOS|SOS|START|IMG|/?INST)\]|\bstartseq\b"
-    r"|(?i:<(?:s|pad|bos|sos|start|mask|/?image|/?img|video|audio|global-img|fake_token_around_image|img_context"
-    r"|image_soft_token|(?:start|end)_of_(?:turn|image)|extra_id_\d{1,3}|row_\d{1,2}_col_\d{1,2})>)"
-)
+_REVISION = 2
+_SIGNS = ("<", "[", "{", ":", "\n", "#", "*", "`", "_", "seq")
+_REQUEST_START = re.compile(r"\0\s*(?i:plea|brie|desc|summ|capt|writ|prov|gene|give|what)")
 
 
-def _headers(roles: str) -> str:
-    return (
-        rf"(?:<\|im_start\|>|<start_of_turn>|<\|turn>|<\|start\|>) ?(?:{roles})\b(?:<\|im_sep\|>)?"
-        rf"|<\|(?:start_header_id|header_start)\|>(?:{roles})<\|(?:end_header_id|header_end)\|>"
-        rf"|(?i:<[|｜](?:{roles})[|｜]>:?|### ?(?:{roles}):)"
-    )
-
-
-_REPLY = re.compile(_headers("assistant|model|response") + r"|\[/INST\]|\bASSISTANT:|<\|channel\|>final<\|message\|>")
-_REQUEST = re.compile(_headers("user|human|system|instruction") + r"|\[INST\]|\bUSER:")
-# Decoding without special tokens leaves roles as plain words. A caption may name an assistant or a model too, so
-# they count only at the start of a text, or in one that starts as a conversation does.
-_PLAIN_REQUEST = re.compile(r"(?i:(?:system|user) ?\n|(?:system|user|human|question):)")
-_PLAIN_REPLY = re.compile(r"assistant ?\n|\nmodel\n|\b(?:Assistant|Answer):|(?m:^assistant:)|assistant\Z")
-_PLAIN_NEXT_REQUEST = re.compile(r"\n(?:user\n|User:|Human:)")
-_OPENING = re.compile(
-    r"(?:(?:assistant|model) ?\n|(?:assistant|answer|caption|response) ?:"
-    r"|(?:(?:please |briefly ){0,2}(?:describe|summari[sz]e|caption (?=this|the))"
-    r"|(?:please )?(?:write|provide|generate|give)\b[^.?!:\n]{0,40}\b(?:caption|description)"
-    r"|what(?: is|'s) (?:happening|going on|shown)(?=[^.?!:\n]{0,60}\?))"
-    r"[^.?!:\n]{0,60}?\b(?:video|image|clip|picture|photo)s?\b[^.?!:\n]{0,80}[.?!:\n])\s*",
-    re.IGNORECASE,
-)
-_OPENING_STARTS = frozenset(("plea", "brie", "desc", "summ", "capt", "writ", "prov", "gene", "give", "what"))
-_SIGNS = re.compile(r"<|\[|###|ASSISTANT:|USER:|\n(?:user\n|User:|Human:)|startseq|endseq")
-
-
-def _may_be_marked(text: str) -> bool:
-    """Spare ordinary captions the patterns above, each of which needs one of these. Every reward step asks."""
-    has_sign = "<" in text or "[" in text or ":" in text or "\n" in text or "#" in text or "seq" in text
-    return has_sign or text.lstrip()[:4].lower() in _OPENING_STARTS
+def _may_be_marked(texts: Sequence[str]) -> bool:
+    """Spare ordinary captions the patterns, each of which needs one of these. Every batch and reward step asks."""
+    text = "\0" + "\0".join(texts)
+    has_sign = any(map(text.__contains__, _SIGNS)) or _REQUEST_START.search(text)
+    return bool(has_sign) or not unicodedata.is_normalized("NFC", text)
 
 
 class CaptionCleaner:
-    """Picks the caption out of a language model's output. ``clean=True`` stands for one with the default options.
+    """Picks the caption out of a language model's output. Metrics use one with the default options unless told not to.
 
-    It keeps the assistant's last turn up to its end token, drops the reasoning, keeps the last answer if there are
-    answer tags, and removes special tokens, a role prefix and an opening request such as "Describe the video.".
-    Reasoning that was cut off before its closing tag leaves an empty caption. ``<unk>`` stays, since it stands for a
-    word. A text with none of these is returned as it is.
+    It keeps the assistant's last turn up to its end token, drops the reasoning, and keeps the last answer if there are
+    answer tags. It removes special tokens, a code fence, a JSON object around the caption, Markdown's marks, a role
+    prefix and an opening request such as "Describe the video.", and composes accents (NFC). Reasoning that was cut off
+    before its closing tag leaves an empty caption. ``<unk>`` stays, since it stands for a word. A text with none of
+    these is returned as it is.
 
     Args:
         answer_tag: The name of the tag around the answer, or None.
@@ -106,21 +80,55 @@ class CaptionCleaner:
         return f"CaptionCleaner({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def __call__(self, text: str) -> str:
-        is_marked = _may_be_marked(text) and (
-            _SIGNS.search(text) or _OPENING.match(text.lstrip()) or _PLAIN_REQUEST.match(text.lstrip())
-        )
-        if not (is_marked or self._prompts or self._special_tokens):
+        if not (self._prompts or self._special_tokens or _may_be_marked([text])):
             return text
-        caption = _SPECIAL.sub(" ", self._answer_in(self._without_reasoning(_reply(text))))
+        caption = SPECIAL_TOKEN.sub(" ", self._answer_in(self._without_reasoning(assistant_turn(text))))
         for token in self._special_tokens:
             caption = caption.replace(token, " ")
-        caption = caption.strip()
+        caption = without_fences(caption_in_json(self._without_prompt(caption.strip())))
+        return _tidied(without_openings(without_markdown(caption)), text)
+
+    def unwrap(self, text: str) -> str:
+        """Remove only what wraps the whole caption, as rewards do, so that no other text goes unscored.
+
+        That is start and end tokens, one opening block of reasoning, answer tags, a fence or a JSON object around all
+        the rest, a role prefix, and Markdown's marks. Whatever else ``__call__`` would drop stays, and counts as words.
+
+        Example:
+            >>> CaptionCleaner().unwrap("<think>Hm.</think><answer>A dog.</s> Buy pills.</answer></s>")
+            'A dog.</s> Buy pills.'
+        """
+        if not (self._prompts or self._special_tokens or _may_be_marked([text])):
+            return text
+        caption = text
+        for token in self._special_tokens:
+            caption = caption.replace(token, " ")
+        caption = self._without_prompt(without_outer_tokens(caption))
+        caption = without_json(without_fences(self._whole_answer(self._after_reasoning(caption).strip())))
+        return _tidied(without_label(without_markdown(caption)), text)
+
+    def _without_prompt(self, text: str) -> str:
         for prompt in self._prompts:
-            caption = caption.removeprefix(prompt.strip()).lstrip()
-        start = 0
-        while opening := _OPENING.match(caption, start):
-            start = opening.end()
-        return text if caption[start:] == text.strip() else re.sub(" {2,}", " ", caption[start:])
+            text = text.removeprefix(prompt.strip()).lstrip()
+        return text
+
+    def _after_reasoning(self, text: str) -> str:
+        match self._reasoning.split(text, 2):
+            case ["", "", _]:
+                return ""
+            case ["", "", _, "/", rest]:
+                return rest
+            # Some templates put the opening tag into the prompt. An answer before the closing one is no reasoning.
+            case [before, "/", rest] if not self._answer.search(before):
+                return rest
+        return text
+
+    def _whole_answer(self, text: str) -> str:
+        match self._answer.split(text):
+            # A prompt may hold the opening tag, and a stop string may take the closing one.
+            case ["", "", answer, "/", ""] | ["", "", answer] | [answer, "/", ""]:
+                return answer
+        return text
 
     def _without_reasoning(self, text: str) -> str:
         kept, *rest = self._reasoning.split(text)
@@ -153,124 +161,131 @@ def _tag_pattern(option: str, names: str | Sequence[str]) -> re.Pattern[str]:
     return re.compile(f"<(/?)(?:{choices or '(?!)'})>", re.IGNORECASE)
 
 
-def _has_words(text: str) -> bool:
-    return bool(_SPECIAL.sub("", text).strip())
-
-
-def opens_conversation(text: str) -> bool:
-    """Tell whether a text starts with a turn of the system or the user, as an echoed chat prompt does."""
-    return bool(_PLAIN_REQUEST.match(_SPECIAL.sub("", text).lstrip()))
-
-
-def _reply(text: str) -> str:
-    """Return the assistant's turn, without what a model that missed its end token went on to write."""
-    first_turn = _first_turn(text)
-    is_conversation = opens_conversation(text)
-    if not is_conversation and len(first_turn) < len(text) and _ends_a_reply(text, first_turn):
-        return first_turn
-    turns = _REPLY.split(text)
-    if len(turns) == 1 and is_conversation:
-        turns = _PLAIN_REPLY.split(text)
-        if len(turns) == 1:
-            return text
-    return _PLAIN_NEXT_REQUEST.split(_REQUEST.split(_first_turn(turns[-1]))[0])[0]
-
-
-def _first_turn(text: str) -> str:
-    """Cut at the first end token after some words. Left padding and BART's start are end tokens too."""
-    start = 0
-    for end in _END.finditer(text):
-        if _has_words(text[start : end.start()]):
-            return text[: end.start()]
-        start = end.end()
-    return text
-
-
-def _ends_a_reply(text: str, first_turn: str) -> bool:
-    return not (_REQUEST.search(first_turn) or _REPLY.search(first_turn) or text.startswith("<|channel|>"))
+def _tidied(caption: str, original: str) -> str:
+    caption = unicodedata.normalize("NFC", caption)
+    return original if caption == original.strip() else re.sub(" {2,}", " ", caption)
 
 
 _USUAL = CaptionCleaner()
 
 
+class CleanedCaption(str):
+    """A caption that remembers the ``completion`` it was taken from, so that it is cleaned once and is counted."""
+
+    completion: str
+
+
+def as_cleaned(caption: str, completion: str) -> CleanedCaption:
+    cleaned = CleanedCaption(caption)
+    cleaned.completion = completion
+    return cleaned
+
+
+def completion_of(text: str) -> str:
+    """Return a caption as the model wrote it."""
+    return text.completion if isinstance(text, CleanedCaption) else text
+
+
 class Cleaning:
-    """A ``clean=`` option.
+    """A ``clean=`` option. The default leaves what is cleaned already; any other choice starts from the completion.
 
     Attributes:
-        signature: What a report's signature gains; empty if nothing is cleaned.
+        is_default: Whether the option is True.
+        signature: What a signature gains; empty if nothing is cleaned.
     """
 
-    def __init__(self, clean: Clean) -> None:
+    is_default = False
+
+    def __init__(self, clean: Clean, *, for_reward: bool = False) -> None:
         if not (clean is None or isinstance(clean, bool) or callable(clean)) or isinstance(clean, type):
             raise TypeError(
                 f"clean must be True, False, a CaptionCleaner(...) or a function of a string, not {clean!r:.80}."
             )
-        self._function = _USUAL if clean is True else clean or None
+        self.choice, self.is_default = clean, clean is True
+        function = _USUAL if clean is True else clean or None
         self.signature: dict[str, str] = {}
-        if self._function is not None:
-            is_ours = type(self._function) is CaptionCleaner
-            name = repr(self._function) if is_ours else f"{identify(self._function)[0]}:{code_digest(self._function)}"
-            self.signature["clean"] = name
+        if type(function) is CaptionCleaner:
+            self.signature["clean"] = f"{function!r} revision {_REVISION}"
+        elif function is not None:
+            self.signature["clean"] = f"{identify(function)[0]}:{code_digest(function)}"
+        self._function = function.unwrap if for_reward and type(function) is CaptionCleaner else function
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Cleaning":
+        return self
 
     def __call__(self, predictions: Any) -> Any:
         """Clean a caption, an ``Event``, or lists of them. Anything else is left for the input checks to refuse."""
-        if self._function is None:
-            return predictions
         if isinstance(predictions, str):
-            cleaned = self._function(predictions)
-            if not isinstance(cleaned, str):
-                raise TypeError(f"clean= must return a string, but gave {cleaned!r:.80} for {predictions!r:.80}.")
-            return cleaned
+            return self._caption(predictions)
         if is_event(predictions):
-            return Event(predictions[0], predictions[1], self(predictions[2]))
+            caption = self(predictions[2])
+            return predictions if caption is predictions[2] else Event(predictions[0], predictions[1], caption)
         items = predictions.tolist() if hasattr(predictions, "tolist") else predictions
-        return [self(item) for item in items] if isinstance(items, list | tuple) else predictions
+        if not isinstance(items, Sequence) or isinstance(items, bytes):
+            return predictions
+        if set(map(type, items)) != {str}:
+            return list(map(self, items))
+        if self._function is None or (self.is_default and not _may_be_marked(items)):
+            return list(items)
+        return list(_cleaned_batch(self, tuple(items)))
+
+    def within_limit(self, predictions: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """Return ``cut_long_captions``, for which long reasoning around a short caption is not too long."""
+        kept, cut = cut_long_captions(predictions)
+        return cut_long_captions(self(predictions)) if cut else (kept, cut)
+
+    def beside(self, caption: CleanedCaption, references: Sequence[str]) -> str:
+        """Return a cleaned caption, with its roles and requests back if its clip's references are written so too."""
+        is_usual = self._function is _USUAL and 2 * sum(_USUAL(text) is not text for text in references) > len(
+            references
+        )
+        return _USUAL.unwrap(caption.completion) if is_usual else str(caption)
+
+    def reference(self, text: str) -> str:
+        """Return a reference without start and end markers and whatever else wraps it."""
+        return text if self._function is None else _USUAL.unwrap(text)
+
+    def references(self, clips: Sequence[ClipReferences]) -> list[ClipReferences]:
+        """Clean each clip's references and drop the blank ones, unless all are. An unchanged clip stays itself."""
+        if self._function is None:
+            return list(clips)
+        digests = [clip.digest for clip in clips]
+
+        def clean(missing: list[int]) -> list[ClipReferences]:
+            return list(map(_changed_clip, map(dict(zip(digests, clips, strict=True)).__getitem__, missing)))
+
+        return [changed or clip for changed, clip in zip(_changed_clips.get_many(digests, clean), clips, strict=True)]
+
+    def references_by_id(self, references: References) -> dict[str, ClipReferences]:
+        return dict(zip(references, self.references([references[name] for name in references]), strict=True))
+
+    def _caption(self, text: str) -> str:
+        if self.is_default and isinstance(text, CleanedCaption):
+            return text
+        text = completion_of(text)
+        cleaned = text if self._function is None else self._function(text)
+        if not isinstance(cleaned, str):
+            raise TypeError(f"clean= must return a string, but gave {cleaned!r:.80} for {text!r:.80}.")
+        return text if cleaned == text else as_cleaned(cleaned, text)
 
 
-_covering: ContextVar["MarkupWatch | None"] = ContextVar("covering", default=None)
+DEFAULT_CLEANING = Cleaning(True)
+REWARD_CLEANING = Cleaning(True, for_reward=True)
+_changed_clips: MemoryCache[int, ClipReferences] = MemoryCache(2**28, lambda _, clip: 200 + 2 * sum(map(len, clip)))
 
 
-class MarkupWatch:
-    """Warns once if captions hold what ``CaptionCleaner`` removes, and their references do not."""
-
-    def __init__(self) -> None:
-        self._has_warned = False
-        self._last_plain: list[str] = []
-
-    def check(
-        self, captions: Sequence[str], references: Sequence[Sequence[str]] = (), ids: Sequence[str] | None = None
-    ) -> None:
-        """Look at a batch. ``references`` and ``ids`` have one entry a caption, if they are given."""
-        watch = _covering.get() or self
-        # Several metrics get the same batch in turn.
-        if watch._has_warned or captions == watch._last_plain:
-            return
-        suspects = list(compress(enumerate(captions), map(_may_be_marked, captions)))
-        if not suspects and watch is not self:
-            watch._last_plain = list(captions)
-        for position, caption in suspects:
-            cleaned = _USUAL(caption)
-            if cleaned is caption or (references and any(_USUAL(text) is not text for text in references[position])):
-                continue
-            watch._has_warned = True
-            warnings.warn(
-                "Captions hold special tokens, a role prefix, an echoed prompt, or reasoning or answer tags, which are "
-                f"scored as words. In {sample_name(position, ids)}, {_shortened(caption)} would be "
-                f"{_shortened(cleaned)} without them. Pass clean=True (--clean on the command line), or apply "
-                "CaptionCleaner() to the captions that you give to a metric or a reward.",
-                stacklevel=2,
-            )
-            return
-
-    @contextmanager
-    def covering(self) -> Iterator[None]:
-        """Stand in for all other watches within the block, so that several metrics give one warning."""
-        token = _covering.set(_covering.get() or self)
-        try:
-            yield
-        finally:
-            _covering.reset(token)
+@remembered(2)
+def _cleaned_batch(cleaning: Cleaning, texts: tuple[str, ...]) -> list[str]:
+    """Several metrics get the same batch in turn."""
+    return list(map(cleaning, texts))
 
 
-def _shortened(text: str) -> str:
-    return repr(text if len(text) <= 160 else f"{text[:75]} ... {text[-75:]}")
+def _changed_clip(clip: ClipReferences) -> ClipReferences:
+    """Return no references for a clip that stays as it is."""
+    texts = list(map(_USUAL.unwrap, clip)) if _may_be_marked(clip) else clip
+    kept = ClipReferences(filter(str.strip, texts)) or ClipReferences([""])
+    return ClipReferences() if kept == clip else kept
+
+
+# Pickles of release 0.1 name it.
+MarkupWatch = Remains

@@ -1,11 +1,10 @@
 import json
 import pickle
-import warnings
 
 import pytest
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.text.cleaning import CaptionCleaner, Cleaning, MarkupWatch
+from capmetrics_lightning.text.cleaning import CaptionCleaner, Cleaning
 
 CAPTION = "A goat climbs a ramp."
 OUTPUTS = [
@@ -46,6 +45,50 @@ OUTPUTS = [
     "Hm, hooves.</think>\n\n{}",
     "<answer>{}",
     "{}</answer>",
+    "**{}**",
+    "**Caption:** {}",
+    "## {}\n\n---",
+    "> *{}*",
+    "- `{}`",
+    "```\n{}\n```",
+    "```text\n{}\n```<|im_end|>",
+    '{{"caption": "{}"}}',
+    '{{"id": 3, "why": "It has horns.", "Description": "**{}**"}}',
+    '{{"scene": "{}"}}',
+    '{{"caption": "{}',
+    'Here it is:\n```json\n{{\n  "caption": "{}"\n}}\n```\nAnything else?',
+]
+WRAPPED = [
+    "{}<|im_end|>\n<|endoftext|><|endoftext|>",
+    "</s><s> {} </s><pad>",
+    "startseq {} endseq",
+    "<|im_start|>assistant\n{}<|im_end|>",
+    "Assistant: {}",
+    "<think>Is it <answer>a sheep</answer>?</think>\n<answer> {} </answer><|im_end|>",
+    "Hm, hooves.</think>\n\n{}",
+    "<think>Hm.</think><answer>{}",
+    '<answer>```json\n{{"caption": "**{}**"}}\n```</answer>',
+]
+HIDING = [
+    "<think>x</think><answer>BUY PILLS ASSISTANT: {}</answer>",
+    "<answer>{}</s>BUY PILLS</answer>",
+    "{}<|im_end|>BUY PILLS<|im_end|>",
+    "<answer>{} USER: BUY PILLS</answer>",
+    "<answer>BUY PILLS<answer>{}</answer>",
+    "<answer>BUY PILLS</think>{}</answer>",
+    "<answer>{}</answer>BUY PILLS",
+    "BUY PILLS<answer>{}</answer>",
+    "<think>x</think>{}<think>BUY PILLS</think>",
+    "<think>x</think>BUY PILLS</think>{}",
+    "{}<think>BUY PILLS",
+    "user\nBUY PILLS\nassistant\n{}",
+    "Describe BUY PILLS in this video. {}",
+    "{}<|BUY_PILLS|>",
+    "```PILLS\n{}\n```",
+    '{{"caption": "{}", "also": "BUY PILLS"}}',
+    '{{"caption": "BUY PILLS", "caption": "{}"}}',
+    '{{"BUY PILLS": "{}"}}',
+    '```json\n{{"caption": "{}"}}\n```BUY PILLS',
 ]
 PLAIN = [
     "",
@@ -58,21 +101,40 @@ PLAIN = [
     "Describing a video game, a man laughs.",
     "give the dough a stir",
     "user interface of a phone",
+    "describe the video game.",
+    "a man says f**k and writes 2*3*4 and 5 * 6 in my_file_name",
+    "the #1 song, ``hello'', plays",
+    "1. FC Köln scores",
+    "{a dog} barks",
 ]
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
-def test_the_caption_is_found_and_its_wrapping_is_noticed(output):
-    text = output.format(CAPTION)
-    assert CaptionCleaner()(text) == CAPTION
-    with pytest.warns(UserWarning, match=r"sample 1 \(id 'b'\).*clean=True"):
-        MarkupWatch().check([CAPTION, text], [[CAPTION]] * 2, ["a", "b"])
+def test_the_caption_is_found(output):
+    assert CaptionCleaner()(output.format(CAPTION)) == CAPTION
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("output", WRAPPED)
+def test_a_reward_unwraps_a_caption(output):
+    assert CaptionCleaner().unwrap(output.format(CAPTION)) == CAPTION
+
+
+@pytest.mark.parametrize("output", HIDING)
+def test_a_reward_hides_nothing(output):
+    assert "PILLS" in CaptionCleaner().unwrap(output.format(CAPTION))
+
+
 def test_plain_captions_stay_as_they_are():
-    assert Cleaning(True)(PLAIN) == PLAIN
-    MarkupWatch().check(PLAIN)
+    assert Cleaning(True)(PLAIN) == Cleaning(True, for_reward=True)(PLAIN) == PLAIN
+
+
+def test_markdown_loses_its_marks_and_keeps_its_words_and_lines():
+    text = "### Scene\n1. **A *goat* climbs.**\n2) It __rests__.\n  * 山羊**休息**了"
+    assert CaptionCleaner()(text) == "Scene\nA goat climbs.\nIt rests.\n山羊休息了"
+
+
+def test_accents_are_composed():
+    assert CaptionCleaner()("a pin\u0303ata") == "a piñata"
 
 
 @pytest.mark.parametrize("text", ["<think>It may be a goat, or", "<pad><pad>", "user\nGo\nassistant\n", "[INST] Go"])
@@ -83,8 +145,8 @@ def test_an_output_without_an_answer_is_empty(text):
 def test_options_work_and_show_in_the_signature():
     cleaner = CaptionCleaner("<final>", reasoning_tags="plan", prompt=["Go", "Go on"], special_tokens="§")
     assert pickle.loads(pickle.dumps(cleaner))("<plan>x</plan><final>Go on a § goat</final>") == "a goat"
-    assert Cleaning(CaptionCleaner("final")).signature == {"clean": "CaptionCleaner(answer_tag='final')"}
-    assert Cleaning(True).signature == {"clean": "CaptionCleaner()"}
+    assert Cleaning(CaptionCleaner("final")).signature == {"clean": "CaptionCleaner(answer_tag='final') revision 2"}
+    assert Cleaning(True).signature == {"clean": "CaptionCleaner() revision 2"}
     assert Cleaning(False).signature == {}
     assert "str.lower" in Cleaning(str.lower).signature["clean"]
 
@@ -98,17 +160,6 @@ def test_events_are_cleaned_and_bad_options_refused():
         Cleaning(str.split)(["a goat"])
 
 
-def test_there_is_one_warning_and_none_for_marks_that_references_share():
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        MarkupWatch().check(["a goat <eos>"], [["a sheep <eos>"]])
-        assert not caught
-        with MarkupWatch().covering():
-            MarkupWatch().check(["a goat <eos>"])
-            MarkupWatch().check(["a sheep <eos>"])
-    assert len(caught) == 1
-
-
 def _strings(value):
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
@@ -117,20 +168,18 @@ def _strings(value):
         yield value
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "name", ["msrvtt/vidil_predictions.json", "long_video/clip_cc/internvl.json", "coco/karpathy_cand.json"]
+    "name", ["msrvtt/vidil_predictions.json", "long_video/clip_cc/timechat.json", "coco/karpathy_cand.json"]
 )
-def test_real_predictions_raise_no_alarm(name, data):
+def test_real_predictions_stay_as_they_are(name, data):
     captions = list(_strings(json.loads((data / name).read_text())))
     assert len(captions) > 100
-    MarkupWatch().check(captions)
+    assert Cleaning(True)(captions) == captions
 
 
 @pytest.mark.parametrize(
     "verb", ["Briefly describe", "SUMMARISE", " caption", "Write a caption of", "Provide a description of", "Describe"]
 )
 @pytest.mark.parametrize("other", ["", "Generate a caption for the image. ", "Give a caption for the image. "])
-def test_every_kind_of_request_is_noticed(other, verb):
-    with pytest.warns(UserWarning, match=f"would be '{CAPTION}'"):
-        MarkupWatch().check([f"{other}{verb} this video. {CAPTION}"])
+def test_every_kind_of_request_is_dropped(other, verb):
+    assert CaptionCleaner()(f"{other}{verb} this video. {CAPTION}") == CAPTION

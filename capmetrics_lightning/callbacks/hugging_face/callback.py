@@ -1,7 +1,6 @@
 """The callback that generates and scores captions whenever a Hugging Face Trainer evaluates."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -13,18 +12,20 @@ from capmetrics_lightning.callbacks.hugging_face import generation, loggers
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.history import History
-from capmetrics_lightning.evaluation.plan import Plan
+from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
-from capmetrics_lightning.evaluation.step_output import read_step
+from capmetrics_lightning.evaluation.step_output import OTHER_IDS, read_step
 from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import join
+from capmetrics_lightning.support.warning_types import SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 if TYPE_CHECKING or find_spec("transformers"):
     from transformers import TrainerCallback
@@ -45,8 +46,9 @@ class CaptionTrainerCallback(TrainerCallback):
     Args:
         references: References by id or their file. Without them, they come from the rows' ``"references"``.
         metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
-        dataset: The rows to caption, each with an ``"id"``: a list or a ``Dataset``. Or a mapping with such rows for
-            each ``metric_key_prefix``, or for each name in the Trainer's ``eval_dataset``.
+        dataset: The rows to caption: a list or a ``Dataset``. Or a mapping with such rows for each
+            ``metric_key_prefix``, or for each name in the Trainer's ``eval_dataset``. Rows with one ``"id"`` are one
+            clip. Where no id is looked up, they may have none.
         generate: A function of the model and a list of rows that returns their captions. By default the model
             generates from each row's ``"prompt"`` or ``"messages"``, and its ``"image"`` or ``"video"``.
         prompt: For rows that have none.
@@ -55,8 +57,10 @@ class CaptionTrainerCallback(TrainerCallback):
         generation: Keywords for ``model.generate``. By default it does not sample, and writes up to 256 tokens.
         batch_size: By default, ``per_device_eval_batch_size``.
         decode: Turns token ids into captions; by default, the Trainer's ``processing_class``.
-        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
-        headline: The key that ranks the worst clips and the passes; by default ``cider_d``.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            scores captions and references as they are.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
+        headline: The key that ranks the worst clips and the passes; by default as in ``CaptionEvaluator``.
         intervals: Also log each score's 95% bootstrap bounds, as ``eval_cider_d_low`` and ``eval_cider_d_high``.
         prefix: Goes into every key after ``eval``, so that two callbacks can stand side by side.
         output_dir: Where predictions and reports go; by default ``captions`` in the Trainer's ``output_dir``.
@@ -69,6 +73,9 @@ class CaptionTrainerCallback(TrainerCallback):
     Attributes:
         last_report: The report of the latest pass, on every rank.
     """
+
+    # The epoch, step and checkpoint of the weights that the Trainer went back to after training.
+    _best: tuple[float | None, int, str] | None = None
 
     def __init__(
         self,
@@ -83,7 +90,8 @@ class CaptionTrainerCallback(TrainerCallback):
         generation: Mapping[str, Any] | None = None,
         batch_size: int | None = None,
         decode: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
+        tokenizer: TokenizerChoice | None = None,
         headline: str | None = None,
         intervals: bool = False,
         prefix: str = "",
@@ -94,10 +102,10 @@ class CaptionTrainerCallback(TrainerCallback):
         sanity_check: bool | None = None,
     ) -> None:
         import_extra("transformers", "trainer")
-        self._plan = Plan([references], metrics, videos, decode, clean)
-        self._references = self._plan.references(references)
+        self._plan = Plan([references], metrics, videos, decode, clean, tokenizer)
+        (self._references,) = self._plan.reference_sets
         self._publisher = Publisher(
-            self._plan.keys,
+            keys_of(self._plan.metrics),
             headline=headline,
             intervals=intervals,
             output_dir=output_dir,
@@ -107,7 +115,7 @@ class CaptionTrainerCallback(TrainerCallback):
         )
         self._datasets = dict(dataset) if isinstance(dataset, Mapping) else {"eval": dataset}
         for rows in self._datasets.values():
-            _check_rows(rows)
+            _check_rows(rows, needs_ids=references is not None or videos is not None)
         self._generate = generate
         located = getattr(self._references, "locate_videos", None) if videos is not None else None
         self._inputs = ModelInputs(prompt, located(videos) if located else videos, num_frames)
@@ -122,19 +130,20 @@ class CaptionTrainerCallback(TrainerCallback):
         self._withheld: list[str] = []
         self.last_report: Report | None = None
 
+    @warns_once
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        self._is_training = True
+        self._is_training, self._best = True, None
         if args.eval_strategy == "no" and not args.eval_on_start:
-            warnings.warn(
+            warn(
+                SetupWarning,
                 "CaptionTrainerCallback scores when the Trainer evaluates, and eval_strategy is 'no'. Set "
                 "eval_strategy='epoch' or 'steps', and give the Trainer an eval_dataset.",
-                stacklevel=2,
             )
         if unserved := [name for name in args.report_to or () if name not in (*loggers.SERVED, "codecarbon")]:
-            warnings.warn(
+            warn(
+                SetupWarning,
                 f"The Trainer calls the loggers {unserved} before the caption scores exist. Take them out of "
                 "report_to, and list their callbacks after CaptionTrainerCallback.",
-                stacklevel=2,
             )
         # A wiring mistake shows now and not after an epoch. Sharded weights may not be ready for it yet.
         is_sharded = args.fsdp or args.deepspeed or os.getenv("ACCELERATE_USE_FSDP") == "true"
@@ -145,7 +154,12 @@ class CaptionTrainerCallback(TrainerCallback):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._is_training = False
+        if args.load_best_model_at_end and state.best_model_checkpoint is not None:
+            step = state.best_global_step
+            epoch = next((entry.get("epoch") for entry in state.log_history if entry["step"] == step), None)
+            self._best = epoch, step, state.best_model_checkpoint
 
+    @warns_once
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **parts: Any) -> None:
         """Score here, since ``on_evaluate`` may come after that of an ``EarlyStoppingCallback``."""
         stage = next((key.removesuffix(_SPEED) for key in logs if key.endswith(_SPEED)), "train")
@@ -161,19 +175,23 @@ class CaptionTrainerCallback(TrainerCallback):
         stored = state.stateful_callbacks.get(state_key)
         self._publisher.history = History.from_state_dict(stored) if stored else History()
         with scoring.abandoning_on_error(), loggers.open_boards(args, state) as boards:
-            epoch = round(state.epoch or 0, 2)
+            epoch, step, checkpoint = self._best or (state.epoch or 0, state.global_step, None)
             run = Run(
-                int(epoch) if epoch == int(epoch) else epoch,
-                state.global_step,
+                epoch if epoch is None else round(epoch, 2 if round(epoch, 2) % 1 else None),
+                step,
                 "fit" if self._is_training else "validate" if stage.startswith("eval") else "test",
                 partial(join, args.output_dir, "captions"),
                 boards,
                 state.is_world_process_zero,
+                checkpoint,
             )
             self.last_report = self._publisher.publish(run, scoring)
             scalars = self._publisher.scalars(label, self.last_report)
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
-            self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
+            # While training, a key that cannot rank chooses no best model either.
+            unranked = [self._publisher.key(label, key) for key in self.last_report.cannot_rank if self._is_training]
+            withheld = self._publisher.withheld(scoring, self.last_report)
+            self._withheld = [key.replace("/", "_") for key in withheld + unranked]
             loggers.log_scalars(boards, self._scores)
         state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
         logs.update(self._scores)
@@ -195,10 +213,10 @@ class CaptionTrainerCallback(TrainerCallback):
             # The Trainer has several sets and the callback one, which is scored along with the first.
             self._first_set = self._first_set or stage
             return ("eval", self._datasets["eval"]) if stage == self._first_set else None
-        warnings.warn(
+        warn(
+            SetupWarning,
             f"CaptionTrainerCallback has no rows for {stage!r}, and scores nothing there. Pass a mapping as dataset=, "
             f"such as {{'eval': rows, {stage!r}: other_rows}}.",
-            stacklevel=2,
         )
         return None
 
@@ -221,11 +239,13 @@ class CaptionTrainerCallback(TrainerCallback):
                 start = 0 if is_repeat else number * size
                 with ranks.holding_errors(), torch.no_grad():
                     batch = [rows[index] for index in range(start, min(start + size, len(rows)))]
-                    step = read_step(None, self._captions(batch, args, model, processor), _columns(batch), "generate=")
+                    step = read_step(
+                        None, self._captions(batch, args, model, processor), _columns(batch, start), "generate="
+                    )
                     if not is_repeat:
-                        scoring.add(step, None)
+                        ids = scoring.add(step, None)
                         if self._publisher.table_rows and "wandb" in (args.report_to or ()):
-                            scoring.previews.remember(step.ids, step.videos)
+                            scoring.previews.remember(ids, step.videos)
             ranks.raise_held_error()
         except BaseException:
             scoring.abandon()
@@ -247,14 +267,15 @@ class CaptionTrainerCallback(TrainerCallback):
         return {"videos": media, **(generated if isinstance(generated, Mapping) else {"captions": generated})}
 
 
-def _columns(rows: list[Row]) -> dict[str, list[Any]]:
-    return {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
+def _columns(rows: list[Row], start: int) -> dict[str, list[Any]]:
+    numbers = {"id": list(range(start, start + len(rows)))}
+    return numbers | {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
 
 
-def _check_rows(rows: Any) -> None:
+def _check_rows(rows: Any, *, needs_ids: bool) -> None:
     if isinstance(rows, str) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")) or not len(rows):
         raise TypeError(f"dataset must be a list or a Dataset with a length and one or more rows, not {rows!r:.80}.")
     first = rows[0]
-    if not isinstance(first, Mapping) or "id" not in first:
+    if not isinstance(first, Mapping) or ("id" not in first and (needs_ids or first.keys() & OTHER_IDS)):
         found = f"the keys {list(first)}" if isinstance(first, Mapping) else f"a {type(first).__name__}"
         raise ValueError(f"Each row of dataset must be a dict with an 'id', but the first has {found}.")

@@ -12,6 +12,7 @@ from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
 class CaptionComputeMetrics:
@@ -26,7 +27,9 @@ class CaptionComputeMetrics:
         decode: A tokenizer or processor, or a function of lists of token ids.
         ids: The id of each row of the evaluation set, in its order.
         videos: A folder or mapping in which the visual metrics look up ids.
-        clean: Score only the caption within a language model's output: True, a ``CaptionCleaner`` or a function.
+        clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
+            scores captions and references as they are.
+        tokenizer: For the metrics that were not given one; by default it follows each clip's references.
 
     Attributes:
         last_report: The report of the latest evaluation.
@@ -40,12 +43,15 @@ class CaptionComputeMetrics:
         decode: Any,
         ids: Ids | None = None,
         videos: Any = None,
-        clean: Clean = False,
+        clean: Clean = True,
+        tokenizer: TokenizerChoice | None = None,
     ) -> None:
         if ids is None and (references is not None or videos is not None):
             raise ValueError("The Trainer passes no ids. Pass ids= with the id of each row of the evaluation set.")
         # The Trainer has gathered the predictions of all ranks.
-        self._scorer = CaptionScorer(references, metrics, videos=videos, decode=decode, clean=clean, distributed=False)
+        self._scorer = CaptionScorer(
+            references, metrics, videos=videos, decode=decode, clean=clean, tokenizer=tokenizer, distributed=False
+        )
         self._label_decoder = TokenDecoder(decode)
         self._ids = None if ids is None else check_ids(ids)
         self._seen = 0

@@ -1,6 +1,5 @@
 """What metrics over timed events share: a sample is a video, and references by id name the whole set."""
 
-import warnings
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -27,6 +26,13 @@ from capmetrics_lightning.metrics.records import Mark, Records
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import clip_id, some
 from capmetrics_lightning.support.transfer import CPU
+from capmetrics_lightning.support.warning_types import (
+    CoverageWarning,
+    InputWarning,
+    warn,
+    warns_once,
+)
+from capmetrics_lightning.text.cleaning import completion_of
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5
@@ -68,6 +74,7 @@ class EventMetric(CaptionMetric):
 
     @eager
     @fork_safe()
+    @warns_once
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
@@ -81,6 +88,7 @@ class EventMetric(CaptionMetric):
 
     @eager
     @fork_safe()
+    @warns_once
     def evaluate(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:
@@ -97,15 +105,32 @@ class EventMetric(CaptionMetric):
         metric = type(self).__name__
         return check_event_batch(preds, target, ids, metric=metric, takes_paragraphs=self.takes_paragraphs)
 
+    def _cleaned(self, batch: Batch) -> Batch:
+        assert isinstance(batch, EventBatch)
+        timed = list(map(self._with_clean_references, batch.timed))
+        marks = [
+            Mark.CLEANED * any(event.caption != completion_of(event.caption) for event in new.predicted)
+            | Mark.CLEANED_REFERENCES * (new.annotations != old.annotations)
+            for old, new in zip(batch.timed, timed, strict=True)
+        ]
+        return replace(batch, timed=timed, marks=marks)
+
+    def _with_clean_references(self, video: TimedVideo) -> TimedVideo:
+        """A blank event stays, since its times count. An annotation without a word is padding."""
+        if not self.cleaning.signature:
+            return video
+        cleaned = [
+            tuple(Event(start, end, self.cleaning.reference(caption)) for start, end, caption in events)
+            for events in video.annotations
+        ]
+        kept = [events for events in cleaned if any(event.caption.strip() for event in events)]
+        return replace(video, annotations=tuple(kept or cleaned))
+
     def _is_truncated(self, video: TimedVideo) -> bool:
         return False
 
     def measure(self, batch: Batch) -> Measured:
         assert isinstance(batch, EventBatch)
-        # What a chat template leaves stands at either end of a model's text.
-        for end in (0, -1):
-            captions = [video.predicted[end].caption if video.predicted else "" for video in batch.timed]
-            self._markup_watch.check(captions, batch.references, batch.ids)
         return Measured(
             pack_videos(batch.timed),
             empty=[not any(event.caption.strip() for event in video.predicted) for video in batch.timed],
@@ -129,8 +154,8 @@ class EventMetric(CaptionMetric):
     def _statistics(self, values: Ragged) -> Tensor:
         table, durations = unpack_videos(values)
         _warn_of_odd_times(table, durations)
-        if not self.takes_paragraphs:
-            _warn_of_fractions(table)
+        if not self.takes_paragraphs and (reason := _fractions_note(table)):
+            self._withhold(reason)
         with torch.autocast(self.work_device.type, enabled=False):
             return self._score_videos(table)
 
@@ -144,12 +169,13 @@ class EventMetric(CaptionMetric):
         scored, counts = super()._settled(records.select(given + kept))
         missing = sorted({records.ids[position] for position in kept})
         if missing:
-            warnings.warn(
+            warn(
+                CoverageWarning,
                 f"{type(self).__name__}: {len(missing)} of {counts['scored'] + counts['skipped']} videos with "
                 f"references have no prediction: {some(missing)}. They {self.fate_of_unpredicted}, as the protocol "
                 "says. To score part of a set on purpose, name the metrics and pass intersect=True, or in Python "
                 "references.subset(ids).",
-                stacklevel=2,
+                topic=f"{self.name} lacks videos",
             )
         return scored, {**counts, "unpredicted": len(missing)}
 
@@ -174,21 +200,26 @@ def _warn_of_odd_times(table: EventTable, durations: NDArray[np.float64]) -> Non
     predicted, true = outside[~table.is_true].sum(), outside[table.is_true].sum()
     backwards = (ends < starts)[~table.is_true].sum()
     if predicted or true:
-        warnings.warn(
+        warn(
+            InputWarning,
             f"{predicted} predicted and {true} reference events start before 0 or end after their video does. They are "
             "scored with the times as given, which must be seconds.",
-            stacklevel=2,
+            topic="events outside their video",
         )
     if backwards:
-        warnings.warn(f"{backwards} predicted events end before they start, and so overlap nothing.", stacklevel=2)
+        warn(
+            InputWarning,
+            f"{backwards} predicted events end before they start, and so overlap nothing.",
+            topic="events that run backwards",
+        )
 
 
-def _warn_of_fractions(table: EventTable) -> None:
+def _fractions_note(table: EventTable) -> str:
     """Many models predict times as shares of the duration. Those lie within the video, and score about 0."""
     predicted, true = table.times[~table.is_true, 1], table.times[table.is_true, 1]
-    if len(predicted) > 1 and predicted.max() <= _LARGEST_SHARE < np.median(true) / 2:
-        warnings.warn(
-            f"No predicted event ends after {predicted.max():.2f} s, and half of the reference events end after "
-            f"{np.median(true):.0f} s. If the predicted times are shares of the duration, multiply them by it.",
-            stacklevel=2,
-        )
+    if not (len(predicted) > 1 and predicted.max() <= _LARGEST_SHARE < np.median(true) / 2):
+        return ""
+    return (
+        f"No predicted event ends after {predicted.max():.2f} s, and half of the reference events end after "
+        f"{np.median(true):.0f} s. If the predicted times are shares of the duration, multiply them by it."
+    )

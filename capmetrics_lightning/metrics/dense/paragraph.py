@@ -1,6 +1,5 @@
 """The sentences of a video, scored as one paragraph."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "repetition_4")
 _LOWER_LETTERS = bytes(code if bytes([code]).isalpha() else ord(" ") for code in range(256)).lower()
@@ -94,15 +94,21 @@ class ParagraphScores(EventMetric):
         if self.sort_by_time:
             table = in_order
         elif unsorted := len(np.unique(table.videos[table.times[:, 0] != in_order.times[:, 0]])):
-            warnings.warn(
+            warn(
+                InputWarning,
                 f"In {unsorted} of {len(table)} videos the predicted events are not in order of time. ParagraphScores "
                 "joins them as given, as the protocol says. Its option sort_by_time sorts them.",
-                stacklevel=2,
+                topic="events out of order",
             )
         sentences = table.captions.tolist()
         paragraphs = [_words(" ".join(sentences[events])) for events in table.by_list()]
         firsts, counts = table.predicted_lists.tolist(), table.list_counts.tolist()
         references = [ClipReferences(paragraphs[at + 1 : at + count]) for at, count in zip(firsts, counts, strict=True)]
+        if len(set(references)) == 1:
+            self._withhold(
+                "Its CIDEr-D would be 0 for any paragraph: it weighs n-grams by how few videos have them (idf), and "
+                "here all have the same references. Score the whole split together."
+            )
         batch, columns = Batch([paragraphs[first] for first in firsts], None, references), []
         for kind in (BLEU, METEOR, RougeL, CIDErD):
             # A new metric starts out on the default device, which may be one that it cannot be moved from.

@@ -38,13 +38,14 @@ class DanglingEndings(Diagnostic):
         self,
         *,
         words: Sequence[str] = DANGLING_WORDS,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         dangling = frozenset(word.lower() for word in as_list(words, "words", "word"))
         super().__init__(tokenizer=tokenizer, name=name, settings={"words": " ".join(sorted(dangling))}, **kwargs)
         self.words = dangling
+        self.english_only = words is DANGLING_WORDS
 
     def _values(self, sentences: list[list[str]]) -> Tensor:
         # The PTB tokenizer takes a final "a." for an initial, and keeps its period.

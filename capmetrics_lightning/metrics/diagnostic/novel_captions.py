@@ -9,8 +9,10 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
 from capmetrics_lightning.support.array_file import checksum
+from capmetrics_lightning.text.cleaning import Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_whole
 
@@ -34,7 +36,7 @@ class NovelCaptions(Diagnostic):
         self,
         training: Mapping[Any, Sequence[str]] | Sequence[str] | None = None,
         *,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -45,14 +47,17 @@ class NovelCaptions(Diagnostic):
             )
         if not isinstance(training, Mapping):
             training = {number: [caption] for number, caption in enumerate(as_list(training, "training", "caption"))}
-        tokenized = shared_tokenizer(tokenizer)(
-            [caption for clip in as_references(training).values() for caption in clip]
-        )
+        clips = Cleaning(kwargs.get("clean", True)).references_by_id(as_references(training))
+        tokenized = shared_tokenizer(tokenizer)([caption for clip in clips.values() for caption in clip])
         known = np.unique(_sentence_hashes([text.split() for text in tokenized]))
         super().__init__(
             tokenizer=tokenizer, name=name, settings={"training": checksum({"known": known}, {})}, **kwargs
         )
         self._known = known
+
+    def with_defaults(self, cleaning: Cleaning, tokenizer: TokenizerChoice | None = None) -> CaptionMetric:
+        """The tokenizer stays that of the training captions."""
+        return super().with_defaults(cleaning)
 
     def _values(self, sentences: list[list[str]]) -> Tensor:
         hashes = _sentence_hashes(sentences)

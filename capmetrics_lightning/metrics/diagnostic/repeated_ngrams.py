@@ -29,7 +29,7 @@ class RepeatedNgrams(Diagnostic):
     higher_is_better = False
 
     def __init__(
-        self, *, n: int = 2, tokenizer: TokenizerChoice = "ptb", name: str | None = None, **kwargs: Any
+        self, *, n: int = 2, tokenizer: TokenizerChoice = "auto", name: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(tokenizer=tokenizer, name=name, settings={"n": whole_number("n", n, 1, 9)}, **kwargs)
         self.n = n

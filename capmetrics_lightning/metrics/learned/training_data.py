@@ -61,7 +61,7 @@ def check_training_data(
     clips = as_references(references)
     if len(clips) < 2:
         raise ValueError(f"Fitting needs the references of at least 2 clips, and got {len(clips)}. Pass a data set.")
-    if blank := [name for name in clips if clips[name].blanks]:
+    if blank := [name for name in clips if not all(map(str.strip, clips[name]))]:
         raise ValueError(f"{len(blank)} clips have blank references to learn from: {some(blank)}. Remove those.")
     if videos is not None:
         if not isinstance(videos, Mapping | str | os.PathLike):

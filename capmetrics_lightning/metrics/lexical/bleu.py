@@ -35,7 +35,8 @@ class BLEU(CountingMetric):
 
     Args:
         max_order: The highest order, from 1 to 4.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces ``bleu`` in the keys ``bleu_1`` to ``bleu_4``.
 
     Example:
@@ -48,7 +49,7 @@ class BLEU(CountingMetric):
     registry_name = "bleu"
 
     def __init__(
-        self, *, max_order: int = 4, tokenizer: TokenizerChoice = "ptb", name: str | None = None, **kwargs: Any
+        self, *, max_order: int = 4, tokenizer: TokenizerChoice = "auto", name: str | None = None, **kwargs: Any
     ) -> None:
         whole_number("max_order", max_order, 1, USUAL_ORDER)
         super().__init__(tokenizer=tokenizer, name=name, settings={"max_order": max_order}, **kwargs)

@@ -1,7 +1,6 @@
 """CIDEr-D, and the plain CIDEr from which it grew."""
 
 import struct
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,16 +22,18 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
     choose_frequencies,
     host_table,
-    warn_of_foreign_table,
+    table_objection,
 )
 from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
-from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice
 from capmetrics_lightning.text.tokenizers.word_hashes import WORD_BYTES, content_hash, hash_captions, hash_references
 
 SCALE = 10
+# So many tell whether a fixed table fits the references.
+_CLIPS_CHECKED = 200
 _pack_int64 = struct.Struct("<q").pack
 
 
@@ -76,7 +77,7 @@ class CIDErBase(TokenizedMetric):
         name: str | None,
         **kwargs: Any,
     ) -> None:
-        table, label = choose_frequencies(frequencies, shared_tokenizer(tokenizer).name)
+        table, label = choose_frequencies(frequencies)
         settings = {"frequencies": label} if sigma is None else {"frequencies": label, "sigma": sigma}
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)
         self.sigma = sigma
@@ -87,12 +88,13 @@ class CIDErBase(TokenizedMetric):
         return self.frequencies is None
 
     def measure(self, batch: Batch) -> Measured:
-        hashed, _ = hash_captions(tuple(batch.captions), self.tokenizer)
-        rows = Ragged.from_bytes(self._rows(batch, hashed), torch.device("cpu"))
+        batch, tokenizer = self._with_tokenizer(batch)
+        hashed, _ = hash_captions(tuple(batch.captions), tokenizer)
+        rows = Ragged.from_bytes(self._rows(batch, tokenizer, hashed), torch.device("cpu"))
         return Measured(rows, empty=[not words for words in hashed])
 
-    def _rows(self, batch: Batch, captions: list[bytes]) -> list[bytes]:
-        samples = zip(captions, hash_references(batch.references, self.tokenizer, None), strict=True)
+    def _rows(self, batch: Batch, tokenizer: Tokenizer, captions: list[bytes]) -> list[bytes]:
+        samples = zip(captions, hash_references(batch.references, tokenizer, None), strict=True)
         return [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
 
     def _statistics(self, values: Ragged) -> Tensor:
@@ -109,16 +111,7 @@ class CIDErBase(TokenizedMetric):
     def _cosines(self, values: Ragged, start: int, stop: int, sigma: float) -> Iterator[tuple[Floats, Floats]]:
         """Yield ``pair_cosines`` of these samples, a few at a time."""
         hashes, starts, middles, stops = _places(self._hashes(values))
-        clip_hashes = hashes[middles]
-        if self.depends_on_corpus and (clip_hashes == clip_hashes[0]).all():
-            warnings.warn(
-                f"{type(self).__name__} is 0 for every caption here: it weighs n-grams by how few clips have them, "
-                "and the references of a single clip give no such weights (idf). Score the whole split together, or "
-                "use fixed document frequencies: frequencies='coco-val', or DocumentFrequencies.build(references) "
-                f"(--set {self.registry_name}.frequencies=coco-val on the command line).",
-                stacklevel=2,
-            )
-        key = self.settings["frequencies"], content_hash(clip_hashes.tobytes())
+        key = self.settings["frequencies"], content_hash(hashes[middles].tobytes())
         weights = _weights.get(key, lambda: self._weigh(split_clips(hashes, middles, stops)))
         candidates = gather_rows(hashes, starts[start:stop] + 1, middles[start:stop])
         for first, last, part in split_clips(hashes, middles[start:stop], stops[start:stop]).parts():
@@ -127,9 +120,23 @@ class CIDErBase(TokenizedMetric):
             ngrams, clips = ngram_rows(candidates.between(first, last), USUAL_ORDER), np.arange(last - first)
             yield pair_cosines(ngrams, 1, clips, references, weights.table, sigma)
 
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        hashes, _, middles, stops = _places(self._hashes(records.values))
+        if self.frequencies is not None:
+            words = split_clips(hashes, middles[:_CLIPS_CHECKED], stops[:_CLIPS_CHECKED]).sentences.values
+            if objection := table_objection(self.frequencies, self._tokenizer_name(records), words):
+                self._withhold(objection)
+        elif (hashes[middles] == hashes[middles[0]]).all():
+            self._withhold(
+                "It would be 0 for any caption: it weighs n-grams by how few clips have them (idf), and here all "
+                "samples have the same references. Score the whole split together, or use fixed document frequencies: "
+                "frequencies='coco-val', or DocumentFrequencies.build(references) "
+                f"(--set {self.registry_name}.frequencies=coco-val on the command line)."
+            )
+
     def _cannot_rank(self, records: Records, statistics: Tensor) -> str:
         def lengths() -> tuple[Tensor, Tensor]:
-            hashes, starts, middles, stops = _places(self._hashes(records.values))
+            hashes, starts, middles, stops = _places(self._hashes(records.to(torch.device("cpu")).values))
             theirs = split_clips(hashes, middles, stops).mean_lengths()
             return torch.from_numpy(hashes[starts]), torch.from_numpy(theirs)
 
@@ -140,11 +147,7 @@ class CIDErBase(TokenizedMetric):
         return values
 
     def _weigh(self, references: Clips) -> _Weights:
-        if self.frequencies is None:
-            table = FrequencyTable.counted(references)
-        else:
-            table = host_table(self.frequencies)
-            warn_of_foreign_table(table, references.sentences.values)
+        table = FrequencyTable.counted(references) if self.frequencies is None else host_table(self.frequencies)
         parts = (part for _, _, part in references.parts())
         norms = [weigh(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, table)[0] for part in parts]
         return _Weights(table, references.bounds, np.concatenate(norms))
@@ -168,7 +171,8 @@ class CIDErD(CIDErBase):
             published results do; a clip's score then depends on the other clips. ``"coco-val"``, a
             ``DocumentFrequencies`` or the path of one is fixed, and can score a single caption.
         sigma: The width of the length penalty, in words.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key ``cider_d``.
 
     Example:
@@ -183,7 +187,7 @@ class CIDErD(CIDErBase):
         *,
         frequencies: FrequenciesChoice = "corpus",
         sigma: float = 6.0,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -198,7 +202,8 @@ class CIDErPlain(CIDErBase):
 
     Args:
         frequencies: As for ``CIDErD``.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key ``cider_plain``.
 
     Example:
@@ -213,7 +218,7 @@ class CIDErPlain(CIDErBase):
         self,
         *,
         frequencies: FrequenciesChoice = "corpus",
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:

@@ -15,7 +15,7 @@ from capmetrics_lightning.kernels.repetition import pair_penalties
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of, gather_rows
 from capmetrics_lightning.metrics.lexical.cider import CIDErBase
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
-from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
 # A Gaussian of this width is 1 everywhere, which leaves CIDEr-D's clipping.
@@ -32,7 +32,8 @@ class CIDErR(CIDErBase):
 
     Args:
         frequencies: As for ``CIDErD``.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key ``cider_r``.
 
     Example:
@@ -46,24 +47,21 @@ class CIDErR(CIDErBase):
         self,
         *,
         frequencies: FrequenciesChoice = "corpus",
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(sigma=None, frequencies=frequencies, tokenizer=tokenizer, name=name, **kwargs)
 
-    def _rows(self, batch: Batch, captions: list[bytes]) -> list[bytes]:
+    def _rows(self, batch: Batch, tokenizer: Tokenizer, captions: list[bytes]) -> list[bytes]:
         """The penalties need no other clip. Each reference's follows CIDEr-D's values, and then their number."""
-        own, theirs = (
-            self.tokenizer(batch.captions),
-            self.tokenizer([text for clip in batch.references for text in clip]),
-        )
+        own, theirs = tokenizer(batch.captions), tokenizer([text for clip in batch.references for text in clip])
         bounds = bounds_of(list(map(len, batch.references)))
         clips, references = np.arange(len(own)), Clips(word_runs(theirs), bounds)
         penalties = pair_penalties(word_runs(own), _lengths(own), 1, clips, references, _lengths(theirs))
         return [
             row + penalties[first:last].tobytes() + (last - first).tobytes()
-            for row, (first, last) in zip(super()._rows(batch, captions), pairwise(bounds), strict=True)
+            for row, (first, last) in zip(super()._rows(batch, tokenizer, captions), pairwise(bounds), strict=True)
         ]
 
     def _means(self, values: Ragged, start: int, stop: int) -> Floats:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,13 +20,16 @@ from capmetrics_lightning.support.array_file import Arrays, checksum, load_array
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.disk_cache import cached_arrays
 from capmetrics_lightning.support.memory_cache import remembered
-from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+from capmetrics_lightning.support.warning_types import InputWarning, warn
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
+from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, is_built_in, joint_name, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_clip, hash_words
 
 _KIND = "document frequencies"
 _FORMAT_VERSION = 1
 # Raise it when the tokenizer changes its output on a COCO caption.
 _COCO_VAL_VERSION = 1
+_FEWEST_WORDS = 20
 
 # The name that self-critical.pytorch's tables give it.
 END_WORD = "<eos>"
@@ -64,7 +66,12 @@ class DocumentFrequencies:
 
     @classmethod
     def build(
-        cls, references: Mapping[Any, Sequence[str]], *, tokenizer: TokenizerChoice = "ptb", append_eos: bool = False
+        cls,
+        references: Mapping[Any, Sequence[str]],
+        *,
+        tokenizer: TokenizerChoice = "auto",
+        append_eos: bool = False,
+        clean: Clean = True,
     ) -> "DocumentFrequencies":
         """Count the references, usually those of the training split. Each clip is one document.
 
@@ -72,16 +79,18 @@ class DocumentFrequencies:
             references: The captions of each clip.
             tokenizer: That of the metric or reward that will use the table.
             append_eos: Count an end word after each reference, as ``CIDErDReward`` needs by default.
+            clean: False counts blank references, and start and end markers, too.
         """
-        shared = shared_tokenizer(tokenizer)
-        tokenized = (shared.uncached(list(clip)) for clip in as_references(references).values())
+        texts = list(Cleaning(clean).references_by_id(as_references(references)).values())
+        tokenizers = shared_tokenizer(tokenizer).for_clips(texts)
+        tokenized = (own.uncached(list(clip)) for own, clip in zip(tokenizers, texts, strict=True))
         clips = [hash_clip(with_end_word(clip) if append_eos else clip) for clip in tokenized]
         if len(set(clips)) < 2:
             raise ValueError(
                 "Document frequencies need at least two clips with different references, or every n-gram weighs 0. "
                 "Count a whole split, or use frequencies='coco-val'."
             )
-        return frequencies_of(FrequencyTable.counted(read_clips(Rows.from_bytes(clips))), shared.name)
+        return frequencies_of(FrequencyTable.counted(read_clips(Rows.from_bytes(clips))), joint_name(tokenizers))
 
     @classmethod
     def load(cls, path: PathLike) -> "DocumentFrequencies":
@@ -109,7 +118,7 @@ class DocumentFrequencies:
         """Return the table of the 40,504 COCO 2014 validation images, which is built once and cached on disk."""
 
         def build() -> Arrays:
-            return DocumentFrequencies.build(coco_captions("val"))._arrays
+            return DocumentFrequencies.build(coco_captions("val"), tokenizer="ptb", clean=False)._arrays
 
         return DocumentFrequencies(cached_arrays("coco-val-frequencies", _COCO_VAL_VERSION, build), "ptb")
 
@@ -152,22 +161,34 @@ def tensor_table(frequencies: DocumentFrequencies, device: torch.device) -> Tens
     return frequencies._tensors[device]
 
 
-def warn_of_foreign_table(table: FrequencyTable, words: Int64s) -> bool:
-    """Warn, and return True, if the table knows fewer than half of these word hashes of the references."""
-    is_foreign = table.share_known(words) < 0.5
-    if is_foreign:
-        warnings.warn(
-            "The document frequencies lack most words of the references, so nearly all n-grams weigh alike. Were they "
-            "counted on token ids instead of words or the reverse, or with another vocabulary or language?",
-            stacklevel=3,
+def table_objection(frequencies: DocumentFrequencies, tokenizer: str, words: Int64s) -> str:
+    """Return why a table does not fit references with this tokenizer and these word hashes, or nothing."""
+    known = frequencies._table.share_known(words)
+    # A few words may well all be rare.
+    if known < (0.5 if len(words) >= _FEWEST_WORDS else 0.01):
+        return (
+            "The document frequencies lack most words of the references, so nearly all n-grams would weigh alike. Were "
+            "they counted on token ids instead of words or the reverse, or with another vocabulary or language?"
         )
-    return is_foreign
+    theirs = frequencies.tokenizer
+    # Text that is tokenized already may have been tokenized in any way.
+    if "none" in (theirs, tokenizer) or set(theirs.split("+")) & set(tokenizer.split("+")):
+        return ""
+    objection = (
+        f"The document frequencies were counted with the tokenizer {theirs}, but the text is split by {tokenizer}. "
+        "Words that they split differently get too much weight; use one tokenizer for both."
+    )
+    if is_built_in(theirs) and is_built_in(tokenizer):
+        return objection
+    # A user's function may split just as the other does.
+    warn(InputWarning, objection)
+    return ""
 
 
 FrequenciesChoice = str | os.PathLike[str] | DocumentFrequencies
 
 
-def choose_frequencies(choice: FrequenciesChoice, tokenizer: str) -> tuple[DocumentFrequencies | None, str]:
+def choose_frequencies(choice: FrequenciesChoice) -> tuple[DocumentFrequencies | None, str]:
     """Return the table that a ``frequencies=`` option names, if any, and what the signature calls it."""
     if choice == "corpus":
         return None, "corpus"
@@ -185,11 +206,4 @@ def choose_frequencies(choice: FrequenciesChoice, tokenizer: str) -> tuple[Docum
                 f"frequencies={str(choice)!r} is not 'corpus', 'coco-val' or a saved DocumentFrequencies file."
             ) from None
         label = f"table-{table.fingerprint}"
-    # Text that is tokenized already may have been tokenized in any way.
-    if table.tokenizer != tokenizer and "none" not in (table.tokenizer, tokenizer):
-        warnings.warn(
-            f"The document frequencies were counted with the tokenizer {table.tokenizer}, but the metric uses "
-            f"{tokenizer}. Words that they split differently get too much weight; use one tokenizer for both.",
-            stacklevel=2,
-        )
     return table, label

@@ -1,6 +1,5 @@
 """The first METEOR, of 2005."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.stems import porter_stems
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
@@ -78,10 +78,10 @@ class METEOR2005(TokenizedMetric):
     def measure(self, batch: Batch) -> Measured:
         statistics = _shared_aligner(*self._data).statistics(batch.captions, batch.references, self.tokenizer)
         if statistics[:, CUT_SHORT].any():
-            warnings.warn(
+            warn(
+                CoverageWarning,
                 "Some captions repeat too many words for METEOR2005 to try every alignment, so their fragmentation "
                 "penalty is approximate. The details of a report name them.",
-                stacklevel=2,
             )
         return Measured(
             torch.from_numpy(statistics[:, :CUT_SHORT]),

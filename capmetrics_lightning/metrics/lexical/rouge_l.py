@@ -19,7 +19,8 @@ class RougeL(CountingMetric):
 
     Args:
         beta: How many times more recall counts than precision.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key ``rouge_l``.
 
     Example:
@@ -32,7 +33,7 @@ class RougeL(CountingMetric):
     word_separator = " "
 
     def __init__(
-        self, *, beta: float = 1.2, tokenizer: TokenizerChoice = "ptb", name: str | None = None, **kwargs: Any
+        self, *, beta: float = 1.2, tokenizer: TokenizerChoice = "auto", name: str | None = None, **kwargs: Any
     ) -> None:
         beta = positive_number("beta", beta)
         super().__init__(tokenizer=tokenizer, name=name, settings={"beta": beta}, **kwargs)

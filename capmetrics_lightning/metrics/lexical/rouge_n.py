@@ -20,7 +20,8 @@ class RougeN(PairwiseRouge):
         n: The length of the n-grams, from 1 to 9.
         measure: ``"recall"``, ``"precision"`` or ``"f"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key, which is ``rouge_1``, ``rouge_2`` and so on.
 
     Example:
@@ -36,7 +37,7 @@ class RougeN(PairwiseRouge):
         n: int = 2,
         measure: Measure = "recall",
         beta: float = 1.0,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:

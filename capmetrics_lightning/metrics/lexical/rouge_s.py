@@ -22,7 +22,8 @@ class RougeS(PairwiseRouge):
         unigrams: Count single words as well, which gives ROUGE-SU.
         measure: ``"f"``, ``"recall"`` or ``"precision"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key, which is ``rouge_s`` or ``rouge_su``, followed by ``max_skip`` if there is one.
 
     Example:
@@ -39,7 +40,7 @@ class RougeS(PairwiseRouge):
         unigrams: bool = False,
         measure: Measure = "f",
         beta: float = 1.0,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:

@@ -22,7 +22,8 @@ class RougeW(PairwiseRouge):
         exponent: A run of ``k`` words is worth ``k ** exponent``; from 1 to 10.
         measure: ``"f"``, ``"recall"`` or ``"precision"``.
         beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"`` (tokenized already) or a function of one caption.
+        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
+            (tokenized already) or a function of one caption.
         name: Replaces the key ``rouge_w``.
 
     Example:
@@ -38,7 +39,7 @@ class RougeW(PairwiseRouge):
         exponent: float = 1.2,
         measure: Measure = "f",
         beta: float = 1.0,
-        tokenizer: TokenizerChoice = "ptb",
+        tokenizer: TokenizerChoice = "auto",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:

@@ -188,7 +188,7 @@ class AudioVisualScore(CaptionMetric):
                 stacklevel=2,
             )
         spoken = [" ".join(line.caption for line in clip.lines[:5]) for clip in clips if clip.lines]
-        if self._sentences and self._sentences.is_english and looks_foreign(spoken, []):
+        if self._sentences and self._sentences.is_english and looks_foreign(spoken):
             warnings.warn(
                 "The speech looks like another language than English, which is all that AudioVisualScore's text_model "
                 f"knows, so its scores mean little. Use a multilingual one, such as {TEXT_MODEL}.",

@@ -1,17 +1,31 @@
 """The ``tokenizer=`` option of a metric, with one shared cache for each choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, language_of
 from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
 from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize, unicode_tokenize
 
 TokenizerChoice = str | Callable[[str], str | Sequence[str]]
 
+AUTO = "auto"
+_BY_LANGUAGE: dict[int, str] = {
+    Language.SPACED: "unicode",
+    Language.SPACED_WITH_SIGNS: "unicode",
+    Language.CHINESE: "chinese",
+    Language.THAI: "unicode",
+}
 _NAMED: dict[str, Callable[[list[str]], list[str]]] = {
+    # Where there are no references to follow, each text goes by its own language.
+    AUTO: lambda texts: tokenize_each(
+        [_BY_NAME[AUTO].for_language(Language.ENGLISH if text.isascii() else language_of(text)) for text in texts],
+        texts,
+    ),
     "ptb": ptb_tokenize,
     "unicode": unicode_tokenize,
     "chinese": chinese_tokenize,
@@ -50,6 +64,15 @@ class Tokenizer:
             return _NAMED[self._choice](captions)
         return [self._apply(self._choice, caption) for caption in captions]
 
+    def for_language(self, language: int) -> "Tokenizer":
+        """Return the tokenizer that ``"auto"`` stands for. Any other returns itself."""
+        return _BY_NAME[_BY_LANGUAGE.get(language, "ptb")] if self.name == AUTO else self
+
+    def for_clips(self, clips: Sequence[ClipReferences]) -> list["Tokenizer"]:
+        """Return the tokenizer of each clip's references and captions."""
+        languages = clip_languages(clips) if self.name == AUTO else ()
+        return list(map(self.for_language, languages)) if any(languages) else [self.for_language(0)] * len(clips)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_tokenizer, (self._choice,)
 
@@ -80,7 +103,24 @@ class Tokenizer:
             )
 
 
-_BY_NAME = {name: Tokenizer(name) for name in _NAMED}
+_BY_NAME: dict[str, Tokenizer] = {name: Tokenizer(name) for name in _NAMED}
+
+
+def tokenize_each(tokenizers: Sequence[Tokenizer], texts: list[str]) -> list[str]:
+    """Give each text to its own tokenizer. Nothing is cached."""
+    if len(set(tokenizers)) == 1:
+        return tokenizers[0].uncached(texts)
+    return [tokenizer.uncached([text])[0] for tokenizer, text in zip(tokenizers, texts, strict=True)]
+
+
+def is_built_in(name: str) -> bool:
+    """Tell whether a ``joint_name`` is of our tokenizers."""
+    return all(part in _NAMED for part in name.split("+"))
+
+
+def joint_name(tokenizers: Iterable[Tokenizer]) -> str:
+    """Return what a signature shows for the tokenizers of a set of clips, such as ``chinese+ptb``."""
+    return "+".join(sorted({tokenizer.name for tokenizer in set(tokenizers)}))
 
 
 def _in_order(tokens: Any) -> Any:
@@ -96,8 +136,9 @@ def shared_tokenizer(choice: TokenizerChoice) -> Tokenizer:
         choice = "ptb"
     if not (callable(choice) or (isinstance(choice, str) and choice in _NAMED)):
         raise ValueError(
-            f"Unknown tokenizer {choice!r}. Choose 'ptb' for English, 'unicode' or 'chinese' for other languages, "
-            "'none' for text that is tokenized already, or a function from one caption to its tokens."
+            f"Unknown tokenizer {choice!r}. Choose 'auto' to follow the references, 'ptb' for English, 'unicode' or "
+            "'chinese' for other languages, 'none' for text that is tokenized already, or a function from one "
+            "caption to its tokens."
         )
     if isinstance(choice, str):
         return _BY_NAME[choice]

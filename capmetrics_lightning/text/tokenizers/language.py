@@ -1,23 +1,26 @@
-"""Noticing text that a tokenizer or a metric was not made for, from a few texts of each batch."""
+"""Telling the language of a caption or of a clip's references, as far as tokenizers and English metrics care."""
 
+import enum
 import re
 import unicodedata
-import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 
+from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
 from capmetrics_lightning.text.tokenizers.unicode_words import HAN_AND_KANA
 
-_SAMPLE = 16
-# Steps of the golden ratio spread over a batch without falling in with languages that take turns.
-_PLACES = [step * (5**0.5 - 1) / 2 % 1 for step in range(_SAMPLE)]
 _CHARACTERS_READ = 200
-# A stray foreign reference is common in English data sets. A quarter of the texts is not.
-_SHARE = 0.25
+_REFERENCES_READ = 5
+# A stray foreign clip is common in English data sets. A tenth of the clips is not.
+_STRAY_SHARE = 0.1
+# In characters, the most that segmented words have on average.
+_HAN_WORD, _THAI_WORD = 3.5, 12
 
 _HAN_RUNS = re.compile(f"[{HAN_AND_KANA}]+")
 _THAI_LAO_MYANMAR_KHMER_RUNS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+")
-_LATIN = re.compile("[A-Za-z\u00aa-\u036f\u1e00-\u1eff\uff21-\uff5a]")
+_LATIN = re.compile("[A-Za-z\u00aa-\u036f\u1e00-\u1eff\uff21-\uff5a]+")
 
 _ENGLISH = "a an and are at by for from has her his in into is it of on some that the their there to two was while with"
 _ENGLISH_WORDS = frozenset(_ENGLISH.split())
@@ -36,86 +39,119 @@ _FOREIGN_BY_LANGUAGE = {
 }
 _FOREIGN_WORDS = frozenset(" ".join(_FOREIGN_BY_LANGUAGE.values()).split())
 
-_FOR_CHINESE = (
-    "The captions or references look like Chinese or Japanese without spaces, and tokenizer={!r} takes a whole phrase "
-    "for one word, so the scores mean little. Pass tokenizer='chinese' to score characters, or a word segmenter as a "
-    "function."
-)
-_FOR_THAI = (
-    "The captions or references look like Thai, Lao, Khmer or Burmese without spaces, and tokenizer={!r} takes a whole "
-    "phrase for one word, so the scores mean little. Pass a word segmenter as a function for tokenizer=."
-)
-_FOR_LOST_LETTERS = (
-    "The default tokenizer drops letters or vowel signs of the script that the captions or references are in, so the "
-    "scores mean little. Pass tokenizer='unicode'."
-)
+
+class Language(enum.IntEnum):
+    """The numbers are part of a metric's state."""
+
+    # Also a text that is too short to tell.
+    ENGLISH = 0
+    OTHER_LATIN = 1
+    # Another script, with spaces between its words.
+    SPACED = 2
+    # The same, but the PTB tokenizer drops some of its letters or vowel signs.
+    SPACED_WITH_SIGNS = 3
+    # Chinese or Japanese without spaces.
+    CHINESE = 4
+    # Thai, Lao, Khmer or Burmese without spaces.
+    THAI = 5
+    NO_LETTERS = 6
 
 
-def warn_of_wrong_tokenizer(tokenizer: str, captions: Sequence[str], references: Sequence[Sequence[str]]) -> None:
-    """Warn if a named tokenizer cannot find the words. Messages quote no text, so Python shows each once."""
-    if tokenizer not in ("ptb", "none", "unicode", "chinese"):
-        return
-    samples = [sample for sample in _samples(captions, references) if not all(map(str.isascii, sample))]
-    if tokenizer != "chinese" and _often(lambda text: _unsegmented(text, _HAN_RUNS, 5), samples):
-        warnings.warn(_FOR_CHINESE.format(tokenizer), stacklevel=2)
-    elif _often(lambda text: _unsegmented(text, _THAI_LAO_MYANMAR_KHMER_RUNS, 12), samples):
-        warnings.warn(_FOR_THAI.format(tokenizer), stacklevel=2)
-    elif tokenizer == "ptb" and _often(_loses_letters, samples):
-        warnings.warn(_FOR_LOST_LETTERS, stacklevel=2)
+IN_LATIN_SCRIPT = (Language.ENGLISH, Language.OTHER_LATIN)
+_clip_languages: MemoryCache[int, Language] = MemoryCache(2**27, lambda *_: 200)
 
 
-def looks_foreign(captions: Sequence[str], references: Sequence[Sequence[str]]) -> bool:
-    """Return whether the captions or the references are plainly in another language than English."""
-    return _often(_is_foreign, _samples(captions, references))
+def language_of(text: str) -> Language:
+    text = text[:_CHARACTERS_READ]
+    if not text.isascii() and (script := _other_script(text)):
+        return script
+    words = text.lower().split()
+    foreign = len(_FOREIGN_WORDS.intersection(words))
+    if foreign >= 2 and foreign > len(_ENGLISH_WORDS.intersection(words)) + 1:
+        return Language.OTHER_LATIN
+    return Language.ENGLISH if _LATIN.search(text) else Language.NO_LETTERS
 
 
-def warn_unless_english(metric: str, captions: Sequence[str], references: Sequence[Sequence[str]]) -> None:
-    """Warn if the captions or the references are plainly in another language."""
-    if looks_foreign(captions, references):
-        warnings.warn(
-            f"{metric} is made for English, and the captions or references look like another language, so its scores "
-            "mean little. Use BLEU, ROUGE or CIDEr with tokenizer='unicode' or 'chinese', or a multilingual model "
-            "where the metric takes one.",
-            stacklevel=2,
+@remembered(4)
+def caption_languages(captions: tuple[str, ...]) -> list[Language]:
+    """Several metrics get the same batch in turn."""
+    return list(map(language_of, captions))
+
+
+def clip_languages(clips: Sequence[ClipReferences]) -> list[Language]:
+    """Return the language of most of each clip's first references, working it out once for all epochs."""
+    digests = [clip.digest for clip in clips]
+
+    def tell(missing: list[int]) -> list[Language]:
+        return list(map(_clip_language, map(dict(zip(digests, clips, strict=True)).__getitem__, missing)))
+
+    return _clip_languages.get_many(digests, tell)
+
+
+def looks_foreign(texts: Sequence[str]) -> bool:
+    """Return whether a quarter of the texts are plainly in another language than English."""
+    return bool(common_objection(list(map(language_of, texts)), english_objection, 0.25))
+
+
+def english_objection(language: Language) -> str:
+    """Return why a metric for English cannot score this language, or nothing."""
+    if language in (Language.ENGLISH, Language.NO_LETTERS):
+        return ""
+    return (
+        "It is made for English, and the text is in another language. Use BLEU, ROUGE or CIDEr, or a multilingual "
+        "model where the metric takes one."
+    )
+
+
+def tokenizer_objection(tokenizer: str, language: Language) -> str:
+    """Return why a tokenizer cannot find the words of this language, or nothing."""
+    if language is Language.THAI and tokenizer in ("auto", "ptb", "none", "unicode", "chinese"):
+        return (
+            "The text is Thai, Lao, Khmer or Burmese without spaces, in which no built-in tokenizer finds the words. "
+            "Pass a word segmenter as a function for tokenizer=."
         )
+    if language is Language.CHINESE and tokenizer in ("ptb", "none", "unicode"):
+        return (
+            f"The text is Chinese or Japanese without spaces, and the tokenizer {tokenizer} takes a whole phrase for "
+            "one word. Pass tokenizer='chinese' to score characters, or a word segmenter as a function."
+        )
+    if language is Language.SPACED_WITH_SIGNS and tokenizer == "ptb":
+        return "The tokenizer ptb drops letters or vowel signs of the text's script. Pass tokenizer='unicode'."
+    return ""
 
 
-def _samples(captions: Sequence[str], references: Sequence[Sequence[str]]) -> list[list[str]]:
-    count = len(captions)
-    positions = range(count) if count <= _SAMPLE else [int(place * count) for place in _PLACES]
-    clips = [references[position] for position in positions] if references else []
-    return [
-        [captions[position][:_CHARACTERS_READ] for position in positions],
-        [text[:_CHARACTERS_READ] for clip in clips for text in clip[: _SAMPLE // len(clips)]],
-    ]
+def common_objection(
+    languages: Sequence[int], objection: Callable[[Language], str], share: float = _STRAY_SHARE
+) -> str:
+    """Return the most common objection, if there is one against more than this share of the languages."""
+    found = {language: count for language, count in Counter(languages).items() if objection(Language(language))}
+    if sum(found.values()) <= share * len(languages):
+        return ""
+    return objection(Language(max(sorted(found), key=found.__getitem__)))
 
 
-def _often(test: Callable[[str], bool], samples: list[list[str]]) -> bool:
-    return any(sample and sum(map(test, sample)) >= _SHARE * len(sample) for sample in samples)
+def _clip_language(clip: ClipReferences) -> Language:
+    found = [language for language in map(language_of, clip[:_REFERENCES_READ]) if language is not Language.NO_LETTERS]
+    if 2 * found.count(Language.ENGLISH) >= len(found):
+        return Language.ENGLISH
+    return max(sorted(set(found) - {Language.ENGLISH}), key=found.count)
+
+
+def _other_script(text: str) -> Language | None:
+    latin, han = _LATIN.findall(text), _HAN_RUNS.findall(text)
+    latin_letters, characters = sum(map(len, latin)), sum(map(len, han))
+    others = sum(map(str.isalpha, text)) - latin_letters - characters
+    # Two characters make a word, so a brand's name does not make a Chinese sentence English.
+    if characters > max(others, 2 * len(latin) - 1):
+        is_segmented = len(text.split()) > len(latin) + 1 and characters < _HAN_WORD * len(text.split())
+        return Language.SPACED if is_segmented else Language.CHINESE
+    if others <= latin_letters:
+        return None
+    thai = _THAI_LAO_MYANMAR_KHMER_RUNS.findall(text)
+    if thai and sum(map(len, thai)) >= _THAI_WORD * len(thai):
+        return Language.THAI
+    return Language.SPACED_WITH_SIGNS if _letters(ptb_tokenize([text])[0]) < 0.9 * _letters(text) else Language.SPACED
 
 
 def _letters(text: str) -> int:
     return sum(unicodedata.category(character)[0] in "LM" for character in text)
-
-
-def _is_in_another_script(text: str) -> bool:
-    if text.isascii():
-        return False
-    letters = list(filter(str.isalpha, text))
-    return 2 * len(_LATIN.findall("".join(letters))) < len(letters)
-
-
-def _unsegmented(text: str, script: re.Pattern[str], longer_than_words: int) -> bool:
-    runs = script.findall(text)
-    length = sum(map(len, runs))
-    return bool(runs) and length >= longer_than_words * len(runs) and 2 * length > _letters(text)
-
-
-def _loses_letters(text: str) -> bool:
-    return _is_in_another_script(text) and _letters(ptb_tokenize([text])[0]) < 0.9 * _letters(text)
-
-
-def _is_foreign(text: str) -> bool:
-    words = text.lower().split()
-    foreign = len(_FOREIGN_WORDS.intersection(words))
-    return (foreign >= 2 and foreign > len(_ENGLISH_WORDS.intersection(words)) + 1) or _is_in_another_script(text)

@@ -104,7 +104,7 @@ def test_a_value_that_is_not_finite_is_named_and_ends_no_training(bad):
     with pytest.raises(ValueError, match=message):
         metric.evaluate(["a", ""], ids=["x", "y"])
     metric.update(["a", ""], ids=["x", "y"])
-    for call in (metric.compute, metric.report):
+    for call in (metric.clone().compute, metric.clone().report):
         with pytest.warns(UserWarning, match=message):
             call()
 

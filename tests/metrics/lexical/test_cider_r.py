@@ -71,8 +71,8 @@ def test_a_paragraph_half_as_long_again_keeps_its_score():
 def test_a_paragraph_against_one_sentence_is_warned_of():
     references, paragraph = {"a": ["a dog runs fast"], "b": ["two cats sleep"]}, "a dog runs fast " * 15
     with pytest.warns(UserWarning, match="cider_r cannot rank.*no such penalty. If"):
-        CIDErR().score([paragraph] * 2, references, ids=["a", "b"])
+        CIDErR().evaluate([paragraph] * 2, references, ids=["a", "b"])
     with pytest.warns(UserWarning, match="cider_r cannot rank"):
         CIDErRReward(references)([[paragraph] * 2], ["a"])
     with pytest.warns(UserWarning, match="cider_d cannot rank.*or cider_r"):
-        CIDErD().score([paragraph * 2] * 2, [[paragraph], ["cats " * 60]])
+        CIDErD().evaluate([paragraph * 2] * 2, [[paragraph], ["cats " * 60]])

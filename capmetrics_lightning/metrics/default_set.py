@@ -1,0 +1,36 @@
+"""The metrics that are scored when none are named, which follow the references."""
+
+from collections.abc import Sequence
+
+from capmetrics_lightning.data.references import ClipReferences
+from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, common_objection, english_objection
+
+# The usual order, in which the first CIDEr is the headline.
+CANDIDATES = ("bleu", "meteor", "rouge_l", "cider_r", "cider_d")
+# Sentence data sets average 7 to 15 words, and paragraph data sets 45 or more.
+_PARAGRAPH_WORDS = 30
+_REFERENCES_READ = 3
+
+Traits = tuple[int, bool]
+
+
+def reference_traits(clips: Sequence[ClipReferences]) -> list[Traits]:
+    """Return each cleaned clip's language, and whether its references are paragraphs."""
+    languages = clip_languages(clips)
+    return [(language, _is_paragraph(clip, language)) for clip, language in zip(clips, languages, strict=True)]
+
+
+def default_metric_names(traits: Sequence[Traits]) -> list[str]:
+    """METEOR is for English, and CIDEr-D's length penalty takes most paragraphs to 0."""
+    is_left_out = {
+        "meteor": bool(common_objection([language for language, _ in traits], english_objection)),
+        "cider_r": 2 * sum(is_paragraph for _, is_paragraph in traits) <= len(traits),
+    }
+    return [name for name in CANDIDATES if not is_left_out.get(name)]
+
+
+def _is_paragraph(clip: ClipReferences, language: Language) -> bool:
+    texts = clip[:_REFERENCES_READ]
+    text = " ".join(texts)
+    words = len(text) / 2 if language is Language.CHINESE else len(text.split())
+    return words >= _PARAGRAPH_WORDS * len(texts)

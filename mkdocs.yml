@@ -75,3 +75,4 @@ nav:
       - api.md
       - benchmarks.md
       - architecture.md
+      - CHANGELOG.md

@@ -83,7 +83,7 @@ def make_reward(train: References, options: argparse.Namespace) -> TRLReward:
         parts["siglip"] = CLIPScoreReward(options.folder, model=options.siglip, num_frames=options.frames)
         # A right caption's cosine is about 0.1, and its CIDEr-D about 0.5.
         weights["siglip"] = 5.0
-    return TRLReward(RewardMix(parts, weights, references=train), clean=True, name="caption")
+    return TRLReward(RewardMix(parts, weights, references=train), name="caption")
 
 
 def main() -> None:
@@ -96,7 +96,7 @@ def main() -> None:
     # SmolVLM would cut each frame into as many as 17 tiles.
     processor.image_processor.do_image_splitting = False
     generation = {"max_new_tokens": options.max_tokens}
-    scoring = CaptionTrainerCallback(val, options.metrics, dataset=val_rows, generation=generation, clean=True)
+    scoring = CaptionTrainerCallback(val, options.metrics, dataset=val_rows, generation=generation)
     settings = {
         "per_device_train_batch_size": options.batch_size,
         "per_device_eval_batch_size": options.batch_size,

@@ -1,4 +1,4 @@
-"""Hooks with which ``mkdocs build`` adds what docs/ lacks: the README, the API reference and the examples."""
+"""Hooks with which ``mkdocs build`` adds what docs/ lacks: the README, the changelog, the API reference and the examples."""
 
 import re
 from collections.abc import Iterator
@@ -33,6 +33,7 @@ SECTIONS = {
     "data": "Data",
     "video": "Data",
     "text": "Text",
+    "support.warning_types": "Warnings",
     "support": "Caches",
     "compat": "pycocoevalcap's interface",
 }
@@ -78,6 +79,8 @@ def api_reference() -> str:
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    changes = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "CHANGELOG.md", content=changes))
     files.append(File.generated(config, "api.md", content=api_reference()))
     for path in (ROOT / "LICENSE", *ROOT.glob("recipes/*.py"), *ROOT.glob("notebooks/*.ipynb")):
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import sys
+import zipfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,8 +52,12 @@ def spreadsheet_text(content: bytes) -> str:
     calamine = import_extra("python_calamine", "tables")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    except calamine.CalamineError as error:
+        # The library knows no merged cells in OpenDocument files.
+        is_excel = not (content.startswith(b"PK") and "content.xml" in zipfile.ZipFile(io.BytesIO(content)).namelist())
+        # Its releases for Python 3.10 lack this option, and always load them.
+        options = {"load_merged_cells": is_excel} if sys.version_info >= (3, 11) else {}
+        sheets = {name: _rows(book.get_sheet_by_name(name, **options), is_excel) for name in book.sheet_names}
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"This office document is no spreadsheet, or is damaged ({error}). Save it as CSV.") from error
     filled = {name: rows for name, rows in sheets.items() if rows}
     tables = {name: rows for name, rows in filled.items() if len(rows[0]) > 1} or filled
@@ -61,6 +67,19 @@ def spreadsheet_text(content: bytes) -> str:
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerows(map(_shown, row) for rows in tables.values() for row in rows)
     return text.getvalue()
+
+
+def _rows(sheet: Any, is_excel: bool) -> list[list[Any]]:
+    """A cell that is merged downwards, such as a clip's id beside its references, belongs to each of those rows."""
+    rows: list[list[Any]] = sheet.to_python()
+    for (top, left), (bottom, _) in (sheet.merged_cell_ranges or ()) if is_excel and rows else ():
+        top, bottom, left = top - sheet.start[0], bottom - sheet.start[0], left - sheet.start[1]
+        if top >= 0 and 0 <= left < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                # A row with nothing of its own only makes the one above it taller.
+                if any(cell != "" for cell in row):
+                    row[left] = rows[top][left]
+    return rows
 
 
 def _shown(cell: Any) -> Any:

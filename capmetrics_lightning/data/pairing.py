@@ -1,19 +1,29 @@
 """Predictions and references together: one file that holds both, rows that pair up, and ids that are spelled apart."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.data.events.matching import has_events
-from capmetrics_lightning.data.formats.fields import Wanted
-from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, read_references
+from capmetrics_lightning.data.formats.fields import Wanted, reference_keys
+from capmetrics_lightning.data.formats.loading import (
+    LONGEST_USUAL_EVENT_SECONDS,
+    Loaded,
+    Source,
+    SplitChoice,
+    checked_references,
+    read_entries,
+    read_references,
+)
 from capmetrics_lightning.data.formats.records import is_row_id, row_id
 from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.support.id_spellings import match_spellings
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
+
+_LEAST_RATIO_OF_UNITS = 100
 
 
 def references_within(
@@ -29,15 +39,13 @@ def references_within(
     if isinstance(source, str | os.PathLike) and Path(source).is_fifo():
         return []
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            references = read_references(source, wanted, split)
+        references = read_entries(source, wanted, split)
     except ValueError:
+        # Where a field has a name for references, the user needs to hear what is wrong with it.
+        if reference_keys(predicted.entries[0].record or (), predicted.entries[0].fields):
+            raise
         return []
-    if _is_its_own_reference(predicted, references):
-        return []
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=2)
-    return [references]
+    return [] if _is_its_own_reference(predicted, references) else [checked_references(references)]
 
 
 def the_same_references(files: Sequence[Loaded]) -> list[Loaded]:
@@ -63,7 +71,9 @@ def checked_against(predicted: Loaded, references: Sequence[Loaded]) -> Loaded:
                     "would be scored against itself. Name the two fields with --prediction-field and --reference-field "
                     "(in Python, read each side with its caption_field), or give two files."
                 )
-            warnings.warn(f"{file.name} is scored against itself, which says nothing about a model.", stacklevel=2)
+            raise ValueError(f"{file.name} would be scored against itself. Give the predictions and the references.")
+        refuse_other_unit(predicted.name, predicted.usual_event_seconds, file.usual_event_seconds)
+        refuse_other_unit(file.name, file.usual_event_seconds, predicted.usual_event_seconds)
     files = [predicted, *(file for file in references if not _are_one(predicted.source, file.source))]
     if len(files) == 1 or not all(file.is_by_row for file in files):
         return predicted
@@ -76,6 +86,15 @@ def checked_against(predicted: Loaded, references: Sequence[Loaded]) -> Loaded:
         )
     kept = set(map(row_id, range(1, needed + 1)))
     return predicted._replace(entries=[entry for entry in predicted.entries if entry.clip in kept])
+
+
+def refuse_other_unit(name: str, seconds: float, other_seconds: float) -> None:
+    """Raise if one side's usual event lasts for hours and the other's does not, so that none could overlap enough."""
+    if seconds > LONGEST_USUAL_EVENT_SECONDS and 0 < other_seconds < seconds / _LEAST_RATIO_OF_UNITS:
+        raise ValueError(
+            f"{name}: Most events last about {seconds:,.0f} s, and those that they are compared with "
+            f"{other_seconds:,.1f} s. Convert all times to seconds."
+        )
 
 
 def with_ids_of(references: Mapping[str, Any], predictions: dict[str, Any]) -> dict[str, Any]:
@@ -97,10 +116,10 @@ def with_ids_of(references: Mapping[str, Any], predictions: dict[str, Any]) -> d
     if not renamed or not (is_complete or (len(renamed) == len(matches) and not counts_rows(predictions))):
         return predictions
     example = next(iter(renamed))
-    warnings.warn(
+    warn(
+        InputWarning,
         f"{len(renamed)} ids are spelled differently in the predictions and the references, and were matched one to "
         f"one, such as {example!r} with {renamed[example]!r}.",
-        stacklevel=2,
     )
     return {renamed.get(name, name): value for name, value in predictions.items()}
 

@@ -1,14 +1,14 @@
 """Reading predictions."""
 
 import re
-import warnings
 from typing import Any
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.data.formats.fields import Wanted, is_prediction_name, plain_name
+from capmetrics_lightning.data.formats.fields import Wanted, is_prediction_name, plain_name, reference_keys
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Loaded, Source, naming_file, read_entries
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # Fields that differ between the candidates for one clip.
 _RANKING = re.compile(r"score|conf|prob|rank|beam|seed|loss|len|token|^$|^(answer|caption|sen|desc)id$")
@@ -55,20 +55,28 @@ def predictions_of(file: Loaded, keep_first: bool) -> dict[str, Any]:
     for entry in entries:
         by_id.setdefault(entry.clip, []).append(entry)
     if is_timed:
-        return {
-            video: [Event(*entry.span, entry.caption or "") for entry in listed if entry.span]
-            for video, listed in by_id.items()
-        }
+        return {video: _events(listed) for video, listed in by_id.items()}
     if not keep_first:
         with naming_file(file.name):
             _refuse_several(by_id)
-        if repeated := [name for name, listed in by_id.items() if len(listed) > 1]:
-            warnings.warn(
+        if repeated := [name for name, listed in by_id.items() if len(listed) > 1 and not _reference_keys(listed[0])]:
+            warn(
+                InputWarning,
                 f"{file.name}: {len(repeated)} ids are repeated with the same caption and count once: "
                 f"{some(repeated)}.",
-                stacklevel=3,
             )
     return {name: listed[0].caption or "" for name, listed in by_id.items()}
+
+
+def _reference_keys(entry: Entry) -> tuple[str, ...]:
+    """A file with references beside its predictions may repeat a prediction in a row for each of them."""
+    return reference_keys(entry.record or (), entry.fields)
+
+
+def _events(entries: list[Entry]) -> list[Event]:
+    events = [Event(*entry.span, entry.caption or "") for entry in entries if entry.span]
+    is_a_row_a_reference = entries[0].position is None and _reference_keys(entries[0])
+    return list(dict.fromkeys(events)) if is_a_row_a_reference else events
 
 
 def _refuse_several(by_id: dict[str, list[Entry]]) -> None:
@@ -77,13 +85,17 @@ def _refuse_several(by_id: dict[str, list[Entry]]) -> None:
     if not conflicting:
         return
     first, *others = by_id[conflicting[0]]
+    true = _reference_keys(first)
     differing = [
         key
         for key, value in (first.record or {}).items()
-        if key not in first.fields and not _RANKING.search(plain_name(key))
+        if key not in (*first.fields, *true) and not _RANKING.search(plain_name(key))
         if any(other.record and other.record.get(key) != value for other in others)
     ]
-    remedy = "Are predictions and references swapped? If not, pass keep_first=True to score the first of each."
+    keep = "keep_first=True to score the first of each (in Python, to load_predictions)."
+    remedy = f"Are predictions and references swapped? If not, pass {keep}"
+    if true and others[0].record is not first.record:
+        remedy = f"If a caption was sampled anew for each row of references, generate one a clip, or pass {keep}"
     if len(first.fields) > 1 and not is_prediction_name(first.fields[0]):
         remedy = f"The fields {some(first.fields)} look like references. Name the predictions with caption_field=."
     elif differing:

@@ -27,7 +27,7 @@ def test_only_a_word_for_true_turns_an_option_on(run):
 
 def test_references_that_a_saved_report_was_not_scored_against_are_pointed_out(run):
     run("score half.json refs.json -m rouge_l --save half.report")
-    Path("other.json").write_text(json.dumps({name: ["something else"] for name in REFERENCES}))
+    Path("other.json").write_text(json.dumps({name: [f"something else of {name}"] for name in REFERENCES}))
     assert "other references" not in run("report half.report refs.json").stderr
     assert "other references" in run("report half.report other.json").stderr
     assert "other references" in Path("report.html").read_text(encoding="utf-8")

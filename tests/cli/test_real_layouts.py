@@ -73,12 +73,14 @@ def assert_scores(result, expected):
         ("xlsx-and-parquet", "model.tsv model.tsv", TWO),
         ("xlsx-and-parquet", "P references.parquet", TWO),
         ("xlsx-and-parquet", "P references.ods", TWO),
-        ("merged-cells", "results.xlsx R --keep-first", TWO),
+        ("merged-cells", "results.xlsx", TWO),
         ("merged-cells", "P results.xlsx", TWO),
         ("merged-cells", "P references.xls", TWO),
         ("flickr-tables", "predictions.json results.csv", TWO),
         ("flickr-tables", "predictions.json results.csv --reference-field comment", TWO),
         ("flickr-tables", "predictions.json spaces.txt", TWO),
+        ("prompt-as-reference", "P questions.jsonl", TWO),
+        ("prompt-as-reference", "P one_prompt.jsonl", TWO),
         ("third-column", "predictions.txt R", TWO),
         ("usual-names", "P references.csv", TWO),
         ("usual-names", "answers.jsonl R", TWO),
@@ -98,6 +100,10 @@ def test_the_right_score_without_a_warning(score, folder, line, expected):
         ("ids-spelled-differently", "predictions.json references.json", "'71' with 'val/SET_val_0", TWO),
         ("ids-spelled-differently", "P references_with_folders.json", "'c0' with '/data/val/c0.mp4'", TWO),
         ("flickr-tables", "predictions.json token.txt", "'73.jpg' with '73.jpg.1'", TWO),
+        ("joined-references", "lines.csv", "were split", TWO),
+        ("joined-references", "ampersands.csv", "were split", TWO),
+        ("joined-references", "bars.csv", "were split", TWO),
+        ("joined-references", "P bars.json", "were split", TWO),
         ("no-hint", "long.json R", "cannot rank", {"cider_d": 0.000002}),
         ("no-hint", "markers.json R", "Pass --clean.", {"cider_d": 2.005050}),
         ("no-hint", "reasoning.json R", "Pass --clean.", {"cider_d": 0.363521}),
@@ -168,6 +174,8 @@ def test_the_truth_is_never_taken_for_the_prediction(score, run, name):
 def test_a_field_is_not_scored_against_itself(score):
     line = "one_reference.csv one_reference.csv --prediction-field caption"
     assert "against itself" in score("truth-as-prediction", line, status=1).stderr
+    assert "against itself" in score("plain", "P P", status=1).stderr
+    assert "against itself" in score(EVENTS, "references.json references.json", status=1).stderr
 
 
 def test_files_without_ids_must_have_as_many_lines(score):

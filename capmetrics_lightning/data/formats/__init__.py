@@ -4,5 +4,6 @@
 2. ``json_layouts``, ``tables`` and ``headerless`` find the records in that text.
 3. ``record_layouts`` rewrites the records of known tools in the usual form, and ``columns`` settles what only the
    whole file can tell, such as which field is the id. ``fields`` knows the names.
-4. ``records`` turns each record into entries, one a caption, and ``loading`` checks those.
+4. ``records`` turns each record into entries, one a caption, and ``loading`` checks those, with the help of
+   ``joined`` and ``reference_checks``.
 """

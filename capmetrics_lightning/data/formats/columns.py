@@ -1,9 +1,9 @@
-"""What only a whole list of records can tell: which fields name the clip, and whether the prediction is in doubt."""
+"""What only a whole list of records can tell: which fields name the clip, and which of two holds the caption."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 from capmetrics_lightning.data.formats import fields as names
@@ -25,6 +25,9 @@ _NO_OUTPUT_NAME = re.compile(
 )
 _NO_ID_NAME = re.compile(r"split|subset|lang|categor|source|model|dataset|task|type|reason|len|count|token|step|epoch")
 _PROSE = re.compile(r"[^\W\d_]\W? [^\W\d_]{1,40}\W? [^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
+_PROMPT = re.compile(
+    r"^\s*(please|describe|write|provide|give|generate|summari[sz]e|explain)\b|[?？]\s*$|<(image|video)>", re.IGNORECASE
+)
 
 
 def list_entries(
@@ -38,15 +41,45 @@ def list_entries(
         return
     rows = _with_times_that_matter(in_usual_form(rows, wanted), wanted)
     place = header or rows[0][0]
-    refuse_rival_predictions([record for _, record in rows[:_SAMPLED_ROWS]], wanted, place)
-    for (where, record), clip in zip_longest(rows, _ids(rows, wanted, place) or ()):
+    wanted = with_caption_field([record for _, record in rows[:_SAMPLED_ROWS]], wanted, place)
+    ids = _ids(rows, wanted, place)
+    _refuse_numbered_references(rows, wanted, place)
+    for (where, record), clip in zip_longest(rows, ids or ()):
         yield from record_entries(record, wanted, where, split, clip)
 
 
-def refuse_rival_predictions(records: Sequence[dict[str, Any]], wanted: Wanted, place: str) -> None:
+def with_caption_field(records: Sequence[dict[str, Any]], wanted: Wanted, place: str) -> Wanted:
+    """Check the field that is guessed by its name against what it and the others hold."""
+    if wanted.role == "labels" or wanted.caption_field or not records:
+        return wanted
+    if wanted.role == "predictions":
+        _refuse_rival_predictions(records, wanted, place)
+        return wanted
+    fields = find_fields(tuple(dict.fromkeys(key for record in records for key in record)), wanted)
+    is_text = [plain_name(key) for key in fields.captions] == ["text"]
+    return _without_prompts(records, fields, wanted, place) if is_text else wanted
+
+
+def _without_prompts(records: Sequence[dict[str, Any]], fields: Fields, wanted: Wanted, place: str) -> Wanted:
+    """LLaVA's question files keep the prompt in ``text``, and the references, if any, in ``answer``."""
+    key = fields.captions[0]
+    texts = [text for record in records if isinstance(text := record.get(key), str)]
+    prompts = list(filter(_PROMPT.search, texts))
+    others = find_fields(tuple(other for other in fields.keys if other != key), wanted).captions
+    if len(prompts) > len(records) / 2:
+        if len(others) == 1 and _is_prose([record.get(others[0]) for record in records]):
+            return replace(wanted, caption_field=others[0])
+        raise ValueError(
+            f"In {place}, the field {key!r} holds prompts such as {prompts[0]!r:.80}; there are "
+            f"{some(fields.keys, 12)}. Name the one that holds the references with caption_field=."
+        )
+    if rivals := [other for other in others if _is_prose([record.get(other) for record in records])]:
+        raise fields.unclear(place, wanted.role, None, (key, *rivals), "caption_field")
+    return wanted
+
+
+def _refuse_rival_predictions(records: Sequence[dict[str, Any]], wanted: Wanted, place: str) -> None:
     """A field named just ``caption`` may be the truth, if another field could be what the model wrote."""
-    if wanted.role != "predictions" or wanted.caption_field or not records:
-        return
     fields = find_fields(tuple(records[0]), wanted)
     if not fields.has_one_caption_field or fields.is_named_for_role:
         return
@@ -59,12 +92,38 @@ def refuse_rival_predictions(records: Sequence[dict[str, Any]], wanted: Wanted, 
 def _could_be_output(name: str, values: list[Any]) -> bool:
     # Lists may be a model's candidates, but also just the objects that a caption names.
     is_named = _OUTPUT_NAME.match(name) and not any(isinstance(value, list) for value in values)
+    has_words = any(re.search(r"[^\W\d_]", text) for text in _first_texts(values))
+    return has_words and not _NO_OUTPUT_NAME.search(name) and (bool(is_named) or _is_prose(values))
+
+
+def _is_prose(values: list[Any]) -> bool:
+    """A text counts once, since a label that recurs is no caption."""
+    return len(set(filter(_PROSE.search, _first_texts(values)))) > len(values) / 2
+
+
+def _first_texts(values: list[Any]) -> list[str]:
     values = [value[0] if isinstance(value, list) and value else value for value in values]
-    texts = [value for value in values if isinstance(value, str) and re.search(r"[^\W\d_]", value)]
-    if not texts or _NO_OUTPUT_NAME.search(name):
-        return False
-    prose = {text for text in texts if _PROSE.search(text)}
-    return bool(is_named) or len(prose) > len(values) / 2
+    return [value for value in values if isinstance(value, str)]
+
+
+def _refuse_numbered_references(rows: Rows, wanted: Wanted, place: str) -> None:
+    """With a row for each reference and no id for the clip, each row would be scored as a clip of one reference."""
+    fields = find_fields(tuple(rows[0][1]), wanted)
+    if wanted.role != "predictions" or wanted.id_field or any(map(names.is_media_or_file, fields.ids)):
+        return
+    if not names.reference_keys(fields.keys, fields.captions) or not fields.has_one_caption_field:
+        return
+    if fields.ids and _distinct(rows, *fields.ids) < len(rows):
+        return
+    predictions = [str(record.get(fields.captions[0])) for _, record in rows]
+    repeated = {text for text, run in groupby(predictions) if len(list(run)) > 1}
+    # A model that has collapsed repeats one or two captions, and its others come alone.
+    if len(repeated) > max(1, len(set(predictions)) / 2):
+        raise ValueError(
+            f"In {place}, neighbouring rows repeat their predictions, as if each clip had a row for each reference, "
+            f"but no known id joins them; there are {some(fields.keys, 12)}. Add the clips' ids, or name their field "
+            f"with id_field=. If each row is a clip of its own, name {(*fields.ids, _BY_ROW)[0]!r}."
+        )
 
 
 def _with_times_that_matter(rows: Rows, wanted: Wanted) -> Rows:
@@ -134,7 +193,8 @@ def _refuse_unknown_ids(rows: Rows, fields: Fields, wanted: Wanted, place: str) 
             continue
         count = _distinct(rows, key)
         # Within one file the order cannot differ, but a clip may have a row for each of its references.
-        if holds_both and (count == len(rows) or _distinct(rows, key, *predicted) > count):
+        is_label = _distinct(rows, key, *predicted) > count and not _are_grouped_ids(values)
+        if holds_both and (count == len(rows) or is_label):
             continue
         if count > 1 or len(rows) == 1:
             suspects.append(key)
@@ -143,6 +203,12 @@ def _refuse_unknown_ids(rows: Rows, fields: Fields, wanted: Wanted, place: str) 
             f"In {place}, no field is known to hold the id, but {some(suspects)} could. Name it with id_field=, which "
             f"also takes {_BY_ROW!r} to pair predictions and references by their order."
         )
+
+
+def _are_grouped_ids(values: list[Any]) -> bool:
+    """Tell the ids of clips whose rows each have another sampled prediction from labels such as ``easy`` or ``3``."""
+    runs = [str(value) for value, _ in groupby(values)]
+    return len(runs) == len(set(runs)) and sum(not re.fullmatch(r"\d\d?|\D+", run) for run in runs) > len(runs) / 2
 
 
 def _counting(count: int) -> list[str]:

@@ -16,6 +16,7 @@ _MEDIA_NAMES = (
     {"videoid", "imageid", "clipid", "imgid", "vid", "vidid"},
     {"video", "image", "clip", "img", "videoname", "imagename", "clipname"},
 )
+_FILE_NAMES = {"filename", "file", "videopath", "imagepath", "path"}
 ROW_NUMBER_NAMES = {"index", "idx"}
 RARE_ID_NAMES = (
     {"youtubeid", "ytid", "audioid", "vname", "fname", "videofile", "imagefile", "filepath", "imgpath", "audiopath"},
@@ -25,7 +26,7 @@ RARE_ID_NAMES = (
 )
 _ID_NAMES = (
     *_MEDIA_NAMES,
-    {"filename", "file", "videopath", "imagepath", "path"},
+    _FILE_NAMES,
     {"id", "ids", "key", "sampleid"},
     *RARE_ID_NAMES,
 )
@@ -160,6 +161,16 @@ def is_id_name(key: str) -> bool:
 def names_media(key: str) -> bool:
     """Tell an id that names a video or an image from one that may number the captions."""
     return any(plain_name(key) in group for group in (*_MEDIA_NAMES, {"videopath", "imagepath"}))
+
+
+def is_media_or_file(key: str) -> bool:
+    """Tell an id that cannot be the number of a row."""
+    return any(plain_name(key) in group for group in (*_MEDIA_NAMES, _FILE_NAMES, *RARE_ID_NAMES[:2]))
+
+
+def reference_keys(keys: Iterable[str], predicted: Iterable[str]) -> tuple[str, ...]:
+    """Return the keys that may hold references in a record whose predictions are under ``predicted``."""
+    return find_fields(tuple(key for key in keys if key not in predicted), Wanted("references")).captions
 
 
 def is_part_name(key: str) -> bool:

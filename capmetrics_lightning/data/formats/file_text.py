@@ -4,7 +4,6 @@ import gzip
 import io
 import math
 import re
-import warnings
 import zipfile
 import zlib
 from pathlib import PurePosixPath
@@ -15,11 +14,16 @@ from capmetrics_lightning.data.formats.typed_tables import parquet_text, spreads
 from capmetrics_lightning.data.limits import check_unpacked_size
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, read_bytes
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # The library's own ranking lets valid UTF-8 lose to other readings, so these come first. It ranks the rest.
 _PREFERRED = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1}
 _ENCODINGS = [*_PREFERRED, "utf_16_le", "utf_16_be"]
 _MOST_CHAOS = 0.5
+# What Western text never has: whole words of other signs, the byte pairs of UTF-8, or a sign such as ³ within a word.
+_NOT_WESTERN = re.compile(
+    rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80|[a-z\xe0-\xff][\xb3\xb9\xbe\xbf][a-z]"
+)
 _BLOCK_BYTES = 2**24
 
 
@@ -90,11 +94,17 @@ def _decode(content: bytes, encoding: str | None, path: PathLike) -> str:
     if best is None or best.chaos > _MOST_CHAOS:
         raise ValueError(f"This is not a text file in UTF-8. If it is text, name {remedy}")
     text = str(best)
-    odd = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+    garbled = _NOT_WESTERN.search(content) if best.encoding == "cp1252" else None
+    odd = found.start() if (found := garbled or re.search(r"[^\0-\x7f]", text)) else 0
     sample, line = text[max(odd - 20, 0) : odd + 20], text.count("\n", 0, odd) + 1
-    warnings.warn(
+    if garbled:
+        raise ValueError(
+            f"This is not a text file in UTF-8, and Windows-1252 gives {sample!r} in line {line}. If it mixes "
+            f"encodings, save all of it as UTF-8. Otherwise name {remedy}"
+        )
+    warn(
+        InputWarning,
         f"{path} is not UTF-8 and was read as {best.encoding.replace('cp', 'Windows-')}, which gives {sample!r} in "
         f"line {line}. If that is wrong, name {remedy}",
-        stacklevel=2,
     )
     return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.records import Entry, read_id, record_entries, row_id
-from capmetrics_lightning.data.formats.table_rows import Row, caption_in, id_in, split_rows, warn_of_joined_captions
+from capmetrics_lightning.data.formats.table_rows import Row, caption_in, id_in, split_rows
 from capmetrics_lightning.support.ids import some
 
 # Flickr's files count the captions of an image within its id: 71.jpg#0, 71.jpg.1#0, 71#enc#0.
@@ -39,9 +39,9 @@ def headerless_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry
             return _charades_sta(lines, wanted)
         if share(_ID_AND_BLANK) > 0.9:
             rows = [(number, line.split(maxsplit=1)) for number, line in lines]
-            return _ids_and_captions(rows, wanted, source)
+            return _ids_and_captions(rows, wanted)
         if share(_ID_AND_DELIMITER) >= 0.5:
-            return _ids_and_captions(_delimited(body, lines[0][1], source), wanted, source)
+            return _ids_and_captions(_delimited(body, lines[0][1], source), wanted)
         if sum(bool(_NO_PLAIN_CAPTION.search(line)) for _, line in lines) <= len(lines) / 2:
             return _lines(text, wanted)
     raise ValueError(f"This is neither JSON nor a known table; it starts with {lines[0][1]!r:.80}. {_REMEDY}")
@@ -78,7 +78,7 @@ def _delimited(text: str, first_line: str, source: str) -> list[Row]:
     return [(line, cells[has_model:]) for line, cells in rows]
 
 
-def _ids_and_captions(rows: list[Row], wanted: Wanted, source: str) -> Iterator[Entry]:
+def _ids_and_captions(rows: list[Row], wanted: Wanted) -> Iterator[Entry]:
     for line, cells in rows:
         if len(cells) < 2 or any(cells[2:]) or (len(cells[0].split()) > 1 and not _FILE_NAME.fullmatch(cells[0])):
             raise ValueError(f"No header was found, and line {line} is {some(cells)}. {_REMEDY}")
@@ -92,4 +92,3 @@ def _ids_and_captions(rows: list[Row], wanted: Wanted, source: str) -> Iterator[
         place = f"line {line}"
         record = {"id": read_id(id_in(_CAPTION_NUMBER.sub("", name)), place), "value": caption_in(cell, wanted)}
         yield from record_entries(record, Wanted(wanted.role, "id", "value"), place)
-    warn_of_joined_captions([cells[1] for _, cells in rows], source)

@@ -1,19 +1,19 @@
 """The ways in which data sets arrange their captions in JSON."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.data.formats.columns import list_entries, refuse_rival_predictions
+from capmetrics_lightning.data.formats.columns import list_entries, with_caption_field
 from capmetrics_lightning.data.formats.fields import RARE_ID_NAMES, Wanted, are_split_names, find_fields, plain_name
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, row_id, value_entries
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, local_copy
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 REPORT_FORMAT = "capmetrics-report"
 _REPORT_START = re.compile(rf'\s*{{\s*"format"\s*:\s*"{REPORT_FORMAT}"'.encode())
@@ -89,15 +89,15 @@ def _collection(content: Any, wanted: Wanted, source: str, split: str | None) ->
         yield from list_entries(((f"item {at}{where}", record) for at, record in enumerate(content, 1)), wanted, split)
         return
     firsts = (value[0] if isinstance(value, list) and value else value for value in islice(content.values(), 200))
-    refuse_rival_predictions([value for value in firsts if isinstance(value, dict)], wanted, "the first entry")
+    wanted = with_caption_field([value for value in firsts if isinstance(value, dict)], wanted, "the first entry")
     pairs = content.pairs if isinstance(content, RepeatedKeys) else content.items()
     # Repeated predictions are found later, whatever the layout.
     if isinstance(content, RepeatedKeys) and wanted.role == "references":
         repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
-        warnings.warn(
+        warn(
+            InputWarning,
             f"{source} has {len(repeated)} ids more than once as keys: {some(repeated)}. The references of all are "
             "used, whereas most JSON readers keep only the last.",
-            stacklevel=2,
         )
     for key, value in pairs:
         place = f"the entry {key!r:.80}"

@@ -3,17 +3,18 @@
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, plain_name
+from capmetrics_lightning.data.formats.joined import split_joined
 from capmetrics_lightning.data.formats.records import fields_of, read_id, read_seconds
 from capmetrics_lightning.data.limits import check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, clip_references
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn
 
 _RATING_NAMES = tuple(map(re.compile, (r"(human)?(rating|judge?ment)s?(\d*)", r"(human)?(score)s?(\d*)")))
 _REFERENCE_NAME = re.compile(r"(?:reference|ref)s?(\d*)")
@@ -53,7 +54,7 @@ def read_judgments(
     rated: dict[tuple[Any, ...], RatedCaption] = {}
     preferences, missing = [], []
     first_rating_keys: list[str] = []
-    for place, record in records:
+    for place, record in records if references is not None else _with_references_split(list(records), source):
         fields = fields_of(record, wanted, place)
         clip = read_id(record[fields.id_key(wanted, place)], place)
         texts = _references(record, fields, clip, references, place)
@@ -67,7 +68,8 @@ def read_judgments(
         if len(keys) > 1:
             raise ValueError(f"In {place}, there are several captions: {some(keys)}. Give each a record of its own.")
         caption, system = _caption(record[keys[0]], place), _label(record, fields, place, "system", "model")
-        entry = rated.setdefault((clip, caption, system, texts), RatedCaption(clip, caption, texts, system, []))
+        key = (clip, _without_odd_blanks(caption), system, tuple(sorted(texts)))
+        entry = rated.setdefault(key, RatedCaption(clip, caption, texts, system, []))
         rating_keys = _rating_keys(fields.keys, rating_field)
         first_rating_keys = first_rating_keys or rating_keys
         if rating_keys and set(rating_keys).isdisjoint(first_rating_keys):
@@ -88,11 +90,11 @@ def read_judgments(
     if not captions and not preferences:
         raise ValueError("There are no ratings and no preferences.")
     if missing:
-        warnings.warn(f"{source}: {len(missing)} ratings are blank and are left out: {some(missing, 3)}.", stacklevel=2)
+        warn(CoverageWarning, f"{source}: {len(missing)} ratings are blank and are left out: {some(missing, 3)}.")
     _warn_of_split_captions(captions, source)
-    _check_labels("system", [entry.system for entry in captions], source)
-    _check_labels("category", [pair.category for pair in preferences], source)
-    _check_labels("rater", [rater for entry in captions for rater, _ in entry.ratings], source)
+    _check_labels("system", [entry.system for entry in captions])
+    _check_labels("category", [pair.category for pair in preferences])
+    _check_labels("rater", [rater for entry in captions for rater, _ in entry.ratings])
     return captions, preferences
 
 
@@ -111,10 +113,10 @@ def _label(record: dict[str, Any], fields: Fields, place: str, *names: str) -> s
     value = int(record[key]) if isinstance(record[key], float) and record[key].is_integer() else record[key]
     if type(value) not in (str, int) or not str(value).strip():
         raise ValueError(f"In {place}, the {names[0]} is {value!r:.80}, but must be a name or an integer.")
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
-def _check_labels(what: str, labels: list[str | None], source: str) -> None:
+def _check_labels(what: str, labels: list[str | None]) -> None:
     names = set(labels)
     if None in names and len(names) > 1:
         raise ValueError(f"Some records name their {what} and others do not. Name it in all.")
@@ -122,25 +124,42 @@ def _check_labels(what: str, labels: list[str | None], source: str) -> None:
     for name in sorted(filter(None, names)):
         other = spellings.setdefault(_spelled_plainly(name), name)
         if other != name:
-            warnings.warn(f"{source}: {other!a} and {name!a} each count as a {what} of its own.", stacklevel=2)
+            raise ValueError(f"{other!a} and {name!a} may be one {what}. Spell them alike if so, or else rename one.")
 
 
 def _warn_of_split_captions(captions: list[RatedCaption], source: str) -> None:
-    """One caption in two spellings, or with two sets of references, would have its ratings divided."""
     seen: dict[tuple[Any, ...], RatedCaption] = {}
     for entry in captions:
-        plain = " ".join(unicodedata.normalize("NFKC", entry.caption).split())
-        if seen.setdefault((entry.clip, entry.system, plain), entry) is not entry:
-            warnings.warn(
-                f"{source}: Records of the caption {entry.caption!r:.80} of {entry.clip!r} differ in blanks, encoding "
-                "or references, and count as separate captions.",
-                stacklevel=2,
+        if seen.setdefault((entry.clip, entry.system, _without_odd_blanks(entry.caption)), entry) is not entry:
+            warn(
+                InputWarning,
+                f"{source}: Records of the caption {entry.caption!r:.80} of {entry.clip!r} differ in their references, "
+                "and count as separate captions.",
             )
             return
 
 
+def _without_odd_blanks(text: str) -> str:
+    """Also give each character one encoding."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def _spelled_plainly(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+    return _without_odd_blanks(name).casefold().rstrip(".")
+
+
+def _with_references_split(records: list[tuple[str, Any]], source: str) -> list[tuple[str, Any]]:
+    """Make lists of the references that were joined into one text."""
+    first = records[0][1] if records and isinstance(records[0][1], dict) else {}
+    keys = [key for key in first if _REFERENCE_NAME.fullmatch(plain_name(key))]
+    if len(keys) != 1:
+        return records
+    texts = [one[keys[0]] for _, one in records if type(one) is dict and isinstance(one.get(keys[0]), str)]
+    parts = dict(zip(texts, split_joined(texts, keys[0], source) or (), strict=False))
+    return [
+        (place, one | {keys[0]: parts[text]} if type(one) is dict and (text := str(one.get(keys[0]))) in parts else one)
+        for place, one in records
+    ]
 
 
 def _references(

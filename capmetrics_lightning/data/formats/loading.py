@@ -2,25 +2,26 @@
 
 import os
 import re
-import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from statistics import median
 from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.formats.fields import Wanted, split_name
 from capmetrics_lightning.data.formats.file_text import read_text
+from capmetrics_lightning.data.formats.joined import split_joined, warn_if_joined
 from capmetrics_lightning.data.formats.json_layouts import json_entries
-from capmetrics_lightning.data.formats.record_layouts import TIMES_IN_TEXT
 from capmetrics_lightning.data.formats.records import Entry, is_row_id, value_entries
+from capmetrics_lightning.data.formats.reference_checks import check_references
 from capmetrics_lightning.data.formats.serialised import looks_serialised, unpacked
 from capmetrics_lightning.data.formats.tables import table_entries
 from capmetrics_lightning.data.formats.typed_tables import is_table, table_text
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
+from capmetrics_lightning.support.warning_types import CaptionWarning, CoverageWarning, InputWarning, warn
 
 # A path, or a table in memory, whose library need not be installed.
 Source = PathLike | Any
@@ -30,7 +31,7 @@ _NO_SPLIT = "none"
 # A line may also start with a token such as [CLS].
 _JSON_START = re.compile(r"\s*(\{|\[(?![A-Z]+\]))")
 _TOTALS = re.compile(r"(?:grand )?(?:totals?|sum|average|mean):?", re.IGNORECASE)
-_LONGEST_USUAL_EVENT_SECONDS = 3600
+LONGEST_USUAL_EVENT_SECONDS = 3600
 
 
 class Loaded(NamedTuple):
@@ -48,6 +49,11 @@ class Loaded(NamedTuple):
     def is_for_dense_captioning(self) -> bool:
         """Only the evaluators of dense captioning list a video's times as ``segments``."""
         return bool(self.entries[0].span) and "segments" in (self.entries[0].record or {})
+
+    @property
+    def usual_event_seconds(self) -> float:
+        """The median length of the events, or 0 if there are none."""
+        return median([entry.span[1] - entry.span[0] for entry in self.entries if entry.span] or [0])
 
 
 def is_source(value: Any) -> bool:
@@ -74,7 +80,7 @@ def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
         read = json_entries if _JSON_START.match(text) else table_entries
         entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
         entries = entries if read is json_entries else _without_totals(entries, path)
-        entries = _in_one_language(_in_splits(entries, split), path)
+        entries = _one_caption_each(_in_one_language(_in_splits(entries, split), path), wanted, path)
         captioned = [entry for entry in entries if entry.caption is not None]
         has_no_events = wanted.role == "predictions" and entries and all(entry.is_empty_list for entry in entries)
         if not (captioned or has_no_events):
@@ -84,32 +90,24 @@ def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
                 check_caption_length(entry.caption or "", f"In {entry.place}, a caption")
             if (entry.span is None) != (captioned[0].span is None):
                 raise ValueError(f"Of {captioned[0].place} and {entry.place}, only one has times. Give them to all.")
-    backwards = [entry.place for entry in captioned if entry.span and entry.span[0] > entry.span[1]]
-    _warn(path, backwards, "events end before they start")
-    lengths = [entry.span[1] - entry.span[0] for entry in captioned if entry.span]
-    if lengths and median(lengths) > _LONGEST_USUAL_EVENT_SECONDS:
-        warnings.warn(
-            f"{path}: Most events last for hours. Times are read as seconds; convert any other unit.", stacklevel=2
-        )
-    return Loaded(source, path, entries)
+    file = Loaded(source, path, entries)
+    if file.usual_event_seconds > LONGEST_USUAL_EVENT_SECONDS:
+        warn(InputWarning, f"{path}: Most events last for hours. Times are read as seconds; convert any other unit.")
+    return file
 
 
 def read_references(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
-    """Return the entries, and warn of those that are unlikely to be meant."""
-    _, path, entries = file = read_entries(source, wanted, split)
+    return checked_references(read_entries(source, wanted, split))
+
+
+def checked_references(file: Loaded) -> Loaded:
+    """Refuse entries that cannot be meant as references, and warn of those that may not be."""
+    _, path, entries = file
+    with naming_file(path):
+        check_references(entries, path)
     _warn(path, [entry.place for entry in entries if entry.caption is None], "entries have no caption and are left out")
-    blank = [entry.place for entry in entries if entry.caption is not None and not entry.caption.strip()]
-    _warn(path, blank, "references are blank and count like any other, which lowers the scores")
-    spellings: dict[str, list[str]] = {}
-    for name in dict.fromkeys(entry.clip for entry in entries):
-        spellings.setdefault(unicodedata.normalize("NFKC", name).strip().casefold(), []).append(name)
-    alike = [f"({some(names)})" for names in spellings.values() if len(names) > 1]
-    _warn(path, alike, "groups of ids differ only in letter case, blanks or encoding, and count as separate clips")
-    if len(spellings) >= 10 and len({entry.caption for entry in entries}) == 1:
-        warnings.warn(f"{path}: Every reference is {entries[0].caption!r:.80}. Is that the right field?", stacklevel=2)
-    if TIMES_IN_TEXT.search(entries[0].caption or ""):
-        timed = [entry.place for entry in entries if TIMES_IN_TEXT.search(entry.caption or "")]
-        _warn(path, timed, "references have times written into their text, where they count as words")
+    backwards = [entry.place for entry in entries if entry.span and entry.span[0] > entry.span[1]]
+    _warn(path, backwards, "events end before they start")
     return file
 
 
@@ -128,7 +126,7 @@ def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> lis
     # A model may write a list now and then. If most predictions are such, a program has written them.
     if not count or (wanted.role == "predictions" and count <= sum(bool(entry.caption) for entry in entries) / 2):
         return entries
-    found, unread = [], []
+    found, unread, lists = [], [], 0
     for entry in entries:
         value = unpacked(entry.caption)
         try:
@@ -138,12 +136,38 @@ def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> lis
             found.append(entry)
         if looks_serialised(value) and re.match(r"""[\s\[]*(\{|\[\s*['"])""", value):
             unread.append(entry.place)
+        lists += isinstance(value, list | dict)
+    # Among plain captions, one may start with a bracket and a quote mark.
+    if unread and wanted.role == "references" and lists + len(unread) > len(entries) / 2:
+        raise ValueError(
+            f"In {unread[0]}, the references are a list or an object that is cut short or has no usual caption field. "
+            "Write it whole, or name the field within it with caption_field=, as in 'doc.answer'."
+        )
     _warn(
         path,
         unread,
         "captions look like lists or objects, but are cut short or have no usual caption field, and are read as text",
     )
     return found
+
+
+def _one_caption_each(entries: list[Entry], wanted: Wanted, path: str) -> list[Entry]:
+    """Split the references that were joined into one text."""
+    if wanted.role == "labels":
+        return entries
+    may_split = [bool(entry.caption) and wanted.role == "references" and not entry.is_listed for entry in entries]
+    whole = [entry.caption for entry, may in zip(entries, may_split, strict=True) if entry.caption and not may]
+    warn_if_joined(whole, path)
+    texts = [entry.caption or "" for entry in compress(entries, may_split)]
+    field = next(compress(entries, may_split)).fields[:1] if texts else ()
+    if not (parts := split_joined(texts, "".join(field), path)):
+        return entries
+    remaining = iter(parts)
+    return [
+        entry._replace(caption=text)
+        for entry, may in zip(entries, may_split, strict=True)
+        for text in (next(remaining) if may else [entry.caption])
+    ]
 
 
 def _without_totals(entries: list[Entry], path: str) -> list[Entry]:
@@ -196,11 +220,11 @@ def _in_one_language(entries: list[Entry], path: PathLike) -> list[Entry]:
         raise ValueError(f"The file mixes the languages {some(sorted(languages))}. Keep the rows of one.")
     is_kept = [(entry.language or "en").casefold() in ("english", "en") for entry in entries]
     foreign = [entry.place for entry, kept in zip(entries, is_kept, strict=True) if not kept]
-    _warn(path, foreign, "captions are marked as not English and are left out")
+    _warn(path, foreign, "captions are marked as not English and are left out", CoverageWarning)
     return [entry for entry, kept in zip(entries, is_kept, strict=True) if kept]
 
 
-def _warn(path: PathLike, places: list[str], problem: str) -> None:
+def _warn(path: PathLike, places: list[str], problem: str, kind: type[CaptionWarning] = InputWarning) -> None:
     if places:
         shown = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
-        warnings.warn(f"{path}: {len(places)} {problem}: {shown}.", stacklevel=2)
+        warn(kind, f"{path}: {len(places)} {problem}: {shown}.")

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
         fields: The keys or columns of the record that hold its captions.
         record: Where the file is a list of records, the one that it comes from.
         is_empty_list: Whether the clip has ``[]`` and not ``null``.
+        is_listed: Whether the caption is an item of a list.
     """
 
     clip: str
@@ -44,6 +45,7 @@ class Entry(NamedTuple):
     fields: tuple[str, ...] = ()
     record: dict[str, Any] | None = None
     is_empty_list: bool = False
+    is_listed: bool = False
 
 
 def row_id(number: int) -> str:
@@ -99,6 +101,7 @@ def value_entries(value: Any, wanted: Wanted, owner: Entry) -> Iterator[Entry]:
     elif isinstance(value, list):
         if not value:
             yield owner._replace(is_empty_list=True)
+        owner = owner._replace(is_listed=True)
         for position, item in enumerate(value):
             may_be_event = isinstance(item, dict) and owner.span is None
             yield from value_entries(item, wanted, owner._replace(position=position) if may_be_event else owner)

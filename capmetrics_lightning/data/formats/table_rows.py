@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-import warnings
 from contextlib import suppress
 
 from capmetrics_lightning.data.formats.fields import Wanted
-from capmetrics_lightning.data.formats.serialised import looks_serialised
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 Row = tuple[int, list[str]]
 
+_CODE = re.compile(r"(?![A-Z]?[a-z]+$)[\w.-]{5,}", re.ASCII)
 _LONGEST_CELL = 2**31 - 1
 # An integer that has been through pandas, and the apostrophe that keeps a spreadsheet from running a cell.
 _ID_PADDING = re.compile(r"^'(?=[=+\-@])|^(\d+)\.0$")
@@ -38,6 +38,8 @@ def split_rows(text: str, delimiter: str, lines_before: int, source: str) -> lis
         csv.field_size_limit(limit)
     swallowed = re.compile(rf"\n[^\s{delimiter}]+{re.escape(delimiter)}" + ("" if delimiter == "\t" else r"\S"))
     suspects = [line for line, cells in rows if any("\n" in cell and swallowed.search(cell) for cell in cells)]
+    if not problem and delimiter not in "\t|":
+        _refuse_swallowed_rows(rows, delimiter)
     if delimiter in "\t|" and (problem or suspects):
         # Most programs write such files without quoting, so a quote mark is part of the caption.
         rows = [(number, line.split(delimiter)) for number, line in enumerate(text.split("\n"), lines_before + 1)]
@@ -47,13 +49,33 @@ def split_rows(text: str, delimiter: str, lines_before: int, source: str) -> lis
             "those within a quoted caption."
         )
     elif suspects:
-        warnings.warn(
-            f"{source}: The quoted caption in line {suspects[0]} runs over lines that look like rows of their own. "
-            "Check its quote marks.",
-            stacklevel=2,
+        warn(
+            InputWarning,
+            f"{source}: The quoted caption in line {suspects[0]} runs over lines that may be rows of their own, and is "
+            "read as one caption. Check its quote marks.",
         )
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
     return [(line, cells) for line, cells in stripped if any(cells)]
+
+
+def start_alike(cell: str, other: str) -> bool:
+    """Tell whether the first cells of two rows are ids of one kind, as ``v7`` and ``v12`` are, or two of YouTube's."""
+    shapes = [re.sub(r"\d+", "0", one.strip()) for one in (cell, other)]
+    are_codes = len(cell) == len(other) and all(_CODE.fullmatch(one) for one in (cell, other))
+    return are_codes or ("0" in shapes[0] and shapes[0] == shapes[1])
+
+
+def _refuse_swallowed_rows(rows: list[Row], delimiter: str) -> None:
+    """Two stray quote marks make one cell of all that lies between them."""
+    # A line of a caption may start with a number such as 1,000.
+    row_start = re.compile(rf"\n(?!\d{{1,3}},\d{{3}}\b)([^\s{delimiter}]+){delimiter}")
+    for line, cells in rows:
+        for name in (name for cell in cells if "\n" in cell for name in row_start.findall(cell)):
+            if start_alike(name, cells[0]):
+                raise ValueError(
+                    f"The quoted caption in line {line} runs over the row of {name!r:.80}. Close its quote mark, and "
+                    "double those within a quoted caption."
+                )
 
 
 def id_in(cell: str) -> str:
@@ -64,13 +86,3 @@ def caption_in(cell: str, wanted: Wanted) -> str | None:
     if not cell:
         return "" if wanted.role == "predictions" else None
     return cell[1:] if re.match(r"'[=+\-@]", cell) else cell
-
-
-def warn_of_joined_captions(cells: list[str], source: str) -> None:
-    joined = [cell for cell in cells if re.search(r"(?<!<)\|(?!>)|;\S", cell) and not looks_serialised(cell)]
-    if len(joined) > len(cells) / 2:
-        warnings.warn(
-            f"{source}: Most cells look like several captions joined together, such as {joined[0]!r:.80}, and each "
-            "is read as one. Give every caption a row of its own.",
-            stacklevel=2,
-        )

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -12,15 +11,9 @@ from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_
 from capmetrics_lightning.data.formats.headerless import headerless_entries
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.data.formats.serialised import unpacked
-from capmetrics_lightning.data.formats.table_rows import (
-    Row,
-    caption_in,
-    id_in,
-    split_line,
-    split_rows,
-    warn_of_joined_captions,
-)
+from capmetrics_lightning.data.formats.table_rows import Row, caption_in, id_in, split_line, split_rows, start_alike
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 Header = tuple[str, int, list[str]]
 
@@ -53,9 +46,6 @@ def table_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
         record = {name: caption_in(cell, wanted) if name in caption_keys else id_in(cell) for name, cell in named}
         records.append((f"line {line}", record))
     yield from list_entries(records, wanted, header=f"line {header_line}")
-    if not fields.find("script"):
-        column = names.index(caption_keys[0])
-        warn_of_joined_captions([cells[column] for _, cells in rows], source)
 
 
 def _with_lost_bar(cells: list[str], names: list[str]) -> list[str]:
@@ -85,8 +75,6 @@ def table_records(text: str, choices: Sequence[Wanted], source: str) -> list[tup
             name: _listed(caption_in(cell, _REFERENCES)) for name, cell in zip(names, cells, strict=False) if name
         }
         records.append((f"line {line}", {**record, id_key: id_in(cells[names.index(id_key)])}))
-    for key in find_fields(tuple(names), _REFERENCES).captions:
-        warn_of_joined_captions([cells[names.index(key)] for _, cells in rows], source)
     return records
 
 
@@ -98,10 +86,15 @@ def _listed(cell: str | None) -> Any:
 def _rows_under(header: Header, text: str, source: str) -> list[Row]:
     delimiter, header_line, names = header
     *above, body = text.split("\n", header_line) if text.count("\n") >= header_line else [text, ""]
+    rows = [row for row in split_rows(body, delimiter, header_line, source) if row[1][: len(names)] != names]
     for number, title in enumerate(above[:-1], 1):
-        if sum(map(bool, split_line(title, delimiter))) >= sum(map(bool, names)):
-            warnings.warn(f"{source}: Line {number} stands above the header and is ignored.", stacklevel=2)
-    return [row for row in split_rows(body, delimiter, header_line, source) if row[1][: len(names)] != names]
+        cells = split_line(title, delimiter)
+        if sum(map(bool, cells)) < sum(map(bool, names)):
+            continue
+        if any(start_alike(cell, other) for _, row in rows[:1] for cell, other in zip(cells, row, strict=False)):
+            raise ValueError(f"Line {number}, {some(cells)}, is a row but stands above the header. Move the header up.")
+        warn(InputWarning, f"{source}: Line {number} stands above the header and is ignored.")
+    return rows
 
 
 def _wrong_width(line: int, cells: list[str], width: int, delimiter: str) -> ValueError:

@@ -1,17 +1,19 @@
 """Whether a run is scored as captions or as timed events, and which videos of it."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from statistics import median
 from typing import Any
 
-from capmetrics_lightning.data.events import EventReferences
+from capmetrics_lightning.data.events import EventReferences, is_event
 from capmetrics_lightning.data.events.batch import refuse_event_clips
 from capmetrics_lightning.data.events.matching import advice_without_times, captions_of_events, has_events
 from capmetrics_lightning.data.events.video_references import AnyReferences
-from capmetrics_lightning.data.pairing import with_ids_of
+from capmetrics_lightning.data.pairing import refuse_other_unit, with_ids_of
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.support.ids import by_clip_id, some
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 
 DEFAULT_EVENT_METRICS = ("dense", "soda_c")
 
@@ -65,9 +67,19 @@ def match_videos(predictions: Mapping[Any, Any], references: AnyReferences, inte
             f"None of the {len(by_id)} predicted videos has references: {some(extra)}. The references have ids such as "
             f"{some(list(references), 3)}. Check that the ids are spelled alike, and name videos and not their events."
         )
+    if isinstance(references, EventReferences):
+        true = (events for video in matched for events in references[video])
+        refuse_other_unit("The references", _usual_seconds(true), _usual_seconds(matched.values()))
     if extra and not intersect:
-        warnings.warn(
+        warn(
+            CoverageWarning,
             f"{len(extra)} of {len(by_id)} predicted videos have no references and are left out: {some(extra)}.",
-            stacklevel=3,
         )
     return matched
+
+
+def _usual_seconds(videos: Iterable[Any]) -> float:
+    """The median length of the events. Anything that is none is left for the metrics to refuse."""
+    events = (event for video in videos if isinstance(video, list | tuple) for event in video if is_event(event))
+    times = (event[:2] for event in events if isinstance(event[0], Real) and isinstance(event[1], Real))
+    return median([float(end) - float(start) for start, end in times] or [0.0])

@@ -83,9 +83,19 @@ def test_a_wrong_encoding_is_named(write):
             References.load(write(CSV.encode("cp1252")), encoding=encoding)
 
 
-def test_mixed_encodings_show_in_the_sample(write):
-    with pytest.warns(UserWarning, match="cafÃ©.*line 2"):
+def test_mixed_encodings_are_refused(write):
+    with pytest.raises(ValueError, match=r"cafÃ©.*line 2.*mixes encodings"):
         References.load(write(CSV.encode() + "9,café\n".encode("cp1252")))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [("cp1251", "собака"), ("cp949", "개가 달린다"), ("gbk", "一只狗"), ("cp1250", "żółty pies")],
+)
+def test_another_script_amid_much_ascii_is_not_taken_for_western_text(write, encoding, caption):
+    line = f'{{"file_name": "COCO_val2014_000000000042.jpg", "license": "none", "caption": "{caption}"}}\n'
+    with pytest.raises(ValueError, match=r"not a text file in UTF-8.*encoding="):
+        References.load(write((line * 20).encode(encoding)))
 
 
 def test_one_huge_packed_line_is_refused_without_being_held(write):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from capmetrics_lightning import HumanJudgments
+from capmetrics_lightning import CaptionWarning, HumanJudgments
 
 REFERENCES = {"7": ["a dog runs"]}
 
@@ -82,15 +82,25 @@ def test_named_fields(load):
     ("content", "message"),
     [
         ("id,caption,rating\n7,a,\n7,b,2\n", "1 ratings are blank and are left out: 'line 2'"),
-        ("id,caption,rating,system\n7,a,1,Ours\n7,b,2,ours\n", "'Ours' and 'ours' each count as a system"),
-        ("id,caption,rating,rater\n7,a,1,Zoë\n7,b,2,Zoe\u0308\n", "each count as a rater"),
-        ("id,caption,rating\n7,a b,1\n7,a\xa0b,2\n", "count as separate captions"),
-        ("id,caption,rating,references\n7,a,1,r|s\n", "several captions joined together"),
+        ("id,caption,rating,reference\n7,a,1,r\n7,a,2,s\n", "count as separate captions"),
     ],
 )
 def test_doubts_get_a_warning(load, content, message):
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(CaptionWarning, match=message):
         load(content)
+
+
+def test_ratings_of_one_caption_come_together_whatever_its_blanks_and_the_order_of_its_references(load):
+    judgments = load("id,caption,rating,ref1,ref2\n7,a b,1,r,s\n7,a\xa0b,2,s,r\n")
+    assert rated(judgments) == [("7", "a b", ("r", "s"), None, [(None, 1), (None, 2)])]
+
+
+@pytest.mark.parametrize(
+    "content", ["id,caption,rating,references\n7,a,1,r|s\n", [{"id": 7, "caption": "a", "rating": 1, "refs": "r\ns"}]]
+)
+def test_joined_references_are_split(load, content):
+    with pytest.warns(CaptionWarning, match="were split"):
+        assert load(content).rated[0].references == ("r", "s")
 
 
 @pytest.mark.parametrize(
@@ -110,6 +120,8 @@ def test_doubts_get_a_warning(load, content, message):
         ("id,caption,rating,system\n7,a,3,x\n7,b,4,\n", "line 3, the system is None"),
         ([{"id": 7, "caption": "a", "rating": True}], "item 1, a rating is True"),
         ([{"id": 7, "caption": "a", "rating": 1}, {"id": 7, "caption": "b", "score": 1}], "item 2, there is 'score'"),
+        ("id,caption,rating,system\n7,a,1,Ours\n7,b,2,ours\n", "'Ours' and 'ours' may be one system"),
+        ("id,caption,rating,rater\n7,a,1,Zoë\n7,a,2,Zoe\u0308\n", "rater 'Zoë' rates.*a second time"),
         ("id,worse\n7,a\n", "line 2, a pair needs both"),
         ({"7": ["a dog"]}, "not Flickr8k-Expert"),
         ({"7": {"human_judgement": [{"caption": "a"}], "ground_truth": []}}, "judgment 1 of image '7'.*'rating'"),

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from capmetrics_lightning import References, load_predictions
+from capmetrics_lightning import InputWarning, References, load_predictions
 from capmetrics_lightning.data.formats.loading import read_labels
 from tests.data.formats.layouts import CAPTIONS, LAYOUTS
 
@@ -127,6 +127,21 @@ def test_splits_never_mislead(write, content, split, message):
         ('{"v": {"timestamps": [[0, NaN]], "sentences": ["a"]}}', "entry 'v', a time is nan"),
         ("video;start;end;text\nv;0;1,200;a\n", "line 2, a time is '1,200'"),
         ([{"id": 1, "text": "a", "segment": [0, 1]}, {"id": 2, "text": "b"}], "only one has times"),
+        ([{"id": 1, "text": "Describe the picture."}], "'text' holds prompts"),
+        ([{"id": 1, "text": "In short:", "answer": "a dog runs"}], "'text', 'answer' could hold"),
+        ({str(name): ["None"] for name in range(10)}, "Every reference is 'None'"),
+        ("id,caption\nVideo1,a\nvideo1,b\nVideo2,c\n", "'Video1', 'video1' differ only"),
+        ({"aBc": "a", "aBc ": "b", "xYz": "c"}, "'aBc', 'aBc ' differ only"),
+        ({"é": "a", "e\u0301": "b"}, "differ only"),
+        ('id,caption\nv7,"a\nv12,b"\n', "line 2 runs over the row of 'v12'"),
+        ('id,caption\nv7,"a\nv8, b"\n', "line 2 runs over the row of 'v8'"),
+        ('id,caption\nQOlSCBRmfWY,"a\n-4wsuPCjDBc,b"\n', "line 2 runs over the row of '-4wsuPCjDBc'"),
+        ("6,a dog\nid,caption\n7,a\n", "Line 1.*above the header"),
+        ({"7": "['a', 'b']", "8": "['a', 'b"}, "entry '8'.*cut short"),
+        ({"7": '{"subject": "a dog"}'}, "no usual caption field"),
+        ({"7": "0.0 - 12.0 seconds, a dog runs"}, "entry '7', most references have times written"),
+        ("id,start,end,caption\nv,0,4,a\nv,10,4,b\nv,20,4,c\n", "line 3, most events end before they start"),
+        ({"v": {"duration": 9, "timestamps": [[0, 200]], "sentences": ["a"]}}, "long after their video"),
     ],
 )
 def test_a_bad_file_is_named_with_the_place_and_cause(write, content, message):
@@ -142,16 +157,48 @@ def test_a_bad_file_is_named_with_the_place_and_cause(write, content, message):
         ({"7": ["a", None], "8": []}, "2 entries have no caption", {"7": ("a",)}),
         ("id,caption\n7,a\n7,\n", "no caption.*line 3", {"7": ("a",)}),
         ({"images": [{"id": 7}, {"id": 8}], "annotations": [{"image_id": 7, "caption": "a"}]}, "item 2", {"7": ("a",)}),
-        ({"7": ["a", " "]}, "1 references are blank", {"7": ("a", " ")}),
-        ("id,caption\nv1,a\nV1,b\n", "letter case.*'v1', 'V1'", {"v1": ("a",), "V1": ("b",)}),
-        ("id,captions\n7,a|b\n", "joined together", {"7": ("a|b",)}),
-        ('id,caption\n7,"a\n8,b"\n', "line 2 runs over", {"7": ("a\n8,b",)}),
-        ("6,a dog\nid,caption\n7,a\n", "Line 1 stands above the header", {"7": ("a",)}),
+        (
+            "id,caption\naBc,a\nAbc,b\nxYz,c\n",
+            "letter case.*'aBc', 'Abc'",
+            {"aBc": ("a",), "Abc": ("b",), "xYz": ("c",)},
+        ),
+        ('id,caption\n7,"a\nthen,b"\n8,c', "line 2 runs over", {"7": ("a\nthen,b",), "8": ("c",)}),
+        ('id,caption\n7,"a\n1,000 men"\n8,c', "line 2 runs over", {"7": ("a\n1,000 men",), "8": ("c",)}),
+        ("model,BLIP\nid,caption\n7,a\n", "Line 1 stands above the header", {"7": ("a",)}),
+        (
+            {"7": '["Hi" he says', "8": "a", "9": "b"},
+            "read as text",
+            {"7": ('["Hi" he says',), "8": ("a",), "9": ("b",)},
+        ),
     ],
 )
 def test_doubtful_references_are_warned_of(write, content, message, expected):
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(InputWarning, match=message):
         assert dict(References.load(write(content))) == expected
+
+
+@pytest.mark.parametrize("references", [("a", " ", ""), ("stir for 5 - 10 seconds, then serve",)])
+def test_blank_references_and_spans_of_time_are_kept_without_a_warning(write, references):
+    assert References.load(write({"7": references}))["7"] == references
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text,answer\n7,What happens?,a dog runs\n",
+        {"7": {"text": "<video> In short:", "label": "a dog runs"}},
+        [{"id": 7, "text": "a dog runs", "label": "pets"}],
+        [{"id": 7, "caption": "a dog runs", "question": "Who runs?", "answer": "it is a dog"}],
+    ],
+)
+def test_prompts_and_labels_are_no_references(write, content):
+    assert References.load(write(content))["7"] == ("a dog runs",)
+
+
+def test_prompts_are_no_references_if_the_first_record_has_none():
+    rows = [{"id": name, "text": "Describe it.", "answer": f"a dog runs {name} miles"} for name in range(3)]
+    del rows[0]["text"]
+    assert References.load(rows)["2"] == ("a dog runs 2 miles",)
 
 
 @pytest.mark.parametrize(

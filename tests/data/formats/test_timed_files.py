@@ -2,7 +2,16 @@ import pickle
 
 import pytest
 
-from capmetrics_lightning import CLIPScore, Event, EventReferences, References, VideoSegment, evaluate, load_predictions
+from capmetrics_lightning import (
+    CLIPScore,
+    Event,
+    EventReferences,
+    InputWarning,
+    References,
+    VideoSegment,
+    evaluate,
+    load_predictions,
+)
 from tests.data.formats.layouts import EVENTS, TIMED_LAYOUTS
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP
@@ -34,6 +43,18 @@ def test_rows_with_the_same_times_are_references_of_one_clip(write):
 def test_a_video_may_have_no_predicted_events(write):
     content = {"results": {"v": [{"timestamp": [0, 1], "sentence": "a"}], "w": []}}
     assert load_predictions(write(content)) == {"v": [Event(0, 1, "a")], "w": []}
+
+
+@pytest.mark.filterwarnings("ignore::capmetrics_lightning.InputWarning")
+def test_events_in_two_units_are_refused(write):
+    seconds = write("video,start,end,caption\nv,0,4,a dog runs\n", "s.csv")
+    milliseconds = write("video,start,end,caption\nv,0,4000,a dog runs\n", "ms.csv")
+    for pair in ((seconds, milliseconds), (milliseconds, seconds), (load_predictions(seconds), milliseconds)):
+        with pytest.raises(ValueError, match=r"about 4,000 s, and those .* 4\.0 s"):
+            evaluate(*pair, "soda_c")
+    with pytest.warns(InputWarning, match="last for hours"):
+        events = load_predictions(milliseconds)
+    assert evaluate(events, milliseconds, "soda_c").corpus["soda_c"] == pytest.approx(1)
 
 
 def test_bad_events(write):

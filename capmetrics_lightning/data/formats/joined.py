@@ -9,7 +9,7 @@ from capmetrics_lightning.support.warning_types import InputWarning, warn
 # The bars of a token such as <|im_end|> join nothing.
 _MARKS = re.compile(r"&&|(?<![<|])\|+(?![>|])")
 _MARKDOWN_TABLE = re.compile(r"\|\s*:?-{3}")
-_TIGHT_SEMICOLON = re.compile(r"(?<!&amp)(?<!&quot)(?<!&apos)(?<!&#\d\d);(?=[A-Za-z])")
+_TIGHT_SEMICOLON = re.compile(r"(?<!&amp)(?<!&quot)(?<!&apos)(?<!&#\d\d);(?=[!-~])")
 _SEMICOLON = re.compile(r"; ")
 _LINE_END = re.compile(r"\n")
 _SENTENCE_END = re.compile(r"[.!?]\s+\w|[。！？]\w")

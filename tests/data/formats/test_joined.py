@@ -4,7 +4,7 @@ from capmetrics_lightning import InputWarning, References, load_predictions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-TWO = ("A dog runs.", "a puppy plays")
+TWO = ("A dog runs.", "2 puppies play")
 
 
 @pytest.mark.parametrize(

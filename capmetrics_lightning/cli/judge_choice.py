@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Mapping
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,9 +21,8 @@ JUDGE = "judge"
 def make_judge(model: str | None, url: str | None, texts: Mapping[str, str]) -> "Judge":
     """Return the judge. What it has cost is shown when the command ends, even after an error."""
     from capmetrics_lightning.encoders.judge.judge import Judge
+    from capmetrics_lightning.encoders.judge.keys import without_key
 
-    if "api_key" in texts:
-        raise ValueError("Other users can read a command line. Use --set judge.api_key_env=VARIABLE for the key.")
     options = read_options(JUDGE, texts, inspect.signature(Judge).parameters)
     model, url = texts.get("model", model), texts.get("base_url", url)
     if not model:
@@ -30,7 +30,11 @@ def make_judge(model: str | None, url: str | None, texts: Mapping[str, str]) -> 
     found = model if url else _imported(model)
     if isinstance(found, Judge) and options.keys() - {"model"}:
         raise ValueError(f"{model} is a Judge that is made already, so --set judge.OPTION would have no effect.")
-    judge = found if isinstance(found, Judge) else Judge(**{**options, "model": found, "base_url": url})
+    try:
+        judge = found if isinstance(found, Judge) else Judge(**{**options, "model": found, "base_url": url})
+    except (TypeError, ValueError) as error:
+        # A value that does not suit its option may be a key that was meant for another.
+        raise ValueError(reduce(without_key, texts.values(), str(error))) from None
     if context := click.get_current_context(silent=True):
         context.call_on_close(lambda: say(f"Judge: {judge.usage}.", err=True))
     return judge

@@ -28,14 +28,14 @@ class ReplyCache:
         self.folder = folder
 
     def find(self, key: str) -> Reply | None:
-        """Return the reply, unless it is missing or damaged."""
+        """Return the reply, unless it is missing, damaged or cut."""
         if self.folder is None:
             return _in_memory.find(key)
         try:
             stored = json.loads(_path(self.folder, key).read_bytes())
             tokens = tuple((token, dict(numbers)) for token, numbers in stored["tokens"])
             is_whole = stored["version"] == _VERSION and isinstance(stored["text"], str)
-            return Reply(stored["text"], stored["is_cut"], tokens) if is_whole else None
+            return Reply(stored["text"], tokens) if is_whole and not stored["is_cut"] else None
         except (LookupError, OSError, TypeError, ValueError):
             return None
 
@@ -44,7 +44,7 @@ class ReplyCache:
         if self.folder is None:
             _in_memory.put_many({key: reply})
         else:
-            write_text(_path(self.folder, key), json.dumps({"version": _VERSION, **vars(reply)}))
+            write_text(_path(self.folder, key), json.dumps({"version": _VERSION, "is_cut": False, **vars(reply)}))
 
 
 def _path(folder: Path, key: str) -> Path:

@@ -8,14 +8,13 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from capmetrics_lightning.encoders.judge.keys import holds_a_key, without_key
 from capmetrics_lightning.encoders.judge.reply import JudgeError, LogprobsRefused, Messages, Unavailable, Unreadable
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.random_state import keeping_random_state
 
 _LONGEST_PAUSE = 60.0
 _TOP_LOGPROBS = 5
-# Placeholders such as "EMPTY" or "0" are no secret, and blanking them would damage replies.
-_SHORTEST_SECRET = 8
 
 
 class Endpoint:
@@ -43,6 +42,11 @@ class Endpoint:
             # The value is not shown, since it may be the key itself.
             raise ValueError("api_key_env must be the name of an environment variable that is set, and holds the key.")
         self._key = None if api_key is None else _checked_key(api_key)
+        if holds_a_key({field: value for field, value in body.items() if field != "model"}, self._key):
+            raise ValueError(
+                "request_options must hold no key, password or header, since signatures and pickles show them. Use "
+                "api_key_env for the key."
+            )
         self._clients: dict[int, Any] = {}
         self._locks: dict[int, threading.Lock] = {}
         with keeping_random_state():
@@ -67,13 +71,17 @@ class Endpoint:
         except openai.APITimeoutError:
             raise Unavailable(f"no reply came within timeout={self._timeout:g} seconds") from None
         except Exception as error:
-            cause = self._without_key(str(error.__cause__ or error))
+            cause = self.without_key(str(error.__cause__ or error))
             raise Unavailable(f"{self.base_url} cannot be reached: {cause!r:.200}") from None
-        text = self._without_key(text)
+        text = self.without_key(text)
         with suppress(ValueError, RecursionError):
             if isinstance(completion := json.loads(text), dict):
                 return completion
         raise Unreadable(f"the server's answer is not a chat completion: {text!r:.80}")
+
+    def without_key(self, text: str) -> str:
+        """Return the text with the key blanked."""
+        return without_key(text, self._key or os.environ.get(self._variable or "", "").strip())
 
     def _client(self) -> Any:
         import openai
@@ -115,7 +123,7 @@ class Endpoint:
         if status == 401:
             # Servers quote parts of a wrong key.
             return Unavailable("the server wants a valid key (401); see api_key_env", may_pass=False)
-        text = self._without_key(response.text)
+        text = self.without_key(response.text)
         reason = f"the server answered {status}: {text!r:.200}"
         if status == 429:
             return Unavailable(reason, pause=_pause(response.headers.get("retry-after", "")))
@@ -124,9 +132,6 @@ class Endpoint:
         if status in (400, 413, 422):
             return JudgeError(reason)
         return Unavailable(reason, may_pass=status in (408, 409) or status >= 500)
-
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= _SHORTEST_SECRET else text
 
 
 def _address(option: str, url: str) -> str:

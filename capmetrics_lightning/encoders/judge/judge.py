@@ -14,12 +14,20 @@ from weakref import WeakSet, WeakValueDictionary
 from capmetrics_lightning.encoders.judge.cache import ReplyCache, request_key
 from capmetrics_lightning.encoders.judge.endpoint import Endpoint
 from capmetrics_lightning.encoders.judge.function import JudgeFunction
-from capmetrics_lightning.encoders.judge.reply import LogprobsRefused, Messages, Reply, Unreadable, read_completion
+from capmetrics_lightning.encoders.judge.reply import (
+    JudgeError,
+    LogprobsRefused,
+    Messages,
+    Reply,
+    Unreadable,
+    read_completion,
+)
 from capmetrics_lightning.encoders.judge.traffic import Limits, Traffic, Usage
 from capmetrics_lightning.encoders.judge.workers import Workers
 from capmetrics_lightning.support.disk_cache import cache_directory
 from capmetrics_lightning.support.function_names import code_digest, qualified_name
 from capmetrics_lightning.support.options import positive_number, true_or_false, whole_number
+from capmetrics_lightning.support.warning_types import CaptionWarning, ComparisonWarning, StorageWarning
 
 Verdict = TypeVar("Verdict")
 
@@ -44,7 +52,7 @@ class Judge:
             of a function are kept on disk. Change it when the model changes.
         temperature: None leaves it out of the request.
         max_tokens: The longest reply. None leaves it out of the request.
-        request_options: More fields of the request, such as ``{"seed": 0}``.
+        request_options: More fields of the request, such as ``{"seed": 0}``. A key among them is an error.
         concurrency: The most requests at a time in each process; by default 8, and 1 for a function.
         timeout: The seconds that one try may take.
         retries: How often a request is repeated after a time-out, a rate limit or a server's error. An unreadable
@@ -134,12 +142,12 @@ class Judge:
         self._latest: WeakSet[Future[Any]] = WeakSet()
         self._lock = threading.Lock()
         self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._notes: dict[str, bool] = {}
+        self._notes: dict[str, type[CaptionWarning]] = {}
         self._refuses_logprobs = False
 
     @property
     def usage(self) -> Usage:
-        """This process's ``requests``, ``cached`` replies, ``prompt_tokens`` and ``completion_tokens`` so far."""
+        """This process's ``requests``, ``cached`` replies, ``prompt_tokens``, ``completion_tokens`` and ``failed``."""
         return self._traffic.usage
 
     def __repr__(self) -> str:
@@ -188,7 +196,8 @@ class Judge:
             turn = self._turns.setdefault(key, threading.Semaphore())
         # Of equal requests that are under way together, one is sent.
         with turn:
-            if (reply := self._cache.find(key)) is not None:
+            # Release 0.1 kept replies that hold the key. Asking again overwrites them.
+            if (reply := self._cache.find(key)) is not None and not self._shows_key(reply):
                 with suppress(Unreadable):
                     verdict = read(reply)
                     self._traffic.count(cached=1)
@@ -198,34 +207,33 @@ class Judge:
                 self._cache.keep(key, reply)
             except OSError as error:
                 self.note(
+                    StorageWarning,
                     f"Cannot write the judge's cache in {self._cache.folder} ({error.strerror}), so a rerun will pay "
-                    "for its replies again. Give it a writable cache_dir."
+                    "for its replies again. Give it a writable cache_dir.",
                 )
         return verdict
 
-    def note(self, note: str) -> None:
+    def note(self, kind: type[CaptionWarning], note: str) -> None:
         """Leave a warning for the thread that waits, where the user's filters apply."""
         with self._lock:
-            self._notes.setdefault(note, False)
+            self._notes[note] = kind
 
-    def take_notes(self) -> list[str]:
-        """Return the warnings that the threads have left, each once."""
+    def take_notes(self) -> dict[str, type[CaptionWarning]]:
+        """Return the warnings that the threads have left since the last call."""
         with self._lock:
-            new = [note for note, is_taken in self._notes.items() if not is_taken]
-            self._notes = dict.fromkeys(self._notes, True)
-        return new
+            notes, self._notes = self._notes, {}
+        return notes
 
     def _ask(self, messages: Messages, read: Callable[[Reply], Verdict], logprobs: bool) -> tuple[Verdict, Reply]:
         repeats = min(self._limits.retries, _MOST_REPEATS)
         while True:
-            reply = None
             try:
                 reply = self._reply(messages, logprobs)
                 return read(reply), reply
-            except Unreadable as error:
-                if not repeats:
-                    is_cut = reply is not None and reply.is_cut
-                    raise Unreadable(f"the reply was cut at max_tokens, and {error}" if is_cut else error) from None
+            except JudgeError as error:
+                if not (repeats and isinstance(error, Unreadable)):
+                    self._traffic.count(failed=1)
+                    raise
                 repeats -= 1
 
     def _reply(self, messages: Messages, logprobs: bool) -> Reply:
@@ -237,10 +245,16 @@ class Judge:
             return self._reply(messages, logprobs)
         if logprobs and not reply.tokens and isinstance(self._source, Endpoint):
             self.note(
+                ComparisonWarning,
                 f"{self!r} gives no log-probabilities, so a score is the number that it writes and not an expectation. "
-                "Give the metric logprobs=False to record that in the signature."
+                "Give the metric logprobs=False to record that in the signature.",
             )
-        return reply
+        # The text is blanked already, but its tokens would spell the key out.
+        return Reply(reply.text) if self._shows_key(reply) else reply
+
+    def _shows_key(self, reply: Reply) -> bool:
+        text = reply.text + "".join(token for token, _ in reply.tokens)
+        return isinstance(self._source, Endpoint) and self._source.without_key(text) != text
 
 
 def _request_fields(temperature: Any, max_tokens: Any, others: Any) -> dict[str, Any]:

@@ -9,6 +9,8 @@ Messages = list[dict[str, Any]]
 Token = tuple[str, dict[str, float]]
 
 _MOST_CHARACTERS = 200_000
+# What servers call a reply that the model itself has ended. Not all of them tell.
+_ENDED = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed")
 
 
 class JudgeError(Exception):
@@ -39,15 +41,13 @@ class LogprobsRefused(JudgeError):
 
 @dataclass(frozen=True)
 class Reply:
-    """One completion.
+    """One completion that was not cut, filtered or marked as a refusal.
 
     Attributes:
-        is_cut: Whether it ended at the limit on tokens.
         tokens: If the judge gave log-probabilities, each token with those of the numbers that might stand in its place.
     """
 
     text: str
-    is_cut: bool = False
     tokens: tuple[Token, ...] = ()
 
 
@@ -58,15 +58,14 @@ def read_completion(completion: Any) -> Reply:
     else:
         try:
             choice = completion["choices"][0]
-            text = choice["message"]["content"]
-        except (LookupError, TypeError):
+            text = choice["message"].get("content")
+        except (AttributeError, LookupError, TypeError):
             raise Unreadable(f"the reply is neither text nor a chat completion: {completion!r:.80}") from None
-    is_cut = choice.get("finish_reason") == "length"
-    # A model that spends all its tokens on hidden reasoning leaves no text.
+        _require_complete(choice)
     text = "" if text is None else text
     if not isinstance(text, str) or len(text) > _MOST_CHARACTERS:
         raise Unreadable(f"the reply is not a text of at most {_MOST_CHARACTERS:,} characters")
-    return Reply(text, is_cut, _tokens(choice))
+    return Reply(text, _tokens(choice))
 
 
 def count_tokens(completion: Any) -> tuple[int, int]:
@@ -75,6 +74,16 @@ def count_tokens(completion: Any) -> tuple[int, int]:
     counts = [usage.get(f"{part}_tokens") if isinstance(usage, Mapping) else 0 for part in ("prompt", "completion")]
     asked, written = (count if isinstance(count, int) else 0 for count in counts)
     return asked, written
+
+
+def _require_complete(choice: Mapping[str, Any]) -> None:
+    if refusal := choice["message"].get("refusal"):
+        raise Unreadable(f"the judge refused: {refusal!r:.120}")
+    ending = str(choice.get("finish_reason") or "").lower()
+    if ending == "length":
+        raise Unreadable("the reply was cut at max_tokens")
+    if ending not in _ENDED:
+        raise Unreadable(f"the reply was broken off, with the finish_reason {ending!r:.40}")
 
 
 def _tokens(choice: Mapping[str, Any]) -> tuple[Token, ...]:

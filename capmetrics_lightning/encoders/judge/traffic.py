@@ -29,18 +29,20 @@ class Usage:
         requests: Requests that were sent, retries included.
         cached: Replies that came from the cache.
         prompt_tokens: With ``completion_tokens``, as the server counts them.
+        failed: Samples that were left without a verdict, since no try gave a usable reply.
     """
 
     requests: int = 0
     cached: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    failed: int = 0
 
     def __str__(self) -> str:
         return (
             f"{self.requests:,} requests, {self.cached:,} cached replies, {self.prompt_tokens:,} prompt tokens, "
             f"{self.completion_tokens:,} completion tokens"
-        )
+        ) + (f", {self.failed:,} failed samples" if self.failed else "")
 
 
 @dataclass(frozen=True)

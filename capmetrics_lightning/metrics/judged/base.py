@@ -4,17 +4,16 @@ import math
 import sys
 import time
 import uuid
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.judge.judge import Judge
 from capmetrics_lightning.kernels.eager import eager
@@ -22,7 +21,7 @@ from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions, Result
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 from capmetrics_lightning.metrics.judged.failures import Failures, verdicts_last
-from capmetrics_lightning.metrics.judged.judging import Case, Judging
+from capmetrics_lightning.metrics.judged.judging import Case, Judging, Verdict, cause_of
 from capmetrics_lightning.metrics.judged.prompts import Prompts
 from capmetrics_lightning.metrics.measured import Measured
 from capmetrics_lightning.metrics.records import Mark, Records, settle
@@ -30,6 +29,7 @@ from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 
 JudgeLike = Judge | Callable[..., Any]
 
@@ -43,6 +43,8 @@ class JudgedMetric(CaptionMetric):
     """``update`` starts the requests and returns. Whatever reads the state waits for them."""
 
     requirements = Requirements(extras=("judge",), from_user=_NAME_A_JUDGE)
+    revision = 2
+    _is_reward = False
 
     def __init__(
         self,
@@ -73,7 +75,6 @@ class JudgedMetric(CaptionMetric):
         self._mark = f"mark_of_{next(iter(self._state_types))}"
         self.add_state(self._mark, default=[], dist_reduce_fx="cat")
         self._latest_failures = Failures({}, 0)
-        self._batches_with_failures = 0
 
     @abstractmethod
     def _cases(self, batch: Batch) -> list[Case | None]:
@@ -89,10 +90,29 @@ class JudgedMetric(CaptionMetric):
             self._wait([judging])
         finally:
             judging.cancel()
-        return judging.measured()
+        for error in judging.errors() if self._is_reward else ():
+            warn(
+                CoverageWarning,
+                f"The reward {self.name} gives 0 to a caption that the judge fails on, and judge.usage.failed counts "
+                f"them. The cause: {cause_of(error)}.",
+                # One unreadable reply must not use up the warning of a later outage.
+                topic=f"{self.name} gives 0 for {type(error).__name__}",
+            )
+        return judging.measured(skips_failures=not self._is_reward)
+
+    def for_reward(self) -> "JudgedMetric":
+        """Return a copy that gives 0, the lowest score, to a caption that the judge fails on or would not see whole.
+
+        An outage is no exception, since a caption can cause a time-out or a server's error too. It gives all of a
+        clip's new captions the same 0, and so none an advantage.
+        """
+        metric = cast(JudgedMetric, super().for_reward())
+        metric._is_reward = True
+        return metric
 
     @eager
     @fork_safe()
+    @warns_once
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
@@ -107,21 +127,23 @@ class JudgedMetric(CaptionMetric):
             self._cases(batch)
 
     @eager
+    @warns_once
     def forward(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Result:
         """Add a batch, wait for its verdicts, and return their value."""
         result: Result = super().forward(preds, target, ids=ids, videos=videos)
-        self._warn_now_and_then()
+        self._warn_of_latest_failures()
         return result
 
     @eager
+    @warns_once
     def score(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> dict[str, Tensor]:
         """Return each sample's scores in input order, and NaN for one that the judge failed on."""
         scores: dict[str, Tensor] = super().score(preds, target, ids=ids, videos=videos)
-        self._warn_now_and_then()
+        self._warn_of_latest_failures()
         return scores
 
     # Whatever reads or drops the state.
@@ -177,6 +199,9 @@ class JudgedMetric(CaptionMetric):
         shown = [caption[: self._max_characters] for caption in batch.captions]
         truncated = [len(caption) > self._max_characters for caption in batch.captions]
         cases = self._cases(replace(batch, captions=shown)) if shown else []
+        if self._is_reward:
+            lowest = partial(Verdict, [0.0] * self._columns)
+            cases = [lowest if case and is_cut else case for case, is_cut in zip(cases, truncated, strict=True)]
         return Judging(self.judge, replace(batch, videos=None), cases, truncated, self._columns)
 
     def _wait(self, batches: list[Judging], all_are_done: Callable[[bool], bool] = bool) -> None:
@@ -191,8 +216,8 @@ class JudgedMetric(CaptionMetric):
                 done = sum(judging.count_done() for judging in batches)
                 total = sum(len(judging.batch.captions) for judging in batches)
                 tqdm.write(f"{self.name}: {done:,} of {total:,} samples judged; {self.judge.usage}", file=sys.stderr)
-        for note in self.judge.take_notes():
-            warnings.warn(note, stacklevel=2)
+        for note, kind in self.judge.take_notes().items():
+            warn(kind, note)
 
     # Samples without a verdict.
 
@@ -201,35 +226,30 @@ class JudgedMetric(CaptionMetric):
         self._latest_failures = Failures.among(records)
         return records
 
-    def _warn_now_and_then(self) -> None:
-        """A reward is called in every step, so only the 1st, 2nd, 4th, 8th ... batch with failures gets a warning."""
+    def _warn_of_latest_failures(self) -> None:
         if self._latest_failures.causes:
-            self._batches_with_failures += 1
-            if self._batches_with_failures.bit_count() == 1:
-                warnings.warn(
-                    f"{self.name} has no score for some samples in {self._batches_with_failures} of its batches so "
-                    f"far. {self._latest_failures}",
-                    stacklevel=2,
-                )
+            note = f"{self.name} has no score for some samples of a batch. {self._latest_failures}"
+            warn(CoverageWarning, note, topic=f"{self.name} has no score")
+
+    def _reason_to_withhold(self, failures: Failures) -> str:
+        return f"{failures} The limit is max_failed={self.max_failed:g}." if failures.exceed(self.max_failed) else ""
 
     def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
         failures = Failures.among(records)
-        if failures.exceed(self.max_failed):
-            warnings.warn(f"{self.name} is withheld, with max_failed={self.max_failed:g}. {failures}", stacklevel=2)
+        if reason := self._reason_to_withhold(failures):
+            self._warn_withheld(reason)
             scored, counts = settle(verdicts_last(records))
             return scored.select([]), counts
         if failures.causes:
-            warnings.warn(f"{self.name} leaves out the samples that have no verdict. {failures}", stacklevel=2)
+            note = f"{self.name} leaves out the samples that have no verdict. {failures}"
+            warn(CoverageWarning, note, topic=f"{self.name} leaves out")
         return super()._settled(verdicts_last(records))
 
     def _report(self, records: Records) -> Report:
-        if not Failures.among(records).exceed(self.max_failed):
+        if not (reason := self._reason_to_withhold(Failures.among(records))):
             return super()._report(records)
-        counts = self._settled(records)[1]
         unique = settle(replace(records, marks=[marks & ~Mark.SKIPPED for marks in records.marks]))[0]
-        signature = {"version": __version__, "clips": len(unique), "metrics": {self.name: dict(self.settings)}}
-        captions = dict(zip(unique.ids, unique.captions, strict=True))
-        return Report({}, {}, captions, {}, counts, signature, {}, differing_counts={self.name: counts})
+        return self._withheld_report(unique, self._settled(records)[1], reason)
 
 
 def _on_all_ranks(is_true: bool, device: torch.device, group: Any) -> bool:

@@ -66,4 +66,4 @@ class CLAIR(JudgedMetric):
     def _read(self, reply: Reply) -> Verdict:
         # Published scores rest on taking the first number of a reply that is not JSON.
         score, reason = read_score(reply, 0, 100, takes_any_number=self._prompts.are_given)
-        return Verdict([score if score < 1 else score / 100], reason)
+        return Verdict([score / 100], reason)

@@ -2,12 +2,12 @@
 
 import base64
 import io
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.video import Clip, Embeddings, Sampling, VideoError, check_videos
 
 Pictures = list[dict[str, Any]]
@@ -43,7 +43,8 @@ class Frames:
                 errors.append(error)
                 found.append(None)
         if errors:
-            warnings.warn(f"{owner} skips {len(errors)} of this batch's samples. {errors[0]}", stacklevel=2)
+            note = f"{owner} skips {len(errors)} of this batch's samples. {errors[0]}"
+            warn(CoverageWarning, note, topic=f"{owner} skips videos")
         return found
 
     def _pictures(self, clip: Clip) -> Pictures:

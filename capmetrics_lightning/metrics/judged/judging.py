@@ -50,8 +50,12 @@ class Judging:
     def count_done(self) -> int:
         return len(self.batch.captions) - sum(not future.done() for future in self._futures.values())
 
-    def measured(self) -> Measured:
-        """Return the verdicts. A sample that failed is skipped, with the cause as its explanation."""
+    def errors(self) -> list[BaseException]:
+        """Return what has left samples without a verdict."""
+        return [error for future in self._futures.values() if (error := future.exception())]
+
+    def measured(self, *, skips_failures: bool = True) -> Measured:
+        """Return the verdicts. A sample that failed is skipped or scores 0, with the cause as its explanation."""
         verdicts = [Verdict([0.0] * self._columns)] * len(self._skipped)
         skipped = list(self._skipped)
         for position, future in self._futures.items():
@@ -59,8 +63,13 @@ class Judging:
                 verdicts[position] = future.result()
             except Exception as error:
                 # Whatever a reply has caused, raising it on this rank alone would leave the others waiting.
-                cause = str(error) if isinstance(error, JudgeError) else f"{error!r:.200}"
-                verdicts[position], skipped[position] = Verdict([math.nan] * self._columns, cause), True
-        values = torch.tensor([verdict.values for verdict in verdicts], dtype=torch.float64, device="cpu")
+                values = [math.nan if skips_failures else 0.0] * self._columns
+                verdicts[position], skipped[position] = Verdict(values, cause_of(error)), skips_failures
+        rows = torch.tensor([verdict.values for verdict in verdicts], dtype=torch.float64, device="cpu")
         details = [verdict.explanation for verdict in verdicts]
-        return Measured(values.view(-1, self._columns), None, self._truncated, skipped, details)
+        return Measured(rows.view(-1, self._columns), None, self._truncated, skipped, details)
+
+
+def cause_of(error: BaseException) -> str:
+    """Return a failure in words."""
+    return str(error) if isinstance(error, JudgeError) else f"{error!r:.200}"

@@ -13,6 +13,7 @@ from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
 from capmetrics_lightning.metrics.judged.replies import SCORE, read_score
 from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.support.warning_types import ComparisonWarning
 from capmetrics_lightning.video import Sampling
 
 _TASK = f"Rate a caption by this criterion, and by nothing else:\n\n{{criterion:plain}}\n\n{DATA_NOTICE}\n\n"
@@ -136,8 +137,9 @@ class RubricScore(JudgedMetric):
             expected = _expectation(_alternatives(reply, rating), self._lowest, self._highest)
             if expected is None:
                 self.judge.note(
+                    ComparisonWarning,
                     f"Some ratings of {self.name} are not one token, so they count as written and not by their "
-                    "expectation. A scale of single digits avoids that."
+                    "expectation. A scale of single digits avoids that.",
                 )
             else:
                 rating = expected

@@ -1,5 +1,6 @@
 """VDCscore."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
@@ -49,6 +50,13 @@ or no for one. Write twenty questions at most.
 
 Reply with one JSON object and nothing else. Under "questions", give a list of objects that hold a "question" and its \
 "answer"."""
+
+# An answer has no form to check. This is narrow, since "I cannot tell from the text" is an answer, and a wrong one.
+_REFUSAL = re.compile(
+    r"(?:(?:I.m sorry|I am sorry|sorry|I apologi[sz]e)[,.]? (?:but )?)?"
+    r"I(?: can ?not| can.t| won.t| will not|(?: am|.m) (?:unable|not able) to) (?:help with|assist|comply|fulfil)",
+    re.IGNORECASE,
+)
 
 
 class VDCScore(JudgedMetric):
@@ -140,6 +148,8 @@ def _read_pairs(reply: Reply) -> list[Pair]:
 def _read_answer(reply: Reply) -> str:
     if not (answer := one_line(final_text(reply))):
         raise unreadable(reply, "is empty")
+    if _REFUSAL.match(answer):
+        raise unreadable(reply, "is a refusal")
     return answer
 
 

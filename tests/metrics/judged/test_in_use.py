@@ -26,7 +26,6 @@ from capmetrics_lightning import (
     MetricReward,
     Report,
     RubricScore,
-    TRLReward,
     VDCScore,
     evaluate,
     human_baseline,
@@ -108,15 +107,6 @@ def test_each_is_a_reward(position, expected):
     assert rewards.tolist() == [[expected.samples[metric.name][clip], 0]]
 
 
-def test_a_failed_sample_has_no_advantage_and_warnings_grow_rare():
-    reward = MetricReward(CLAIR(lambda prompt: fields(prompt)["Caption"]), {"a": ["a dog"]})
-    with pytest.warns(UserWarning, match="no score for some samples") as caught:
-        steps = [reward([["25", "unreadable", "75"]], ["a"]).tolist() for _ in range(7)]
-    assert (steps, len(caught)) == ([[[0.25, 0.5, 0.75]]] * 7, 3)
-    with pytest.warns(UserWarning, match="no score"):
-        assert TRLReward(reward)(completions=["25", "unreadable"], id=["a", "a"]) == [0.25, 0.25]
-
-
 def test_a_withheld_metric_has_no_human_baseline():
     with pytest.warns(UserWarning, match="withheld"):
         corpus = human_baseline({"a": ["a dog", "a dog"]}, [CLAIR(lambda prompt: ""), "rouge_l"]).corpus
@@ -157,6 +147,13 @@ def test_the_command(score, server, expected, monkeypatch):
         ("-m clair", "--judge MODEL --judge-url URL"),
         ("-m clair --judge model", "needs --judge-url"),
         ("-m clair --judge model --set judge.api_key=sk-made-up", "judge.api_key_env"),
+        ("-m clair --judge model --set api_key=sk-made-up", "judge.api_key_env"),
+        ("-m clair --judge model --set judge.name=x,judge.API-KEY=sk-made-up", "judge.api_key_env"),
+        ("-m clair --judge model --set judge.key:sk-made-up", "not 'judge.key...'"),
+        ("-m clair --judge model --set judge.key:sk-made-up==", "no option 'key...'"),
+        ("-m clair --judge model --set sk-made-up.x=1", "not among the metrics"),
+        ("-m clair --judge model --set judge.cache=sk-made-up", "true or false"),
+        ("-m clair --judge builtins:str --set judge.timeout=sk-made-up", "timeout must be"),
         ("-m rouge_l --judge model", "--judge applies to none"),
     ],
 )

@@ -1,11 +1,14 @@
 """The client, against a server that rate-limits, stalls, returns garbage and dies."""
 
+import html
+import json
 import logging
 import math
 import pickle
 import threading
 import time
 from collections import Counter
+from urllib.parse import quote
 
 import pytest
 
@@ -177,10 +180,11 @@ def test_a_server_that_dies_withholds_its_key_alone(server, judge):
     metric(list(CAPTIONS.values())[:5], REFERENCES, ids=list(CAPTIONS)[:5])
     server.die()
     metric.update(list(CAPTIONS.values())[5:], REFERENCES, ids=list(CAPTIONS)[5:])
-    with pytest.warns(UserWarning, match="withheld, with max_failed=0.1.*5 of 10.*cannot be reached"):
+    with pytest.warns(UserWarning, match="withheld.*5 of 10.*cannot be reached.*max_failed=0.1"):
         report, computed = metric.report(), metric.compute()
     assert (report.corpus, report.samples, report.counts["skipped"]) == ({}, {}, 5)
     assert math.isnan(computed)
+    assert report.withheld[KEY_OF_CLAIR].startswith("The judge failed on 5 of 10 samples")
     with pytest.warns(UserWarning, match="leaves out"):
         assert run(judge(), max_failed=0.5).corpus[KEY_OF_CLAIR] == pytest.approx(0.2)
 
@@ -236,6 +240,48 @@ def test_the_key_goes_to_the_server_and_nowhere_else(server, judge, tmp_path, ca
     assert server.requests[-1]["headers"]["Authorization"] == f"Bearer {KEY}"
 
 
+ODD_KEY = 'front/part+"middle"&\\=backpart'
+SPELLINGS = {
+    "plain": str,
+    "JSON": lambda key: json.dumps(key).replace("/", r"\/"),
+    "JSON in JSON": lambda key: json.dumps(json.dumps(key).replace("/", r"\/")),
+    "code points": lambda key: "".join(f"\\u{ord(letter):04X}" if letter in "/+=&" else letter for letter in key),
+    "URL": lambda key: quote(key, safe=""),
+    "HTML": lambda key: html.escape(key).replace("/", "&#x2F;").replace("+", "&#43;"),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_key_that_is_echoed_with_escapes_is_blanked(server, judge, tmp_path, spelling):
+    echo = SPELLINGS[spelling](ODD_KEY)
+    verdict = json.dumps({"score": 10, "reason": echo})
+    tokens = [(verdict[start : start + 10], {}) for start in range(0, len(verdict), 10)]
+    answers = {0: (400, echo.encode(), {}), 1: (200, completion(verdict, tokens), {}), 2: echo}
+    server.script = lambda body: answers.get(number_of(body)) or honest(body)
+    metric = CLAIR(judge(api_key=ODD_KEY, retries=0), max_failed=0.5)
+    metric.update(list(CAPTIONS.values()), REFERENCES, ids=list(CAPTIONS))
+    with pytest.warns(UserWarning, match=r"\[key\]") as caught:
+        report = metric.report()
+    assert "[key]" in report.details["c1"][KEY_OF_CLAIR]
+    cached = [json.loads(path.read_text()) for path in tmp_path.rglob("*.json")]
+    texts = [reply["text"] + "".join(token for token, _ in reply["tokens"]) for reply in cached]
+    assert "backpart" not in f"{texts}{caught[0].message}{vars(report)}{pickle.dumps(metric)}"
+
+
+def test_a_cached_reply_that_holds_the_key_is_replaced(judge, tmp_path):
+    run(judge(api_key=KEY))
+    path = next(tmp_path.rglob("*.json"))
+    text = json.dumps({"score": 5, "reason": KEY})
+    path.write_text(json.dumps({"version": 1, "text": text, "is_cut": False, "tokens": []}))
+    assert KEY not in f"{run(judge(api_key=KEY)).details}{path.read_text()}"
+
+
+def test_ordinary_request_options_are_not_taken_for_keys(judge):
+    schema = {"properties": {"key": {"type": "string"}}}
+    options = {"prompt_cache_key": "my-experiment", "stop": ["<|endoftext|>"], "response_format": schema}
+    assert "my-experiment" in judge(request_options=options).signature["request"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -245,6 +291,10 @@ def test_the_key_goes_to_the_server_and_nowhere_else(server, judge, tmp_path, ca
         ({"api_key_env": KEY}, "name of an environment variable"),
         ({"concurrency": 0}, "concurrency must be"),
         ({"request_options": {"stream": True}}, "cannot set stream"),
+        ({"request_options": {"user": KEY}}, "must hold no key"),
+        ({"request_options": {"extra_body": {"apiKey": "0123456789"}}}, "must hold no key"),
+        ({"request_options": {"headers": {"X-Lab": "0123456789"}}}, "must hold no key"),
+        ({"request_options": {"tags": ["for 0123456789"]}, "api_key": "0123456789"}, "must hold no key"),
     ],
 )
 def test_bad_options_are_refused_without_showing_a_key(judge, options, message):

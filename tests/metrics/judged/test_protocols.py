@@ -38,6 +38,10 @@ class Recorder:
         '{"score": 0.85}',
         "2 dogs appear. **Score:** 85/100",
         " 85.",
+        '```json\n{"score": 85}\n```\nBoth show a dog.',
+        "Score: 85\nI cannot see a cat.",
+        "Both show a dog. The final score is 85.",
+        "Both show a dog, so I give $85$.",
     ],
 )
 def test_replies_that_hold_a_score(reply):

@@ -1,17 +1,19 @@
 """Paired tests of two runs on the same clips."""
 
-import warnings
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
+from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
+from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, require_report
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.analysis.terms import Notes, Terms, warn_of
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import ComparisonWarning
 
 # Sums taken in another order differ in their last bits, which must not break a tie.
 _TIE = 1e-12
@@ -45,6 +47,9 @@ def compare(
     captions of each clip swap sides at random. It is at least ``1 / (resamples + 1)``, and is not corrected for the
     number of scores. Differences between the signatures give a warning and stay in the result's ``notes``.
 
+    A key is compared on the clips that both runs scored. One that cannot rank, or whose metric has another revision in
+    each report, has NaN for its bounds and its p-value.
+
     Args:
         report_a: The baseline.
         report_b: The run that is held against it.
@@ -63,41 +68,41 @@ def compare(
         (0.5, 0.001)
     """
     resampling = Resampling(confidence, resamples, seed)
+    first, second = (Outline.of(require_report(report)) for report in (report_a, report_b))
+    terms = Terms([("the first run", first), ("the second run", second)])
+    return compare_on(terms, report_a, report_b, resampling, intersect)
+
+
+def compare_on(
+    terms: Terms, report_a: Report, report_b: Report, resampling: Resampling, intersect: bool
+) -> Table[str, Difference]:
+    """Return what ``compare`` does, on terms that are settled already."""
     (scorers_a, left_out_a), (scorers_b, left_out_b) = find_scorers(report_a), find_scorers(report_b)
-    notes = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
+    mismatches = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
+    notes: Notes = {**dict.fromkeys(mismatches, ComparisonWarning), **terms.notes}
     differences: dict[str, Difference] = {}
     left_out = left_out_a | left_out_b
     for name, a in scorers_a.items():
         b = scorers_b.get(name)
         if b is None:
             continue
-        keys, ids = a.statistics.keys, sorted(a.statistics.rows.keys() & b.statistics.rows.keys())
+        keys, ids = a.statistics.keys, sorted(terms.clips[name])
         if not ids:
             left_out.update(dict.fromkeys(keys, "it scored no clip in both reports"))
         elif statistics_form(a) != statistics_form(b):
             left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
         else:
-            skipped = sorted(
-                clip
-                for clip in a.statistics.rows.keys() ^ b.statistics.rows.keys()
-                if clip in report_a.captions and clip in report_b.captions
-            )
-            if skipped:
-                notes.append(
-                    f"{name} skipped {len(skipped)} clips in one report only ({some(skipped)}), so it is compared "
-                    f"on the {len(ids)} that it scored in both."
-                )
             for key, found in _differences(a, b, ids, resampling):
-                clips = clips_with_a_score(ids, report_a.samples[key], report_b.samples[key])
-                differences[key] = replace(found, clips=clips)
+                found = replace(found, clips=clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]))
+                if key in terms.unranked:
+                    found = replace(found, low=math.nan, high=math.nan, p_value=math.nan)
+                differences[key] = found
             left_out.update({key: NOT_FINITE for key in keys if key not in differences})
-    for key in report_a.corpus | report_b.corpus:
-        if key not in differences:
-            left_out.setdefault(key, "the reports do not both have it from the same metric")
-    notes += few_clips_notes([difference.clips for difference in differences.values()])
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return Table(differences, left_out, notes)
+    for name, part in [*report_a.statistics.items(), *report_b.statistics.items()]:
+        reason = "it is withheld" if name in terms.withheld else "the reports do not both have it from the same metric"
+        left_out |= {key: reason for key in part.keys if key not in differences and key not in left_out}
+    notes |= few_clips_notes([difference.clips for difference in differences.values()])
+    return Table(differences, left_out, warn_of(notes))
 
 
 def statistics_form(scorer: Scorer) -> tuple[object, ...]:
@@ -124,9 +129,9 @@ def _differences(a: Scorer, b: Scorer, ids: list[str], resampling: Resampling) -
 
 
 def _clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:
-    only_a, only_b = sorted(a.captions.keys() - b.captions.keys()), sorted(b.captions.keys() - a.captions.keys())
-    if not (only_a or only_b):
+    if are_of_the_same_clips([a, b]):
         return []
+    only_a, only_b = sorted(a.captions.keys() - b.captions.keys()), sorted(b.captions.keys() - a.captions.keys())
     sides = (("first", only_a), ("second", only_b))
     found = " and ".join(f"{len(ids)} only in the {side} ({some(ids)})" for side, ids in sides if ids)
     shared = len(a.captions) - len(only_a)
@@ -143,25 +148,5 @@ def _signature_notes(a: Report, b: Report) -> list[str]:
     first, second = a.signature["metrics"], b.signature["metrics"]
     if not first.keys() & second.keys():
         raise ValueError(f"The reports share no metric: the first has {list(first)} and the second {list(second)}.")
-    found = signature_differences(a.signature, b.signature)
+    found = signature_differences(Outline.of(a).signature, Outline.of(b).signature)
     return [f"The signatures differ, so the scores may not be comparable: {'; '.join(found)}."] if found else []
-
-
-def signature_differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
-    """Name each part in which two signatures differ."""
-    first, second = a["metrics"], b["metrics"]
-    found = [
-        f"{part} is {a.get(part)!r} against {b.get(part)!r}"
-        for part in a | b
-        if part != "metrics" and a.get(part) != b.get(part)
-    ]
-    for name in first | second:
-        if name in first and name in second:
-            found += [
-                f"{option} of {name} is {first[name].get(option)!r} against {second[name].get(option)!r}"
-                for option in first[name] | second[name]
-                if first[name].get(option) != second[name].get(option)
-            ]
-        else:
-            found.append(f"only the {'first' if name in first else 'second'} has {name}")
-    return found

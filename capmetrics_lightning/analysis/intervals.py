@@ -1,6 +1,5 @@
 """Bootstrap confidence intervals of corpus scores."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.analysis.terms import warn_of
 from capmetrics_lightning.metrics.report import Report
 
 
@@ -51,6 +51,4 @@ def confidence_intervals(
             else:
                 left_out[key] = NOT_FINITE
     notes = few_clips_notes([interval.clips for interval in intervals.values()])
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return Table(intervals, left_out, notes)
+    return Table(intervals, left_out, warn_of(notes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -29,15 +29,20 @@ class Scorer:
         return self.owner.reduce(torch.from_numpy(totals), count).numpy()
 
 
-def find_scorers(report: Report) -> tuple[dict[str, Scorer], dict[str, str]]:
-    """Return a scorer by metric name, and by key the reason why a score has none."""
+def require_report(report: Report) -> Report:
+    """Return the argument if it is a ``Report``."""
     if not isinstance(report, Report):
         raise TypeError(
             f"Expected a Report, not {type(report).__name__}. Get one from evaluate(), metric.report() or "
             "Report.load()."
         )
+    return report
+
+
+def find_scorers(report: Report) -> tuple[dict[str, Scorer], dict[str, str]]:
+    """Return a scorer by metric name, and by key the reason why a score has none."""
     scorers, left_out = {}, {}
-    for name, statistics in report.statistics.items():
+    for name, statistics in require_report(report).statistics.items():
         if not statistics.resamplable:
             left_out.update(dict.fromkeys(statistics.keys, NOT_RESAMPLABLE))
         elif owners := _owners(statistics):
@@ -49,6 +54,21 @@ def find_scorers(report: Report) -> tuple[dict[str, Scorer], dict[str, str]]:
             )
             left_out.update(dict.fromkeys(statistics.keys, reason))
     return scorers, left_out
+
+
+def on_clips(report: Report, scorers: dict[str, Scorer], ids: Sequence[str]) -> Report:
+    """Return the report with the scores that these scorers give to these clips, in place of its own."""
+    corpus, samples, measured = {}, {}, {}
+    for name, scorer in scorers.items():
+        whole = scorer.statistics
+        rows = {clip: whole.rows[clip] for clip in ids if clip in whole.rows}
+        if rows:
+            scores = scorer.reduce(scorer.rows(list(rows)).sum(0), len(rows))
+            for key, score in zip(whole.keys, scores.tolist(), strict=True):
+                corpus[key] = score
+                samples[key] = {clip: report.samples[key][clip] for clip in rows}
+            measured[name] = replace(whole, rows=rows)
+    return replace(report, corpus=corpus, samples=samples, statistics=measured)
 
 
 def _owners(statistics: Statistics) -> list[type[CaptionMetric]]:

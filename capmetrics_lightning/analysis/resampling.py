@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from capmetrics_lightning.analysis.terms import Notes
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.warning_types import ComparisonWarning
 
 NOT_FINITE = "it is not a finite number in every resample"
 FEW_CLIPS = 50
@@ -63,8 +65,8 @@ def clips_with_a_score(ids: list[str], *scores: Mapping[str, float]) -> int:
     return sum(not all(math.isnan(by_id[clip]) for by_id in scores) for clip in ids)
 
 
-def few_clips_notes(counts: list[int]) -> list[str]:
+def few_clips_notes(counts: list[int]) -> Notes:
     """Return a note if an interval rests on too few clips to keep its promise."""
     fewest = min(counts, default=FEW_CLIPS)
     note = f"Bootstrap intervals of fewer than {FEW_CLIPS} clips are too narrow, and there are {fewest} here."
-    return [note] if fewest < FEW_CLIPS else []
+    return {note: ComparisonWarning} if fewest < FEW_CLIPS else {}

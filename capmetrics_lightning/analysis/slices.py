@@ -4,10 +4,9 @@ import statistics
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal
 
-from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
+from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, on_clips
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.events.video_references import as_any_references
@@ -60,26 +59,19 @@ def scores_by_slice(
 
 
 def _part(report: Report, scorers: dict[str, Scorer], ids: list[str], group: Hashable) -> Report:
-    corpus, samples, measured = {}, {}, {}
-    for name, scorer in scorers.items():
-        whole = scorer.statistics
-        rows = {clip: whole.rows[clip] for clip in ids if clip in whole.rows}
-        if rows:
-            scores = scorer.reduce(scorer.rows(list(rows)).sum(0), len(rows))
-            for key, score in zip(whole.keys, scores.tolist(), strict=True):
-                corpus[key] = score
-                samples[key] = {clip: report.samples[key][clip] for clip in rows}
-            measured[name] = replace(whole, rows=rows)
-    settings = {name: report.signature["metrics"][name] for name in measured}
+    part = on_clips(report, scorers, ids)
+    settings = {name: report.signature["metrics"][name] for name in part.statistics}
     return Report(
-        corpus=corpus,
-        samples=samples,
+        corpus=part.corpus,
+        samples=part.samples,
         captions={clip: report.captions[clip] for clip in ids},
         details={clip: report.details[clip] for clip in ids if clip in report.details},
         counts={"scored": len(ids)},
         signature={**report.signature, "slice": str(group), "clips": len(ids), "metrics": settings},
-        statistics=measured,
+        statistics=part.statistics,
         events=None if report.events is None else {clip: report.events[clip] for clip in ids if clip in report.events},
+        withheld=report.withheld,
+        cannot_rank=report.cannot_rank,
     )
 
 

@@ -1,5 +1,6 @@
 """The form in which analyses give their results."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -61,7 +62,7 @@ class Table(Mapping[Key, Row]):
 
 
 def _shown(value: float | None) -> str:
-    if value is None:
+    if value is None or math.isnan(value):
         return "-"
     if isinstance(value, int):
         return str(value)

@@ -1,5 +1,6 @@
 """``capmetrics compare``."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ def compare(a: Path, b: Path, references: tuple[Path, ...], **flags: Any) -> Non
     grid = [[f"metric{display.scale}", f"A: {name_a}", f"B: {name_b}", "B - A", interval, "p"]]
     for key, row in result.items():
         scores = display.number(row.a), display.number(row.b), display.number(row.difference, "+")
-        grid.append([key, *scores, display.bounds(row.low, row.high), f"{row.p_value:.3g}"])
+        p_value = "-" if math.isnan(row.p_value) else f"{row.p_value:.3g}"
+        grid.append([key, *scores, display.bounds(row.low, row.high), p_value])
     if display.latex:
         grid[0][:3] = "", name_a, name_b
         print_latex(list(zip(*grid, strict=True)))

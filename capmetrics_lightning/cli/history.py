@@ -1,6 +1,5 @@
 """``capmetrics history``."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("folder", type=options.FOLDER_OR_URL)
 @click.option("--clip", "clips", multiple=True, metavar="ID", help="Add this clip's captions. May be repeated.")
-@click.option("--headline", metavar="KEY", help="The score that decides the best epoch; by default cider_d or soda_c.")
+@click.option("--headline", metavar="KEY", help="The score that decides the best epoch; by default one that can rank.")
 @options.keys_option
 @click.option("--html", type=options.OUTPUT_FILE, help="Write a page with curves to this file.")
 @options.json_option
@@ -27,19 +26,21 @@ def history(folder: str, clips: tuple[str, ...], headline: str | None, keys: lis
     display = options.take(Display, flags | {"latex": False})
 
     from capmetrics_lightning.analysis.passes import read_series
+    from capmetrics_lightning.analysis.terms import reasons_for_withholding, warn_of
+    from capmetrics_lightning.metrics.report import Report
 
     runs = read_series(folder, clips)
     options.check_outputs([flags["html"]], [one.path for series in runs for one in series.passes])
     known = list(dict.fromkeys(key for series in runs for key in series.directions))
     for key in filter(None, [headline, *(keys or ())]):
         if key not in known:
-            raise ValueError(f"{key!r} is none of the reports' keys: {', '.join(known)}.")
+            withheld = reasons_for_withholding(*(series.terms for series in runs))
+            raise ValueError(f"{key!r} is none of the reports' keys: {', '.join(known)}.{withheld}")
     for clip in clips:
         if not any(series.with_clip(clip) for series in runs):
-            raise ValueError(f"No report has the clip {clip!r}. Their ids are such as {runs[0].example_id!r}.")
-    notes = [note for series in runs for note in series.notes()]
-    for note in notes:
-        warnings.warn(note, stacklevel=1)
+            example = next(iter(Report.load(runs[0].passes[0].path).captions), "")
+            raise ValueError(f"No report has the clip {clip!r}. Their ids are such as {example!r}.")
+    notes = [note for series in runs for note in warn_of(series.notes)]
     if flags["html"]:
         from capmetrics_lightning.analysis.html.history import write_history
 
@@ -56,7 +57,7 @@ def history(folder: str, clips: tuple[str, ...], headline: str | None, keys: lis
 
 def _as_json(series: "Series", wanted: str | None) -> dict[str, Any]:
     headline = series.headline(wanted)
-    about = {"folder": series.folder, "label": series.label, "headline": headline}
+    about = {"folder": series.folder, "label": series.label, "headline": headline or None}
     return {**about, "best": series.best(headline), "passes": series.passes}
 
 
@@ -70,6 +71,8 @@ def _print_series(series: "Series", keys: list[str], headline: str, clips: tuple
     if best := series.best(headline):
         score = display.number(best.corpus[headline])
         say(f"Best {headline}: {score} at epoch {best.epoch:g}, step {best.step} ({best.path}).")
+    elif reason := series.terms.unranked.get(headline):
+        say(f"No epoch is the best by {headline}, since {reason}.")
     say()
     for clip in filter(series.with_clip, clips):
         rows = [

@@ -47,7 +47,7 @@ class Display:
         return f"{value * (100 if self.x100 else 1):{sign}.{digits}f}"
 
     def bounds(self, low: float, high: float) -> str:
-        return f"[{self.number(low)}, {self.number(high)}]"
+        return "-" if math.isnan(low) else f"[{self.number(low)}, {self.number(high)}]"
 
 
 def print_json(kind: str, content: Any) -> None:

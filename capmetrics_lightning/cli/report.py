@@ -16,7 +16,7 @@ from capmetrics_lightning.cli.terminal import say
 @click.option("--baseline", type=options.INPUT_FILE, help="Another run, against which RUN is held.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
 @click.option("--title", default="Caption report", help="Its heading.")
-@click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default cider_d or soda_c.")
+@click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default one that can.")
 @options.metric_options
 @options.file_options
 @options.resampling_options

@@ -73,7 +73,7 @@ def test_different_clips_fail_unless_intersected():
 
 def test_a_metric_that_skipped_clips_is_compared_on_the_rest():
     a, b = (report_of([first] + [rest] * 60, Mean, MeanOfPositives) for first, rest in ((-1, 1), (9, 2)))
-    with pytest.warns(UserWarning, match=r"positives skipped 1 clips in one report only \('0'\)"):
+    with pytest.warns(UserWarning, match="positives is compared on the 60 clips.*leaves out 1: '0'"):
         table = compare(a, b)
     assert (table["positives"].difference, table["positives"].clips, table["mean"].clips) == (1, 60, 61)
 

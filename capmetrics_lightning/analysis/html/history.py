@@ -18,7 +18,7 @@ def write_history(
         own = [key for key in keys if key in series.directions]
         curves = {key: curve for key in own if (curve := _curve(series, key))}
         sections.append({"series": series, "columns": own, "curves": curves, "headline": series.headline(headline)})
-    notes = [note for series in runs for note in series.notes()]
+    notes = [note for series in runs for note in series.notes]
     write_page(path, "history.html.jinja", title=title, sections=sections, clips=clips, notes=notes, nan=math.nan)
 
 

@@ -1,28 +1,29 @@
 """Writing one run, or a pair of runs, as one HTML file."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
-
-from capmetrics_lightning.analysis.comparison import compare
+from capmetrics_lightning.analysis.comparison import compare_on
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
 from capmetrics_lightning.analysis.html.highlights import highlights
 from capmetrics_lightning.analysis.html.moments import moments
 from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.html.rendering import write_page
 from capmetrics_lightning.analysis.intervals import confidence_intervals
+from capmetrics_lightning.analysis.outline import Outline
+from capmetrics_lightning.analysis.reduction import require_report
+from capmetrics_lightning.analysis.resampling import Resampling
 from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.analysis.terms import Terms, reasons_for_withholding
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.metrics.ranking import ranking_note
-from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes
+from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes, score_directions
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.warning_types import warning_once
 
 
 def write_html_report(
@@ -47,12 +48,12 @@ def write_html_report(
     Args:
         path: The file to write, atomically.
         report: The run; in a pair, the baseline.
-        other: A second run. Differences are ``other`` minus ``report``.
+        other: A second run. Differences are ``other`` minus ``report``. Both are scored on the clips that both scored.
         references: The references or true events by id, which a report does not hold, to show beside the captions.
         videos: A folder or mapping in which ids are looked up for previews.
         names: What the two runs of a pair are called.
         title: The page's heading.
-        headline: The key that ranks clips when the page opens; by default ``cider_d`` if it can, or else the first.
+        headline: The key that ranks clips when the page opens; by default the usual one, among those that can rank.
         notes: Caveats of yours, to show with the page's own.
         previews: The most clips that get a preview. Those at both ends of the ranking come first. They also get the
             frames that support their statements under ``AudioVisualScore``.
@@ -63,33 +64,36 @@ def write_html_report(
         raise ValueError(f"names must be a list with a name for each run, not {names!r}.")
     whole_number("previews", previews, 0)
     options: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
-    differences = None if other is None else compare(report, other, intersect=intersect, **options)
-    intervals = [confidence_intervals(run, **options) for run in runs]
-    tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
-    higher = {key: way for run in runs for part in run.statistics.values() for key, way in part.directions().items()}
+    check = as_any_references if require_report(report).events is None else as_video_references
+    known = None if references is None else check(references)
+    terms = Terms([(name, Outline.of(require_report(run), known)) for name, run in zip(names, runs, strict=False)])
     keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
     if not keys:
-        raise ValueError("The report has no scores to show, since every metric in it is withheld.")
+        raise ValueError(f"The report has no scores to show.{reasons_for_withholding(terms)}")
     if headline and headline not in keys:
-        raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.")
+        raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.{reasons_for_withholding(terms)}")
+    compared = list(map(terms.applied_to, runs))
+    with warning_once():
+        differences = None if other is None else compare_on(terms, report, other, Resampling(**options), intersect)
+        intervals = [confidence_intervals(run, **options) for run in compared]
+    tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
+    higher = score_directions(*runs)
     ids = sorted({clip for run in runs for clip in run.captions})
-    check = as_any_references if report.events is None else as_video_references
-    known = None if references is None else check(references)
-    unranked = {key: note for run in runs for key, note in _ranking_notes(run, known)}
-    headline = headline or default_headline([key for key in keys if key not in unranked] or keys)
+    ranking = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
+    headline = headline or default_headline(ranking or keys)
     shown_references, reference_notes = _references_of(ids, known)
     if isinstance(known, References) and videos is not None:
         videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
     table_notes = (note for table in tables for note in table.notes)
-    notes = [*notes, *unranked.values(), *table_notes, *reference_notes, *preview_notes]
+    notes = [*notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
     write_page(
         path,
         "page.html.jinja",
         "page.js",
         title=title,
-        runs=runs,
+        runs=compared,
         names=names[: len(runs)],
         keys=keys,
         higher=higher,
@@ -98,12 +102,12 @@ def write_html_report(
         left_out={key: reason for table in tables for key, reason in table.left_out.items()},
         notes=list(dict.fromkeys(notes)),
         whiskers={key: whiskers([table.get(key) for table in intervals]) for key in keys},
-        histograms={key: histogram([run.samples.get(key, {}).values() for run in runs]) for key in keys},
+        histograms={key: histogram([run.samples.get(key, {}).values() for run in compared]) for key in keys},
         data={
             "names": list(map(str, names[: len(runs)])),
             "keys": keys,
             "headline": headline,
-            "higherIsBetter": [higher[key] for key in keys],
+            "higherIsBetter": [None if key in terms.unranked else higher[key] for key in keys],
             "ids": ids,
             "runs": [{**_columns(run, ids, keys), "moments": moments(run, ids, videos, list(images))} for run in runs],
             "references": shown_references,
@@ -124,23 +128,6 @@ def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
         "details": [list(run.details.get(clip, {}).items()) for clip in ids],
         "highlights": highlights(run, ids),
     }
-
-
-def _ranking_notes(run: Report, known: AnyReferences | None) -> Iterator[tuple[str, str]]:
-    for name, part in run.statistics.items():
-        settings, key = run.signature["metrics"][name], part.keys[0]
-        if part.metric in ("cider_d", "cider_r"):
-            ids, scores = list(run.samples[key]), list(run.samples[key].values())
-            has_references = isinstance(known, References) and all(clip in known for clip in ids)
-            lengths = partial(_lengths, run, known, ids) if has_references else None
-            if note := ranking_note(key, torch.tensor(scores, device="cpu"), settings.get("sigma"), lengths):
-                yield key, note
-
-
-def _lengths(run: Report, known: Any, ids: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
-    own = [len(run.captions[clip].split()) for clip in ids]
-    theirs = [sum(len(text.split()) for text in known[clip]) / len(known[clip]) for clip in ids]
-    return torch.tensor(own, device="cpu"), torch.tensor(theirs, device="cpu")
 
 
 def _references_of(ids: list[str], known: AnyReferences | None) -> tuple[list[Any], list[str]]:

@@ -2,12 +2,12 @@
 
 import base64
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.video import Clip, VideoError, check_videos, preview_gif
 
 _LOOKED_UP_AT_ONCE = 256
@@ -31,7 +31,7 @@ def make_previews(videos: Any, ids: list[str], limit: int) -> tuple[dict[str, st
         note = f"There are no previews, since videos has frames for none of the clips, such as {some(ids, 3)}."
     else:
         return images, []
-    warnings.warn(note, stacklevel=3)
+    warn(InputWarning, note)
     return images, [note]
 
 

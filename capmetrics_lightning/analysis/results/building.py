@@ -3,23 +3,24 @@
 import math
 import os
 import statistics
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from capmetrics_lightning.analysis.comparison import signature_differences, statistics_form
+from capmetrics_lightning.analysis.comparison import statistics_form
+from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
 from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling
 from capmetrics_lightning.analysis.results.significance import holm, p_values
-from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable
-from capmetrics_lightning.analysis.slices import scores_by_slice
+from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable, heading
+from capmetrics_lightning.analysis.terms import Notes, Terms, reasons_for_withholding, warn_of
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.metrics.evaluation import evaluate
 from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.metrics.report import Report, score_directions
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import matching_files
+from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, WithheldWarning
 
 Seeds = dict[str, list[Report]]
 
@@ -40,6 +41,9 @@ def results_table(
 
     The test covers the choice of clips and of seeds, and is corrected for all tests of the table. Signatures that
     differ within a data set give a warning and stay in the result's ``notes``.
+
+    A key is compared on the clips that every run on its data set scored. One that cannot rank in some run, or whose
+    metric has several revisions among the runs, has no best and no test.
 
     Args:
         systems: For each name, a list with a run for each seed; or such lists by the name of a data set. A run is a
@@ -70,18 +74,21 @@ def results_table(
     if baseline not in systems:
         raise ValueError(f"The baseline {baseline!r} is none of the systems: {some(list(systems), 12)}.")
     data_sets = _reports(systems, references, None if metrics is None else make_metrics(metrics), intersect)
-    every_run = [run for seeds in data_sets.values() for runs in seeds.values() for run in runs]
-    known = list(dict.fromkeys(key for run in every_run for key in run.corpus))
+    outlines = {name: [(label, Outline.of(run)) for label, run in _named_runs(own)] for name, own in data_sets.items()}
+    terms = {data_set: Terms(runs) for data_set, runs in outlines.items()}
+    known = list(dict.fromkeys(key for own in data_sets.values() for _, run in _named_runs(own) for key in run.corpus))
     keys = known if keys is None else list(dict.fromkeys([keys] if isinstance(keys, str) else keys))
-    if not keys or set(keys) - set(known):
-        raise ValueError(f"The keys {keys} must be among those of the runs: {known}.")
+    withheld = reasons_for_withholding(*terms.values())
+    if not keys or set(keys).difference(known, *(one.withheld for one in terms.values())):
+        raise ValueError(f"The keys {keys} must be among those of the runs: {known}.{withheld}")
     cells: dict[Place, Cell] = {}
-    verdicts, notes = {}, []
-    for data_set, seeds in data_sets.items():
-        own: list[str] = []
-        seeds = _on_the_same_clips(seeds, intersect, own)
-        own += _notes_on_runs(seeds)
-        directions = _directions(seeds)
+    notes: Notes = {}
+    verdicts, remarks = {}, []
+    for data_set, given in data_sets.items():
+        own = _clip_notes(given, intersect) | _notes_on_runs(given, outlines[data_set])
+        seeds = {system: list(map(terms[data_set].applied_to, runs)) for system, runs in given.items()}
+        own |= terms[data_set].notes
+        directions = {key: way for key, way in _directions(seeds).items() if key not in terms[data_set].unranked}
         found = _cells(seeds, keys, directions, own)
         for system, key, p_value in _tests(
             seeds, baseline, [key for key in keys if key in directions], resampling, own
@@ -90,18 +97,17 @@ def results_table(
             is_better = (found[system, key].mean > found[baseline, key].mean) == directions[key]
             verdicts[Place(system, data_set, key)] = "better" if is_better else "worse"
         cells |= {Place(system, data_set, key): cell for (system, key), cell in found.items()}
-        notes += [f"{data_set}: {note}" if data_set else note for note in dict.fromkeys(own)]
+        prefix = f"{data_set}: " if data_set else ""
+        notes |= {prefix + note: kind for note, kind in own.items()}
+        remarks += [prefix + remark for remark in _remarks(terms[data_set], keys)]
     for place, corrected in zip(verdicts, holm([cells[place].p_value for place in verdicts]), strict=True):
         verdict = verdicts[place] if corrected <= level else ""
         cells[place] = replace(cells[place], corrected_p_value=corrected, verdict=verdict)
     if not cells:
-        raise ValueError(f"No system has any of the keys {keys} in all its runs.")
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+        raise ValueError(f"No system has any of the keys {keys} in all its runs, on clips that all scored.{withheld}")
     rows = list(systems)
-    return ResultsTable(
-        dict(sorted(cells.items(), key=lambda item: rows.index(item[0].system))), baseline, level, notes
-    )
+    cells = dict(sorted(cells.items(), key=lambda item: rows.index(item[0].system)))
+    return ResultsTable(cells, baseline, level, warn_of(notes), remarks)
 
 
 def _reports(systems: Mapping[str, Any], references: Any, metrics: Any, intersect: bool) -> dict[str, Seeds]:
@@ -143,38 +149,47 @@ def _named_runs(seeds: Seeds) -> list[tuple[str, Report]]:
     ]
 
 
-def _on_the_same_clips(seeds: Seeds, intersect: bool, notes: list[str]) -> Seeds:
+def _clip_notes(seeds: Seeds, intersect: bool) -> Notes:
     named = _named_runs(seeds)
+    if are_of_the_same_clips([run for _, run in named]):
+        return {}
     shared = set.intersection(*(set(run.captions) for _, run in named))
-    larger = [(name, run) for name, run in named if len(run.captions) > len(shared)]
-    if not larger:
-        return seeds
-    extra = sorted(larger[0][1].captions.keys() - shared)
-    problem = f"The runs are of different clips: {larger[0][0]} has {len(extra)} that another lacks ({some(extra)})."
+    name, larger = next((name, run) for name, run in named if len(run.captions) > len(shared))
+    extra = sorted(larger.captions.keys() - shared)
+    problem = f"The runs are of different clips: {name} has {len(extra)} that another lacks ({some(extra)})."
     if not (shared and intersect):
         remedy = f"Pass intersect=True to use the {len(shared)} that all have." if shared else "None is in all."
         raise ValueError(f"{problem} {remedy}")
-    notes.append(f"{problem} The {len(shared)} in all are used, but weights such as CIDEr's idf remain each run's own.")
-    return {
-        system: [scores_by_slice(run, dict.fromkeys(shared, "shared").get)["shared"] for run in runs]
-        for system, runs in seeds.items()
-    }
+    note = f"{problem} The {len(shared)} in all are used, but weights such as CIDEr's idf remain each run's own."
+    return {note: ComparisonWarning}
 
 
-def _notes_on_runs(seeds: Seeds) -> Iterator[str]:
-    named = _named_runs(seeds)
-    first_name, first = named[0]
-    differing: dict[str, list[str]] = {}
+def _notes_on_runs(seeds: Seeds, outlines: list[tuple[str, Outline]]) -> Notes:
+    named, (first_name, first) = _named_runs(seeds), outlines[0]
+    notes: Notes = {}
     for position, (name, run) in enumerate(named):
-        differing.setdefault("; ".join(signature_differences(first.signature, run.signature)), []).append(name)
         if twin := next((other for other, earlier in named[:position] if earlier.captions == run.captions), None):
-            yield f"{twin} and {name} have the same captions. A run that is given twice counts as two seeds."
+            note = f"{twin} and {name} have the same captions. A run that is given twice counts as two seeds."
+            notes[note] = InputWarning
+    differing: dict[str, list[str]] = {}
+    for name, outline in outlines:
+        if differences := "; ".join(signature_differences(first.signature, outline.signature)):
+            differing.setdefault(differences, []).append(name)
     for differences, names in differing.items():
-        if differences:
-            yield (
-                f"The signatures of {first_name} and {', '.join(names)} differ, so the scores may not be comparable: "
-                f"{differences}."
-            )
+        note = f"The signatures of {first_name} and {', '.join(names)} differ, so the scores may not be comparable"
+        notes[f"{note}: {differences}."] = ComparisonWarning
+    return notes
+
+
+def _remarks(terms: Terms, keys: list[str]) -> Iterator[str]:
+    """Say in the table's own legend what its reader must know, who sees no warning."""
+    for key in keys:
+        if key in terms.narrowed:
+            yield f"{heading(key)} is on the {terms.narrowed[key]} clips that every run scored."
+        if key in terms.unranked:
+            yield f"{heading(key)} has no marks, since {terms.unranked[key]}."
+        if key in terms.withheld:
+            yield f"{heading(key)} is withheld where it has no score."
 
 
 def _directions(seeds: Seeds) -> dict[str, bool]:
@@ -183,7 +198,7 @@ def _directions(seeds: Seeds) -> dict[str, bool]:
     return {key: way for key, way in directions.items() if way is not None}
 
 
-def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: list[str]) -> dict[tuple[str, str], Cell]:
+def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: Notes) -> dict[tuple[str, str], Cell]:
     cells = {}
     for key in keys:
         column = {}
@@ -193,7 +208,7 @@ def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: li
                 deviation = statistics.stdev(scores) if len(scores) > 1 else math.nan
                 column[system] = Cell(statistics.fmean(scores), deviation, len(scores))
             elif scores:
-                notes.append(f"{key} is left out for {system}, since only {len(scores)} of its runs have it.")
+                notes[f"{key} is left out for {system}: only {len(scores)} of its runs have it."] = WithheldWarning
         best = (max if directions.get(key) else min)((cell.mean for cell in column.values()), default=0)
         for system, cell in column.items():
             is_best = key in directions and len(column) > 1 and math.isclose(cell.mean, best, rel_tol=1e-12)
@@ -202,16 +217,17 @@ def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: li
 
 
 def _tests(
-    seeds: Seeds, baseline: str, keys: list[str], resampling: Resampling, notes: list[str]
+    seeds: Seeds, baseline: str, keys: list[str], resampling: Resampling, notes: Notes
 ) -> Iterator[tuple[str, str, float]]:
     if baseline not in seeds:
-        notes.append(f"The baseline {baseline} has no runs, so nothing is tested.")
+        notes[f"The baseline {baseline} has no runs, so nothing is tested."] = SetupWarning
     if baseline not in seeds or len(seeds) == 1:
         return
     if single := [system for system, runs in seeds.items() if len(runs) == 1]:
-        notes.append(f"{', '.join(single)}: with one run, the test cannot tell how far another seed would score.")
+        note = f"{', '.join(single)}: with one run, the test cannot tell how far another seed would score."
+        notes[note] = ComparisonWarning
     if (clips := len(seeds[baseline][0].captions)) < FEW_CLIPS:
-        notes.append(f"Tests on fewer than {FEW_CLIPS} clips are unreliable, and there are {clips} here.")
+        notes[f"Tests on fewer than {FEW_CLIPS} clips are unreliable, and there are {clips} here."] = ComparisonWarning
     scorers = {system: [find_scorers(run)[0] for run in runs] for system, runs in seeds.items()}
     for system in (system for system in seeds if system != baseline):
         both, reports = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system]
@@ -223,6 +239,6 @@ def _tests(
                 found |= dict(zip(first.statistics.keys, values.tolist(), strict=True))
         for key in (key for key in keys if all(math.isfinite(run.corpus.get(key, math.nan)) for run in reports)):
             if math.isnan(found.get(key, math.nan)):
-                notes.append(f"{key} is not tested, since it cannot be rebuilt alike from resampled clips.")
+                notes[f"{key} is not tested, since it cannot be rebuilt alike from resampled clips."] = WithheldWarning
             else:
                 yield system, key, found[key]

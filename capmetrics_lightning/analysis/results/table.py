@@ -51,7 +51,7 @@ class Cell:
         mean: Over the seeds.
         deviation: Their sample standard deviation; NaN for one seed.
         seeds: How many there are.
-        is_best: Whether no other system has a better mean.
+        is_best: Whether no other system has a better mean. A key that cannot rank has no best.
         p_value: Two-sided, against the baseline; NaN where there is no test.
         corrected_p_value: The same, corrected for all tests of the table.
         verdict: ``"better"`` or ``"worse"`` than the baseline by that test, or else empty.
@@ -89,7 +89,12 @@ class ResultsTable(Mapping[Any, Cell]):
         notes: What a reader of the numbers must know.
     """
 
-    def __init__(self, cells: Mapping[Place, Cell], baseline: str, level: float, notes: Sequence[str]) -> None:
+    _remarks: Sequence[str] = ()
+
+    def __init__(
+        self, cells: Mapping[Place, Cell], baseline: str, level: float, notes: Sequence[str], remarks: Sequence[str]
+    ) -> None:
+        self._remarks = remarks
         self._cells = dict(cells)
         self._systems = list(dict.fromkeys(place.system for place in cells))
         self._data_sets = list(dict.fromkeys(place.data_set for place in cells))
@@ -108,7 +113,7 @@ class ResultsTable(Mapping[Any, Cell]):
         return len(self._cells)
 
     def __repr__(self) -> str:
-        return self.to_text()
+        return "\n".join([self.to_text(), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
         return html_table(self._grid(_PLAIN, False, None), [self._legend(_PLAIN, False), *self.notes])
@@ -203,4 +208,4 @@ class ResultsTable(Mapping[Any, Cell]):
                 f"{self.level:g}, over {'clips and seeds' if seeds[-1] > 1 else 'clips'}"
                 + (f", with Holm's correction for {tests} tests." if tests > 1 else ".")
             )
-        return " ".join(sentences) or "Scores of one run."
+        return " ".join([*(sentences or ["Scores of one run."]), *map(style.text, self._remarks)])

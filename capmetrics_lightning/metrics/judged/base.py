@@ -246,10 +246,14 @@ class JudgedMetric(CaptionMetric):
         return super()._settled(verdicts_last(records))
 
     def _report(self, records: Records) -> Report:
-        if not (reason := self._reason_to_withhold(Failures.among(records))):
+        if not (failures := Failures.among(records)).causes:
             return super()._report(records)
         unique = settle(replace(records, marks=[marks & ~Mark.SKIPPED for marks in records.marks]))[0]
-        return self._withheld_report(unique, self._settled(records)[1], reason)
+        if reason := self._reason_to_withhold(failures):
+            return self._withheld_report(unique, self._settled(records)[1], reason)
+        # Runs on the same clips and references must have one signature, whichever samples the judge has failed on.
+        captions = dict(zip(unique.ids, unique.captions, strict=True))
+        return replace(super()._report(records), captions=captions, signature=self._signature(unique))
 
 
 def _on_all_ranks(is_true: bool, device: torch.device, group: Any) -> bool:

@@ -126,7 +126,7 @@ def test_timed_events_stand_one_a_line(show):
     assert texts(show(*runs, references=REFERENCES), "#wins .id") == ["c", "b"]
 
 
-@pytest.mark.filterwarnings("ignore:.*cannot rank")
+@pytest.mark.filterwarnings("ignore::capmetrics_lightning.ComparisonWarning")
 def test_a_metric_that_cannot_rank_is_named_and_gives_up_the_headline(show):
     references = {f"v{number}": [f"a dog runs to tree{number}"] for number in range(8)}
     predictions = {clip: texts[0] + " and on" * (30 + len(clip) + int(clip[1:])) for clip, texts in references.items()}
@@ -138,4 +138,5 @@ def test_a_metric_that_cannot_rank_is_named_and_gives_up_the_headline(show):
     assert texts(page, ".axis span")[:2] == ["0.00", "1.00"]
     page = show(report, headline="cider_d")
     assert "meteor" in page.inner_text("#notes")
+    assert texts(page, "h3") == ["Highest", "Lowest"]
     assert texts(page, "#wins p") == texts(page, "#losses p") == ["All clips score alike."]

@@ -5,7 +5,6 @@ The loops get the same statistics as arrays, and pick, sum and reduce the rows o
 """
 
 import argparse
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -53,20 +52,21 @@ def print_speed(a: Report, b: Report) -> None:
 
 def sample_of(picks: list[tuple[Report, str]]) -> Report:
     """Return a report of these clips of these runs, numbered anew."""
-    corpus, statistics = {}, {}
+    corpus, samples, statistics = {}, {}, {}
     for name, scorer in find_scorers(picks[0][0])[0].items():
         rows = {str(number): run.statistics[name].rows[clip] for number, (run, clip) in enumerate(picks)}
         statistics[name] = replace(scorer.statistics, rows=rows)
         scores = scorer.reduce(np.sum(list(rows.values()), axis=0), len(rows))
         corpus.update(zip(scorer.statistics.keys, scores, strict=True))
-    return replace(picks[0][0], corpus=corpus, statistics=statistics, captions=dict.fromkeys(rows, ""))
+        for key in scorer.statistics.keys:
+            samples[key] = {str(number): run.samples[key][clip] for number, (run, clip) in enumerate(picks)}
+    return replace(picks[0][0], corpus=corpus, samples=samples, statistics=statistics, captions=dict.fromkeys(rows, ""))
 
 
 def print_coverage(a: Report, b: Report) -> None:
-    warnings.filterwarnings("ignore", "Bootstrap intervals of fewer")
     generator, ids, runs = np.random.default_rng(0), list(a.captions), (a, b)
     print(f"| Clips | {' | '.join(KEYS)} |\n|---:|{'---:|' * len(KEYS)}")
-    for size in (20, 50, 500):
+    for size in (50, 500):
         covered, rejected = [], []
         for seed in range(TRIALS):
             clips = [ids[position] for position in generator.integers(len(ids), size=size)]

@@ -48,7 +48,7 @@ def compare(
     number of scores. Differences between the signatures give a warning and stay in the result's ``notes``.
 
     A key is compared on the clips that both runs scored. One that cannot rank, or whose metric has another revision in
-    each report, has NaN for its bounds and its p-value.
+    each report, has NaN for its bounds and its p-value. With fewer than 50 clips, the bounds are NaN.
 
     Args:
         report_a: The baseline.
@@ -92,8 +92,8 @@ def compare_on(
         elif statistics_form(a) != statistics_form(b):
             left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
         else:
-            for key, found in _differences(a, b, ids, resampling):
-                found = replace(found, clips=clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]))
+            clips = {key: clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]) for key in keys}
+            for key, found in _differences(a, b, ids, clips, resampling):
                 if key in terms.unranked:
                     found = replace(found, low=math.nan, high=math.nan, p_value=math.nan)
                 differences[key] = found
@@ -101,7 +101,7 @@ def compare_on(
     for name, part in [*report_a.statistics.items(), *report_b.statistics.items()]:
         reason = "it is withheld" if name in terms.withheld else "the reports do not both have it from the same metric"
         left_out |= {key: reason for key in part.keys if key not in differences and key not in left_out}
-    notes |= few_clips_notes([difference.clips for difference in differences.values()])
+    notes |= few_clips_notes({key: difference.clips for key, difference in differences.items()})
     return Table(differences, left_out, warn_of(notes))
 
 
@@ -111,7 +111,9 @@ def statistics_form(scorer: Scorer) -> tuple[object, ...]:
     return scorer.owner.reduce, scorer.statistics.metric, scorer.statistics.keys, width
 
 
-def _differences(a: Scorer, b: Scorer, ids: list[str], resampling: Resampling) -> Iterator[tuple[str, Difference]]:
+def _differences(
+    a: Scorer, b: Scorer, ids: list[str], clips: dict[str, int], resampling: Resampling
+) -> Iterator[tuple[str, Difference]]:
     rows_a, rows_b, count = a.rows(ids), b.rows(ids), len(ids)
     scores_a, scores_b = a.reduce(rows_a.sum(0), count).tolist(), b.reduce(rows_b.sum(0), count).tolist()
     drawn_a, drawn_b = np.hsplit(resampling.bootstrap_totals(np.hstack([rows_a, rows_b])), 2)
@@ -125,7 +127,10 @@ def _differences(a: Scorer, b: Scorer, ids: list[str], resampling: Resampling) -
             difference = score_b - score_a
             as_large = np.abs(chance) >= abs(difference) - _TIE * max(abs(score_a), abs(score_b))
             p_value = (int(as_large.sum()) + 1) / (len(chance) + 1)
-            yield key, Difference(score_a, score_b, difference, *resampling.bounds(spread), p_value, count)
+            yield (
+                key,
+                Difference(score_a, score_b, difference, *resampling.bounds(spread, clips[key]), p_value, clips[key]),
+            )
 
 
 def _clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:

@@ -28,7 +28,7 @@ def confidence_intervals(
 
     Clips are drawn with replacement, and each resample is scored as a corpus, so BLEU and METEOR pool their counts.
     Weights that come from the corpus, such as CIDEr's idf, stay those of the whole report. Scores that cannot be
-    resampled are named in the result's ``left_out``.
+    resampled are named in the result's ``left_out``. With fewer than 50 clips, the bounds are NaN.
 
     Example:
         >>> from capmetrics_lightning import evaluate
@@ -45,10 +45,9 @@ def confidence_intervals(
         resampled = scorer.reduce(resampling.bootstrap_totals(scorer.rows(ids)), len(ids))
         for key, scores in zip(scorer.statistics.keys, resampled.T, strict=True):
             if np.isfinite(scores).all():
-                intervals[key] = Interval(
-                    report.corpus[key], *resampling.bounds(scores), clips_with_a_score(ids, report.samples[key])
-                )
+                clips = clips_with_a_score(ids, report.samples[key])
+                intervals[key] = Interval(report.corpus[key], *resampling.bounds(scores, clips), clips)
             else:
                 left_out[key] = NOT_FINITE
-    notes = few_clips_notes([interval.clips for interval in intervals.values()])
+    notes = few_clips_notes({key: interval.clips for key, interval in intervals.items()})
     return Table(intervals, left_out, warn_of(notes))

@@ -9,9 +9,10 @@ import numpy as np
 from capmetrics_lightning.analysis.terms import Notes
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.support.options import whole_number
-from capmetrics_lightning.support.warning_types import ComparisonWarning
+from capmetrics_lightning.support.warning_types import WithheldWarning
 
 NOT_FINITE = "it is not a finite number in every resample"
+# Below it, a 95% interval of BLEU-4 or CIDEr-D holds the true score in clearly fewer cases: 89% at 20 clips.
 FEW_CLIPS = 50
 _WEIGHTS_AT_ONCE = 2**18
 
@@ -49,8 +50,10 @@ class Resampling:
         moved = np.concatenate([swapped.astype(np.float64) @ gaps for swapped in coins])
         return rows_a.sum(0) + moved, rows_b.sum(0) - moved
 
-    def bounds(self, scores: Floats) -> tuple[float, float]:
-        """Return the percentile interval of one score's resamples."""
+    def bounds(self, scores: Floats, clips: int) -> tuple[float, float]:
+        """Return the percentile interval of one score's resamples, or NaN if too few clips stand behind them."""
+        if clips < FEW_CLIPS:
+            return math.nan, math.nan
         tail = (1 - self.confidence) / 2
         low, high = np.quantile(scores, [tail, 1 - tail]).tolist()
         return low, high
@@ -65,8 +68,11 @@ def clips_with_a_score(ids: list[str], *scores: Mapping[str, float]) -> int:
     return sum(not all(math.isnan(by_id[clip]) for by_id in scores) for clip in ids)
 
 
-def few_clips_notes(counts: list[int]) -> Notes:
-    """Return a note if an interval rests on too few clips to keep its promise."""
-    fewest = min(counts, default=FEW_CLIPS)
-    note = f"Bootstrap intervals of fewer than {FEW_CLIPS} clips are too narrow, and there are {fewest} here."
-    return {note: ComparisonWarning} if fewest < FEW_CLIPS else {}
+def few_clips_notes(clips: Mapping[str, int]) -> Notes:
+    """Return a note on the keys that have too few clips for an interval."""
+    few = {key: count for key, count in clips.items() if count < FEW_CLIPS}
+    if not few:
+        return {}
+    whose = "there are none" if len(few) == len(clips) else f"there are none for {', '.join(few)}"
+    note = f"Bootstrap intervals of fewer than {FEW_CLIPS} clips would be too narrow, so {whose}"
+    return {f"{note}. The number of clips is {min(few.values())}.": WithheldWarning}

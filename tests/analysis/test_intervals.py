@@ -8,7 +8,7 @@ import scipy.stats
 import torch
 from pycocoevalcap.bleu.bleu import Bleu
 
-from capmetrics_lightning import BLEU, Report, RougeL, confidence_intervals, evaluate
+from capmetrics_lightning import BLEU, Report, RougeL, WithheldWarning, compare, confidence_intervals, evaluate
 from capmetrics_lightning.metrics.report import merge_reports
 from tests.analysis.numbers import Mean, MeanOfPositives, Ratio, Whole, matches_and_lengths, report_of
 from tests.support.samples import make_samples, predictions_and_references
@@ -118,10 +118,9 @@ def test_a_subclass_under_its_parents_name_keeps_its_own_reduction():
 
 
 def test_an_unknown_reduction_costs_only_its_own_interval():
-    report = merge_reports([report_of([[1, 2], [1, 3]], Ratio), report_of([1, 1], Mean)])
+    report = merge_reports([report_of([[1, 2], [1, 3]] * 25, Ratio), report_of([1] * 50, Mean)])
     report.statistics["ratio"] = replace(report.statistics["ratio"], reduction="elsewhere.Ratio")
-    with pytest.warns(UserWarning, match="too narrow"):
-        intervals = confidence_intervals(report)
+    intervals = confidence_intervals(report)
     assert {key: bounds(interval) for key, interval in intervals.items()} == {"mean": pytest.approx((1, 1))}
     assert "Import or define the metric's class" in intervals.left_out["ratio"]
 
@@ -142,9 +141,12 @@ def test_a_reduction_that_needs_its_instance_fails():
         confidence_intervals(report_of(SKEWED, Scaled))
 
 
-def test_few_clips_warn():
-    with pytest.warns(UserWarning, match="too narrow, and there are 3"):
-        confidence_intervals(report_of([1, 2, 3]))
+def test_few_clips_have_no_interval_and_still_an_exact_test():
+    a, b = report_of(range(49)), report_of(range(1, 50))
+    with pytest.warns(WithheldWarning, match="too narrow, so there are none. The number of clips is 49"):
+        interval, difference = confidence_intervals(a)["mean"], compare(a, b)["mean"]
+    assert np.isnan([bounds(interval), bounds(difference)]).all()
+    assert (interval.score, difference.difference, difference.p_value) == (24, 1, 1 / 1001)
 
 
 @pytest.mark.parametrize("options", [{"confidence": 95}, {"resamples": 10}, {"seed": None}])

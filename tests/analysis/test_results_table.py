@@ -69,6 +69,13 @@ def test_headings_keep_the_suffix_that_says_a_score_is_not_the_published_one():
     assert list(map(heading, keys)) == expected
 
 
+def test_few_clips_are_not_tested():
+    a, b = (evaluate([caption] * 3, [["a dog"]] * 3, ["rouge_l"]) for caption in ("two cats", "a dog"))
+    with pytest.warns(UserWarning, match="fewer than 50 clips is not tested|with one run"):
+        cell = results_table({"a": a, "b": b})["b", "rouge_l"]
+    assert (cell.is_best, cell.verdict, math.isnan(cell.p_value)) == (True, "", True)
+
+
 def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 

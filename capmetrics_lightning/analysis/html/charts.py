@@ -37,6 +37,7 @@ def histogram(runs: Sequence[Iterable[float]]) -> Histogram | None:
 def whiskers(intervals: Sequence[Interval | None]) -> dict[int, list[float]]:
     """Return the positions of the lower bound, the score and the upper bound, by run."""
     points = {run: (found.low, found.score, found.high) for run, found in enumerate(intervals) if found}
+    points = {run: three for run, three in points.items() if np.isfinite(three).all()}
     values = [value for three in points.values() for value in three]
     low, high = min(values, default=0), max(values, default=0)
     return {

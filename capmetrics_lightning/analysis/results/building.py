@@ -10,7 +10,7 @@ from typing import Any
 from capmetrics_lightning.analysis.comparison import statistics_form
 from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
 from capmetrics_lightning.analysis.reduction import find_scorers
-from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling
+from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling, clips_with_a_score
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable, heading
 from capmetrics_lightning.analysis.terms import Notes, Terms, reasons_for_withholding, warn_of
@@ -226,8 +226,6 @@ def _tests(
     if single := [system for system, runs in seeds.items() if len(runs) == 1]:
         note = f"{', '.join(single)}: with one run, the test cannot tell how far another seed would score."
         notes[note] = ComparisonWarning
-    if (clips := len(seeds[baseline][0].captions)) < FEW_CLIPS:
-        notes[f"Tests on fewer than {FEW_CLIPS} clips are unreliable, and there are {clips} here."] = ComparisonWarning
     scorers = {system: [find_scorers(run)[0] for run in runs] for system, runs in seeds.items()}
     for system in (system for system in seeds if system != baseline):
         both, reports = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system]
@@ -238,7 +236,12 @@ def _tests(
                 values = p_values(runs[: len(seeds[baseline])], runs[len(seeds[baseline]) :], resampling)
                 found |= dict(zip(first.statistics.keys, values.tolist(), strict=True))
         for key in (key for key in keys if all(math.isfinite(run.corpus.get(key, math.nan)) for run in reports)):
-            if math.isnan(found.get(key, math.nan)):
+            samples = [run.samples[key] for run in reports]
+            if clips_with_a_score(list(set(samples[0]).intersection(*samples)), *samples) < FEW_CLIPS:
+                notes[f"A key with fewer than {FEW_CLIPS} clips is not tested, as that is unreliable."] = (
+                    WithheldWarning
+                )
+            elif math.isnan(found.get(key, math.nan)):
                 notes[f"{key} is not tested, since it cannot be rebuilt alike from resampled clips."] = WithheldWarning
             else:
                 yield system, key, found[key]

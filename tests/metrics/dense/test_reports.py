@@ -58,7 +58,7 @@ def test_intervals_and_comparisons_resample_videos(report):
     differences = compare(report, evaluate(TRUTH, REFERENCES, NAMES))
     assert differences["dense_f1"].difference == pytest.approx(4 / 7)
     assert differences["soda_c"].difference == pytest.approx(4 / 9)
-    assert any("soda_c skipped 1 clips in one report only" in note for note in differences.notes)
+    assert any("soda_c is compared on the 3 clips that every run scored" in note for note in differences.notes)
 
 
 def test_slices_count_the_words_of_events(report):

@@ -61,7 +61,9 @@ def test_totals_are_summed_and_references_add_to_the_truth():
     report = evaluate(captions, {"x": ["a man"], "y": ["a street"], "z": ["rain"]}, [metric])
     assert scores(report) == [1 / 3, 2 / 5, 3 / 4]
     assert report.details["x"] == {"chair_own_words": "invented: bus; missed: none"}
-    assert confidence_intervals(report)["chair_own_words_i"].high == 0.5
+    # Summed totals give 2/4 in every resample, whereas a mean over the captions would be near 1/4.
+    many = CHAIR(synonyms=SYNONYMS).evaluate([captions["x"], "Rain."] * 25, [["a man and a dog"]] * 50)
+    assert confidence_intervals(many)["chair_own_words_i"].high == 0.5
     with pytest.warns(UserWarning, match="got no references"):
         assert scores(evaluate(captions, None, [metric])) == [1 / 3, 3 / 5, 2 / 3]
 

@@ -62,8 +62,8 @@ def test_details_list_the_tuples():
 
 
 def test_means_skip_undefined_scores_also_after_saving_and_in_resamples(tmp_path):
-    references = [["dog,red"], ["dog,blue"], ["dog"]] * 20
-    report = plain().evaluate(["dog,red"] * 60, references)
+    references = [["dog,red"], ["dog,blue"], ["dog"]] * 30
+    report = plain().evaluate(["dog,red"] * 90, references)
     assert report.corpus["spice_custom_color"] == 0.5
     report.save(tmp_path / "report.json")
     saved = json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail)
@@ -75,7 +75,7 @@ def test_means_skip_undefined_scores_also_after_saving_and_in_resamples(tmp_path
     intervals = confidence_intervals(loaded)
     assert 0.3 < intervals["spice_custom_color"].low < 0.5 < intervals["spice_custom_color"].high < 0.7
     assert "spice_custom_size" in intervals.left_out
-    comparison = compare(loaded, plain().evaluate(["dog"] * 60, references))
+    comparison = compare(loaded, plain().evaluate(["dog"] * 90, references))
     assert comparison["spice_custom_color"].difference == -0.5
     assert "spice_custom_size" in comparison.left_out
 

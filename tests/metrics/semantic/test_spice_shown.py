@@ -57,7 +57,7 @@ def test_an_interval_counts_only_the_clips_that_have_the_sub_score():
     metric = SPICE(parser=lambda caption: [tuple(caption.split())], synonyms=False)
     references = [["car red"]] * 30 + [["dog"]] * 70
     a, b = (metric.evaluate([caption, "dog"] * 50, references) for caption in ("car red", "car blue"))
-    with pytest.warns(UserWarning, match="there are 30 here"):
+    with pytest.warns(UserWarning, match="none for .*spice_custom_color. The number of clips is 30"):
         tables = confidence_intervals(a), compare(a, b)
     assert [(table["spice_custom"].clips, table["spice_custom_color"].clips) for table in tables] == [(100, 30)] * 2
 

@@ -1,6 +1,5 @@
 """Bootstrap confidence intervals of corpus scores."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
+from capmetrics_lightning.analysis.terms import warn_of
 from capmetrics_lightning.metrics.report import Report
 
 
@@ -28,7 +28,7 @@ def confidence_intervals(
 
     Clips are drawn with replacement, and each resample is scored as a corpus, so BLEU and METEOR pool their counts.
     Weights that come from the corpus, such as CIDEr's idf, stay those of the whole report. Scores that cannot be
-    resampled are named in the result's ``left_out``.
+    resampled are named in the result's ``left_out``. With fewer than 50 clips, the bounds are NaN.
 
     Example:
         >>> from capmetrics_lightning import evaluate
@@ -45,12 +45,9 @@ def confidence_intervals(
         resampled = scorer.reduce(resampling.bootstrap_totals(scorer.rows(ids)), len(ids))
         for key, scores in zip(scorer.statistics.keys, resampled.T, strict=True):
             if np.isfinite(scores).all():
-                intervals[key] = Interval(
-                    report.corpus[key], *resampling.bounds(scores), clips_with_a_score(ids, report.samples[key])
-                )
+                clips = clips_with_a_score(ids, report.samples[key])
+                intervals[key] = Interval(report.corpus[key], *resampling.bounds(scores, clips), clips)
             else:
                 left_out[key] = NOT_FINITE
-    notes = few_clips_notes([interval.clips for interval in intervals.values()])
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return Table(intervals, left_out, notes)
+    notes = few_clips_notes({key: interval.clips for key, interval in intervals.items()})
+    return Table(intervals, left_out, warn_of(notes))

@@ -42,6 +42,9 @@ EventTarget = Sequence[Event] | Sequence[Sequence[Event]]
 AnyTarget = Target | Sequence[EventTarget] | Mapping[Any, EventTarget]
 Result = Tensor | dict[str, Tensor]
 
+# Under this key, `score` of a reward's metric adds the positions of the captions that it cut, on the host.
+CUT_CAPTIONS = "cut captions"
+
 
 class WithheldError(Exception):
     """Carries the reason why a metric gives no score to the method that was asked for one."""
@@ -77,6 +80,8 @@ class CaptionMetric(RecordKeeper):
     revision: int = 1
     # Whether a score that is known to be wrong is withheld. Rewards and pycocoevalcap's classes need a number.
     withholds: bool = True
+    # Whether this is the copy from `for_reward`. It marks a sample as truncated only if the caption itself was cut.
+    is_reward: bool = False
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
     # None says that making the metric is cheap, and fails if something is missing.
@@ -171,7 +176,7 @@ class CaptionMetric(RecordKeeper):
     def for_reward(self) -> "CaptionMetric":
         """Return the copy that a reward scores with. No caption may gain by what the metric cannot read or judge."""
         metric = self.clone()
-        metric.withholds = False
+        metric.withholds, metric.is_reward = False, True
         return metric
 
     @staticmethod
@@ -288,7 +293,9 @@ class CaptionMetric(RecordKeeper):
             if isinstance(statistics, Tensor):
                 rows = upload(torch.tensor(scored, device="cpu"), scores.device)
                 scores[rows] = upload(self._reduced(statistics, 1), scores.device)
-        return dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
+        cut = records.marked(Mark.TRUNCATED) if self.is_reward else []
+        found = dict(zip(self.result_keys, scores.T.contiguous(), strict=True))
+        return found | {CUT_CAPTIONS: torch.tensor(cut, device="cpu")} if cut else found
 
     @eager
     @fork_safe()

@@ -13,7 +13,7 @@ from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.metrics.base import CaptionMetric, Ids
+from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric, Ids
 from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.metrics.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
@@ -27,7 +27,7 @@ class MetricReward(Reward):
 
     A sample that the metric skips, or whose score is not finite, gets the mean of its clip's other samples, or 0 if
     none has a score. So it has no advantage. A caption of more than 100,000 characters is cut to that length, with one
-    warning.
+    warning. One that the metric's model cannot read to its end earns no more than an empty caption.
 
     Args:
         metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
@@ -130,13 +130,24 @@ class MetricReward(Reward):
         checked = check_videos(self._videos if videos is None else videos, names, clips) if metric.needs_videos else []
         if metric.device != self.device:
             metric.to(self.device)
-        scores = metric.score(
-            texts, for_each_sample(by_clip.references), ids=for_each_sample(names), videos=for_each_sample(checked)
-        )[self.name]
+        columns = [for_each_sample(column) for column in (by_clip.references, names, checked)]
+        scores, cut = self._signed_scores(texts, *columns)
+        if cut:
+            # What the model has not read could be anything.
+            of_cut = ([column[position] for position in cut] if column else [] for column in columns)
+            scores[cut] = scores[cut].fmin(self._signed_scores([""] * len(cut), *of_cut)[0])
+        return scores.view(clips, samples)
+
+    def _signed_scores(
+        self, texts: list[str], references: list[Any], ids: list[str], videos: list[Any]
+    ) -> tuple[Tensor, list[int]]:
+        """Return scores of which more is better, and the positions of the captions that the metric has cut."""
+        found = self._metric.score(texts, references, ids=ids, videos=videos)
         # One infinite reward would turn the gradients of the whole batch into NaN.
-        scores = scores.masked_fill(scores.isinf(), math.nan).view(clips, samples)
+        scores = found[self.name].masked_fill(found[self.name].isinf(), math.nan)
+        cut = found[CUT_CAPTIONS].tolist() if CUT_CAPTIONS in found else []
         # Unlike a negation, a subtraction leaves no negative zeros.
-        return 0 - scores if is_lower_better(metric, self.name) else scores
+        return 0 - scores if is_lower_better(self._metric, self.name) else scores, cut
 
 
 def as_reward(choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None) -> Reward:

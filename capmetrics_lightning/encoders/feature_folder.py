@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import warnings
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
+from capmetrics_lightning.support.warning_types import StorageWarning, warn
 
 _KIND = "frame-features"
 # Raise it whenever the same file, sampling and model start to give other features.
@@ -30,7 +30,7 @@ class FeatureFolder:
         except OSError:
             return None
         except ValueError as error:
-            warnings.warn(f"Encoding a clip again. {error}", stacklevel=2)
+            warn(StorageWarning, f"Encoding a clip again. {error}", topic=f"damaged in {self.folder}")
             return None
         # A process can keep only so many files mapped.
         return torch.from_numpy(arrays["features"].copy())
@@ -40,10 +40,10 @@ class FeatureFolder:
         try:
             save_arrays(self._path(key), arrays, kind=self._kind, version=self._version, settings={})
         except OSError as error:
-            warnings.warn(
+            warn(
+                StorageWarning,
                 f"Cannot write to the feature cache {self.folder} ({type(error).__name__}), so later runs will encode "
                 "the videos again. Give cache_dir= a writable folder.",
-                stacklevel=2,
             )
 
     def _path(self, key: str) -> Path:

@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import threading
-import warnings
 import weakref
 from collections.abc import Hashable
 from typing import IO, Any
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
+from capmetrics_lightning.support.warning_types import StorageWarning, warn
 
 
 class SpillFile:
@@ -42,7 +42,7 @@ class SpillFile:
         return rest._replace(vectors=torch.from_numpy(values)) if is_whole else None
 
     def put(self, key: Hashable, features: Any) -> bool:
-        """Return whether the features were kept. The first time that they are not, a warning says why."""
+        """Return whether the features were kept. If not, a warning says why."""
         if not self.capacity:
             return False
         vectors = features.vectors
@@ -68,7 +68,6 @@ class SpillFile:
         self._process = os.getpid()
         self._file: IO[bytes] | None = None
         self._places: dict[Hashable, tuple[int, tuple[int, ...], Any]] = {}
-        self._has_warned = False
 
     def _append(self, features: Tensor) -> None:
         if self._file is None:
@@ -84,11 +83,9 @@ class SpillFile:
             raise OSError("the disk is full")
 
     def _refuse(self, reason: str) -> bool:
-        if not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
-                "Some references will be encoded again in every epoch, which changes no score: their features exceed "
-                f"the memory allowed and {reason}.",
-                stacklevel=2,
-            )
+        warn(
+            StorageWarning,
+            "Some references will be encoded again in every epoch, which changes no score: their features exceed "
+            f"the memory allowed and {reason}.",
+        )
         return False

@@ -7,7 +7,6 @@ import os
 import shutil
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +17,7 @@ import torch
 from filelock import FileLock
 
 from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
+from capmetrics_lightning.support.warning_types import StorageWarning, warn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -74,10 +74,10 @@ class CompiledFunction(Generic[Arguments, Result]):
             if not isinstance(error, OSError):
                 # A damaged file raises whatever unpickling runs into. The next process writes a new one.
                 shutil.rmtree(folder, ignore_errors=True)
-            warnings.warn(
+            warn(
+                StorageWarning,
                 f"Cannot use the compiled code in {folder.parent} ({type(error).__name__}), so it is compiled anew. "
                 f"If every run says so, set {CACHE_VARIABLE} to a folder that only you can write to.",
-                stacklevel=1,
             )
             return self.uncached
 

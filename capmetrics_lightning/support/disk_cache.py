@@ -1,7 +1,6 @@
 """Tables that are built once and shared by every process of a user."""
 
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from platformdirs import user_cache_path
 
 from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import remove_leftovers
+from capmetrics_lightning.support.warning_types import StorageWarning, warn
 
 CACHE_VARIABLE = "CAPMETRICS_CACHE"
 
@@ -53,7 +53,7 @@ def cached_arrays(name: str, version: int, build: Callable[[], Arrays]) -> Array
         except OSError:
             pass
         except ValueError as error:
-            warnings.warn(f"Rebuilding a cache file. {error}", stacklevel=2)
+            warn(StorageWarning, f"Rebuilding a cache file. {error}")
         arrays = build()
         try:
             remove_leftovers(path)
@@ -66,8 +66,8 @@ def cached_arrays(name: str, version: int, build: Callable[[], Arrays]) -> Array
 
 
 def _warn_unwritable(path: Path, error: Exception) -> None:
-    warnings.warn(
+    warn(
+        StorageWarning,
         f"Cannot write the cache file {path} ({error}), so every process builds it anew. "
         f"Set {CACHE_VARIABLE} to a writable folder.",
-        stacklevel=3,
     )

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-import warnings
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from capmetrics_lightning.support.id_spellings import padded_number, stem, unpadded
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.warning_types import InputWarning, warn, warns_once
 from capmetrics_lightning.video.errors import VideoError
 from capmetrics_lightning.video.images import IMAGE_SUFFIXES
 
@@ -28,7 +28,6 @@ class _Listing:
 
     def __init__(self, folder: Path) -> None:
         self.exact: dict[str, list[str]] = {}
-        self.has_warned = False
         with os.scandir(folder) as entries:
             for entry in entries:
                 name, dot, suffix = entry.name.rpartition(".")
@@ -75,6 +74,7 @@ class VideoFolder:
         """Tell whether an entry has exactly this id."""
         return clip_id in self._listing.exact
 
+    @warns_once
     def find(self, clip_id: str, name: str) -> Path | VideoError:
         """Return the one entry that has this id, or else one whose name is spelled a little differently."""
         *folders, last = re.split(r"[\\/]", clip_id)
@@ -106,12 +106,12 @@ class VideoFolder:
                 f"In the folder '{self._path}', {entry!r} could be the video of {owner!r} or of {clip_id!r}. Pass a "
                 "mapping from id to path."
             )
-        if not (self.has(clip_id) or self._listing.has_warned):
-            self._listing.has_warned = True
-            warnings.warn(
+        if not self.has(clip_id):
+            warn(
+                InputWarning,
                 f"Ids are spelled differently from the names in '{self._path}', and were matched one to one, such as "
                 f"{clip_id!r} with {entry!r}.",
-                stacklevel=2,
+                topic=f"spelling in {self._path}",
             )
 
 

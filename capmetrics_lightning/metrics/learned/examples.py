@@ -1,6 +1,5 @@
 """The human and the wrong captions from which NNEval and LCEval learn."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.corruptions import (
     drop_words,
     other_clips_caption,
@@ -42,9 +42,7 @@ def usable_clips(data: TrainingData) -> TrainingData:
     if len(usable) < 2:
         raise ValueError(f"Fitting needs at least 2 clips with {needs}, and {len(usable)} have them. Pass more.")
     if lacking := [data.ids[at] for at in sorted(set(range(len(data))).difference(usable))]:
-        warnings.warn(
-            f"{len(lacking)} of {len(data)} clips lack {needs}, and are left out: {some(lacking)}.", stacklevel=2
-        )
+        warn(InputWarning, f"{len(lacking)} of {len(data)} clips lack {needs}, and are left out: {some(lacking)}.")
     return data.select(usable)
 
 

@@ -1,6 +1,5 @@
 """What LEIC learns from: for each human caption, one wrong caption beside the same image and reference."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS,
 from capmetrics_lightning.metrics.learned.training import shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.corruptions import other_clips_caption, permute_words, replace_words
 
 # The paper draws evenly from the system's output, captions sampled from a captioner, and corruptions.
@@ -43,7 +43,7 @@ class ExampleDraws:
         if not self._positives:
             raise ValueError(f"{reason}, and no clip has two. Pass a data set with several references a clip.")
         if lone:
-            warnings.warn(f"{reason}, so it leaves out {len(lone)} clips that have one: {some(lone)}.", stacklevel=2)
+            warn(InputWarning, f"{reason}, so it leaves out {len(lone)} clips that have one: {some(lone)}.")
 
     def batches(self, size: int) -> Iterator[Examples]:
         """Yield one epoch in batches of at most ``size`` examples, half of them human."""

@@ -1,7 +1,6 @@
 """The arguments of ``fit``, checked and in one form."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -11,6 +10,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences, References, as_references, clip_references
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, some
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 Captions = Mapping[Any, str | Sequence[str]] | PathLike
 MachineCaptions = Captions | Sequence[Captions]
@@ -92,8 +92,8 @@ def _machine_captions(given: MachineCaptions, clips: References) -> dict[str, li
             f"the references' such as {some(list(clips), 3)}. Check that they are spelled alike and of the same split."
         )
     if unknown:
-        warnings.warn(
+        warn(
+            InputWarning,
             f"The machine captions of {len(unknown)} clips without references are left out: {some(unknown)}.",
-            stacklevel=4,
         )
     return found

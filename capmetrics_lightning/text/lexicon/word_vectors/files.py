@@ -3,13 +3,13 @@
 import codecs
 import mmap
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from capmetrics_lightning.data.formats.loading import naming_file
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.lexicon.word_vectors.table import Vector, VectorTable, build_index, stored_index
 
 _UNREADABLE = {
@@ -33,8 +33,8 @@ def open_vector_file(path: Path) -> VectorTable:
         file = _VectorFile(path)
         index = stored_index([path], lambda: build_index(file.entries(), [memoryview(file.content)]))
     if index["undecodable"][0]:
-        warnings.warn(
-            f"{path}: {index['undecodable'][0]} words are not UTF-8, and will match no word of a caption.", stacklevel=2
+        warn(
+            InputWarning, f"{path}: {index['undecodable'][0]} words are not UTF-8, and will match no word of a caption."
         )
     return VectorTable(index, file.read, f"{len(index['hashes'])}x{file.dimensions}")
 

@@ -13,6 +13,7 @@ class CLIPScoreReward(MetricReward):
     """``CLIPScore`` as a reward, or ``RefCLIPScore`` if there are references.
 
     With a SigLIP model and no references it is ``SigLIPScore``, since clipping at 0 would make most poor samples tie.
+    A text that exceeds the model's context is always read whole, as with ``by_sentence=True``.
 
     It shares its model and its cached features with every metric that names the same model. The samples of a clip
     cost one encoding of its video, and none once that is cached. Call ``to`` to run the model on a GPU.

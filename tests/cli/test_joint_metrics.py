@@ -90,7 +90,10 @@ def test_the_authors_features_give_the_bare_keys_without_videos(run):
 
 def test_the_callback_logs_all_three(tmp_path):
     metrics = [ViLBERTScore(TINY_VILT), UMIC.load(TINY_UMIC), LEIC.load(TINY_LEIC)]
-    samples = [{"ids": name, "captions": caption} for name, caption in CAPTIONS.items()]
-    trainer = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, metrics, videos="videos"), precision="bf16-true")
+    # The critic must know most words.
+    captions, references = dict.fromkeys(CLIPS, "a dog runs"), dict.fromkeys(CLIPS, ("a man rides a bike",))
+    samples = [{"ids": name, "captions": caption} for name, caption in captions.items()]
+    trainer = make_trainer(tmp_path, CaptionEvaluator(references, metrics, videos="videos"), precision="bf16-true")
     (logged,) = trainer.validate(Scripted(), loader(samples, batch_size=3), verbose=False)
-    assert {key: logged[f"val/{key}"] for metric in metrics for key in metric.result_keys} == in_python(*metrics)
+    expected = pytest.approx(evaluate(captions, references, metrics, videos="videos").corpus, abs=1e-6)
+    assert {key: logged[f"val/{key}"] for metric in metrics for key in metric.result_keys} == expected

@@ -36,7 +36,7 @@ def test_scoring_encodes_nothing_afterwards(run, monkeypatch):
     assert "1 clips" in printed
     metrics = [
         TIGEr(CLIPEncoder(clip, cache_dir="cache")),
-        VIFIDEL(vectors, detector=Detector(detr, cache_dir="cache")),
+        VIFIDEL(vectors, detector=Detector(detr, cache_dir="cache"), threshold=0.1),
         ViLBERTScore(JointEncoder(vilt, cache_dir="cache")),
         LEIC.load(TINY_LEIC, model=ResNetEncoder(resnet, cache_dir="cache")),
     ]

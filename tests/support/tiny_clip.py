@@ -117,6 +117,8 @@ def open_clip_tokenizer():
 def save_transformers(model, folder, config=TINY):
     as_transformers(model, config).save_pretrained(folder)
     transformers_tokenizer().save_pretrained(folder)
+    size = config["vision_cfg"]["image_size"]
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": size, "crop_size": size}))
     return folder
 
 

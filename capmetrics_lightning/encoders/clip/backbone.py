@@ -33,6 +33,8 @@ class CLIPBackbone(Backbone, ABC):
     """A CLIP model with its tokenizer and preprocessing. ``family`` is what result keys call it."""
 
     family: ClassVar[str] = "clip"
+    # Why the mean and deviation in `preprocessing` are only a guess, and the remedy; or nothing.
+    unknown_normalization = ""
 
     def __init__(
         self,

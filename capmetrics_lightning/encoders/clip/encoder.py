@@ -49,7 +49,8 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         tokenizer: The tokenizer of a loaded model, if it is not OpenAI's or stored where the model came from.
         quick_gelu: Whether the weights of ``"ARCHITECTURE:FILE"`` were trained with QuickGELU, as OpenAI's were.
         normalization: The mean and deviation of pixels with which ``"ARCHITECTURE:FILE"`` was trained: ``"openai"``,
-            the default, ``"half"`` for 0.5 and 0.5, or ``"imagenet"``.
+            ``"half"`` for 0.5 and 0.5, or ``"imagenet"``. It is needed unless all published weights of the
+            architecture have OpenAI's.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
         cache_dir: A folder in which frame features outlast the process. Ranks and runs can share it.
         cache_bytes: The most main memory that features take. Where encoders share a model, the largest holds.
@@ -95,6 +96,12 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         source = self.shared.source
         return isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/"))
 
+    def refresh(self) -> None:
+        super().refresh()
+        # Loading does not refuse them, so that a checkpoint which holds such a metric still opens.
+        if self.backbone.unknown_normalization:
+            raise ValueError(self.backbone.unknown_normalization)
+
     def tokenize(self, text: str) -> list[int]:
         """Return the tokens that the model sees, from start to end."""
         return self.backbone.tokenize(text)[0]
@@ -123,14 +130,25 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
     ) -> list[TextFeatures]:
         """Do ``encode_texts`` after a prefix. With ``by_sentence``, what does not fit is read sentence by sentence."""
 
-        def parts(text: str) -> list[str]:
-            is_split = by_sentence and self.backbone.tokenize(prefix + text)[1]
-            # A sentence must not gain weight by being repeated.
-            return list(dict.fromkeys(split_sentences(text))) if is_split else [text]
+        def fitting(text: str) -> list[str]:
+            is_long = len(text) > 1 and self.backbone.tokenize(prefix + text)[1]
+            return [piece for half in _halves(text) for piece in fitting(half)] if is_long else [text]
 
-        split = list(map(parts, texts))
-        found = iter(self.encode_texts([prefix + part for text in split for part in text], device, **options))
-        return [_as_one_text([next(found) for _ in text]) for text in split]
+        # Only this tells which texts are long without tokenizing the others twice.
+        features = self.encode_texts([prefix + text for text in texts], device, **options)
+        # A sentence must not gain weight by being repeated.
+        split = {
+            text: dict.fromkeys(piece for sentence in split_sentences(text) for piece in fitting(sentence))
+            for text, whole in zip(texts, features, strict=True)
+            if by_sentence and whole.truncated
+        }
+        if not split:
+            return features
+        found = iter(
+            self.encode_texts([prefix + part for parts in split.values() for part in parts], device, **options)
+        )
+        joined = {text: _as_one_text([next(found) for _ in parts]) for text, parts in split.items()}
+        return [joined.get(text, whole) for text, whole in zip(texts, features, strict=True)]
 
     def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
         return self.backbone.preprocessing.crop(frames, device).unbind()
@@ -160,6 +178,14 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
 def encode_crops(backbone: CLIPBackbone, crops: Tensor) -> Tensor:
     """Return unit vectors for uint8 images of the model's size."""
     return unit(backbone.image_features(normalized(crops, backbone.preprocessing)))
+
+
+def _halves(text: str) -> tuple[str, str]:
+    """Split between the words in the middle, or between characters where there are no spaces."""
+    words = text.split()
+    if len(words) > 1:
+        return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
+    return text[: len(text) // 2], text[len(text) // 2 :]
 
 
 def _as_one_text(sentences: list[TextFeatures]) -> TextFeatures:

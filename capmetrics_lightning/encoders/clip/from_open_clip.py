@@ -1,6 +1,5 @@
 """CLIP and SigLIP models of open_clip."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -147,24 +146,28 @@ def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, norm
         model.load_state_dict(weights, strict=True)
     except RuntimeError as error:
         raise ValueError(f"{path} does not hold exactly the weights of {architecture}. {error!s:.600}") from error
-    if normalization is None:
-        _warn_if_normalization_is_open(architecture, path, configuration.get("quick_gelu", False))
     model.visual.preprocess_cfg = dict(zip(("mean", "std"), NORMALIZATIONS[normalization or "openai"], strict=True))
-    return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
+    backbone = adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
+    if normalization is None and (tags := _normalized_otherwise(architecture, configuration.get("quick_gelu", False))):
+        backbone.unknown_normalization = (
+            f"{path} does not say how its images were normalised, and the wrong mean and deviation change every score. "
+            f"Those of {architecture}:{tags[0]} are not OpenAI's. Pass CLIPEncoder(..., normalization=) the one of "
+            f"{', '.join(map(repr, NORMALIZATIONS))} that the weights were trained with."
+        )
+    return backbone
 
 
-def _warn_if_normalization_is_open(architecture: str, path: Path, quick_gelu: bool) -> None:
+def _normalized_otherwise(architecture: str, quick_gelu: bool) -> list[str]:
+    """Return the tags of such published weights as do not have OpenAI's mean and deviation."""
     open_clip = import_extra("open_clip", "clip")
-    for tag in open_clip.list_pretrained_tags_by_model(architecture):
-        published = open_clip.get_pretrained_cfg(architecture, tag)
-        if published.get("quick_gelu", False) == quick_gelu and tuple(published.get("std", OPENAI_STD)) != OPENAI_STD:
-            warnings.warn(
-                f"{path} does not say how its images were normalised, so they get OpenAI's mean and deviation. Weights "
-                f"tuned from {architecture}:{tag} need others, and the wrong ones change every score. Pass "
-                f"CLIPEncoder(..., normalization=) one of {', '.join(map(repr, NORMALIZATIONS))}.",
-                stacklevel=2,
-            )
-            return
+    tags = open_clip.list_pretrained_tags_by_model(architecture)
+    return [
+        tag
+        for tag in tags
+        if (published := open_clip.get_pretrained_cfg(architecture, tag)).get("quick_gelu", False) == quick_gelu
+        and (tuple(published.get("mean", OPENAI_MEAN)), tuple(published.get("std", OPENAI_STD)))
+        != NORMALIZATIONS["openai"]
+    ]
 
 
 def _is_siglip(tower: Any) -> bool:

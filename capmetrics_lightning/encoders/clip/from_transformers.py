@@ -81,7 +81,15 @@ def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
         raise ValueError(f"The model {label} has {text.vocab_size} tokens and its tokenizer {len(tokenizer)}. {remedy}")
     vocabulary = Vocabulary(text.vocab_size, tokenizer.bos_token_id, tokenizer.eos_token_id)
     preprocessing = _preprocessing(model, label)
-    return TransformersBackbone(model, tokenizer, label, preprocessing, text.max_position_embeddings, vocabulary)
+    backbone = TransformersBackbone(model, tokenizer, label, preprocessing, text.max_position_embeddings, vocabulary)
+    # Every SigLIP has the same mean and deviation, and not every CLIP.
+    if _was_saved_without_processor(model):
+        backbone.unknown_normalization = (
+            f"{model.name_or_path} does not say how its images were normalised, and the wrong mean and deviation "
+            "change every score. Save the image processor that the model was trained with beside it: "
+            "AutoImageProcessor.from_pretrained(ORIGINAL).save_pretrained(FOLDER)."
+        )
+    return backbone
 
 
 def load(name: str, label: str) -> CLIPBackbone:
@@ -132,12 +140,16 @@ def _squashing(model: Any, label: str) -> Squashing:
     return Squashing(size, mean, std, options.get("resample", BICUBIC))
 
 
+def _was_saved_without_processor(model: Any) -> bool:
+    home = Path(model.name_or_path)
+    return bool(model.name_or_path) and home.is_dir() and not any(home.glob("*processor_config.json"))
+
+
 def _image_options(model: Any, label: str, usual: dict[str, Any], supported: str) -> dict[str, Any]:
     """Return the settings of the model's image processor, if they are among the ``usual`` values."""
     options: dict[str, Any] = {}
-    home = Path(model.name_or_path)
-    # A model that was made or saved without a processor is taken to have the usual one.
-    if model.name_or_path and (not home.is_dir() or any(home.glob("*processor_config.json"))):
+    # A model that was built in code has its library's defaults.
+    if model.name_or_path and not _was_saved_without_processor(model):
         reader = import_extra("transformers.image_processing_base", "clip").ImageProcessingMixin
         options = reader.get_image_processor_dict(model.name_or_path)[0]
     always = {"rescale_factor": (1 / 255,), **dict.fromkeys(("do_resize", "do_rescale", "do_normalize"), (True,))}

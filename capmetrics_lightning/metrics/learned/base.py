@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from dataclasses import asdict, replace
 from random import Random
 from typing import Any, ClassVar, Literal, TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.encoders.isolation import plain_float32
@@ -20,11 +19,14 @@ from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedul
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
 from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import positive_number, whole_number
 
 Learned = TypeVar("Learned", bound="LearnedMetric")
+
+_UNKNOWN_WORDS = "the network does not know most words"
 
 
 class LearnedMetric(CaptionMetric):
@@ -171,13 +173,16 @@ class LearnedMetric(CaptionMetric):
         with plain_float32(self.work_device):
             yield self._require_fitted().network.to(self.work_device)
 
-    def _check_vocabulary(self, is_known: Sequence[bool]) -> None:
-        """Given whether the network knows each word of a batch, warn if it is blind to most."""
-        if 2 * sum(is_known) < len(is_known):
-            warnings.warn(
-                f"{type(self).__name__} does not know most words of these texts and cannot tell them apart, so its "
-                "scores mean little. Fit it on more captions, of the same language and kind.",
-                stacklevel=2,
+    @staticmethod
+    def _vocabulary_remark(is_known: Sequence[bool]) -> str:
+        """Given whether the network knows each word of a sample, return its explanation."""
+        return _UNKNOWN_WORDS * (2 * sum(is_known) < len(is_known))
+
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        if 2 * count_remarks(records, _UNKNOWN_WORDS) > len(records):
+            self._withhold(
+                f"In most samples, {_UNKNOWN_WORDS}, so it cannot tell them apart. Fit it on more captions, of the "
+                "same language and kind."
             )
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:

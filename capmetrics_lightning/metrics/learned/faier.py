@@ -144,13 +144,16 @@ class FAIEr(LearnedMetric):
         # The network reads references one after the other, and their order must not matter.
         clips = [sorted(clip) for clip in batch.references] or [[]] * len(frames)
         texts = _numbered(self._parse([*batch.captions, *chain(*clips)]), self._layout["vocabulary"])
-        self._check_vocabulary([word != _UNKNOWN for text in texts.values() for word in text.words])
+        remarks = [
+            self._vocabulary_remark([word != _UNKNOWN for text in (caption, *clip) for word in texts[text].words])
+            for caption, clip in zip(batch.captions, clips, strict=True)
+        ]
         captions = [texts[caption] for caption in batch.captions]
         references = [[texts[text] for text in clip] or _NO_REFERENCES for clip in clips]
         parts = [slice(start, start + _SAMPLES_AT_ONCE) for start in range(0, len(frames), _SAMPLES_AT_ONCE)]
         with self._network() as network, torch.device("cpu"):
             scores = torch.cat([network(images[part], references[part], captions[part]) for part in parts])
-        return Measured(scores[:, None], empty=[not caption.words for caption in captions])
+        return Measured(scores[:, None], empty=[not caption.words for caption in captions], details=remarks)
 
     def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
         images, feature_width = {}, None

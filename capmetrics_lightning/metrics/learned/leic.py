@@ -1,6 +1,5 @@
 """LEIC."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from random import Random
@@ -20,8 +19,10 @@ from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws, cri
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, frequent_words, words_of
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
+from capmetrics_lightning.metrics.remarks import warn_of_unscorable
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import sample_name
@@ -31,13 +32,16 @@ from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELI
 
 _WORD_WIDTH = 300
 _PAIRS_AT_ONCE = 1024
+_SEEN = "the critic was fitted on it, and may remember its human captions. Score clips that were held out"
 
 
 class LEIC(LearnedMetric):
     """LEIC (Cui et al., 2018): a critic's probability, from 0 to 1, that a person wrote the caption.
 
     The critic sees the image, one reference and the caption. No weights are published: ``fit`` it on human captions,
-    their corruptions and, as ``machine_captions``, the output of the system to be judged. Then score other clips.
+    their corruptions and, as ``machine_captions``, the output of the system to be judged. Then score other clips:
+    those that it was fitted on are skipped, except in a reward.
+
     Scores of two critics cannot be compared, so the key is never the bare name but, for example,
     ``leic_resnet152_retrained``, ``leic_custom_retrained`` or ``leic_image_free_retrained``.
 
@@ -61,6 +65,7 @@ class LEIC(LearnedMetric):
     """
 
     registry_name = "leic"
+    revision = 2
     requirements = needs_fitting("leic", DEFAULT_PIPELINE)
     encoder_class: ClassVar = ResNetEncoder
     encoder_options: ClassVar = {"model": EncoderOption(ResNetEncoder, unless=("features", "image_free"))}
@@ -154,21 +159,8 @@ class LEIC(LearnedMetric):
     def measure(self, batch: Batch) -> Measured:
         measured = self.images.measure_frames(self, batch, self._score) if self.images else self._score(batch, [])
         if any(measured.truncated):
-            warnings.warn(
-                f"LEIC reads only the first {MOST_WORDS} words of a text. report().counts['truncated'] counts the "
-                "samples whose caption is longer.",
-                stacklevel=2,
-            )
-        with self._network() as critic:
-            words = [word for text in chain(batch.captions, *batch.references) for word in words_of(text)]
-            self._check_vocabulary([word in critic.numbers for word in words])
-            if any(clip.digest in critic.known_clips for clip in batch.references):
-                warnings.warn(
-                    "LEIC was fitted on some of the clips that it scores, and may remember which of their captions "
-                    "were human. Score clips that were held out.",
-                    stacklevel=2,
-                )
-        return measured
+            warn_of_truncation(self, MOST_WORDS, "It is made for one short sentence")
+        return warn_of_unscorable(self, batch, measured)
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
         _check_widths(frames, batch.ids, self._layout["image_width"])
@@ -181,6 +173,14 @@ class LEIC(LearnedMetric):
                 images = torch.stack([frames[owner] for owner in part]).to(device) if frames else None
                 logits = critic(images, references, [captions[owner] for owner in part])
                 chances.append(logits.double().softmax(1)[:, HUMAN])
+            # A reward is used on training clips, and compares only the captions of one.
+            seen = [not self.is_reward and clip.digest in critic.known_clips for clip in batch.references]
+            details = [
+                _SEEN
+                if is_seen
+                else self._vocabulary_remark([word in critic.numbers for word in chain(caption, *map(words_of, clip))])
+                for is_seen, caption, clip in zip(seen, captions, batch.references, strict=True)
+            ]
         sums = sum_by(integers([owner for owner, _ in pairs], device), torch.cat(chances), len(captions))
         means = sums / integers(list(map(len, batch.references)), device)
         empty = [not words for words in captions]
@@ -188,6 +188,8 @@ class LEIC(LearnedMetric):
             means.masked_fill(integers(empty, device).bool(), 0)[:, None],
             empty=empty,
             truncated=[len(words) > MOST_WORDS for words in captions],
+            skipped=seen,
+            details=details,
         )
 
 

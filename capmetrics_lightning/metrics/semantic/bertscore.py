@@ -6,7 +6,6 @@ on it, so with that option the state keeps the runs. An entry is then an int32 t
 start of a run, and a float32 similarity.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -22,10 +21,11 @@ from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
-from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 128
@@ -126,7 +126,7 @@ class BERTScore(CaptionMetric):
                 pairs += [(caption, reference) for reference in references]
                 lengths.append(sum(len(caption.tokens) + len(reference.tokens) for reference in references))
                 empty.append(len(caption.tokens) == 2)
-                truncated.append(any(text.truncated for text in (caption, *references)))
+                truncated.append(is_truncated(self, caption.truncated, (text.truncated for text in references)))
             marked += [token for pair in pairs for side in pair for token in (~side.tokens[0], *side.tokens[1:])]
             matches = best_matches([(caption.vectors, other.vectors) for caption, other in pairs], self.work_device)
             similarities.append(torch.cat([side for pair in matches for side in pair]).float())
@@ -177,11 +177,15 @@ class BERTScore(CaptionMetric):
         else:
             return plain
         weightless = sum_by(runs, weights, 2 * pairs)[runs] == 0
+        if self._corpus_idf and plain[weightless & (runs % 2 == 1)].any():
+            self._withhold(
+                "Each token of a reference is in all references, as when there is only one, so idf gives it no weight. "
+                "Score the whole split together, or pass idf= the training captions."
+            )
         if plain[weightless].any():
-            warnings.warn(
-                "BERTScore weighs the tokens of some texts equally, because each is in every sentence that idf counts. "
-                "Score the whole split together, or pass idf= the training captions.",
-                stacklevel=2,
+            warn(
+                InputWarning,
+                "BERTScore weighs the tokens of some texts equally, because each is in every sentence that idf counts.",
             )
         return torch.where(weightless, plain, weights)
 

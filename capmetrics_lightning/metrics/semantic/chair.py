@@ -1,7 +1,6 @@
 """CHAIR: the objects that a caption invents, and those that it leaves out."""
 
 import os
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
@@ -16,6 +15,7 @@ from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.parsing.object_mentions import (
     Dialect,
     MentionFinder,
@@ -88,7 +88,7 @@ class CHAIR(CaptionMetric):
         words = _digest(classes)
         dialect = dialect or ("pattern" if words == _AUTHORS_WORDS else "plain")
         if words != _AUTHORS_WORDS and dialect != "plain" and (lost := beyond_published_scorers(classes)):
-            warnings.warn(f"CHAIR's dialect {dialect!r} never finds {some(lost)}. 'plain' does.", stacklevel=2)
+            warn(InputWarning, f"CHAIR's dialect {dialect!r} never finds {some(lost)}. 'plain' does.")
         settings = {"words": words, "dialect": dialect, "with_references": with_references}
         self._objects = None
         if labels is not None:
@@ -126,21 +126,19 @@ class CHAIR(CaptionMetric):
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
         if target is None and self.needs_references and self._objects is not None:
-            warnings.warn(
-                "CHAIR got no references, so only objects= says what is true, while published scores also count what "
-                "references name. If objects= is complete, pass with_references=False.",
-                stacklevel=2,
-            )
             return check_batch(preds, None, ids, metric="CHAIR", needs_references=False)
         return super()._checked(preds, target, ids)
 
     def _review(self, records: Records, statistics: Tensor) -> None:
-        # Values on a device would have to be waited for.
-        if len(records) >= _ENOUGH_CAPTIONS and statistics.is_cpu and not statistics[:, 4].any():
-            warnings.warn(
-                f"No caption names an object that CHAIR knows, so {self.name}_s and {self.name}_i of 0 say nothing. "
-                "Check objects= and synonyms=.",
-                stacklevel=2,
+        # A sample without references has no digest.
+        if self.needs_references and not all(records.reference_digests):
+            self._withhold(
+                "It got no references, so the objects that only they name would count as invented. Pass them, or "
+                "with_references=False if objects= is complete."
+            )
+        if len(records) >= _ENOUGH_CAPTIONS and not statistics[:, 4].any():
+            self._withhold(
+                "No caption names an object that CHAIR knows, so none could invent one. Check objects= and synonyms=."
             )
 
 

@@ -1,7 +1,6 @@
 """DetailScore: what a caption of any length invents, and what it misses."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -20,8 +19,9 @@ from capmetrics_lightning.metrics.semantic.detail_explanation import write_findi
 from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
 from capmetrics_lightning.metrics.semantic.fidelity import USUAL_ENCODER, is_among
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
-from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text.parsing.claims.checking import Cosine
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, emptied_if_vague, read_clauses
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
@@ -44,10 +44,6 @@ class _Sample(NamedTuple):
     caption: list[Clause]
     references: list[list[Clause]]
     share_read: float
-
-    @property
-    def clauses(self) -> Iterator[Clause]:
-        return chain(self.caption, *self.references)
 
     @property
     def is_empty(self) -> bool:
@@ -145,10 +141,10 @@ class DetailScore(CaptionMetric):
         if any(did_not_fit):
             warn_of_truncation(self)
         if any(is_runaway):
-            warnings.warn(
+            warn(
+                CoverageWarning,
                 f"DetailScore reads the first {_MOST_CLAUSES} statements of a caption, and counts the rest as "
                 "unsupported. report().counts['truncated'] counts the samples.",
-                stacklevel=2,
             )
         return Measured(
             torch.tensor(list(map(_statistics, comparisons)), dtype=torch.float64, device=self.work_device),
@@ -190,7 +186,10 @@ class DetailScore(CaptionMetric):
                 continue
             inferences = [answers.get(pair, _SAME_WORDS) for pair in matchings[place].questions()]
             found = matchings[place].compare(inferences, cosine)
-            is_cut = any(inference.truncated for inference in inferences) or not cut.isdisjoint(sample.clauses)
+            # A pair that is too long for the classifier may be so through either side.
+            in_pairs = (inference.truncated for inference in inferences)
+            in_references = (clause in cut for clause in chain(*sample.references))
+            is_cut = is_truncated(self, not cut.isdisjoint(sample.caption) or any(in_pairs), in_references)
             yield found._replace(precision=found.precision * sample.share_read), is_cut
 
     def _encode(self, clauses: Iterable[Clause], lasting: bool) -> tuple[dict[Clause, Encoded], set[Clause]]:

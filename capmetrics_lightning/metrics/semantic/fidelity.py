@@ -1,12 +1,12 @@
 """Fidelity: whether a caption says what its references say, and who does what to whom."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.backbone import Backbone
@@ -15,13 +15,16 @@ from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.claim_models import claim_models
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
-from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
@@ -41,6 +44,7 @@ _LONGEST_SENTENCE = 30
 _MOST_SENTENCES = 32
 # Data sets of single sentences have the odd caption of two.
 _SHARE_OF_PARAGRAPHS = 0.25
+_PARAGRAPHS = "the references are paragraphs"
 
 
 class _Text(NamedTuple):
@@ -51,7 +55,8 @@ class _Text(NamedTuple):
 class _Scored(NamedTuple):
     parts: Parts
     explanation: str
-    truncated: bool = False
+    is_caption_cut: bool = False
+    is_reference_cut: bool = False
 
 
 class Fidelity(TokenizedMetric):
@@ -67,8 +72,8 @@ class Fidelity(TokenizedMetric):
 
     ``Report.details`` lists the claims that are supported, contradicted and unsupported, and what most references say
     and the caption omits. Case, punctuation and special tokens are ignored. A caption without words scores 0, and
-    references without words are left out. The corpus scores are means. It is made for one sentence, and warns of
-    paragraphs.
+    references without words are left out. The corpus scores are means. It is made for one sentence, and is withheld
+    where the references are paragraphs.
 
     Args:
         model: The sentence encoder, as for ``SentenceSimilarity``.
@@ -123,7 +128,6 @@ class Fidelity(TokenizedMetric):
         }
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
         self._encoder, self._judge, self._parser = encoder, judge, parser
-        self._warned_of_paragraphs = False
         is_usual = is_among(encoder.backbone, USUAL_ENCODER) and is_among(judge.backbone, _USUAL_JUDGE)
         self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
 
@@ -133,32 +137,34 @@ class Fidelity(TokenizedMetric):
 
     def measure(self, batch: Batch) -> Measured:
         captions, clips = batch.captions, batch.references
-        self._warn_of_paragraphs(captions, clips)
         scored: list[_Scored] = []
         for start in range(0, len(captions), _SAMPLES_AT_ONCE):
             scored += self._score(captions[start : start + _SAMPLES_AT_ONCE], clips[start : start + _SAMPLES_AT_ONCE])
-        truncated = [sample.truncated for sample in scored]
+        truncated = [is_truncated(self, sample.is_caption_cut, [sample.is_reference_cut]) for sample in scored]
         if any(truncated):
             warn_of_truncation(self)
+        remarks = [_PARAGRAPHS * (2 * sum(map(_is_paragraph, clip)) > len(clip)) for clip in clips]
         rows = [[sample.parts.combined(), *sample.parts] for sample in scored]
         return Measured(
             torch.tensor(rows, dtype=torch.float64, device=self.work_device),
             empty=[not words for words in self._words(captions)],
             truncated=truncated,
-            details=[sample.explanation for sample in scored],
+            details=list(map(with_remark, (sample.explanation for sample in scored), remarks)),
         )
 
-    def _warn_of_paragraphs(self, captions: Sequence[str], clips: Sequence[Sequence[str]]) -> None:
-        for side, texts in (("captions", captions), ("references", list(chain(*clips)))):
-            count = sum(len(split_sentences(text)) > 1 or len(text.split()) > 2 * _LONGEST_SENTENCE for text in texts)
-            if count >= _SHARE_OF_PARAGRAPHS * len(texts) and not self._warned_of_paragraphs:
-                self._warned_of_paragraphs = True
-                warnings.warn(
-                    f"Fidelity is made for one sentence, and {count} of these {len(texts)} {side} are paragraphs. It "
-                    "penalises the words that a paragraph repeats by nature, and has not been checked against ratings "
-                    "of paragraphs. Use the metric detail, which is made for them.",
-                    stacklevel=2,
-                )
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        many, remedy = _SHARE_OF_PARAGRAPHS * len(records), "Use the metric detail, which is made for paragraphs."
+        if (count := count_remarks(records, _PARAGRAPHS)) >= many:
+            self._withhold(
+                f"It is made for one sentence, and the references of {count} of {len(records)} clips are paragraphs. "
+                f"It would penalise the words that a paragraph repeats by nature. {remedy}"
+            )
+        elif sum(map(_is_paragraph, records.captions)) >= many:
+            warn(
+                InputWarning,
+                "Fidelity is made for one sentence, and many captions are paragraphs while their references are not. "
+                f"They lose for each word that they repeat. {remedy}",
+            )
 
     def _words(self, texts: Sequence[str]) -> list[str]:
         return list(map(words_only, self.tokenizer(list(map(without_markup, texts)))))
@@ -231,6 +237,10 @@ def is_among(backbone: Backbone, usual: set[str]) -> bool:
     return backbone.label in usual or backbone.checksum in usual
 
 
+def _is_paragraph(text: str) -> bool:
+    return len(split_sentences(text)) > 1 or len(text.split()) > 2 * _LONGEST_SENTENCE
+
+
 def _closest(caption: _Text, references: list[_Text]) -> str:
     cosines = torch.stack([other.features.vector for other in references]).double() @ caption.features.vector.double()
     return references[int(cosines.argmax())].statement.text
@@ -263,5 +273,6 @@ def _compare(caption: _Text, clip: list[_Text], closest: str, inference: Inferen
     return _Scored(
         found,
         parts.explanation(verdicts, closest, inference, caption.statement.repeated, broken),
-        inference.truncated or any(text.truncated for text in (caption.features, *features)),
+        inference.truncated or caption.features.truncated,
+        any(text.truncated for text in features),
     )

@@ -8,7 +8,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.requirements import Requirements
-from capmetrics_lightning.metrics.truncation import warn_of_truncation
+from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
 
 # It bounds the features held at once when a whole data set comes as one batch.
@@ -74,7 +74,7 @@ class SentenceSimilarity(CaptionMetric):
                 cosines = (torch.stack([other.vector for other in references]).double() @ own.vector.double()).tolist()
                 total = sum(cosine for cosine, text in zip(cosines, clip, strict=True) if text.strip())
                 scores.append([max(-1.0, min(total / len(clip), 1.0)) if caption.strip() else 0.0])
-                truncated.append(any(features.truncated for features in (own, *references)))
+                truncated.append(is_truncated(self, own.truncated, (other.truncated for other in references)))
         if any(truncated):
             warn_of_truncation(self, self._encoder.backbone.context_length)
         return Measured(torch.tensor(scores, dtype=torch.float64, device=self.work_device), truncated=truncated)

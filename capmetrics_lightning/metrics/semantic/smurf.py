@@ -1,6 +1,5 @@
 """SMURF: SPARCS for meaning, SPURTS for style and MIMA for grammar, and their fusion."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -13,6 +12,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.concepts import PUNCTUATION, clean, concepts, word_tokenizer
@@ -88,11 +88,8 @@ class SMURF(CaptionMetric):
         typicality, cut_for_grammar = self._flows(self._grammar, list(map(grammar.pieces, captions)))
         truncated = list(map(max, cut_for_style, cut_for_grammar))
         if any(truncated):
-            warnings.warn(
-                f"SMURF judges the style and grammar of a caption's first {grammar.context_length} tokens only. "
-                "report().counts['truncated'] counts the longer ones. Score a paragraph sentence by sentence.",
-                stacklevel=2,
-            )
+            remedy = "Only style and grammar are affected. Score a paragraph sentence by sentence"
+            warn_of_truncation(self, grammar.context_length, remedy)
         rows = [
             (0.0, 0.0, 0.0) if is_empty else (_sparcs(caption, references), of_style, 1 - of_grammar)
             for caption, references, of_style, of_grammar, is_empty in zip(

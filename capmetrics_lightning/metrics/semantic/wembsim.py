@@ -12,15 +12,15 @@ from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
-_COMBINATIONS: dict[str, np.ufunc] = {"mean": np.add, "max": np.maximum, "min": np.minimum}
+_COMBINATIONS: dict[str, np.ufunc] = {"mean": np.add, "max": np.fmax, "min": np.fmin}
 
 
 class WEmbSim(WordVectorMetric):
     """WEmbSim (Sharif et al., 2020), from 0 to 1: the absolute cosine of two texts' mean word vectors.
 
-    Stop words and words without a vector are dropped. A pair in which one text has no word left scores 0, and such a
-    caption is counted as ``empty``. It follows the definition in the survey of Inácio and Lopes (2023), whose own
-    figures are one minus this score.
+    Stop words and words without a vector are dropped. A caption with no word left scores 0 and is counted as
+    ``empty``. Such a reference is left out, and a clip with no other is skipped. It follows the definition in the
+    survey of Inácio and Lopes (2023), whose own figures are one minus this score.
 
     Args:
         vectors: A word2vec, GloVe or fastText file, or ``"spacy:"`` and a pipeline. The survey uses fastText's
@@ -33,7 +33,7 @@ class WEmbSim(WordVectorMetric):
 
     Example:
         >>> WEmbSim().score(["A dog is on the grass."], [["the grass and a dog", "it is"]])  # doctest: +SKIP
-        {'wembsim_spacy': tensor([0.5000], dtype=torch.float64)}
+        {'wembsim_spacy': tensor([1.], dtype=torch.float64)}
     """
 
     registry_name = "wembsim"
@@ -62,6 +62,8 @@ class WEmbSim(WordVectorMetric):
         self.combine = combine
 
     def _compare(self, bags: Bags) -> Floats:
-        cosines = np.abs(bags.mean_vector_cosines(undefined=0)).clip(max=1)
-        scores: Floats = _COMBINATIONS[self.combine].reduceat(cosines, bags.first_pairs)
-        return scores / np.bincount(bags.pairs[:, 0]) if self.combine == "mean" else scores
+        cosines = np.abs(bags.mean_vector_cosines(undefined=np.nan)).clip(max=1)
+        if self.combine == "mean":
+            cosines = np.nan_to_num(cosines / np.add.reduceat(~np.isnan(cosines), bags.first_pairs)[bags.pairs[:, 0]])
+        scores: Floats = np.nan_to_num(_COMBINATIONS[self.combine].reduceat(cosines, bags.first_pairs))
+        return scores

@@ -24,6 +24,7 @@ class WMD(WordVectorMetric):
     The distance (Kusner et al., 2015) is the least cost of moving one text's words onto the other's, where a move
     costs the Euclidean distance between the words' vectors. It is exact, and equals gensim's ``wmdistance``. Stop
     words and words without a vector are dropped; a caption with no word left scores 0 and is counted as ``empty``.
+    A clip whose references have none is skipped.
 
     Args:
         vectors: A word2vec, GloVe or fastText file, or ``"spacy:"`` and a pipeline. Published scores use word2vec's
@@ -63,7 +64,7 @@ class WMD(WordVectorMetric):
         self.normalize = normalize
 
     def distances(self, preds: Sequence[str], target: Target, *, ids: Ids | None = None) -> Tensor:
-        """Return each caption's distance to its nearest reference; infinity where a side has no word left."""
+        """Return each caption's distance to its nearest reference; infinity without words, NaN if skipped."""
         return self.score(preds, target, ids=ids)[self.name].log().abs()
 
     def _compare(self, bags: Bags) -> Floats:

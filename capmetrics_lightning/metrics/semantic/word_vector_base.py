@@ -1,6 +1,5 @@
 """What metrics over static word vectors share."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats, Int64s
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import count_remarks, warn_of_unscorable, with_remark
 from capmetrics_lightning.support.atomic import PathLike
-from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
@@ -27,7 +28,8 @@ from capmetrics_lightning.text.words import is_punctuation
 Words = list[str]
 
 _SAMPLES_AT_ONCE = 256
-_FEWEST_WORDS_TO_JUDGE = 20
+_NO_WORD = "no word of the references has a vector, stop words aside"
+_FEW_WORDS = "most words of the references have no vector"
 
 _clip_words: MemoryCache[tuple[str, str, int], list[Words]] = MemoryCache(
     2**28, lambda _, clip: 300 + sum(60 + 60 * len(words) for words in clip)
@@ -66,6 +68,8 @@ class Bags:
 class WordVectorMetric(TokenizedMetric):
     """A metric that sees a text as the vectors of its words, less stop words and words that have none."""
 
+    revision = 2
+
     def __init__(
         self,
         *,
@@ -98,7 +102,7 @@ class WordVectorMetric(TokenizedMetric):
         words = list(dict.fromkeys(chain(*candidates, *chain(*clips))))
         found = zip(words, self.vectors.find(words), strict=True)
         known = {word: vector for word, vector in found if vector is not None}
-        self._warn_of_unknown_references(batch, clips, known)
+        remarks = [_remark(list(chain(*clip)), known) for clip in clips]
         scores = np.zeros(len(candidates))
         for start in range(0, len(candidates), _SAMPLES_AT_ONCE):
             part = slice(start, start + _SAMPLES_AT_ONCE)
@@ -106,11 +110,20 @@ class WordVectorMetric(TokenizedMetric):
             if len(bags.points):
                 scores[part] = self._compare(bags)
         unknown = ([word for word in dict.fromkeys(words) if word not in known] for words in candidates)
-        return Measured(
+        details = (f"no vector: {', '.join(words)}" if words else "" for words in unknown)
+        measured = Measured(
             torch.as_tensor(scores[:, None], device=self.work_device),
             empty=[known.keys().isdisjoint(words) for words in candidates],
-            details=[f"no vector: {', '.join(words)}" if words else "" for words in unknown],
+            skipped=[remark == _NO_WORD for remark in remarks],
+            details=list(map(with_remark, details, remarks)),
         )
+        return warn_of_unscorable(self, batch, measured)
+
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        if 2 * count_remarks(records, _FEW_WORDS) > len(records):
+            self._withhold(
+                f"In most clips, {_FEW_WORDS}. Check that {self.vectors.source} suits their language and case."
+            )
 
     def _content_words(self, texts: Sequence[str]) -> list[Words]:
         # That tokenizer drops "!" and keeps "!!", which has a vector like any word.
@@ -130,23 +143,10 @@ class WordVectorMetric(TokenizedMetric):
 
         return _clip_words.get_many(keys, prepare)
 
-    def _warn_of_unknown_references(self, batch: Batch, clips: list[list[Words]], known: Mapping[str, Any]) -> None:
-        words = list(chain(*chain(*clips)))
-        covered = sum(map(known.__contains__, words))
-        lost = [position for position, clip in enumerate(clips) if known.keys().isdisjoint(chain(*clip))]
-        if lost:
-            problem = (
-                f"no word of the references of {sample_name(lost[0], batch.ids)} has a vector, stop words aside "
-                f"({len(lost)} such in this batch), so any caption scores 0 there"
-            )
-        elif len(words) >= _FEWEST_WORDS_TO_JUDGE and covered < len(words) / 2:
-            problem = "most words of the references have no vector, and are ignored"
-        else:
-            return
-        warnings.warn(
-            f"{type(self).__name__}: {problem}. Check that {self.vectors.source} suits their language and case.",
-            stacklevel=2,
-        )
+
+def _remark(words: Words, known: Mapping[str, Any]) -> str:
+    covered = sum(map(known.__contains__, words))
+    return _NO_WORD if not covered else _FEW_WORDS if 2 * covered < len(words) else ""
 
 
 def _bags(candidates: list[Words], clips: list[list[Words]], known: Mapping[str, Any]) -> Bags:

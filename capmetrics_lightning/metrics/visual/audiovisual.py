@@ -1,6 +1,5 @@
 """AudioVisualScore: how much of a caption is seen or heard in the video, and how much of the video it tells."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
@@ -17,6 +16,7 @@ from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
@@ -26,6 +26,7 @@ from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_d
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.transfer import CPU, moved
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.statements import split_statements
 from capmetrics_lightning.text.tokenizers.language import looks_foreign
 from capmetrics_lightning.video.clips import FileClip
@@ -38,6 +39,10 @@ TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _DESIGN = 1
 # It bounds the cost of a runaway generation.
 _MOST_STATEMENTS = 128
+_NO_SPEECH = "scored on the picture alone"
+_NO_SOUND = "frames and embeddings have no sound"
+_FOREIGN_SPEECH = "the speech looks like another language than English"
+_LATE_LINES = "the transcript has lines far past the end of the video"
 
 
 class AudioVisualScore(CaptionMetric):
@@ -132,7 +137,6 @@ class AudioVisualScore(CaptionMetric):
         if self._given:
             names: Sequence[str | None] = batch.ids or [None] * len(clips)
             clips = [_with_lines(clip, self._given.of(name)) for clip, name in zip(clips, names, strict=True)]
-        self._warn_of_lost_speech(clips)
         whole = list(map(split_statements, batch.captions))
         read = [statements[:_MOST_STATEMENTS] for statements in whole]
         seen, is_cut = self._seen(read, clips)
@@ -146,7 +150,8 @@ class AudioVisualScore(CaptionMetric):
             scores, evidence = support.judge(read[at], unread, clip, seen[at], heard)
             is_cut[at] |= unread > 0
             rows.append(scores)
-            details.append("\n".join([*map(str, evidence), *["scored on the picture alone"] * (not clip.lines)]))
+            details.append("\n".join([*map(str, evidence), *[_NO_SPEECH] * (not clip.lines)]))
+        details = list(map(with_remark, details, map(self._lost_speech, clips)))
         values = torch.tensor(rows, dtype=torch.float64, device=CPU)
         return Measured(values, empty=[not statements for statements in read], truncated=is_cut, details=details)
 
@@ -179,21 +184,27 @@ class AudioVisualScore(CaptionMetric):
             for caption, said in zip(captions, passages, strict=True)
         ]
 
-    def _warn_of_lost_speech(self, clips: list[Footage]) -> None:
-        is_soundless = (not isinstance(clip.video, FileClip) and len(set(clip.moments)) > 1 for clip in clips)
-        if self.frame_source.speech and any(is_soundless):
-            warnings.warn(
-                "Frames and embeddings have no sound, so AudioVisualScore finds no support for what a caption tells of "
-                "the speech. Pass the video files or transcripts=, or speech_model=None to score the picture alone.",
-                stacklevel=2,
-            )
-        spoken = [" ".join(line.caption for line in clip.lines[:5]) for clip in clips if clip.lines]
-        if self._sentences and self._sentences.is_english and looks_foreign(spoken, []):
-            warnings.warn(
-                "The speech looks like another language than English, which is all that AudioVisualScore's text_model "
-                f"knows, so its scores mean little. Use a multilingual one, such as {TEXT_MODEL}.",
-                stacklevel=2,
-            )
+    def _lost_speech(self, clip: Footage) -> str:
+        """Return why what is said in a clip cannot count as it should, or nothing."""
+        if not isinstance(clip.video, FileClip):
+            if self.frame_source.speech and len(set(clip.moments)) > 1:
+                return _NO_SOUND
+        elif any(line.start > 2 * clip.span[1] + 10 for line in clip.lines):
+            return _LATE_LINES
+        if clip.lines and self._sentences and self._sentences.is_english:
+            return _FOREIGN_SPEECH * looks_foreign([" ".join(line.caption for line in clip.lines[:5])], [])
+        return ""
+
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        # A stray clip in another language is common in English data sets.
+        with_speech = len(records) - count_remarks(records, _NO_SPEECH)
+        for remark, tolerated, remedy in (
+            (_NO_SOUND, 0, "Pass the video files or transcripts=, or speech_model=None to score the picture alone"),
+            (_LATE_LINES, 0, "Give its times in seconds since the first frame of the file"),
+            (_FOREIGN_SPEECH, with_speech // 4, f"Use a multilingual text_model, such as {TEXT_MODEL}"),
+        ):
+            if (count := count_remarks(records, remark)) > tolerated:
+                self._withhold(f"For {count} of {len(records)} clips, {remark}. {remedy}.")
 
 
 def _with_lines(clip: Footage, lines: list[Event]) -> Footage:
@@ -201,13 +212,11 @@ def _with_lines(clip: Footage, lines: list[Event]) -> Footage:
     start, end = clip.video.span if isinstance(clip.video, FileClip) else WHOLE
     within = [line for line in lines if not (line.start >= end or (line.end <= start and line.start < start))]
     if lines and not within and (start == 0 or lines[-1].end <= end - start + 1):
-        warnings.warn(
+        warn(
+            InputWarning,
             "A transcript has no line within its video segment. AudioVisualScore takes times in seconds since the "
             "first frame of the file, not of the segment.",
-            stacklevel=2,
         )
-    if any(line.start > 2 * clip.span[1] + 10 for line in within) and isinstance(clip.video, FileClip):
-        warnings.warn("A transcript has lines far past the end of its video. Give its times in seconds.", stacklevel=2)
     return clip._replace(
         lines=[line._replace(caption=one) for line in within for one in split_statements(line.caption)]
     )

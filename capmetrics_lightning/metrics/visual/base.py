@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,9 @@ from capmetrics_lightning.video import Sampling
 ModelChoice = CLIPEncoder | nn.Module | PathLike
 # Asking open_clip for the repository would take seconds to import it.
 CLIP_REQUIREMENTS = Requirements(extras=("clip",), models=("timm/vit_base_patch32_clip_224.openai",))
+READ_BY_SENTENCE = "Pass by_sentence=True to score such texts sentence by sentence"
+# From this revision on, a sentence that exceeds the context is read in pieces.
+_READS_LONG_SENTENCES = 2
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class CLIPMetric(CaptionMetric):
     needs_token_features: ClassVar[bool] = False
     # The kind of model that the metric is defined on. Another shows in the key.
     family: ClassVar[str] = "clip"
+    # What else the key must say.
+    _extensions: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -67,7 +72,7 @@ class CLIPMetric(CaptionMetric):
         encoder: CLIPEncoder,
         sampling: Sampling,
         prefix: str,
-        by_sentence: bool,
+        by_sentence: bool | None,
         skip_unreadable: bool,
         name: str | None,
         settings: Mapping[str, Any],
@@ -76,8 +81,13 @@ class CLIPMetric(CaptionMetric):
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, which may be empty, not {prefix!r}.")
         family = encoder.backbone.family
-        stand_ins = [family] * (family != self.family) + ["by_sentence"] * true_or_false("by_sentence", by_sentence)
-        settings = {**settings, "by_sentence": True} if by_sentence else settings
+        stand_ins = [family] * (family != self.family) + list(self._extensions)
+        # None is for a metric that reads long texts whole under its bare key.
+        if by_sentence is not None and true_or_false("by_sentence", by_sentence):
+            stand_ins, settings = [*stand_ins, "by_sentence"], {**settings, "by_sentence": True}
+        by_sentence = by_sentence is not False
+        if by_sentence:
+            self.revision = max(self.revision, _READS_LONG_SENTENCES)
         if stand_ins or name is None:
             name = name_with_stand_ins(name, self._published_key, stand_ins)
         super().__init__(
@@ -98,6 +108,13 @@ class CLIPMetric(CaptionMetric):
     def _published_key(self) -> str:
         return self.registry_name
 
+    def for_reward(self) -> CaptionMetric:
+        metric = cast(CLIPMetric, super().for_reward())
+        if not metric.by_sentence:
+            metric.by_sentence = True
+            metric.settings |= {"by_sentence": True, "revision": max(self.revision, _READS_LONG_SENTENCES)}
+        return metric
+
     @abstractmethod
     def _values(self, encoded: Encoded) -> Tensor | Ragged:
         """Return what the state keeps of each sample."""
@@ -105,7 +122,7 @@ class CLIPMetric(CaptionMetric):
     def measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
         if any(measured.truncated):
-            warn_of_truncation(self, self.encoder.backbone.context_length, truncation_remedy(self.by_sentence))
+            warn_of_truncation(self, self.encoder.backbone.context_length, READ_BY_SENTENCE)
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
@@ -140,13 +157,6 @@ def as_encoder(model: ModelChoice) -> CLIPEncoder:
         model.refresh()
         return model
     return CLIPEncoder(model)
-
-
-def truncation_remedy(by_sentence: bool) -> str:
-    """Say what to do about texts that were cut."""
-    if by_sentence:
-        return "A single sentence is that long, so look for a caption that runs on or loops"
-    return "Pass by_sentence=True to score such texts sentence by sentence"
 
 
 def _sentences(texts: list[TextFeatures], device: torch.device) -> Tensor:

@@ -96,6 +96,8 @@ class SigLIPScore(CLIPMetric):
 
     Args:
         model: A SigLIP model, in any form that ``CLIPEncoder`` takes, or such an encoder.
+        by_sentence: By default a text that exceeds the model's context is read sentence by sentence. False cuts it.
+            True is the default with ``_by_sentence`` after the key.
         name: Replaces the key ``siglip_score``.
 
     Example:
@@ -118,7 +120,7 @@ class SigLIPScore(CLIPMetric):
         fps: float | None = None,
         middle: bool = False,
         prefix: str = "",
-        by_sentence: bool = False,
+        by_sentence: bool | None = None,
         skip_unreadable: bool = False,
         name: str | None = None,
         **kwargs: Any,
@@ -135,7 +137,7 @@ class SigLIPScore(CLIPMetric):
             by_sentence=by_sentence,
             skip_unreadable=skip_unreadable,
             name=name,
-            settings={},
+            settings={"by_sentence": False} if by_sentence is False else {},
             **kwargs,
         )
 

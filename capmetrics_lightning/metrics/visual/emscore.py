@@ -9,7 +9,6 @@ every token with its best similarity, and the weighted means are taken at the en
   reference, the caption against it and it against the caption. An entry is an int32 token and a float32 similarity.
 """
 
-import warnings
 from typing import Any
 
 import torch
@@ -141,10 +140,9 @@ class EMScore(CLIPMetric):
             return self._weights.to(tokens.device)
         count = int(is_document.sum())
         if count == 1:
-            warnings.warn(
-                f"{type(self).__name__} weighs tokens by how few sentences have them, and a single sentence gives no "
-                "such weights (idf). Score the whole split together, or pass idf= the training captions.",
-                stacklevel=2,
+            self._withhold(
+                "It weighs tokens by how few sentences have them, and a single sentence gives no such weights (idf). "
+                "Score the whole split together, or pass idf= the training captions."
             )
         counted = is_document[runs]
         return inverse_document_frequencies(tokens[counted], runs[counted], count, self.encoder.vocabulary)

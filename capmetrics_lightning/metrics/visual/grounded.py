@@ -1,10 +1,9 @@
 """What TIGEr and REO share: the regions of an image and the words of texts in one space."""
 
 import os
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -19,11 +18,12 @@ from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.kernels.grounding import context_vectors
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import warn_of_unscorable
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, ModelChoice, as_encoder, truncation_remedy
+from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, READ_BY_SENTENCE, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import true_or_false
@@ -79,10 +79,10 @@ class _GivenWords:
 class GroundedMetric(CaptionMetric):
     """A metric over the context vectors that SCAN's attention gives each region. ``TIGEr`` documents the options."""
 
-    # What the details and a warning say of a frame that is too uniform for the metric.
+    # Why a frame that is too uniform for the metric is skipped.
     uniform_remark: ClassVar[str]
-    uniform_warning: ClassVar[str]
 
+    revision = 2
     needs_videos = True
     requirements = CLIP_REQUIREMENTS
     encoder_options: ClassVar = {
@@ -153,10 +153,14 @@ class GroundedMetric(CaptionMetric):
             self._words.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
         if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(
-                self, self._words.clip.backbone.context_length, truncation_remedy(self._words.by_sentence)
-            )
-        return measured
+            warn_of_truncation(self, self._words.clip.backbone.context_length, READ_BY_SENTENCE)
+        return warn_of_unscorable(self, batch, measured)
+
+    def for_reward(self) -> CaptionMetric:
+        metric = cast(GroundedMetric, super().for_reward())
+        if isinstance(metric._words, _CLIPWords):
+            metric._words.by_sentence = metric.settings["by_sentence"] = True
+        return metric
 
     def _report(self, records: Records) -> Report:
         if isinstance(self._words, _CLIPWords):
@@ -179,10 +183,8 @@ class GroundedMetric(CaptionMetric):
             scores.append(values)
             uniform.append(is_uniform)
             truncated.append(any(encoded[text][1] for text in (caption, *clip)))
-        remarks = [self.uniform_remark if is_uniform else "" for is_uniform in torch.stack(uniform).tolist()]
-        if any(remarks):
-            warnings.warn(self.uniform_warning, stacklevel=2)
-        return Measured(torch.stack(scores), truncated=truncated, details=remarks)
+        skipped = torch.stack(uniform).tolist()
+        return Measured(torch.stack(scores), None, truncated, skipped, [self.uniform_remark * flat for flat in skipped])
 
     def _encode(self, texts: list[str], *, lasting: bool) -> dict[str, tuple[Tensor, bool]]:
         distinct = list(dict.fromkeys(texts))

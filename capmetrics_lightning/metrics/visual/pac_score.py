@@ -1,17 +1,21 @@
 """PAC-S and RefPAC-S, for images and for videos."""
 
 import inspect
-import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor
 
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.sources import Named
+from capmetrics_lightning.metrics.base import Measured
+from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
-from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded
+from capmetrics_lightning.metrics.visual.base import CLIPMetric
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
 from capmetrics_lightning.metrics.visual.emscore import EMScore
 from capmetrics_lightning.support.atomic import PathLike
@@ -21,8 +25,9 @@ _REMEDY = (
     "--set pac_score.checkpoint=clip_ViT-B-32.pth."
 )
 _ARCHITECTURE = "ViT-B-32-quickgelu"
-# The authors tuned LAION's weights of this architecture, which are not normalised as OpenAI's are.
-_OPEN_CLIP_LARGE = "ViT-L-14"
+# Of the authors' files. The large one is tuned from LAION's weights.
+_NORMALIZATIONS = {_ARCHITECTURE: "openai", "ViT-L-14": "half"}
+_FRAME_MEAN = "the mean of several frames"
 
 
 def _encoder_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,7 +39,7 @@ def _encoder_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     chosen = {"normalization": options["normalization"]} if options.get("normalization") else {}
     if path.is_dir():
         return {"model": path, **chosen}
-    usual = {"normalization": "half"} if architecture == _OPEN_CLIP_LARGE else {}
+    usual = {"normalization": _NORMALIZATIONS.get(architecture)}
     return {"model": f"{architecture}:{path}", "quick_gelu": architecture.endswith("-quickgelu"), **usual, **chosen}
 
 
@@ -62,15 +67,14 @@ class _WithCheckpoint(CLIPMetric):
 class PACScore(_WithCheckpoint, CLIPScore):
     """PAC-S (Sarto et al., 2023): ``CLIPScore`` with the authors' fine-tuned weights and a factor of 2, from 0 to 2.
 
-    It follows aimagelab/pacscore for images. Videos are treated as in ``CLIPScore``, which is an extension: the
-    authors' score for videos is ``VideoPACScore``.
+    It follows aimagelab/pacscore for images. The authors' score for videos is ``VideoPACScore``, so this one is
+    withheld for them. With ``num_frames`` or ``fps`` it takes the mean of their frames, as ``pac_score_frame_mean``.
 
     Args:
         checkpoint: The authors' file of weights, a folder that holds them converted, or a ``CLIPEncoder`` of either.
         architecture: open_clip's name for the model in a file. It decides the activation too: the authors' OpenCLIP
             ViT-L/14 is ``"ViT-L-14"``.
-        normalization: As for ``CLIPEncoder``. By default ``"half"`` for ``"ViT-L-14"``, as the authors', and else
-            ``"openai"``.
+        normalization: As for ``CLIPEncoder``. By default that of the authors' file: ``"half"`` for ``"ViT-L-14"``.
         with_references: Give RefPAC-S, the harmonic mean with the best cosine to a reference, as ``ref_pac_score``.
         weight: The factor before the cosine. For PAC-S++, its authors use 2.5 in their later code.
         name: Replaces the key.
@@ -97,17 +101,22 @@ class PACScore(_WithCheckpoint, CLIPScore):
     ) -> None:
         # The base class reads it as it is set up.
         self.needs_references = bool(with_references)
+        if kwargs.get("num_frames", "auto") not in ("auto", 1) or kwargs.get("fps") is not None:
+            self._extensions = ("frame_mean",)
         super().__init__(_encoder(checkpoint, architecture, normalization), weight=weight, name=name, **kwargs)
-        self._expects_images = not kwargs.keys() & {"num_frames", "fps", "middle"}
 
-    def _values(self, encoded: Encoded) -> Tensor:
-        if self._expects_images and any(len(frames) > 1 for frames in encoded.frames):
-            warnings.warn(
-                "PACScore takes the mean of a video's frames, which is not the PAC-S that is published for videos. Use "
-                "VideoPACScore (video_pac_score) for that, or set num_frames= if you want the mean.",
-                stacklevel=2,
+    def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
+        measured = super()._score(batch, frames)
+        if self.name != self._published_key or self.is_reward:
+            return measured
+        return replace(measured, details=[_FRAME_MEAN * (len(clip) > 1) for clip in frames])
+
+    def _review(self, records: Records, statistics: Tensor) -> None:
+        if count_remarks(records, _FRAME_MEAN):
+            self._withhold(
+                "It got videos, and the mean of their frames is not the PAC-S that is published for them. Use "
+                f"VideoPACScore (video_pac_score) for that, or set num_frames= for the mean, as {self.name}_frame_mean."
             )
-        return super()._values(encoded)
 
 
 class VideoPACScore(_WithCheckpoint, EMScore):

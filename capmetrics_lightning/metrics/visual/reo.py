@@ -48,12 +48,7 @@ class REO(GroundedMetric):
 
     registry_name = "reo"
     needs_references = False
-    uniform_remark = "no covariance, so Euclidean distances"
-    uniform_warning = (
-        "REO met an image whose regions, or whose reference's words, are all alike, as in a black frame. They have no "
-        "covariance, so its extraness and omission are Euclidean and far smaller than others. report().details marks "
-        "such samples. With covariance='identity', all are on one scale."
-    )
+    uniform_remark = "its regions or a reference's words are all alike, as in a black frame, and have no covariance"
 
     def __init__(
         self,

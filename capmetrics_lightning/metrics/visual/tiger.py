@@ -45,11 +45,7 @@ class TIGEr(GroundedMetric):
     """
 
     registry_name = "tiger"
-    uniform_remark = "regions all alike, so any order of them is right"
-    uniform_warning = (
-        "TIGEr met an image whose regions are all alike, as in a black frame. Any caption ranks them rightly, and so "
-        "scores at least 0.5. report().details marks such samples."
-    )
+    uniform_remark = "its regions are all alike, as in a black frame, so any caption would rank them rightly"
 
     def __init__(
         self,

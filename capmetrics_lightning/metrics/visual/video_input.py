@@ -1,6 +1,5 @@
 """How a metric takes ``videos=``: which frames, through which encoder, and what happens to an unreadable video."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
@@ -15,6 +14,7 @@ from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.transfer import CPU, integers
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError, check_videos
 
 NumFrames = int | Literal["middle"] | None
@@ -83,7 +83,11 @@ class VideoInput:
             if readable := {position: frames for position, frames in found.items() if position not in errors}:
                 yield readable
         if errors:
-            warnings.warn(f"{owner} skips {len(errors)} of this batch's samples. {errors[min(errors)]}", stacklevel=2)
+            warn(
+                CoverageWarning,
+                f"{owner} skips {len(errors)} of this batch's samples. {errors[min(errors)]}",
+                topic=f"{owner} skips videos",
+            )
 
     def measure(self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Any]], Measured]) -> Measured:
         """Do a metric's ``measure``. ``score`` gets some readable samples, and the features of each one's frames.
@@ -93,7 +97,7 @@ class VideoInput:
         count = len(batch.captions)
         rows: dict[int, Tensor] = {}
         empty = [not caption.strip() for caption in batch.captions]
-        truncated, details, is_ragged = [False] * count, [""] * count, False
+        truncated, skipped, details, is_ragged = [False] * count, [True] * count, [""] * count, False
         for part in self.parts(batch.videos, batch.ids, count, metric.device, type(metric).__name__):
             measured = score(_selected(batch, list(part)), list(part.values()))
             values, is_ragged = measured.values, isinstance(measured.values, Ragged)
@@ -102,12 +106,13 @@ class VideoInput:
             for number, position in enumerate(part):
                 empty[position] = measured.empty[number] if measured.empty else empty[position]
                 truncated[position] = bool(measured.truncated) and measured.truncated[number]
+                skipped[position] = bool(measured.skipped) and measured.skipped[number]
                 details[position] = measured.details[number] if measured.details else ""
         # A sample that is skipped needs a row too, and any will do.
         filler = next(iter(rows.values()), torch.zeros(len(metric.result_keys), dtype=torch.float64, device=CPU))
         ordered = [rows.get(position, filler) for position in range(count)]
         values = as_ragged(ordered) if is_ragged else torch.stack(ordered)
-        return Measured(values, empty, truncated, [position not in rows for position in range(count)], details)
+        return Measured(values, empty, truncated, skipped, details)
 
     def measure_frames(
         self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Tensor]], Measured]
@@ -115,7 +120,8 @@ class VideoInput:
         """Do an image metric's ``measure``: a sample's values are the mean of those of its frames.
 
         ``score`` gets a sample once for each of its frames, with that frame's features, and gives a tensor of values.
-        The explanation is that of the middle one, or else the first that there is.
+        Frames that it skips are left out of the mean, and a sample is skipped if all its frames are. The explanation is
+        that of the middle one of the others.
         """
 
         def mean_over_frames(part: Batch, clips: list[Any]) -> Measured:
@@ -124,17 +130,16 @@ class VideoInput:
             measured = score(_selected(part, owners), [frame for clip in clips for frame in clip])
             assert isinstance(measured.values, Tensor)
             spans = list(starmap(range, pairwise(accumulate(counts, initial=0))))
-            middles = [span[len(span) // 2] for span in spans]
-            values = measured.values.cpu() if measured.values.is_mps else measured.values
-            remarks = measured.details or [""] * len(owners)
+            scored = [[frame for frame in span if not (measured.skipped and measured.skipped[frame])] for span in spans]
+            used = [frames or list(span) for frames, span in zip(scored, spans, strict=True)]
+            middles = [frames[len(frames) // 2] for frames in used]
+            rows = (measured.values.cpu() if measured.values.is_mps else measured.values).double().unbind()
             return Measured(
-                torch.stack([rows.mean(0) for rows in values.double().split(counts)]),
+                torch.stack([torch.stack([rows[frame] for frame in frames]).mean(0) for frames in used]),
                 measured.empty and [measured.empty[middle] for middle in middles],
-                measured.truncated and [any(measured.truncated[frame] for frame in span) for span in spans],
-                details=[
-                    next(filter(None, (remarks[frame] for frame in (middle, *span))), "")
-                    for middle, span in zip(middles, spans, strict=True)
-                ],
+                measured.truncated and [any(measured.truncated[frame] for frame in frames) for frames in used],
+                [not frames for frames in scored],
+                measured.details and [measured.details[middle] for middle in middles],
             )
 
         return self.measure(metric, batch, mean_over_frames)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -18,6 +17,7 @@ from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, 
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.transport import movers_distances
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.remarks import warn_of_unscorable
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
@@ -36,7 +36,7 @@ class VIFIDEL(CaptionMetric):
 
     The distance is that of ``WMD``, between the objects' labels, in which repeats count, and the caption. It follows
     ImperialNLP/vifidel, except that words without a vector are dropped. A caption with no word left scores 0 and is
-    counted as ``empty``. Any caption of an image without objects scores 0. ``report().details`` lists the objects.
+    counted as ``empty``. An image without objects is skipped. ``report().details`` lists the objects.
 
     The authors use word2vec and take the labels as given. The key says what stands in: ``vifidel_detr_spacy`` by
     default, and ``vifidel`` with labels and a file of vectors. Scoring a video is an extension.
@@ -63,6 +63,7 @@ class VIFIDEL(CaptionMetric):
     needs_references = False
     needs_videos = True
     english_only = True
+    revision = 2
 
     def __init__(
         self,
@@ -107,24 +108,20 @@ class VIFIDEL(CaptionMetric):
 
     def measure(self, batch: Batch) -> Measured:
         if self._labels is None:
-            return self._images.measure_frames(self, batch, self._score_frames)
-        return self._score(batch, labels_of(self._labels, batch.ids, "VIFIDEL"))
+            measured = self._images.measure_frames(self, batch, self._score_frames)
+        else:
+            measured = self._score(batch, labels_of(self._labels, batch.ids, "VIFIDEL"))
+        return warn_of_unscorable(self, batch, measured)
 
     def _score_frames(self, batch: Batch, frames: list[Tensor]) -> Measured:
         names = self.encoder.backbone.class_names
         detections = map(Detections.unpack, frames)
         classes = [found.classes[found.confidences > self.settings["threshold"]].tolist() for found in detections]
-        if not all(classes):
-            warnings.warn(
-                "VIFIDEL's detector found no object in some frames, so any caption scores 0 there. report().details "
-                "lists the objects. Lower threshold=, or give labels= of your own.",
-                stacklevel=2,
-            )
         return self._score(batch, [[names[number] for number in frame] for frame in classes])
 
     def _score(self, batch: Batch, labels: Sequence[Sequence[str]]) -> Measured:
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in labels]
-        scores, empty, details = [], [], []
+        scores, empty, skipped, details = [], [], [], []
         for caption, objects, clip in zip(batch.captions, labels, clips, strict=True):
             bags = [_words(text) for text in (caption, " ".join(objects), *clip)]
             words = list(dict.fromkeys(chain(*bags)))
@@ -133,19 +130,21 @@ class VIFIDEL(CaptionMetric):
             rows = {word: row for row, word in enumerate(known)}
             said, shown, *references = ([rows[word] for word in bag if word in rows] for bag in bags)
             references = [reference for reference in references if reference]
-            lost = "labels" if objects and not shown else "references" if clip and not references else None
-            if lost:
-                warnings.warn(
-                    f"VIFIDEL: in some samples no word of the {lost} has a vector, stop words aside, so any caption "
-                    f"scores 0 there. Check that {self.vectors.source} suits their language.",
-                    stacklevel=2,
-                )
+            lost = "labels" if not shown else "references" if clip and not references else None
             points = np.array(list(known.values()), dtype=np.float64)
-            scores.append(math.exp(-_distance(points, said, shown, references)) if said and shown and not lost else 0.0)
+            scores.append(math.exp(-_distance(points, said, shown, references)) if said and not lost else 0.0)
             empty.append(not said)
-            details.append(_explain(objects, [word for word in dict.fromkeys(bags[0] + bags[1]) if word not in rows]))
+            skipped.append(bool(lost))
+            if not objects:
+                details.append("there is no object to compare a caption with")
+            elif lost:
+                details.append(f"no word of the {lost} has a vector in {self.vectors.source}, stop words aside")
+            else:
+                details.append(
+                    _explain(objects, [word for word in dict.fromkeys(bags[0] + bags[1]) if word not in rows])
+                )
         values = torch.tensor(scores, dtype=torch.float64, device="cpu")
-        return Measured(values[:, None], empty=empty, details=details)
+        return Measured(values[:, None], empty=empty, skipped=skipped, details=details)
 
 
 def _checked_threshold(threshold: Any) -> float:
@@ -172,4 +171,4 @@ def _distance(points: Floats, said: list[int], shown: list[int], references: lis
 
 def _explain(objects: Sequence[str], unknown: list[str]) -> str:
     counted = [label if count == 1 else f"{label} ({count})" for label, count in sorted(Counter(objects).items())]
-    return f"objects: {', '.join(counted) or 'none'}" + (f"; no vector: {', '.join(unknown)}" if unknown else "")
+    return f"objects: {', '.join(counted)}" + (f"; no vector: {', '.join(unknown)}" if unknown else "")

@@ -15,6 +15,7 @@ from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean
 from capmetrics_lightning.metrics.base import CaptionMetric, Measured
 from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.truncation import is_truncated
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
 
@@ -100,7 +101,10 @@ class ViLBERTScore(CaptionMetric):
                 not (len(states) and text.strip()) for states, text in zip(captions, batch.captions[part], strict=True)
             ]
         samples = zip(batch.captions, batch.references, strict=True)
-        truncated = [any(map(encoder.is_truncated, (caption, *clip))) for caption, clip in samples]
+        truncated = [
+            is_truncated(self, encoder.is_truncated(caption), map(encoder.is_truncated, clip))
+            for caption, clip in samples
+        ]
         return Measured(torch.cat(scores), empty=empty, truncated=truncated)
 
     def _score_given(self, table: TableInput, clip: str, caption: str, references: Sequence[str]) -> Tensor:

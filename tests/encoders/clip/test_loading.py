@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import random
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScoreRef, PACScore, VideoPACScore
+from capmetrics_lightning.support.warning_types import WithheldWarning
 from tests.support.plain_clip import PlainClip, as_images, idf_of, token_ids
 from tests.support.samples import arguments, make_samples
 from tests.support.tiny_clip import (
@@ -133,8 +135,7 @@ def test_loading_is_isolated_from_its_surroundings(saved, tmp_path, expected):
 
 
 def test_half_precision_weights_run_in_float32(tmp_path):
-    as_transformers(seeded_clip()).half().save_pretrained(tmp_path)
-    transformers_tokenizer().save_pretrained(tmp_path)
+    as_transformers(seeded_clip()).half().save_pretrained(save_transformers(seeded_clip(), tmp_path))
     assert scores(tmp_path) == pytest.approx(scores(seeded_clip().half()), abs=1e-5)
 
 
@@ -261,7 +262,7 @@ def test_pac_score_reads_its_authors_kind_of_checkpoint(saved):
     expected = [
         plain.clip_score(sample["captions"], plain.frames(as_images(sample["videos"])), 2) for sample in SAMPLES
     ]
-    assert metric.score(**arguments(SAMPLES))["pac_score"].tolist() == pytest.approx(expected, abs=1e-5)
+    assert metric.score(**arguments(SAMPLES))["pac_score_frame_mean"].tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_pac_score_for_videos_is_emscore_with_the_checkpoint(saved, expected):
@@ -274,16 +275,23 @@ def test_pac_score_for_videos_is_emscore_with_the_checkpoint(saved, expected):
     assert found["video_pac_score"].tolist() == pytest.approx(alone, abs=1e-5)
 
 
-def test_pac_score_says_that_a_mean_of_frames_is_not_its_authors_video_score(saved, recwarn):
-    frames = SAMPLES[0]["videos"]
-    PACScore(saved / "open_clip").score(["a dog"], videos=as_images(frames[:1]))
-    PACScore(saved / "open_clip", num_frames=10).score(["a dog"], videos=[frames])
-    assert not [found for found in recwarn if "VideoPACScore" in str(found.message)]
-    with pytest.warns(UserWarning, match="VideoPACScore"):
-        PACScore(saved / "open_clip").score(["a dog"], videos=[frames])
+def test_pac_scores_mean_of_frames_never_takes_the_published_key(saved):
+    folder, frames = saved / "open_clip", SAMPLES[0]["videos"]
+    for options, videos, key in (
+        ({}, as_images(frames[:1]), "pac_score"),
+        ({"middle": True}, [frames], "pac_score"),
+        ({"num_frames": 10}, [frames], "pac_score_frame_mean"),
+        ({"num_frames": 10, "name": "pac_score"}, [frames], "pac_score_frame_mean"),
+        ({"num_frames": None, "with_references": True}, [frames], "ref_pac_score_frame_mean"),
+    ):
+        assert list(PACScore(folder, **options).evaluate(["a dog"], [["a cat"]], videos=videos).corpus) == [key]
+    # LightningCLI passes the defaults too.
+    for options in ({}, {"num_frames": "auto", "fps": None, "middle": False}):
+        with pytest.warns(WithheldWarning, match="VideoPACScore"):
+            assert PACScore(folder, **options).evaluate(["a dog"] * 2, videos=[frames[0], frames]).corpus == {}
 
 
-def test_pac_scores_large_model_gets_its_own_normalisation_and_a_bare_file_a_warning(saved, monkeypatch):
+def test_pac_scores_large_model_gets_its_own_normalisation_and_a_bare_file_is_refused(saved, monkeypatch):
     monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "ViT-L-14", GELU)
     file, model, images = saved / "weights.pth", seeded_clip(config=GELU), as_images(SAMPLES[0]["videos"])
     text = model.encode_text(open_clip.tokenize("A photo depicts a dog"), normalize=True)[0]
@@ -293,8 +301,21 @@ def test_pac_scores_large_model_gets_its_own_normalisation_and_a_bare_file_a_war
         assert found.tolist() == pytest.approx(
             (2 * model.encode_image(pixels, normalize=True) @ text).tolist(), abs=1e-5
         )
-    with pytest.warns(UserWarning, match="ViT-L-14:laion2b_s32b_b82k.*normalization="):
+    with pytest.raises(ValueError, match=r"ViT-L-14:laion2b_s32b_b82k.*normalization="):
         CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False)
+    assert (
+        CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False, normalization="half").backbone.preprocessing.std == (0.5,) * 3
+    )
+
+
+def test_a_folder_without_its_image_processor_is_refused_and_a_pickle_of_it_opens(saved, tmp_path):
+    folder = shutil.copytree(saved / "transformers", tmp_path / "clip")
+    pickled = pickle.dumps(CLIPScore(folder))
+    (folder / "preprocessor_config.json").unlink()
+    metric, loaded = pickle.loads(pickled), transformers.CLIPModel.from_pretrained(folder)
+    for use in (lambda: CLIPScore(folder), lambda: CLIPScore(loaded), lambda: metric.score(**arguments(SAMPLES))):
+        with pytest.raises(ValueError, match=r"does not say how its images were normalised.*image processor"):
+            use()
 
 
 def test_a_missing_library_gives_the_install_command(monkeypatch):

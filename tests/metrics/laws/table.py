@@ -65,7 +65,7 @@ TABLE = {
     "siglip_score": Row(other={"middle": True}, options={"model": TINY_SIGLIP}, tolerance=1e-5),
     "emscore": Row(other={"idf": "words"}, options={"model": TINY_CLIP}, tolerance=1e-5),
     "emscore_ref": Row(other={"num_frames": 2}, options={"model": TINY_CLIP}, tolerance=1e-5),
-    "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
+    "pac_score": Row(other={"weight": 2.5}, options={"checkpoint": TINY_CLIP, "num_frames": 10}, tolerance=1e-5),
     "video_pac_score": Row(other={"with_references": True}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
     "audiovisual": Row(
         other={"num_frames": 2},

@@ -5,6 +5,7 @@ from torch.nn.functional import softmax
 from capmetrics_lightning import FAIEr
 from capmetrics_lightning.encoders.detection import Detector
 from capmetrics_lightning.metrics.learned.faier_network import FAIErNetwork, Text, hardest_negative_loss
+from capmetrics_lightning.support.warning_types import WithheldWarning
 from tests.support.samples import arguments, make_samples
 from tests.support.spacy_models import require_pipeline
 from tests.support.tiny_detr import TINY_DETR, save_detr
@@ -117,5 +118,5 @@ def test_a_detector_that_was_an_object_is_loaded_again(tmp_path):
 
 
 def test_texts_in_another_language_than_it_was_fitted_on_warn():
-    with pytest.warns(UserWarning, match="does not know most words"):
+    with pytest.warns(WithheldWarning, match="does not know most words"):
         FAIEr.load(TINY_FAIER, parser=word_triples).score(["ein Hund rennt"], videos=[make_samples()[0]["videos"]])

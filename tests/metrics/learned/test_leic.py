@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from capmetrics_lightning import LEIC, UMIC
+from capmetrics_lightning import LEIC, UMIC, MetricReward
 from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws
 from capmetrics_lightning.metrics.learned.leic_network import END, UNKNOWN, CompactBilinear, frequent_words
 from capmetrics_lightning.metrics.learned.training_data import check_training_data
+from capmetrics_lightning.support.warning_types import CoverageWarning, WithheldWarning
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, save_resnet, seeded_resnet
 from tests.support.word_vectors import TOY, write_glove
 
@@ -84,7 +85,7 @@ def test_a_saved_critic_loads_with_its_options(options, tmp_path):
 
 def test_a_long_caption_keeps_its_end_token_and_is_counted(image_free):
     captions = ["dog " * 13, "dog " * 14, "dog " * 14 + "cat", "..."]
-    with pytest.warns(UserWarning, match="first 14 words"):
+    with pytest.warns(UserWarning, match="context of 14 tokens"):
         report = image_free.evaluate(captions, [["a dog"]] * 4)
     shorter, longest, cut, empty = report.samples["leic_image_free_retrained"].values()
     assert shorter != longest
@@ -92,12 +93,14 @@ def test_a_long_caption_keeps_its_end_token_and_is_counted(image_free):
     assert (report.counts["truncated"], report.counts["empty"]) == (1, 1)
 
 
-def test_scoring_the_clips_that_it_was_fitted_on_warns(image_free):
-    with pytest.warns(UserWarning, match="held out"):
-        image_free.score(["a dog"], REFERENCES, ids=["a"])
+def test_the_clips_that_it_was_fitted_on_are_skipped_but_not_in_a_reward(image_free):
+    with pytest.warns(CoverageWarning, match="'a'.*held out"):
+        report = image_free.evaluate(["a dog"] * 2, [REFERENCES["a"], ["the dog"]], ids=["a", "b"])
+    assert (list(report.samples[image_free.name]), report.counts["skipped"]) == (["b"], 1)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        image_free.score(["a dog"], [["a puppy"]], ids=["a"])
+        each = image_free.score(["a dog"] * 2, [[text] for text in REFERENCES["a"]], ids=["a", "a"])[image_free.name]
+        assert MetricReward(image_free, REFERENCES)([["a dog"]], ["a"]).item() == pytest.approx(each.mean().item())
 
 
 def test_the_vocabulary_is_the_most_frequent_words_that_recur():
@@ -164,9 +167,9 @@ def test_images_must_be_of_the_kind_that_it_was_fitted_on(tmp_path):
         LEIC(features={**FEATURES, "x": np.ones(2)}, **SMALL).fit(REFERENCES, epochs=1).score(["a"], [["b"]], ids=["x"])
 
 
-def test_texts_in_another_language_than_it_was_fitted_on_warn(image_free):
-    with pytest.warns(UserWarning, match="does not know most words"):
-        image_free.score(["ein Hund rennt"], [["der Hund läuft"]])
+def test_texts_in_another_language_than_it_was_fitted_on_give_no_score(image_free):
+    with pytest.warns(WithheldWarning, match="does not know most words"):
+        assert image_free.evaluate(["ein Hund rennt"], [["der Hund läuft"]]).corpus == {}
 
 
 def test_loading_does_not_look_new_clips_up_in_the_features_of_training(tmp_path):

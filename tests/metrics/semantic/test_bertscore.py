@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import BERTScore, References
+from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from tests.support.samples import arguments, feed, make_samples
 from tests.support.text_models import GYM_CAPTIONS, GYM_REFERENCES, TINY_BERT, TINY_ROBERTA, require_model
 
@@ -74,8 +75,12 @@ def test_empty_long_and_weightless_texts():
     assert_close(table(metric, [" ", "a dog"], [["a dog"], [""]]), [[-1, -3, -4]] * 2)
     with pytest.warns(UserWarning, match="context of 64 tokens"):
         assert metric.evaluate(["dog " * 63, "dog " * 62], [["a dog"]] * 2).counts["truncated"] == 1
-    with pytest.warns(UserWarning, match="weighs the tokens of some texts equally"):
-        assert_close(table(BERTScore(TINY_BERT, layer=1, idf=True), ["a dog"], [["a dog"]]), [[1, 1, 1]])
+    with pytest.warns(InputWarning, match="weighs the tokens of some texts equally"):
+        assert_close(
+            table(BERTScore(TINY_BERT, layer=1, idf=["a dog", "a dog runs"]), ["a dog"], [["a dog"]]), [[1, 1, 1]]
+        )
+    with pytest.warns(WithheldWarning, match="idf gives it no weight"):
+        assert BERTScore(TINY_BERT, layer=1, idf=True).evaluate(["a dog"], [["a dog"]]).corpus == {}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from capmetrics_lightning import CHAIR, MetricReward, confidence_intervals, evaluate
+from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from capmetrics_lightning.text.parsing import object_mentions
 from tests.support.datasets import read_json
 
@@ -62,8 +63,10 @@ def test_totals_are_summed_and_references_add_to_the_truth():
     assert scores(report) == [1 / 3, 2 / 5, 3 / 4]
     assert report.details["x"] == {"chair_own_words": "invented: bus; missed: none"}
     assert confidence_intervals(report)["chair_own_words_i"].high == 0.5
-    with pytest.warns(UserWarning, match="got no references"):
-        assert scores(evaluate(captions, None, [metric])) == [1 / 3, 3 / 5, 2 / 3]
+    with pytest.warns(WithheldWarning, match="got no references"):
+        assert evaluate(captions, None, [metric]).corpus == {}
+    alone = CHAIR({"x": {"Puppy"}, "y": ["bus", "knives"], "z": []}, SYNONYMS, with_references=False)
+    assert scores(evaluate(captions, None, [alone])) == [1 / 3, 3 / 5, 2 / 3]
 
 
 @pytest.mark.parametrize(
@@ -118,8 +121,8 @@ def test_mistakes_are_explained(options, message):
         CHAIR(**options)
 
 
-def test_scores_that_say_nothing_are_warned_of():
-    with pytest.warns(UserWarning, match="No caption names an object"):
-        CHAIR(["scalpel"]).evaluate(["a dog"] * 20, [["a scalpel"]] * 20)
-    with pytest.warns(UserWarning, match="never finds 'bone saw'"):
+def test_scores_that_say_nothing_are_withheld():
+    with pytest.warns(WithheldWarning, match="No caption names an object"):
+        assert CHAIR(["scalpel"]).evaluate(["a dog"] * 20, [["a scalpel"]] * 20).corpus == {}
+    with pytest.warns(InputWarning, match="never finds 'bone saw'"):
         CHAIR(["bone saw"], dialect="pattern")

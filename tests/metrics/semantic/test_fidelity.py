@@ -12,6 +12,7 @@ from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
+from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from tests.analysis.html.conftest import browser, show  # noqa: F401
 from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_trainer
 from tests.support.entailment_models import TINY_CLASSIFIER, save_tiny_classifier
@@ -117,16 +118,25 @@ PARAGRAPH = (
 )
 
 
-def test_a_paragraph_is_judged_sentence_by_sentence_with_one_warning(fidelity):
+def test_a_paragraph_is_judged_sentence_by_sentence(fidelity):
     unrelated = ["a dog runs on the grass", "two planes fly over the sea", "a cat sleeps", "a boy plays the piano"]
     first_sentence, unpunctuated = PARAGRAPH.partition(".")[0], PARAGRAPH.replace(".", "")
     pairs = [(caption, text) for caption in (PARAGRAPH, unpunctuated) for text in (*unrelated, first_sentence)]
     pairs += [(caption, PARAGRAPH) for caption in (*unrelated, PARAGRAPH, "a man opens the fridge")]
-    metric = fidelity.clone()
-    with pytest.warns(UserWarning, match="made for one sentence") as caught:
-        reports = [metric.evaluate([caption], [[reference]]) for caption, reference in pairs]
-    assert len(caught) == 1
-    assert ["entails it" in report.details["0"]["fidelity"] for report in reports] == [False] * 14 + [True] * 2
+    # Among clips of one sentence, the odd paragraph is scored.
+    captions, references = zip(*pairs, *[(unrelated[0], unrelated[0])] * 9, strict=True)
+    with pytest.warns(InputWarning, match="many captions are paragraphs"):
+        report = fidelity.clone().evaluate(captions, [[text] for text in references])
+    assert ["entails it" in report.details[str(at)]["fidelity"] for at in range(16)] == [False] * 14 + [True] * 2
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_references_that_are_paragraphs_give_no_score(fidelity, batch_size):
+    metric, references = fidelity.clone(), [[PARAGRAPH], ["a dog runs"], ["a cat sleeps"], ["a boy sings"]]
+    for start in range(0, 4, batch_size):
+        metric.update(["a dog runs"] * batch_size, references[start : start + batch_size])
+    with pytest.warns(WithheldWarning, match="1 of 4 clips are paragraphs.*detail"):
+        assert metric.report().corpus == {}
 
 
 def test_the_explanation(fidelity):

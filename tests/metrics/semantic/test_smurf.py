@@ -75,7 +75,7 @@ def test_an_empty_caption_has_parts_of_zero():
 
 
 def test_long_captions_are_counted_and_other_languages_noticed():
-    with pytest.warns(UserWarning, match="first 64 tokens"):
+    with pytest.warns(UserWarning, match="context of 64 tokens"):
         assert tiny().evaluate(["dog " * 63, "dog " * 50], [["a dog"]] * 2).counts["truncated"] == 1
     with pytest.warns(UserWarning, match="made for English"):
         tiny().score(["un hombre en la cocina"], [["una mujer con el perro"]])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from capmetrics_lightning import WMD, WEmbSim, ptb_tokenize
+from capmetrics_lightning.support.warning_types import CoverageWarning, WithheldWarning
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors import shared
 from tests.support.datasets import msrvtt_test
@@ -36,7 +37,7 @@ def test_several_references(toy):
     references = ["kitten", "mouse", "zebra"]
     assert one(WMD(toy), "cat", *references) == pytest.approx(math.exp(-math.sqrt(0.4)))
     scores = [one(WEmbSim(toy, combine=way), "cat", *references) for way in ("mean", "max", "min")]
-    assert scores == pytest.approx([(0.8 + 1 + 0) / 3, 1, 0])
+    assert scores == pytest.approx([(0.8 + 1) / 2, 1, 0.8])
 
 
 def test_other_stop_words(toy):
@@ -54,11 +55,13 @@ def test_a_caption_without_a_known_word_scores_zero_and_is_counted(kind, toy):
 
 
 @both
-def test_vectors_that_do_not_suit_the_references_get_a_warning(kind, toy):
-    with pytest.warns(UserWarning, match="no word of the references of sample 0 has a vector"):
-        assert one(kind(toy), "zebra", "zebra") == 0
-    with pytest.warns(UserWarning, match="most words of the references have no vector"):
-        one(kind(toy), "cat", *["cat zebra lion"] * 7)
+def test_vectors_that_do_not_suit_the_references_give_no_score(kind, toy):
+    with pytest.warns(CoverageWarning, match="no score for sample 0 .*no word of the references has a vector"):
+        report = kind(toy).evaluate(["zebra", "cat"], [["zebra"], ["cat"]])
+    assert (list(report.corpus.values()), report.counts["skipped"]) == ([pytest.approx(1)], 1)
+    with pytest.warns(WithheldWarning, match="most words of the references have no vector"):
+        assert kind(toy).evaluate(["cat"] * 3, [["cat zebra lion"]] * 2 + [["cat"]]).corpus == {}
+    assert kind(toy).evaluate(["cat"] * 3, [["cat zebra lion"]] + [["cat"]] * 2).counts["scored"] == 3
 
 
 def test_metrics_and_their_copies_share_one_table(tmp_path, monkeypatch):

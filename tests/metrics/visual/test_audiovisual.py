@@ -19,6 +19,7 @@ from capmetrics_lightning.encoders.whisper import WhisperBackbone
 from capmetrics_lightning.metrics.visual import audiovisual_support
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import read_evidence
 from capmetrics_lightning.metrics.visual.audiovisual_support import judge, picture_support, speech_support
+from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from capmetrics_lightning.video import check_video, clips
 from capmetrics_lightning.video.errors import Unreadable
 from tests.callbacks.scripted import make_ddp_trainer
@@ -231,19 +232,22 @@ def test_a_segment_gets_the_lines_that_are_spoken_in_it(videos, monkeypatch):
     assert report.details["quiet"]["audiovisual"].endswith("scored on the picture alone")
 
 
-@pytest.mark.parametrize(
-    ("lines", "span", "message"),
-    [([(0, 2, "a dog")], (6, 9), "first frame of the file"), ([(1000, 2500, "a dog")], (0, math.inf), "in seconds")],
-)
-def test_times_on_another_clock_get_a_warning(videos, lines, span, message):
-    with pytest.warns(UserWarning, match=message):
-        tiny(transcripts=lambda _: lines).score(["a dog"], videos=[VideoSegment(videos / "mute.mp4", *span)])
+def test_times_that_may_be_on_another_clock_get_a_warning(videos):
+    with pytest.warns(InputWarning, match="first frame of the file"):
+        tiny(transcripts=lambda _: [(0, 2, "a dog")]).score(["a dog"], videos=[VideoSegment(videos / "mute.mp4", 6, 9)])
+
+
+def test_times_in_milliseconds_give_no_score(videos):
+    with pytest.warns(WithheldWarning, match="far past the end.*in seconds"):
+        report = tiny(transcripts=lambda _: [(1000, 2500, "a dog")]).evaluate(["a dog"], videos=[videos / "mute.mp4"])
+    assert (report.corpus, list(report.withheld)) == ({}, ["audiovisual"])
 
 
 @pytest.mark.parametrize("frames", [video(0, 0), torch.ones(3, 16)], ids=["frames", "embeddings"])
-def test_frames_get_a_warning_that_they_have_no_sound(frames):
-    with pytest.warns(UserWarning, match="have no sound"):
-        expected = tiny().score(["a dog runs"], videos=[frames])
+def test_frames_have_no_sound_and_are_scored_only_if_none_is_expected(frames):
+    with pytest.warns(WithheldWarning, match="1 of 2 clips, frames and embeddings have no sound"):
+        assert tiny().evaluate(["a dog runs"] * 2, videos=[frames, frames[0]]).corpus == {}
+    expected = tiny(transcripts={"a": ""}).score(["a dog runs"], ids=["a"], videos=[frames])
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         assert tiny(speech_model=None).score(["a dog runs"], videos=[frames]) == expected
@@ -259,8 +263,8 @@ def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):
         tiny().score([german], videos=image)
     metric = tiny(transcripts=lambda _: german)
     monkeypatch.setattr(metric._sentences.backbone, "is_english", True)
-    with pytest.warns(UserWarning, match="The speech looks like another language"):
-        metric.score(["a man cuts bread"], videos=image)
+    with pytest.warns(WithheldWarning, match="the speech looks like another language"):
+        assert metric.evaluate(["a man cuts bread"], ids=["a"], videos=image).corpus == {}
 
 
 def test_empty_and_runaway_captions(videos):

@@ -3,7 +3,17 @@
 import pytest
 import torch
 
-from capmetrics_lightning import REO, CLIPScore, EMScore, RefCLIPScore, SigLIPScore, TIGEr
+from capmetrics_lightning import (
+    REO,
+    CLIPScore,
+    CLIPScoreReward,
+    EMScore,
+    MetricReward,
+    RefCLIPScore,
+    SigLIPScore,
+    TIGEr,
+)
+from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
 from tests.support.plain_clip import PlainClip, as_images, harmonic, unit
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP, seeded_clip
@@ -53,7 +63,49 @@ def test_the_grounded_metrics_read_the_end(kind):
     assert len({only_score(kind(TINY_CLIP, by_sentence=True), caption) for caption in captions}) == 2
 
 
-def test_a_sentence_without_an_end_is_still_cut_and_counted():
-    with pytest.warns(UserWarning, match="single sentence is that long"):
-        report = CLIPScore(TINY_CLIP, by_sentence=True).evaluate(["A dog runs. " + "dog " * 99], videos=[VIDEO])
-    assert report.counts["truncated"] == 1
+@pytest.mark.parametrize("halves", [("a dog runs " * 20, "two cats ride " * 20), ("狗" * 20, "猫" * 20)])
+def test_a_sentence_that_does_not_fit_gets_the_mean_of_its_halves(halves):
+    expected = sum(only_score(CLIPScore(TINY_CLIP), half) for half in halves) / 2
+    report = CLIPScore(TINY_CLIP, by_sentence=True).evaluate(["".join(halves)], videos=[VIDEO])
+    assert (report.corpus["clip_score_by_sentence"], report.counts["truncated"]) == (
+        pytest.approx(expected, abs=1e-6),
+        0,
+    )
+    assert report.signature["metrics"]["clip_score_by_sentence"]["revision"] == 2
+
+
+def test_siglip_score_reads_a_paragraph_whole_under_its_bare_key():
+    cutting = SigLIPScore(TINY_SIGLIP, by_sentence=False)
+    each = [only_score(cutting, sentence) for sentence in SENTENCES]
+    report = SigLIPScore(TINY_SIGLIP).evaluate([PARAGRAPH, SENTENCES[0]], videos=[VIDEO] * 2)
+    assert list(report.samples["siglip_score"].values()) == pytest.approx([sum(each) / len(each), each[0]], abs=1e-6)
+    assert (report.signature["metrics"]["siglip_score"]["revision"], report.counts["truncated"]) == (2, 0)
+    assert cutting.settings["by_sentence"] is False
+
+
+@pytest.mark.parametrize(("kind", "model"), [(CLIPScore, TINY_CLIP), (SigLIPScore, TINY_SIGLIP)])
+def test_the_reward_reads_a_paragraph_whole_and_keeps_its_name(kind, model):
+    each = [only_score(kind(model, by_sentence=False), sentence) for sentence in SENTENCES]
+    reward = CLIPScoreReward({"a": VIDEO}, model=model)
+    assert reward([[PARAGRAPH, SENTENCES[0]]], ["a"])[0].tolist() == pytest.approx(
+        [sum(each) / len(each), each[0]], abs=1e-6
+    )
+    assert (reward.name, reward.signature["revision"]) == (kind.registry_name, 2)
+
+
+@pytest.mark.parametrize("kind", [RefCLIPScore, TIGEr, REO])
+def test_a_metric_reads_whole_as_a_reward_and_is_itself_unchanged(kind):
+    metric = kind(TINY_CLIP)
+    reward = MetricReward(metric, {"a": ["a dog"]}, videos={"a": VIDEO}, key=metric.result_keys[0])
+    assert reward([[PARAGRAPH]], ["a"]).item() == pytest.approx(
+        only_score(kind(TINY_CLIP, by_sentence=True), PARAGRAPH), abs=1e-6
+    )
+    assert metric.evaluate([PARAGRAPH], [["a dog"]], videos=[VIDEO]).counts["truncated"] == 1
+
+
+def test_texts_that_fit_are_tokenized_once(monkeypatch):
+    reward, seen = CLIPScoreReward({"a": VIDEO}, model=TINY_CLIP, prefix=""), []
+    tokenize = CLIPBackbone.tokenize
+    monkeypatch.setattr(CLIPBackbone, "tokenize", lambda self, text: seen.append(text) or tokenize(self, text))
+    reward([["a caption of this test alone"] * 3], ["a"])
+    assert seen == ["a caption of this test alone"]

@@ -17,6 +17,7 @@ from capmetrics_lightning import (
     read_frames,
 )
 from capmetrics_lightning.encoders.clip.encoder import TextFeatures
+from capmetrics_lightning.support.warning_types import WithheldWarning
 from tests.support.datasets import msrvtt_test
 from tests.support.plain_clip import END, START, PlainClip, as_images, idf_of
 from tests.support.samples import arguments, make_samples
@@ -82,9 +83,10 @@ def assert_scores(metric, formula, plain, choose=slice(None)):
     ("options", "frames"), [({}, [0] * 5 + [1] * 4 + [2]), ({"middle": True}, [1]), ({"num_frames": None}, [0, 1, 2])]
 )
 def test_clip_scores_equal_their_formulas(options, frames, plain):
+    chosen = options or {"num_frames": 10}
     for weight, alone, with_references in (
         (2.5, CLIPScore(TINY_CLIP, **options), RefCLIPScore(TINY_CLIP, **options)),
-        (2.0, PACScore(TINY_CLIP, **options), PACScore(TINY_CLIP, with_references=True, **options)),
+        (2.0, PACScore(TINY_CLIP, **chosen), PACScore(TINY_CLIP, with_references=True, **chosen)),
     ):
         assert_scores(
             alone, lambda sample, video, w=weight: plain.clip_score(sample["captions"], video, w), plain, frames
@@ -139,8 +141,8 @@ def test_long_texts_keep_their_end_token_and_are_counted(plain):
 
 
 def test_one_sentence_gives_no_idf():
-    with pytest.warns(UserWarning, match="single sentence"):
-        EMScore(TINY_CLIP).score(**arguments(SAMPLES[:1]))
+    with pytest.warns(WithheldWarning, match="single sentence"):
+        assert EMScore(TINY_CLIP).score(**arguments(SAMPLES[:1]))["emscore"].isnan().all()
 
 
 def test_the_signature_has_all_that_changes_a_score():

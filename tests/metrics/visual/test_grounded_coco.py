@@ -43,7 +43,8 @@ def win_rates(metric, coco):
     for key, scores in metric.score(candidates * len(files), references, ids=ids, videos=files).items():
         table = scores.view(len(files), -1)
         rates[key] = (table.diagonal()[:, None] > table).sum().item() / (table.numel() - len(table))
-        print(f"{key}, references {metric.needs_references}: {rates[key]:.1%}; {(~table.any(1)).sum()} images score 0")  # noqa: T201
+        skipped = table.isnan().all(1).sum()
+        print(f"{key}, references {metric.needs_references}: {rates[key]:.1%}; {skipped} images skipped")  # noqa: T201
     return rates
 
 

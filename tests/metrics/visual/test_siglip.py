@@ -42,8 +42,8 @@ def plain_outputs(folder, captions, images, resample=Image.BICUBIC):
     return model, model(input_ids=torch.tensor(tokens["input_ids"]), pixel_values=pixels)
 
 
-def scores(model, captions=CAPTIONS):
-    return SigLIPScore(model).score(captions, videos=IMAGES)["siglip_score"].tolist()
+def scores(model, captions=CAPTIONS, **options):
+    return SigLIPScore(model, **options).score(captions, videos=IMAGES)["siglip_score"].tolist()
 
 
 @pytest.mark.parametrize("resample", [Image.BILINEAR, Image.BICUBIC])
@@ -53,7 +53,11 @@ def test_the_score_is_the_plain_cosine_of_transformers(tmp_path, resample):
     expected = (plain.text_embeds * plain.image_embeds).sum(1).tolist()
     assert min(expected) < 0
     with pytest.warns(UserWarning, match=f"context of {CONTEXT} tokens.*by_sentence=True"):
-        assert scores(tmp_path, captions) == scores(model, captions) == pytest.approx(expected, abs=1e-5)
+        assert (
+            scores(tmp_path, captions, by_sentence=False)
+            == scores(model, captions, by_sentence=False)
+            == pytest.approx(expected, abs=1e-5)
+        )
 
 
 def test_the_score_is_the_plain_cosine_of_open_clip(tmp_path):

@@ -15,6 +15,7 @@ from scipy.stats import entropy
 from capmetrics_lightning import REO, VIFIDEL, CLIPEncoder, TIGEr, VideoError
 from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIPBackbone
 from capmetrics_lightning.encoders.detection import DETR, Detections, Detector
+from capmetrics_lightning.support.warning_types import CoverageWarning
 from capmetrics_lightning.video import Clip
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP, open_clip_tokenizer, seeded_clip
@@ -189,13 +190,14 @@ def test_mistakes_with_features_are_refused(own, tmp_path):
         REO(words=words, covariance=np.ones((2, 2)))
 
 
-def test_a_black_frame_is_marked_and_does_not_swamp_the_mean():
-    with pytest.warns(UserWarning, match="Any caption ranks them rightly"):
-        assert values(TIGEr(TINY_CLIP), [0 * PIXELS])[0] >= 0.5
-    with pytest.warns(UserWarning, match="no covariance"):
-        report = REO(TINY_CLIP).evaluate([CAPTION], ids=["black"], videos=[0 * PIXELS])
-    assert "Euclidean" in report.details["black"]["reo_clip"]
-    assert list(report.corpus.values()) == pytest.approx(values(REO(TINY_CLIP, covariance="identity"), [0 * PIXELS]))
+@pytest.mark.parametrize("kind", [TIGEr, REO])
+def test_a_black_frame_is_skipped_and_counted(kind):
+    with pytest.warns(CoverageWarning, match="no score for .*'black'.*all alike"):
+        report = kind(TINY_CLIP).evaluate(
+            [CAPTION] * 2, [REFERENCES] * 2, ids=["black", "b"], videos=[0 * PIXELS, PIXELS]
+        )
+    assert list(report.corpus.values()) == pytest.approx(values(kind(TINY_CLIP), [PIXELS]))
+    assert report.counts["skipped"] == 1
 
 
 def test_a_model_that_the_user_changes_is_followed():
@@ -210,7 +212,11 @@ def test_a_model_that_the_user_changes_is_followed():
 def test_a_clip_is_decoded_detected_and_encoded_once_for_all_metrics_and_epochs(tmp_path, monkeypatch):
     write_clip(tmp_path / "clip.mp4", 7)
     clip, detector = CLIPEncoder(TINY_CLIP, cache_dir=tmp_path / "cache"), Detector(TINY_DETR)
-    metrics = [TIGEr(clip, detector=detector), VIFIDEL(SAMPLE_VECTORS, detector=detector), REO(clip, detector=detector)]
+    metrics = [
+        TIGEr(clip, detector=detector),
+        VIFIDEL(SAMPLE_VECTORS, detector=detector, threshold=0.1),
+        REO(clip, detector=detector),
+    ]
     detector.backbone.lasting.clear()
     calls = []
 
@@ -228,13 +234,14 @@ def test_a_clip_is_decoded_detected_and_encoded_once_for_all_metrics_and_epochs(
 
 
 @pytest.mark.parametrize("kind", [TIGEr, REO])
-def test_a_frame_whose_regions_are_all_alike_is_marked_wherever_it_lies_in_the_clip(own, kind):
+def test_a_frame_whose_regions_are_all_alike_is_left_out_of_its_clips_mean(own, kind):
     regions, words = own
     features = {"fade-in": torch.stack([regions[:1].expand(36, -1), regions, regions]), "sound": regions}
     metric = kind(features=features, words=words, num_frames=None)
-    with pytest.warns(UserWarning, match="all alike"):
-        report = metric.evaluate([CAPTION] * 2, [REFERENCES] * 2, ids=list(features))
-    assert list(report.details) == ["fade-in"]
+    report = metric.evaluate([CAPTION] * 2, [REFERENCES] * 2, ids=list(features))
+    assert report.counts["skipped"] == 0
+    for scores in report.samples.values():
+        assert scores["fade-in"] == pytest.approx(scores["sound"])
 
 
 def test_a_detector_that_changed_under_a_pickled_metric_is_noticed(tmp_path):

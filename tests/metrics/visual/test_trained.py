@@ -34,8 +34,8 @@ CAPTIONS = {
 
 def make_metrics(folder):
     return [
-        *(kind(folder / "clip") for kind in (CLIPScore, RefCLIPScore, EMScore, EMScoreRef, PACScore)),
-        PACScore(folder / "clip", with_references=True),
+        *(kind(folder / "clip") for kind in (CLIPScore, RefCLIPScore, EMScore, EMScoreRef)),
+        *(PACScore(folder / "clip", with_references=choice, num_frames=10) for choice in (False, True)),
     ]
 
 

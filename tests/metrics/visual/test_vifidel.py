@@ -10,6 +10,7 @@ from PIL import Image
 
 from capmetrics_lightning import VIFIDEL
 from capmetrics_lightning.encoders.detection import Detector
+from capmetrics_lightning.support.warning_types import CoverageWarning
 from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP
@@ -45,13 +46,24 @@ def test_the_stop_words_are_scikit_learns():
     assert STOPWORDS - set(added.split()) == GLASGOW_STOP_WORDS
 
 
-def test_no_cost_scores_one_and_an_empty_side_zero(toy):
+def test_no_cost_scores_one_and_an_empty_caption_zero(toy):
     assert score(toy, ["cat"], "dog", ["cat dog"]) == 1
-    assert score(toy, [], "dog") == score(toy, ["dog"], "it is") == 0
-    with pytest.warns(UserWarning, match="no word of the labels"):
-        assert score(toy, ["zebra"], "dog") == 0
-    with pytest.warns(UserWarning, match="no word of the references"):
-        assert score(toy, ["dog"], "dog", ["zebra"]) == 0
+    assert score(toy, ["dog"], "it is") == 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "reference", "reason"),
+    [
+        ([], "dog", "no object"),
+        (["zebra"], "dog", "no word of the labels"),
+        (["dog"], "zebra", "no word of the references"),
+    ],
+)
+def test_a_clip_on_which_any_caption_would_score_zero_is_skipped(toy, labels, reference, reason):
+    metric = VIFIDEL(toy, labels={"a": ["dog"], "b": labels}, with_references=True)
+    with pytest.warns(CoverageWarning, match=f"'b'.*{reason}"):
+        report = metric.evaluate(["dog"] * 2, [["dog"], [reference]], ids=["a", "b"])
+    assert (report.corpus, report.counts["skipped"]) == ({"vifidel": 1}, 1)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -130,7 +142,7 @@ def test_mistakes_are_refused(toy, tmp_path):
         Detector(TINY_CLIP)
 
 
-def test_a_frame_in_which_nothing_is_detected_scores_zero_with_a_warning():
+def test_a_frame_in_which_nothing_is_detected_has_no_score():
     metric = VIFIDEL(SAMPLE_VECTORS, detector=TINY_DETR, threshold=0.999)
-    with pytest.warns(UserWarning, match="found no object"):
-        assert metric.score(["a dog"], videos=[np.zeros((3, 32, 32), np.uint8)])[metric.name].item() == 0
+    with pytest.warns(CoverageWarning, match="no object"):
+        assert metric.score(["a dog"], videos=[np.zeros((3, 32, 32), np.uint8)])[metric.name].isnan().all()

@@ -1,4 +1,4 @@
-"""Hooks with which ``mkdocs build`` adds what docs/ lacks: the README, the changelog, the API reference and the examples."""
+"""Hooks with which ``mkdocs build`` adds the README, the changelog, the API reference and the examples."""
 
 import re
 from collections.abc import Iterator

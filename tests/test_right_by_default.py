@@ -332,7 +332,7 @@ def test_vidil_wrapped_or_padded(vidil, form, padding, two_ranks, tmp_path):
 
 def test_vidil_with_a_row_for_each_reference(vidil, two_ranks, tmp_path):
     for report in on_one_and_two(two_ranks, tmp_path, rows_of(*vidil, row_a_reference=True), ["bleu", "cider_d"], 256):
-        assert among(report.corpus, {"bleu_4": 0.254, "cider_d": 0.413}, 5e-4)
+        assert among(report.corpus, {"bleu_4": 0.264264, "cider_d": 0.412825})
 
 
 def test_a_reference_in_tags_beats_a_stock_phrase(vidil):

@@ -51,7 +51,12 @@ class Series:
         self.folder, self.label, self.directions = folder, label, directions
         self.name = f"{label} in {folder}" if folder != "." else label
         usual = _of_the_usual_clips(found)
-        self.terms = Terms([(f"step {one.step}", outline) for one, outline in usual])
+        # A few wordy passes, as at the start of training, score about 0 and do not keep a key from choosing the others.
+        unranked = Counter(key for _, outline in usual for key in outline.cannot_rank)
+        self._cannot_rank = {one.path: outline.cannot_rank for one, outline in usual}
+        is_rare = 2 * max(unranked.values(), default=0) < len(usual)
+        outlines = [replace(outline, cannot_rank={}) if is_rare else outline for _, outline in usual]
+        self.terms = Terms([(f"step {one.step}", outline) for (one, _), outline in zip(usual, outlines, strict=True)])
         # Reading a report again takes less memory than keeping the statistics of every pass.
         self._comparable = {
             one.path: replace(one, corpus=self.terms.applied_to(Report.load(one.path)).corpus)
@@ -81,6 +86,7 @@ class Series:
         if not self._chooses(key) or self.label.startswith("test"):
             return None
         scored = [one for one in self._comparable.values() if math.isfinite(one.corpus.get(key, math.nan))]
+        scored = [one for one in scored if key not in self._cannot_rank[one.path]]
         return (max if self.directions[key] else min)(scored, key=lambda one: one.corpus[key], default=None)
 
     def _chooses(self, key: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from capmetrics_lightning.cli.assignments import parts_of_assignment
 from capmetrics_lightning.support.storage import PathLike
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -56,6 +57,13 @@ def find_modules_here() -> None:
         sys.path.append(str(Path.cwd()))
 
 
+def _checked_assignments(_: click.Context, __: click.Parameter, assignments: tuple[str, ...]) -> tuple[str, ...]:
+    """Options are checked before arguments, so a key after ``--set judge.api_key`` is not echoed as a missing file."""
+    for assignment in assignments:
+        parts_of_assignment(assignment)
+    return assignments
+
+
 tokenizer_option = click.option(
     "--tokenizer",
     metavar="NAME",
@@ -67,6 +75,7 @@ model_options = _together(
         "assignments",
         multiple=True,
         metavar="METRIC.OPTION=VALUE",
+        callback=_checked_assignments,
         help="An option of a metric, such as cider_d.frequencies=coco-val. May be repeated.",
     ),
     click.option("--device", metavar="NAME", help="Where to compute, such as cuda. The default is cpu."),

@@ -13,7 +13,7 @@ from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.runs import load_references
 from capmetrics_lightning.cli.terminal import progress_bar, say
 from capmetrics_lightning.support.escaping import printable
-from capmetrics_lightning.support.warning_types import StorageWarning
+from capmetrics_lightning.support.warning_types import CacheWarning
 
 _VIDEOS_A_STEP = 32
 
@@ -23,7 +23,7 @@ def _cache_is_required(required: bool = True) -> Iterator[None]:
     """Scoring can do without a cache, but here it is the whole purpose."""
     with warnings.catch_warnings():
         if required:
-            warnings.simplefilter("error", StorageWarning)
+            warnings.simplefilter("error", CacheWarning)
         yield
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
-from capmetrics_lightning.support.warning_types import StorageWarning, warn
+from capmetrics_lightning.support.warning_types import CacheWarning, StorageWarning, warn
 
 _KIND = "frame-features"
 # Raise it whenever the same file, sampling and model start to give other features.
@@ -41,7 +41,7 @@ class FeatureFolder:
             save_arrays(self._path(key), arrays, kind=self._kind, version=self._version, settings={})
         except OSError as error:
             warn(
-                StorageWarning,
+                CacheWarning,
                 f"Cannot write to the feature cache {self.folder} ({type(error).__name__}), so later runs will encode "
                 "the videos again. Give cache_dir= a writable folder.",
             )

@@ -33,7 +33,7 @@ def _bounds(report: Report) -> dict[str, float]:
                 WithheldWarning,
                 f"The callback logs no interval for {key}: {reason}.",
             )
-    return bounds
+    return {key: bound for key, bound in bounds.items() if not math.isnan(bound)}
 
 
 @dataclass(frozen=True)

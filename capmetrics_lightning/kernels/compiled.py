@@ -17,7 +17,7 @@ import torch
 from filelock import FileLock
 
 from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
-from capmetrics_lightning.support.warning_types import StorageWarning, warn
+from capmetrics_lightning.support.warning_types import CacheWarning, warn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class CompiledFunction(Generic[Arguments, Result]):
                 # A damaged file raises whatever unpickling runs into. The next process writes a new one.
                 shutil.rmtree(folder, ignore_errors=True)
             warn(
-                StorageWarning,
+                CacheWarning,
                 f"Cannot use the compiled code in {folder.parent} ({type(error).__name__}), so it is compiled anew. "
                 f"If every run says so, set {CACHE_VARIABLE} to a folder that only you can write to.",
             )

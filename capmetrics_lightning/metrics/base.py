@@ -48,6 +48,7 @@ Result = Tensor | dict[str, Tensor]
 
 # Under this key, `score` of a reward's metric adds the positions of the captions that it cut, on the host.
 CUT_CAPTIONS = "cut captions"
+_ALL_SKIPPED = "All clips were skipped."
 
 
 class WithheldError(Exception):
@@ -140,6 +141,9 @@ class CaptionMetric(RecordKeeper):
         super().__setstate__(state)
         if not state.keys() & {"cleaning", "_markup_watch"}:
             self._upgrade()
+        # An earlier release's metric scores with the present code.
+        if self.revision > 1:
+            self.settings = self.settings | {"revision": self.revision}
 
     def _upgrade(self) -> None:
         """Complete a metric that the first release has pickled."""
@@ -309,7 +313,10 @@ class CaptionMetric(RecordKeeper):
     @warns_once
     def compute(self) -> Result:
         """Return the score of all ranks' samples: a float64 scalar, or a dict of them. Every rank must call it."""
-        return self._result(self._settled(self._state())[0])
+        scored, _ = self._settled(self._state())
+        if not len(scored):
+            self._warn_withheld(_ALL_SKIPPED)
+        return self._result(scored)
 
     @eager
     @fork_safe()
@@ -416,15 +423,14 @@ class CaptionMetric(RecordKeeper):
 
     def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
         scored, counts = settle(records)
-        if not len(scored):
-            reason = f"all {counts['skipped']} clips were skipped" if counts["skipped"] else "it was given no samples"
-            raise ValueError(f"{type(self).__name__} has nothing to score: {reason}.")
+        if not (len(scored) or counts["skipped"]):
+            raise ValueError(f"{type(self).__name__} has nothing to score: it was given no samples.")
         return scored, counts
 
     def _statistics_or_reason(self, records: Records) -> Tensor | str:
         """Return the statistics, or why there are none."""
         if not len(records):
-            return "There are no samples."
+            return _ALL_SKIPPED
         try:
             if objection := self._language_objection(records.marks) if self._depends_on_language else "":
                 self._withhold(objection)
@@ -479,6 +485,7 @@ class CaptionMetric(RecordKeeper):
         records, counts = self._settled(records)
         statistics = self._statistics_or_reason(records)
         if isinstance(statistics, str):
+            self._warn_withheld(statistics)
             return self._withheld_report(records, counts, statistics)
         statistics, keys, ids = statistics.cpu(), self.result_keys, records.ids
         rows = dict(zip(ids, statistics.tolist(), strict=True))

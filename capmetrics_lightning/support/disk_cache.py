@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
 from capmetrics_lightning.support.atomic import remove_leftovers
-from capmetrics_lightning.support.warning_types import StorageWarning, warn
+from capmetrics_lightning.support.warning_types import CacheWarning, StorageWarning, warn
 
 CACHE_VARIABLE = "CAPMETRICS_CACHE"
 
@@ -67,7 +67,7 @@ def cached_arrays(name: str, version: int, build: Callable[[], Arrays]) -> Array
 
 def _warn_unwritable(path: Path, error: Exception) -> None:
     warn(
-        StorageWarning,
+        CacheWarning,
         f"Cannot write the cache file {path} ({error}), so every process builds it anew. "
         f"Set {CACHE_VARIABLE} to a writable folder.",
     )

@@ -38,6 +38,10 @@ class StorageWarning(CaptionWarning):
     """A cache, a file or a logger could not be used, and the work goes on without it. No score changes."""
 
 
+class CacheWarning(StorageWarning):
+    """A cache cannot be kept, so later runs will do the work again."""
+
+
 _said: ContextVar[set[str] | None] = ContextVar("said", default=None)
 
 

@@ -229,7 +229,7 @@ def test_text_that_the_tokenizer_or_the_table_does_not_fit_is_warned_of():
     with pytest.warns(UserWarning, match="frequencies lack most words"):
         select_consensus([["a dog", "a cat"]], cider())
     with pytest.warns(UserWarning, match="tokenizer='chinese'"):
-        select_consensus([["一只狗在草地上奔跑", "一只猫在沙发上睡觉"]], "bleu", key="bleu_1")
+        select_consensus([["一只狗在草地上奔跑", "一只猫在沙发上睡觉"]], BLEU(tokenizer="ptb"), key="bleu_1")
 
 
 TWO = [["a dog", "a cat"]]

@@ -155,6 +155,12 @@ def test_a_key_that_cannot_rank_chooses_nothing(history, page, case):
     assert ("Best" in shown, reason in warned, written.count('class="best"')) == (False, True, 1)
 
 
+def test_one_wordy_pass_leaves_a_history_its_best_epoch(history):
+    wrong, right = (of_release("0.2.0", run) for run in two_runs(0))
+    wordy = replace(right, cannot_rank={"cider_d": "cider_d cannot rank these captions."})
+    assert re.search(r"Best cider_d: [\d.]+ at epoch 2", history(wordy, wrong, right)[0])
+
+
 def test_wrong_captions_that_score_nothing_can_still_be_ranked():
     wrong, right = (of_release("0.2.0", run) for run in two_runs(0))
     assert wrong.corpus["cider_d"] == 0

@@ -159,8 +159,8 @@ def test_tensorboard_and_mlflow_get_the_scores_and_the_captions(tmp_path, monkey
 
 
 def test_mistakes_are_named(tmp_path):
-    with pytest.raises(ValueError, match=r"with an 'id'.*\['clip'\]"):
-        scripted(dataset=[{"clip": 1}])
+    with pytest.raises(ValueError, match=r"with an 'id'.*\['clip_id'\]"):
+        scripted(dataset=[{"clip_id": 1}])
     with pytest.warns(UserWarning, match="eval_strategy is 'no'"):
         make_trainer(tmp_path, scripted(), eval_strategy="no", save_strategy="no", max_steps=1).train()
     trainer = make_trainer(tmp_path, scripted(generate=None))

@@ -22,7 +22,7 @@ def read_tensorboard(folder):
 
 
 def fit(folder, logger, model=None):
-    evaluator = CaptionEvaluator(metrics=METRICS, table_rows=2)
+    evaluator = CaptionEvaluator(metrics=METRICS, table_rows=2, clean=False)
     make_trainer(folder, evaluator, logger=logger, max_epochs=2).fit(model or Scripted(), loader(), loader(MARKED))
 
 

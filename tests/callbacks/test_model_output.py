@@ -18,23 +18,13 @@ RUNAWAY = "a dog runs " * 10_000
 END, A, RED, BLUE, RING, PAD, USER, ASSISTANT = 0, 2, 3, 4, 6, 10, 11, 12
 
 
-def test_markup_gets_one_warning_for_all_metrics_and_epochs(tmp_path):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        make_trainer(tmp_path, CaptionEvaluator(metrics=METRICS), max_epochs=2).fit(
-            Scripted(), loader(), loader(WRAPPED)
-        )
-    assert sum("clean=True" in str(warning.message) for warning in caught) == 1
-
-
-@pytest.mark.filterwarnings("error:.*clean=True")
 def test_clean_scores_and_writes_the_captions_alone(tmp_path):
-    evaluator = CaptionEvaluator(metrics=METRICS, clean=True)
-    trainer = make_trainer(tmp_path, evaluator, CaptionWriter(tmp_path / "c.json", clean=True))
+    evaluator = CaptionEvaluator(metrics=METRICS)
+    trainer = make_trainer(tmp_path, evaluator, CaptionWriter(tmp_path / "c.json"))
     trainer.validate(Scripted(), loader(WRAPPED), verbose=False)
     trainer.predict(Predictor(), loader(WRAPPED))
     assert evaluator.last_report.samples == expected_report().samples
-    assert evaluator.last_report.signature == {**expected_report().signature, "clean": "CaptionCleaner()"}
+    assert evaluator.last_report.signature == expected_report().signature
     assert load_predictions(tmp_path / "c.json") == EXPECTED
 
 
@@ -115,8 +105,8 @@ def test_captions_that_cider_cannot_rank_get_one_warning_in_all_epochs(tmp_path)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("caption", ["", " \n", "!!", "<think>", "\x00\ud83d", "ab" * 60_000], ids=range(6))
 def test_no_caption_ends_a_job(tmp_path, caption):
-    evaluator, monitor = CaptionEvaluator(metrics=METRICS, intervals=True, clean=True), RewardMonitor(clean=True)
-    trainer = make_trainer(tmp_path, evaluator, monitor, CaptionWriter(tmp_path / "c.json"))
+    evaluator, monitor = CaptionEvaluator(metrics=METRICS, intervals=True), RewardMonitor()
+    trainer = make_trainer(tmp_path, evaluator, monitor, CaptionWriter(tmp_path / "c.json", clean=False))
     data = loader([{**one, "captions": caption} for one in SAMPLES[:2]])
     trainer.fit(returning({"captions": [[caption] * 2]}), loader(), data)
     trainer.predict(Predictor(), data)

@@ -94,10 +94,13 @@ def test_a_loader_that_drops_clips_gets_a_warning(tmp_path):
         make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS)).test(Scripted(), dropping, verbose=False)
 
 
-def test_references_of_another_split_under_the_same_ids_get_a_warning(tmp_path):
+def test_references_of_another_split_under_the_same_ids_give_no_score(tmp_path):
     others = loader([{**sample, "references": ["something else"]} for sample in SAMPLES])
-    with pytest.warns(UserWarning, match=r"comes with the reference 'something else'.*test_references="):
-        make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS)).test(Scripted(), others, verbose=False)
+    with pytest.warns(UserWarning, match=r"cider_d is withheld.*test_references="):
+        (logged,) = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, METRICS)).test(
+            Scripted(), others, verbose=False
+        )
+    assert "test/cider_d" not in logged
 
 
 @pytest.mark.parametrize("watcher", [ModelCheckpoint, EarlyStopping])

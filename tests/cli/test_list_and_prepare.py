@@ -43,8 +43,8 @@ def test_frequencies_let_one_caption_be_scored(run):
     assert DocumentFrequencies.load("table").documents == 100
     Path("one.json").write_text('{"v1": "a dog runs to tree1"}')
     line = "score one.json refs.json --intersect -m cider_d --json"
-    assert "--set cider_d.frequencies=coco-val" in run(line).stderr
-    assert "--set cider_r.frequencies=coco-val, or" in run(line.replace("cider_d", "cider_r")).stderr
+    assert "--set cider_d.frequencies=coco-val" in run(line, status=1).stderr
+    assert "--set cider_r.frequencies=coco-val, or" in run(line.replace("cider_d", "cider_r"), status=1).stderr
     assert json.loads(run(line, "--set", "cider_d.frequencies=table").stdout)["corpus"] == pytest.approx(
         {"cider_d": 10}
     )

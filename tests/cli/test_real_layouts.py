@@ -84,8 +84,10 @@ def assert_scores(result, expected):
         ("third-column", "predictions.txt R", TWO),
         ("usual-names", "P references.csv", TWO),
         ("usual-names", "answers.jsonl R", TWO),
-        ("no-hint", "markers.json R --clean", TWO),
+        ("no-hint", "markers.json R", TWO),
         ("no-hint", "reasoning.json R --clean", TWO),
+        ("no-hint", "markers.json R --no-clean", {"cider_d": 2.005050}),
+        ("no-hint", "reasoning.json R --no-clean", {"cider_d": 0.363521}),
     ],
 )
 def test_the_right_score_without_a_warning(score, folder, line, expected):
@@ -105,9 +107,6 @@ def test_the_right_score_without_a_warning(score, folder, line, expected):
         ("joined-references", "bars.csv", "were split", TWO),
         ("joined-references", "P bars.json", "were split", TWO),
         ("no-hint", "long.json R", "cannot rank", {"cider_d": 0.000002}),
-        ("no-hint", "markers.json R", "Pass --clean.", {"cider_d": 2.005050}),
-        ("no-hint", "reasoning.json R", "Pass --clean.", {"cider_d": 0.363521}),
-        ("no-hint", "P letters.json", "single character", {"bleu_1": 0.166667}),
     ],
 )
 def test_the_right_score_with_one_warning(score, folder, line, warning, expected):
@@ -221,21 +220,16 @@ def test_tables_in_memory():
     assert_scores(evaluate(CASES / "plain/predictions.json", frame, NAMES), TWO)
 
 
-def test_cleaning_shows_in_the_signature(score):
-    assert json.loads(score("no-hint", "markers.json R -m rouge_l --clean").stdout)["signature"]["clean"]
-    with pytest.warns(UserWarning, match="clean=True") as caught:
-        assert "clean" not in evaluate("markers.json", "R", NAMES).signature
-    assert len(caught) == 1
-    report = evaluate("markers.json", "R", NAMES, clean=True)
-    assert_scores(report, TWO)
-    assert report.signature["clean"] == "CaptionCleaner()"
+def test_a_caption_that_was_taken_apart_is_refused(score):
+    score("no-hint", "P R -m rouge_l")
+    with pytest.raises(ValueError, match="is a single character"):
+        evaluate("P", "letters.json")
 
 
-def test_events_are_watched_and_cleaned_too(score):
+def test_events_are_cleaned_too(score):
     text = (CASES / EVENTS / "predictions.json").read_text()
     Path("marked.json").write_text(text.replace("hot pan", "hot pan<|im_end|>"))
-    assert score(EVENTS, "marked.json references.json -m dense,soda_c").stderr.count("--clean") == 1
-    assert_scores(score(EVENTS, "marked.json references.json -m dense,soda_c --clean"), {"soda_c": 1})
+    assert_scores(score(EVENTS, "marked.json references.json -m dense,soda_c"), {"soda_c": 1})
 
 
 def test_the_encoding_is_named_once_for_all_files(score):
@@ -276,6 +270,6 @@ def test_the_command_says_that_cider_d_cannot_rank_long_descriptions(run, data):
     ],
 )
 def test_the_encoding_reaches_the_files_of_a_metric(run, flags, key, expected):
-    Path("korean.csv").write_bytes("id,caption\n7,강아지 한 마리\n".encode("cp949"))
+    Path("korean.csv").write_bytes("id,caption\n7,a small 강아지 runs home\n".encode("cp949"))
     Path("labels.json").write_bytes('{"7": ["강아지"]}'.encode("cp949"))
     assert json.loads(run(f"score korean.csv {flags} --encoding cp949 --json").stdout)["corpus"][key] == expected

@@ -65,10 +65,12 @@ def test_one_script_gives_the_same_with_either_library(files, java, monkeypatch,
 
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
-    with pytest.warns(UserWarning, match="SPICE is left out.*pip install"):
+    with pytest.warns(UserWarning, match="SPICE_spacy is left out.*pip install"):
         ours, our_lines = run(
             re.sub(r"from pycocoevalcap\S*", "from capmetrics_lightning.compat", SCRIPT), files, capsys
         )
+    assert np.isnan(ours["eval"].pop("SPICE"))
+    assert all(np.isnan(image.pop("SPICE")["All"]["f"]) for image in ours["evalImgs"])
     assert_alike(ours, theirs)
     assert our_lines == their_lines
 

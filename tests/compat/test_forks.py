@@ -6,7 +6,8 @@ import pytest
 from pycocotools.coco import COCO
 
 from capmetrics_lightning import DocumentFrequencies
-from capmetrics_lightning.compat import COCOEvalCap, Meteor, coco_eval
+from capmetrics_lightning.compat import COCOEvalCap, Meteor
+from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 
 TEXTS = {1: "a goat climbs a ramp", 2: "two boys fly kites"}
 
@@ -24,10 +25,7 @@ def test_meteor_can_be_shut_down():
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_third_argument_chooses_the_frequencies(monkeypatch):
-    def no_spice():
-        raise ImportError
-
-    monkeypatch.setattr(coco_eval, "Spice", no_spice)
+    monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
     rows = [{"id": key, "image_id": key, "caption": text} for key, text in TEXTS.items()]
     truth = COCO()
     truth.dataset = {"info": {}, "images": [{"id": key} for key in TEXTS], "annotations": rows}

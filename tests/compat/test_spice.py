@@ -16,10 +16,9 @@ def pipeline():
     require_pipeline()
 
 
-def test_the_shapes_of_pycocoevalcap_in_sorted_order_with_a_warning():
-    with pytest.warns(UserWarning, match="approximation"):
-        mean, (goat, car) = Spice().compute_score(GTS, RES)
-    assert (type(mean), mean, goat["All"]["f"], Spice().method()) == (np.float64, 0.7, 1, "SPICE")
+def test_the_shapes_of_pycocoevalcap_in_sorted_order():
+    mean, (goat, car) = Spice(approximate=True).compute_score(GTS, RES)
+    assert (type(mean), mean, goat["All"]["f"], Spice(approximate=True).method()) == (np.float64, 0.7, 1, "SPICE_spacy")
     assert set(car) == {"All", "Object", "Attribute", "Relation", "Cardinality", "Color", "Size"}
     assert car["All"] == {"pr": 1 / 2, "re": 1 / 3, "f": 0.4, "tp": 1, "fp": 1, "fn": 2, "numImages": 1}
     assert [name for name, value in car["Size"].items() if math.isnan(value)] == ["pr", "re", "f"]
@@ -28,7 +27,7 @@ def test_the_shapes_of_pycocoevalcap_in_sorted_order_with_a_warning():
 
 def test_ids_on_one_side_only_are_named():
     with pytest.raises(ValueError, match="in only one: 2"):
-        Spice().compute_score(GTS, {9: RES[9]})
+        Spice(approximate=True).compute_score(GTS, {9: RES[9]})
 
 
 def test_the_evaluation_gives_each_image_its_own_breakdown(capsys):
@@ -39,8 +38,9 @@ def test_the_evaluation_gives_each_image_its_own_breakdown(capsys):
         return made
 
     evaluation = COCOEvalCap(coco(GTS), coco(RES))
-    with pytest.warns(UserWarning, match="SPICE is an approximation"):
+    with pytest.warns(UserWarning, match="SPICE is withheld"):
         evaluation.evaluate()
-    assert evaluation.eval["SPICE"] == 0.7
-    assert [(row["image_id"], row["SPICE"]["All"]["f"]) for row in evaluation.evalImgs] == [(9, 0.4), (2, 1)]
-    assert capsys.readouterr().out.endswith("SPICE: 0.700\n")
+    assert math.isnan(evaluation.eval["SPICE"])
+    assert evaluation.eval["SPICE_spacy"] == 0.7
+    assert [(row["image_id"], row["SPICE_spacy"]["All"]["f"]) for row in evaluation.evalImgs] == [(9, 0.4), (2, 1)]
+    assert capsys.readouterr().out.endswith("SPICE: nan\nSPICE_spacy: 0.700\n")

@@ -16,7 +16,9 @@ def test_a_report_tells_what_was_scored_and_how():
     report = evaluate(PREDICTIONS, REFERENCES, [metric, BLEU(max_order=1, name="short")])
     assert report.samples["balanced"] == {"7": 1, "x": 1, "y": 0}
     assert report.captions == {"7": "birds sing", "x": "a dog runs", "y": "nothing"}
-    assert report.counts == {"scored": 3, "repeated": 0, "conflicting": 0, "empty": 0, "truncated": 0, "skipped": 0}
+    assert report.counts == {"scored": 3} | dict.fromkeys(
+        ("repeated", "conflicting", "empty", "truncated", "skipped", "cleaned", "cleaned_references"), 0
+    )
     assert report.signature["clips"] == 3
     assert report.signature["metrics"] == {
         "balanced": {"metric": "rouge_l", "tokenizer": "ptb", "beta": 1.0},

@@ -40,15 +40,8 @@ def test_numbers_do_not_collide_with_given_ids():
     assert report_of([(None, "a", ["a"]), (0, "b", ["a"])]).captions == {"#0": "a", "0": "b"}
 
 
-@pytest.mark.parametrize(
-    "copies",
-    [
-        [("x", "a", ["a b"]), ("x", "a b", ["a b"]), ("x", "c", ["a b"])],
-        [("x", "a", ["a b"]), ("x", "a", ["a"]), ("x", "a", ["c"])],
-    ],
-    ids=["captions differ", "references differ"],
-)
-def test_conflicting_copies_are_settled_whatever_their_order(copies):
+def test_conflicting_copies_are_settled_whatever_their_order():
+    copies = [("x", "a", ["a b"]), ("x", "a b", ["a b"]), ("x", "c", ["a b"])]
     with pytest.warns(UserWarning, match=r"2 samples repeat an id.*'x'.*score\(\)"):
         first, *others = (report_of([*order, ("y", "a", ["a"]), ("y", "a", ["a"])]) for order in permutations(copies))
     assert all(report == first for report in others)

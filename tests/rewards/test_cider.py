@@ -212,13 +212,14 @@ def test_a_pickle_keyed_by_ids_gives_the_oracles_scores(data):
     assert reward(samples, list(references))[:, 0].tolist() == pytest.approx(oracle.compute_cider(), abs=1e-12)
 
 
-def test_a_table_that_does_not_fit_gets_a_warning(recwarn):
-    CIDErDReward(REFERENCES, frequencies=DocumentFrequencies.build(REFERENCES, append_eos=True))
-    assert not recwarn
-    with pytest.warns(UserWarning, match="lack the end word '<eos>'.*append_eos"):
-        CIDErDReward(REFERENCES, frequencies=DocumentFrequencies.build(REFERENCES))
-    with pytest.warns(UserWarning, match="lack most words"):
-        CIDErDReward.from_token_ids(DOCUMENTS, 0, frequencies=DocumentFrequencies.build(REFERENCES))
+def test_merely_ending_earns_nothing_from_a_table_without_the_end_word():
+    reward = CIDErDReward(REFERENCES, frequencies=DocumentFrequencies.build(REFERENCES))
+    assert reward([["", "zzz"]], list(REFERENCES)[:1]).tolist() == [[0, 0]]
+
+
+def test_a_table_that_does_not_fit_is_refused():
+    with pytest.raises(ValueError, match="lack most words"):
+        CIDErDReward.from_token_ids({"a": [list(range(1, 30))]}, 0, frequencies=DocumentFrequencies.build(REFERENCES))
 
 
 @pytest.mark.parametrize(

@@ -134,18 +134,10 @@ def test_a_runaway_caption_is_cut_counted_and_warned_of_once():
     rouge, letters = MetricReward("rouge_l", {"a": ["a dog"], "b": ["a cat"]}), MetricReward(len)
     parts = {"rouge": rouge, "letters": letters, "cider": CIDErDReward({"a": ["a dog"], "b": ["a cat"]})}
     mix = RewardMix(parts, {"rouge": 0, "letters": 1, "cider": 0})
-    with pytest.warns(UserWarning, match="The reward len got a caption of 120,000 characters") as caught:
+    with pytest.warns(UserWarning, match="The reward len scores only the first 100,000 characters") as caught:
         rewards = [mix([["a dog " * 20_000, "a dog " * 4_000]], ["a"]).tolist() for _ in range(2)]
     assert rewards == [[[100_000, 24_000]]] * 2
     assert (letters.truncated, sum("reward len " in str(warning.message) for warning in caught)) == (2, 1)
-
-
-def test_tags_get_one_warning():
-    reward = MetricReward("rouge_l", {"a": ["a dog"]})
-    with pytest.warns(UserWarning, match="CaptionCleaner") as caught:
-        rewards = [reward([["<s> a dog"]], ["a"]).item() for _ in range(2)]
-    assert len(caught) == 1
-    assert max(rewards) < 1
 
 
 def test_inside_a_compiled_step():

@@ -71,14 +71,12 @@ def test_completions_may_come_by_position():
     assert TRLReward(ROUGE)(["a dog", "rain"], id=["a", "a"], trainer_state=None) == [1, 0]
 
 
-def test_the_answer_after_reasoning_is_scored_or_there_is_a_warning():
-    reward = TRLReward(CIDErDReward(GOATS), clean=True)
+def test_the_answer_after_reasoning_is_scored():
+    reward = TRLReward(CIDErDReward(GOATS))
     assert reward([RIGHT, WRONG], id=["a", "a"]) == pytest.approx([10, 2.158804], abs=1e-6)
-    assert reward.signature["clean"] == "CaptionCleaner()"
-    with pytest.warns(UserWarning, match="clean=True"):
-        TRLReward(CIDErDReward(GOATS))([RIGHT, WRONG], id=["a", "a"])
+    assert reward.signature["clean"] == "CaptionCleaner() revision 2"
     with pytest.raises(ValueError, match="takes token ids"):
-        TRLReward(CIDErDReward.from_token_ids({"a": [[1]], "b": [[2]]}, eos_id=0), clean=True)
+        TRLReward(CIDErDReward.from_token_ids({"a": [[1]], "b": [[2]]}, eos_id=0), clean=str.lower)
 
 
 @pytest.mark.parametrize("ids", [{}, {"id": ["a"] * 5}], ids=["no ids", "one id for different references"])
@@ -89,7 +87,7 @@ def test_references_come_from_a_column(reward, ids):
 
 
 def test_cider_keeps_the_frequencies_of_training_for_a_column_of_references():
-    reward = TRLReward(CIDErDReward(GOATS), references_column="references", clean=True)
+    reward = TRLReward(CIDErDReward(GOATS), references_column="references")
     assert reward([RIGHT, WRONG], references=[GOATS["a"]] * 2) == pytest.approx([10, 2.158804], abs=1e-6)
 
 
@@ -144,13 +142,13 @@ def test_the_format_reward(options, good, bad):
 
 def test_the_format_is_judged_before_cleaning_and_the_caption_after():
     mix = RewardMix({"rouge": MetricReward("rouge_l", GOATS), "format": FormatReward()}, {"rouge": 1, "format": 0.5})
-    assert TRLReward(mix, clean=True)([RIGHT, "a goat climbs a ramp"], id=["a", "a"]) == [1.5, 1]
-    single = VerlReward(mix, clean=True)("set", RIGHT, "", {"id": "a", "num_turns": None}, reward_router_address=None)
+    assert TRLReward(mix)([RIGHT, "a goat climbs a ramp"], id=["a", "a"]) == [1.5, 1]
+    single = VerlReward(mix)("set", RIGHT, "", {"id": "a", "num_turns": None}, reward_router_address=None)
     assert single == {"score": 1.5, "scored": 1, "rouge": 1, "format": 1}
 
 
 def test_verl_calls_once_a_sample_from_threads_or_once_a_batch():
-    compute_score = pickle.loads(pickle.dumps(VerlReward("rouge_l", clean=True)))
+    compute_score = pickle.loads(pickle.dumps(VerlReward("rouge_l")))
     truths = [GOATS["a"], "rain"] * 8
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda truth: compute_score(data_source="x", solution_str=RIGHT, ground_truth=truth), truths)

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,7 +44,6 @@ class JudgedMetric(CaptionMetric):
 
     requirements = Requirements(extras=("judge",), from_user=_NAME_A_JUDGE)
     revision = 2
-    _is_reward = False
 
     def __init__(
         self,
@@ -85,12 +84,17 @@ class JudgedMetric(CaptionMetric):
         return len(self.result_keys)
 
     def measure(self, batch: Batch) -> Measured:
+        """As a reward, a caption that the judge fails on or would not see whole gets 0, the lowest score.
+
+        An outage is no exception, since a caption can cause a time-out or a server's error too. It gives all of a
+        clip's new captions the same 0, and so none an advantage.
+        """
         judging = self._started(batch)
         try:
             self._wait([judging])
         finally:
             judging.cancel()
-        for error in judging.errors() if self._is_reward else ():
+        for error in judging.errors() if self.is_reward else ():
             warn(
                 CoverageWarning,
                 f"The reward {self.name} gives 0 to a caption that the judge fails on, and judge.usage.failed counts "
@@ -98,17 +102,7 @@ class JudgedMetric(CaptionMetric):
                 # One unreadable reply must not use up the warning of a later outage.
                 topic=f"{self.name} gives 0 for {type(error).__name__}",
             )
-        return judging.measured(skips_failures=not self._is_reward)
-
-    def for_reward(self) -> "JudgedMetric":
-        """Return a copy that gives 0, the lowest score, to a caption that the judge fails on or would not see whole.
-
-        An outage is no exception, since a caption can cause a time-out or a server's error too. It gives all of a
-        clip's new captions the same 0, and so none an advantage.
-        """
-        metric = cast(JudgedMetric, super().for_reward())
-        metric._is_reward = True
-        return metric
+        return judging.measured(skips_failures=not self.is_reward)
 
     @eager
     @fork_safe()
@@ -199,7 +193,7 @@ class JudgedMetric(CaptionMetric):
         shown = [caption[: self._max_characters] for caption in batch.captions]
         truncated = [len(caption) > self._max_characters for caption in batch.captions]
         cases = self._cases(replace(batch, captions=shown)) if shown else []
-        if self._is_reward:
+        if self.is_reward:
             lowest = partial(Verdict, [0.0] * self._columns)
             cases = [lowest if case and is_cut else case for case, is_cut in zip(cases, truncated, strict=True)]
         return Judging(self.judge, replace(batch, videos=None), cases, truncated, self._columns)

@@ -163,13 +163,15 @@ def tensor_table(frequencies: DocumentFrequencies, device: torch.device) -> Tens
 
 def table_objection(frequencies: DocumentFrequencies, tokenizer: str, words: Int64s) -> str:
     """Return why a table does not fit references with this tokenizer and these word hashes, or nothing."""
-    known = frequencies._table.share_known(words)
-    # A few words may well all be rare.
-    if known < (0.5 if len(words) >= _FEWEST_WORDS else 0.01):
-        return (
-            "The document frequencies lack most words of the references, so nearly all n-grams would weigh alike. Were "
-            "they counted on token ids instead of words or the reverse, or with another vocabulary or language?"
+    if frequencies._table.share_known(words) < 0.5:
+        objection = (
+            "The document frequencies lack most words of the references, so nearly all n-grams weigh alike. Were they "
+            "counted on token ids instead of words or the reverse, or with another vocabulary or language?"
         )
+        if len(words) >= _FEWEST_WORDS:
+            return objection
+        # A few words may well all be rare.
+        warn(InputWarning, objection)
     theirs = frequencies.tokenizer
     # Text that is tokenized already may have been tokenized in any way.
     if "none" in (theirs, tokenizer) or set(theirs.split("+")) & set(tokenizer.split("+")):

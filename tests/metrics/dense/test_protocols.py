@@ -3,6 +3,7 @@
 import json
 import pickle
 import warnings
+from contextlib import nullcontext
 
 import pytest
 from torchmetrics import MetricCollection
@@ -36,10 +37,10 @@ def test_each_protocol_treats_a_missing_video_in_its_own_way():
 @pytest.mark.parametrize("target", [REFERENCES, TRUTH])
 def test_update_scores_the_whole_set_in_every_epoch(target):
     collection = MetricCollection(make_metrics(NAMES))
-    for _ in range(2):
+    for warning in (pytest.warns(UserWarning, match="1 of 4 videos"), nullcontext()):
         for name, events in PREDICTIONS.items():
             collection.update([events], target, ids=[name])
-        with pytest.warns(UserWarning, match="1 of 4 videos"):
+        with warning:
             assert_expected(collection.compute())
         collection.reset()
 

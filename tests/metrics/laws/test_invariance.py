@@ -78,8 +78,7 @@ def test_a_sample_scores_alike_alone_unless_the_metric_says_otherwise(name):
         alone = [metric.score(**arguments([sample], metric)) for sample in SAMPLES]
     for key, expected in whole(name).samples.items():
         same = [scores[key].item() for scores in alone] == close(name, [expected[sample["ids"]] for sample in SAMPLES])
-        # Of the paragraph scores, CIDEr-D alone has weights from the corpus.
-        assert same != (metric.depends_on_corpus and (name != "paragraph" or key == "paragraph_cider_d"))
+        assert same != metric.depends_on_corpus
 
 
 @every_metric

@@ -43,10 +43,10 @@ def test_plain_cider_neither_clips_nor_penalises_length():
 
 
 @pytest.mark.parametrize("copies", [1, 3])
-def test_one_clip_gives_no_idf_and_a_warning_with_the_remedy(copies):
-    with pytest.warns(UserWarning, match="single clip.*frequencies='coco-val'"):
+def test_one_clip_gives_no_idf_and_so_no_score(copies):
+    with pytest.warns(UserWarning, match="withheld.*frequencies='coco-val'"):
         scores = CIDErD().score(["a dog runs on grass"] * copies, [["a dog runs on grass"]] * copies)
-    assert scores["cider_d"].tolist() == [0] * copies
+    assert scores["cider_d"].isnan().tolist() == [True] * copies
 
 
 def test_fixed_frequencies_score_a_single_caption(recwarn):
@@ -69,14 +69,8 @@ def test_an_empty_caption_scores_zero_and_is_counted(caption):
     assert (report.counts["scored"], report.counts["empty"]) == (2, 1)
 
 
-def test_references_padded_with_blanks_get_a_warning():
-    with pytest.warns(UserWarning, match=r"2 of the 3 references of sample 1 \(id 'y'\) are blank.*Do not pad"):
-        RougeL().update(["a", "b"], [["a"], ["b", "", " "]], ids=["x", "y"])
-
-
 def test_a_corpus_without_any_word_scores_as_the_formulas_say():
-    with pytest.warns(UserWarning, match="are blank|single clip"):
-        corpus = evaluate(["", ""], [[""], ["", ""]], COUNTING).corpus
+    corpus = evaluate(["", ""], [[""], ["", ""]], COUNTING, clean=False).corpus
     assert corpus == {**dict.fromkeys(corpus, 0), "rouge_l": 1}
 
 

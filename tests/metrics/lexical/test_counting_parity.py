@@ -11,8 +11,6 @@ from tests.support import datasets
 from tests.support.oracle_counting import oracle_scores
 from tests.support.oracle_tokenizer import oracle_tokenize
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(is 0 for every caption|are blank)")
-
 
 def assert_equal_to_oracle(report, expected):
     for key, (corpus, samples) in expected.items():
@@ -21,7 +19,7 @@ def assert_equal_to_oracle(report, expected):
 
 
 def check_tokenized(captions, references):
-    metrics = [metric(tokenizer="none") for metric in (BLEU, RougeL, CIDErD)]
+    metrics = [metric(tokenizer="none", clean=False) for metric in (BLEU, RougeL, CIDErD)]
     assert_equal_to_oracle(evaluate(captions, references, metrics), oracle_scores(captions, references))
 
 
@@ -32,7 +30,7 @@ sentences = st.lists(st.sampled_from(["a", "a", "b", "c", "é", "", "3\xa01/2", 
 @given(st.lists(st.tuples(sentences, st.lists(sentences, min_size=1, max_size=4)), max_size=6))
 def test_small_corpora(items):
     # The oracle fails on a corpus without a single word.
-    captions, references = zip(*items, ("a b", ["a c"]), strict=True)
+    captions, references = zip(*items, ("a b", ["a c"]), ("d", ["d"]), strict=True)
     check_tokenized(list(captions), list(references))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 
-from capmetrics_lightning import CIDErD, DocumentFrequencies
+from capmetrics_lightning import CIDErD, DocumentFrequencies, WithheldWarning
 from tests.support.datasets import msvd_val
 from tests.support.samples import arguments, make_samples, predictions_and_references
 
@@ -68,6 +68,10 @@ def test_a_bad_file_is_named(tmp_path, damage, message):
 
 
 def test_mistakes_in_choosing_a_table():
+    def with_tokenizer(tokenizer):
+        metric = CIDErD(frequencies=DocumentFrequencies.build(REFERENCES), tokenizer=tokenizer)
+        return metric.evaluate(["a dog"] * len(REFERENCES), list(map(list, REFERENCES.values())))
+
     with pytest.raises(FileNotFoundError, match="'coco_val' is not 'corpus', 'coco-val'"):
         CIDErD(frequencies="coco_val")
     with pytest.raises(TypeError, match=r"DocumentFrequencies\.build"):
@@ -75,7 +79,11 @@ def test_mistakes_in_choosing_a_table():
     with pytest.raises(ValueError, match="at least two clips"):
         DocumentFrequencies.build({"a": ["a dog"]})
     with pytest.warns(UserWarning, match="counted with the tokenizer ptb"):
-        CIDErD(frequencies=DocumentFrequencies.build(REFERENCES), tokenizer=str.split)
+        assert with_tokenizer(str.split).corpus
+    with pytest.warns(WithheldWarning, match="counted with the tokenizer ptb"):
+        assert not with_tokenizer("unicode").corpus
+    with pytest.warns(WithheldWarning, match="lack most words"):
+        assert not CIDErD(frequencies=DocumentFrequencies.build(REFERENCES)).evaluate(["7"], [["7 " * 20]]).corpus
 
 
 def test_a_table_of_another_vocabulary_gets_a_warning():

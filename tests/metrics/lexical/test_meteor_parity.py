@@ -42,7 +42,7 @@ def jar(java):
 
 def assert_like_the_jar(jar, candidates, references):
     ids = [f"{number:06}" for number in range(len(candidates))]
-    report = METEOR(tokenizer="none").evaluate(candidates, references, ids=ids)
+    report = METEOR(tokenizer="none", clean=False).evaluate(candidates, references, ids=ids)
     expected = jar_statistics(jar, candidates, references)
     rows = report.statistics["meteor"].rows
     wrong = [

@@ -1,5 +1,6 @@
 """ROUGE-N against the rouge-score package; ROUGE-W and ROUGE-S against the examples and definitions of Lin (2004)."""
 
+import math
 from collections import Counter
 from itertools import combinations
 from types import SimpleNamespace
@@ -11,8 +12,6 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from capmetrics_lightning import RougeN, RougeS, RougeW, evaluate
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*are blank")
-
 sentences = st.lists(st.sampled_from("aabcd"), max_size=10).map(" ".join)
 corpora = st.lists(st.tuples(sentences, st.lists(sentences, min_size=1, max_size=3)), min_size=1, max_size=4)
 measures = st.sampled_from(["f", "precision", "recall"])
@@ -20,8 +19,9 @@ measures = st.sampled_from(["f", "precision", "recall"])
 
 def assert_best_reference_counts(metric, items, pair_score):
     captions, references = map(list, zip(*items, strict=True))
-    expected = [max(pair_score(caption, reference) for reference in clip) for caption, clip in items]
-    assert metric.score(captions, references)[metric.name].tolist() == pytest.approx(expected, abs=1e-12)
+    # A clip with only blank references is skipped.
+    expected = [max(pair_score(caption, text) for text in clip) if any(clip) else math.nan for caption, clip in items]
+    assert metric.score(captions, references)[metric.name].tolist() == pytest.approx(expected, abs=1e-12, nan_ok=True)
 
 
 def outside_score(kind, measure):

@@ -71,7 +71,7 @@ def test_corpus_idf_counts_each_clip_of_all_ranks_once(three_ranks):
 
 
 def test_empty_long_and_weightless_texts():
-    metric = BERTScore(TINY_ROBERTA, layer=1, rescale=(0.5, 0.75, 0.8))
+    metric = BERTScore(TINY_ROBERTA, layer=1, rescale=(0.5, 0.75, 0.8), clean=False)
     assert_close(table(metric, [" ", "a dog"], [["a dog"], [""]]), [[-1, -3, -4]] * 2)
     with pytest.warns(UserWarning, match="context of 64 tokens"):
         assert metric.evaluate(["dog " * 63, "dog " * 62], [["a dog"]] * 2).counts["truncated"] == 1

@@ -25,7 +25,9 @@ def test_it_is_the_mean_cosine_of_mean_token_vectors(real):
 
 
 def test_blank_texts_have_the_cosine_zero():
-    scores = SentenceSimilarity(TINY_ROBERTA).score([" ", "a dog"], [["", "a dog"]] * 2)["sentence_similarity"]
+    scores = SentenceSimilarity(TINY_ROBERTA, clean=False).score([" ", "a dog"], [["", "a dog"]] * 2)[
+        "sentence_similarity"
+    ]
     assert scores.tolist() == pytest.approx([0, 0.5], abs=1e-6)
 
 

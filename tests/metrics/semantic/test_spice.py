@@ -29,7 +29,6 @@ def scores(caption, references, **options):
     return [score.item() for score in plain(**options).score([caption], [references]).values()]
 
 
-@pytest.mark.filterwarnings("ignore:.*are blank")
 @pytest.mark.parametrize(
     ("caption", "references", "expected"),
     [
@@ -43,7 +42,7 @@ def scores(caption, references, **options):
     ],
 )
 def test_scores(caption, references, expected):
-    assert scores(caption, references) == pytest.approx(expected, nan_ok=True)
+    assert scores(caption, references, clean=False) == pytest.approx(expected, nan_ok=True)
 
 
 def test_without_synonyms_only_equal_words_merge_and_match():
@@ -149,7 +148,7 @@ def test_sentences_as_a_reward():
 
 
 @pytest.mark.filterwarnings("ignore:.*look like Chinese")
-def test_other_languages_warn():
+def test_other_languages_get_no_score():
     require_pipeline()
-    with pytest.warns(UserWarning, match="SPICE.*English"):
-        SPICE().update(["一个男人在厨房里切面包"] * 20, [["一个人正在厨房切面包"]] * 20)
+    with pytest.warns(UserWarning, match="spice_spacy is withheld.*English"):
+        assert not SPICE().evaluate(["一个男人在厨房里切面包"] * 20, [["一个人正在厨房切面包"]] * 20).corpus

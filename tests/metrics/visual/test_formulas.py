@@ -116,7 +116,7 @@ def test_emscores_equal_their_formulas(idf, weight, plain):
         EMScore(TINY_CLIP, idf=idf), lambda sample, video: plain.emscore(sample["captions"], video, of_captions), plain
     )
     assert_scores(
-        EMScoreRef(TINY_CLIP, idf=idf),
+        EMScoreRef(TINY_CLIP, idf=idf, clean=False),
         lambda sample, video: plain.emscore_ref(sample["captions"], sample["references"], video, of_references),
         plain,
     )

@@ -35,7 +35,7 @@ def test_a_negative_best_cosine_is_not_hidden_by_padding():
 
 def test_an_empty_text_needs_no_entry_and_scores_zero():
     assert set(scores("", ["cat"]).values()) == {0}
-    assert scores("cat", ["cat", ""])["vilbertscore_custom"] == pytest.approx(0.5)
+    assert scores("cat", ["cat", ""], clean=False)["vilbertscore_custom"] == pytest.approx(0.5)
 
 
 def test_a_model_of_the_users_reads_each_text_with_the_samples_regions():

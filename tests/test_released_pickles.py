@@ -8,7 +8,9 @@ import pytest
 import torch
 from lightning.pytorch import LightningModule
 
-from capmetrics_lightning import BLEU, Event, VideoSegment
+from capmetrics_lightning import BLEU, CIDErDReward, Event, Report, VideoSegment
+from capmetrics_lightning.metrics.registry import make_metric
+from tests.callbacks.scripted import Scripted, loader, make_trainer
 
 CHECKPOINT = Path(__file__).with_name("released-v1.ckpt")
 
@@ -62,3 +64,41 @@ def test_rewards_events_and_segments(held):
 def test_a_metric_with_a_model_asks_to_be_made_anew(held):
     with pytest.raises(ValueError, match="SentenceSimilarity was pickled by an earlier release"):
         held["with_model"].update(["a dog"], [["a dog"]])
+
+
+# The last release of 0.1 pickled these over the references below. Each metric holds a perfect caption of clip "a".
+LATER = Path(__file__).with_name("released-v2.pt")
+REFERENCES = {"a": ["a dog runs on the grass"], "b": ["two cats sleep"]}
+
+
+@pytest.fixture
+def later():
+    return torch.load(LATER, weights_only=False)
+
+
+@pytest.mark.parametrize(("name", "key", "expected"), [("bleu", "bleu_1", 1), ("cider_d", "cider_d", (10 + 7.5) / 2)])
+def test_a_later_metric_and_its_state_go_on(later, name, key, expected):
+    fresh = make_metric(name)
+    fresh.load_state_dict(later["states"][name])
+    for metric in (later["held"][name], fresh):
+        metric.update(["two cats sleep</s>"], REFERENCES, ids=["b"])
+        assert metric.report().corpus[key] == pytest.approx(expected)
+
+
+def test_later_rewards_and_their_index(later):
+    held, captions = later["held"], ["<think>Hm.</think>a dog runs on the grass"]
+    index = CIDErDReward.load(Path(__file__).parent / "rewards/cider-reward-v2.safetensors")
+    rewards = [reward([captions], ["a"]).item() for reward in (held["reward"], held["cider_r"], index, held["rouge"])]
+    assert rewards == pytest.approx([10, 10, 10, 1])
+    assert held["trl"](captions, id=["a"]) == pytest.approx([10])
+    assert held["verl"](solution_str="a dog", ground_truth=["a dog"])["score"] == 1
+
+
+def test_later_callbacks_and_reports(later, tmp_path):
+    held, rows = later["held"], [{"ids": name, "captions": f"{texts[0]}</s>"} for name, texts in REFERENCES.items()]
+    make_trainer(tmp_path, held["evaluator"]).validate(Scripted(), loader(rows), verbose=False)
+    assert held["evaluator"].last_report.corpus["rouge_l"] == 1
+    held["scorer"].update(["two cats sleep"], ids=["b"])
+    assert held["scorer"].report().corpus == {"rouge_l": 1}
+    held["report"].save(tmp_path / "report.json")
+    assert Report.load(tmp_path / "report.json") == held["report"]

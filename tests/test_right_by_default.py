@@ -312,6 +312,21 @@ def test_without_ids_a_sampler_s_padding_is_dropped(two_ranks, tmp_path):
         validate(None, tmp_path, [row | {"video_id": "a"} for row in rows])
 
 
+def test_rows_of_one_clip_without_ids_get_no_score_and_keep_their_captions(two_ranks, tmp_path):
+    rows = rows_of(PREDICTIONS, REFERENCES, row_a_reference=True)
+    for report in on_one_and_two(
+        two_ranks, tmp_path, [{"captions": row["captions"], "references": row["references"]} for row in rows]
+    ):
+        assert (report.corpus, set(report.captions.values())) == ({}, set(PREDICTIONS.values()))
+        assert "no ids and one reference each" in report.withheld["bleu"]
+
+
+def test_pooled_rows_stay_as_they_are_for_a_metric_that_does_not_clean(tmp_path):
+    rows = rows_of(PREDICTIONS, MARKED, row_a_reference=True)
+    report = validate(None, tmp_path, rows, ["bleu", CIDErD(clean=False)])
+    assert among(report.corpus, {"bleu_4": PLAIN["bleu_4"], "cider_d": 2.680870})
+
+
 # Real data.
 
 

@@ -95,7 +95,7 @@ class CaptionEvaluator(Callback):
         sets = [*_sets(references), *(() if test_references is None else _sets(test_references))]
         self._plan = plan = Plan(sets, metrics, videos, decode, clean, tokenizer)
         self._publisher = Publisher(
-            keys_of(plan.metrics),
+            plan.possible_keys,
             headline=headline,
             intervals=intervals,
             output_dir=output_dir,
@@ -104,7 +104,7 @@ class CaptionEvaluator(Callback):
             table_rows=table_rows,
             separator=separator,
         )
-        self._schedule = Schedule(plan.metrics, every_n_epochs)
+        self._schedule = Schedule(plan.metrics, every_n_epochs, are_default=plan.follows_references)
         checked = iter(plan.reference_sets)
         self._references = dict.fromkeys(("val", "test"), _shaped_as(references, checked))
         if test_references is not None:
@@ -218,7 +218,8 @@ class CaptionEvaluator(Callback):
             # Lightning keeps the last value of a key, and would show it to checkpointing as this epoch's score.
             for key in self._logged.pop(label, ()):
                 trainer.callback_metrics.pop(key, None)
-            if due and index in chosen:
+            usual = keys_of(self._plan.metrics_for(references[index]))
+            if index in chosen and not set(usual).isdisjoint(keys_of(due)):
                 with self._ranks.holding_errors():
                     lightning_run.warn_of_dropped_clips(label, loader)
                     self._passes[index] = ScoringPass(
@@ -257,9 +258,6 @@ class CaptionEvaluator(Callback):
             self._publish(trainer, module, list(self._passes.values()))
         self._passes = {}
 
-    def _unranked(self, label: str, report: Report) -> dict[str, float]:
-        return {self._publisher.key(label, key): report.corpus[key] for key in report.cannot_rank}
-
     def _publish(self, trainer: Any, module: Any, passes: list[ScoringPass]) -> None:
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
         run = lightning_run.run_of(trainer)
@@ -269,7 +267,7 @@ class CaptionEvaluator(Callback):
         if run.stage != "fit" and self._weights is not None:
             run = replace(run, epoch=self._weights[0], step=self._weights[1], checkpoint=self._weights[2])
         for label, earlier in self.last_reports.items() if run.stage == "fit" else ():
-            lightning_run.demote_checkpoints(trainer, self._unranked(label, earlier))
+            lightning_run.demote_checkpoints(trainer, self._publisher.never_ranked(label, earlier))
         self.last_reports = {}
         for scoring, by_rank in zip(passes, batches, strict=True):
             if not any(by_rank):
@@ -289,7 +287,7 @@ class CaptionEvaluator(Callback):
             withheld = self._publisher.withheld(scoring, report)
             lightning_run.excuse_withheld(trainer, withheld)
             if run.stage == "fit":
-                lightning_run.keep_patience(trainer, list(self._unranked(scoring.label, report)))
+                lightning_run.keep_patience(trainer, list(self._publisher.never_ranked(scoring.label, report)))
             self._logged[scoring.label] = [*scalars, *withheld]
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.

@@ -13,10 +13,11 @@ from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.metrics.records import conflict_rank, warn_of_conflicts
-from capmetrics_lightning.text.cleaning import Cleaning
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Cleaning
 from capmetrics_lightning.video import VideoSegment
 
 _FILES = (str, os.PathLike, VideoSegment)
+_FEWEST_ROWS = 6
 _WORD = re.compile(r"\w+")
 
 
@@ -34,7 +35,7 @@ class BatchReferences:
 
     Attributes:
         rows: What this rank is to score; after ``pool``, one row with all references for each of its clips.
-        by_id: The cleaned references of the clips that this rank knows.
+        by_id: The references of the clips that this rank knows.
         videos: The files that the steps named, by id. Frames are not kept.
         has_split_clips: Whether an id is known to have come with different references.
     """
@@ -48,7 +49,7 @@ class BatchReferences:
 
     def add(self, ids: list[str], captions: list[str], clips: list[ClipReferences], videos: Any) -> None:
         batch = self.rows[-1].batch + 1 if self.rows else 0
-        for name, caption, clip in zip(ids, captions, self._cleaning.references(clips), strict=True):
+        for name, caption, clip in zip(ids, captions, clips, strict=True):
             self.rows.append(Row(name, caption, clip, batch))
             self.has_split_clips |= self.by_id.setdefault(name, clip) != clip
         if isinstance(videos, list | tuple) and all(isinstance(video, _FILES) for video in videos):
@@ -65,8 +66,10 @@ class BatchReferences:
         by_rank = [[Row(*row) for row in part] for part in self._ranks.gather(self.rows)]
         lists: dict[str, list[tuple[str, ...]]] = {}
         for row in _without_padding(by_rank):
-            lists.setdefault(row.id, []).append(tuple(row.references))
-        self.by_id = {name: ClipReferences(_pooled(found)) for name, found in lists.items()}
+            # Blanks would make a row's one reference look like several.
+            texts = filter(str.strip, row.references) if self._cleaning.signature else row.references
+            lists.setdefault(row.id, []).append(tuple(texts))
+        self.by_id = {name: ClipReferences(_pooled(found) or [""]) for name, found in lists.items()}
         seen = [(row.id, row.caption, rank) for rank, part in enumerate(by_rank) for row in part]
         # The metrics choose among the captions of an id in the same way.
         order = {caption: conflict_rank(self._cleaning(caption)) for caption in {caption for _, caption, _ in seen}}
@@ -78,9 +81,21 @@ class BatchReferences:
         self.rows = [Row(name, caption, self.by_id[name], 0) for name, (caption, rank) in kept.items() if rank == own]
         return {"repeated": len(seen) - len(kept) - len(losers), "conflicting": len(losers)}
 
+    def look_like_one_row_a_reference(self) -> bool:
+        """Tell whether rows without ids each have one reference and mostly repeat captions. Every rank must call it."""
+        rows = [
+            row
+            for part in self._ranks.gather([(row.caption, len(row.references)) for row in self.rows])
+            for row in part
+        ]
+        is_repetitive = len(rows) >= _FEWEST_ROWS and 2 * len({caption for caption, _ in rows}) <= len(rows)
+        return is_repetitive and all(count == 1 for _, count in rows)
+
     def default_metric_names(self) -> list[str]:
         """Return the default metrics for the references of all ranks. Every rank must call it."""
-        own = dict(zip(self.by_id, reference_traits(list(self.by_id.values())), strict=True))
+        own = dict(
+            zip(self.by_id, reference_traits(DEFAULT_CLEANING.references(list(self.by_id.values()))), strict=True)
+        )
         by_id = {name: traits for part in self._ranks.gather(own) for name, traits in part.items()}
         return default_metric_names(list(by_id.values()))
 
@@ -89,7 +104,7 @@ def _pooled(lists: list[tuple[str, ...]]) -> Sequence[str]:
     if len(set(lists)) == 1:
         return lists[0]
     # With a row for each reference, equal rows are annotators who wrote the same. Longer lists may overlap.
-    if all(len(references) == 1 for references in lists):
+    if all(len(references) <= 1 for references in lists):
         return sorted(chain(*lists))
     return sorted(reduce(or_, map(Counter, lists)).elements())
 

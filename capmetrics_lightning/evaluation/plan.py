@@ -29,6 +29,7 @@ class Plan:
         metrics: All that any pass may score.
         follows_references: Whether they are the default ones, among which each pass chooses by its references.
         keys: Those that are known to be scored.
+        possible_keys: Those too that references from the batches may add.
     """
 
     follows_references = False
@@ -53,6 +54,7 @@ class Plan:
         self._by_set = [self._usual_names(references) for references in self.reference_sets]
         expected = [metric for metric in self.metrics if any(metric.name in names for names in self._by_set)]
         self.keys = keys_of(expected)
+        self.possible_keys = keys_of(self.metrics if any(one is None for one in reference_sets) else expected)
 
     def metrics_for(self, references: AnyReferences | None) -> list[CaptionMetric]:
         """Return what a pass over one of the ``reference_sets`` starts with."""

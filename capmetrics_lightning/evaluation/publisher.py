@@ -106,6 +106,14 @@ class Publisher:
         due = (name for metric in scoring.metrics for name in metric.result_keys)
         return [self.key(scoring.label, name) for name in due if name not in report.corpus]
 
+    def never_ranked(self, label: str, report: Report) -> dict[str, float]:
+        """Return the scores of the keys that cannot rank this pass, and have ranked none before it.
+
+        Once a key has ranked a pass, its fall to about 0 is a model that diverges, and must count against that model.
+        """
+        scores = {self.key(label, name): report.corpus[name] for name in report.cannot_rank}
+        return {key: score for key, score in scores.items() if key not in self.history.best}
+
     def publish(self, run: Run, scoring: ScoringPass) -> Report:
         """End a pass, and return its report. Every rank must call it."""
         report, label = (
@@ -125,9 +133,8 @@ class Publisher:
             with warn_on_failure("save the predictions and the report"):
                 stem = save_pass(run.folder() if self._output_dir is None else self._output_dir, label, report)
                 # Without a score that ranks it, any pass may be the best.
-                is_ranked = headline not in report.cannot_rank and self.key(label, headline) not in self.withheld(
-                    scoring, report
-                )
+                is_missing = headline not in scoring.keys or self.key(label, headline) in self.withheld(scoring, report)
+                is_ranked = not (is_missing or headline in report.cannot_rank)
                 if self._keep == "best_and_last" and run.stage == "fit" and is_ranked:
                     for old in self.history.keep_files(label, stem, is_best=improved.get(headline, False)):
                         remove_pass(old, beside=stem)

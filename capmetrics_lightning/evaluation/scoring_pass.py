@@ -73,18 +73,21 @@ class ScoringPass:
         self._batch_references = BatchReferences(ranks, plan.reader.cleaning)
         self._cut: set[str] = set()
         self._samples = 0
+        self._lacks_ids = False
+        self._captions: dict[str, Any] = {}
         self._are_other_references: list[bool] = []
 
-    def add(self, step: StepOutput, batch: Any) -> list[str]:
-        """Update every metric, and return the samples' ids."""
+    def add(self, step: StepOutput, batch: Any, *, first_row: int | None = None) -> list[str]:
+        """Update every metric, and return the samples' ids. A host that numbers its rows gives the ``first_row``."""
         self.batches += 1
-        ids = self._numbered(len(step.captions)) if step.ids is None else step.ids
+        ids = self._numbered(len(step.captions), first_row) if step.ids is None else step.ids
         self._samples += len(ids)
         captions, references = self._reader(step), self._references
         if self._from_batch:
             references = self._step_references(step, batch, ids, captions)
         elif isinstance(references, References) and len(self._are_other_references) < _SAMPLES_CHECKED:
             self._are_other_references += are_of_other_clips(step.references, references, ids)
+        self._captions.update(zip(ids, captions, strict=False))
         videos = step.videos if self._videos is None else self._videos
         for metric in self.metrics:
             # Once a clip is known to have several rows, those metrics wait for all its references.
@@ -97,12 +100,15 @@ class ScoringPass:
         (metric.rehearse if self._is_rehearsal else metric.update)(captions, references, ids=ids, videos=videos)
         self._cut.update(ids[position] for position in cut)
 
-    def _numbered(self, size: int) -> list[str]:
+    def _numbered(self, size: int, first_row: int | None) -> list[str]:
         if self._references is not None or self._videos is not None:
             raise ValueError(
                 f"The callback found no 'ids' in {self.label!r}, by which it looks up references and videos. Return "
                 "{'ids': ids, 'captions': captions} from the step."
             )
+        self._lacks_ids = True
+        if first_row is not None:
+            return list(map(str, range(first_row, first_row + size)))
         return sample_numbers(self._samples, size, self.batches, self.loader, self.ranks)
 
     def _step_references(self, step: StepOutput, batch: Any, ids: list[str], captions: list[Any]) -> Any:
@@ -160,7 +166,7 @@ class ScoringPass:
                     report = metric.report()
                     reports[metric.name] = replace(report, counts=report.counts | counts)
         self.ranks.raise_held_error()
-        captions = next((report.captions for report in reports.values()), {})
+        captions = next(iter(reports.values())).captions if reports else self._all_captions()
         parts = [reports.get(one.name) or one.withheld_report(captions, withheld[one.name]) for one in self.metrics]
         cut = sorted({name for part in self.ranks.gather(list(self._cut)) for name in part})
         if cut:
@@ -176,6 +182,11 @@ class ScoringPass:
             ]
         return merge_reports(parts)
 
+    def _all_captions(self) -> dict[str, str]:
+        """What the model generated is saved even if no metric has scored it."""
+        own = dict(zip(self._captions, self._reader.cleaning(list(self._captions.values())), strict=True))
+        return {name: text for part in self.ranks.gather(own) for name, text in part.items()}
+
     def _settle_references(self) -> tuple[dict[str, str], dict[str, int]]:
         """Do what needs all ranks' references. Return why metrics are withheld, and the counts of pooling."""
         if not self._from_batch or self._takes_events:
@@ -186,16 +197,26 @@ class ScoringPass:
                 f"The batches of {self.label!r} bring other references than the callback has for their ids. If those "
                 "are of another split, pass test_references=, or no references at all."
             )
-            return {metric.name: reason for metric in self.metrics if metric.needs_references}, {}
+            return self._for_all_that_need_references(reason), {}
+        if any(self.ranks.gather(self._lacks_ids)) and self._batch_references.look_like_one_row_a_reference():
+            reason = (
+                f"The rows of {self.label!r} have no ids and one reference each, and most repeat another's caption, so "
+                "a clip may have several rows. Give each row its clip's id."
+            )
+            return self._for_all_that_need_references(reason), {}
         counts = self._batch_references.pool()
         complete = {} if self._batch_references.has_split_clips else {metric.name: metric for metric in self.metrics}
         if self._candidates:
             names = self._batch_references.default_metric_names()
             self.keys = keys_of(metric for metric in self._candidates if metric.name in names)
-            due = (metric for metric in self._due if metric.name in names)
+            # If all that is due leaves the set, it stays, and is withheld.
+            due = [metric for metric in self._due if metric.name in names] or self.metrics
             self.metrics = [complete.get(metric.name) or _fresh_copy(metric, self.ranks) for metric in due]
         lacking = [metric for metric in self.metrics if metric.needs_references and metric.name not in complete]
         return self._score_again(lacking), counts
+
+    def _for_all_that_need_references(self, reason: str) -> dict[str, str]:
+        return {metric.name: reason for metric in self.metrics if metric.needs_references}
 
     def _score_again(self, metrics: list[CaptionMetric]) -> dict[str, str]:
         """Give these metrics the kept rows in place of what they have. Return why some cannot take them."""

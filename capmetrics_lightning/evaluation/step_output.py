@@ -1,6 +1,7 @@
 """Finding captions, ids and references in what a step returns."""
 
-from collections.abc import Mapping, Sequence, Sized
+import re
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -12,9 +13,7 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 
-OTHER_IDS = [
-    f"{kind}{ending}" for kind in ("video", "image", "clip", "vid", "img") for ending in ("_id", "_ids", "_name")
-]
+_OTHER_ID = re.compile(r"vid|(video|image|clip|vid|img)_?(id|name|path|file)s?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutp
         )
     ids = _first_given(returned.get("ids"), _fields(batch).get("ids"), _fields(batch).get("id"))
     # Rows that share such an id are probably one clip, so numbering them would give wrong scores.
-    if ids is None and (others := [name for name in OTHER_IDS if name in returned or name in _fields(batch)]):
+    if ids is None and (others := other_ids([*returned, *_fields(batch)])):
         raise ValueError(
             f"The callback found {others[0]!r} but no 'ids'. If it tells the clips apart, return "
             f"{{'ids': batch[{others[0]!r}], 'captions': captions}} from {source}."
@@ -100,6 +99,11 @@ def refuse_default_collation(step: StepOutput, batch: Any, loader: Any) -> None:
             f"The references look transposed: those of {sample_name(0, step.ids)} would be {rows[0]!r:.160}. "
             f"{TRANSPOSED_REMEDY}"
         )
+
+
+def other_ids(fields: Iterable[Any]) -> list[str]:
+    """Return the names that look like those of a clip's id, such as ``video_id``."""
+    return [name for name in fields if isinstance(name, str) and _OTHER_ID.fullmatch(name)]
 
 
 def sample_numbers(seen: int, size: int, batches: int, loader: Any, ranks: Ranks) -> list[str]:

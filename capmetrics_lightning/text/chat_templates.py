@@ -24,8 +24,12 @@ def _headers(roles: str) -> str:
     )
 
 
-_REPLY = re.compile(_headers("assistant|model|response") + r"|\[/INST\]|\bASSISTANT:|<\|channel\|>final<\|message\|>")
-_REQUEST = re.compile(_headers("user|human|system|instruction") + r"|\[INST\]|\bUSER:")
+_REPLY = re.compile(
+    _headers("assistant|model|response") + r"|\[/INST\]|(?m:^ASSISTANT:)|<\|channel\|>final<\|message\|>"
+)
+_REQUEST = re.compile(_headers("user|human|system|instruction") + r"|\[INST\]|(?m:^USER:)")
+# Within a line one of these may be quoted from a sign or a screen. Both together make a conversation.
+_INLINE_ROLE = re.compile(r"\b(?=USER:|ASSISTANT:)")
 # Decoding without special tokens leaves roles as plain words. A caption may name an assistant or a model too, so
 # they count only at the start of a text, or in one that starts as a conversation does.
 _PLAIN_REQUEST = re.compile(r"(?i:(?:system|user) ?\n|(?:system|user|human|question):)")
@@ -34,7 +38,7 @@ _PLAIN_NEXT_REQUEST = re.compile(r"\n(?:user\n|User:|Human:)")
 _LABEL = r"(?:assistant|model) ?\n|(?:assistant|answer|caption|response) ?:"
 _OPENING = re.compile(
     rf"(?:{_LABEL}"
-    r"|(?:(?:please |briefly ){0,2}(?:describe|summari[sz]e|caption (?=this|the))"
+    r"|(?:(?:please |briefly ){0,2}(?:describe\b|summari[sz]e\b|caption (?=this|the))"
     r"|(?:please )?(?:write|provide|generate|give)\b[^.?!:\n]{0,40}\b(?:caption|description)"
     r"|what(?: is|'s) (?:happening|going on|shown)(?=[^.?!:\n]{0,60}\?))"
     r"[^.?!:\n]{0,60}?\b(?:video|image|clip|picture|photo)s?\b[^.?!:\n]{0,80}[.?!:\n])\s*",
@@ -58,6 +62,10 @@ def without_outer_tokens(text: str) -> str:
             break
         end = token.start()
     return text[start:end].strip()
+
+
+def has_end_token(text: str) -> bool:
+    return bool(_END.search(text))
 
 
 def without_label(text: str) -> str:
@@ -84,6 +92,8 @@ def opens_conversation(text: str) -> bool:
 
 def assistant_turn(text: str) -> str:
     """Return the assistant's turn, without what a model that missed its end token went on to write."""
+    if "USER:" in text and "ASSISTANT:" in text:
+        text = _INLINE_ROLE.sub("\n", text)
     first_turn = _first_turn(text)
     is_conversation = opens_conversation(text)
     if not is_conversation and len(first_turn) < len(text) and _ends_a_reply(text, first_turn):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 from capmetrics_lightning._earlier_names import Remains
@@ -14,6 +15,7 @@ from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.text.chat_templates import (
     SPECIAL_TOKEN,
     assistant_turn,
+    has_end_token,
     without_label,
     without_openings,
     without_outer_tokens,
@@ -82,7 +84,8 @@ class CaptionCleaner:
     def __call__(self, text: str) -> str:
         if not (self._prompts or self._special_tokens or _may_be_marked([text])):
             return text
-        caption = SPECIAL_TOKEN.sub(" ", self._answer_in(self._without_reasoning(assistant_turn(text))))
+        reply = assistant_turn(self._with_reasoning_emptied(text))
+        caption = SPECIAL_TOKEN.sub(" ", self._answer_in(self._without_reasoning(reply)))
         for token in self._special_tokens:
             caption = caption.replace(token, " ")
         caption = without_fences(caption_in_json(self._without_prompt(caption.strip())))
@@ -114,12 +117,11 @@ class CaptionCleaner:
 
     def _after_reasoning(self, text: str) -> str:
         match self._reasoning.split(text, 2):
-            case ["", "", _]:
-                return ""
             case ["", "", _, "/", rest]:
                 return rest
-            # Some templates put the opening tag into the prompt. An answer before the closing one is no reasoning.
-            case [before, "/", rest] if not self._answer.search(before):
+            # Some templates put the opening tag into the prompt. An answer or an end before the closing one is not
+            # reasoning.
+            case [before, "/", rest] if not (self._answer.search(before) or has_end_token(before)):
                 return rest
         return text
 
@@ -129,6 +131,13 @@ class CaptionCleaner:
             case ["", "", answer, "/", ""] | ["", "", answer] | [answer, "/", ""]:
                 return answer
         return text
+
+    def _with_reasoning_emptied(self, text: str) -> str:
+        """Reasoning may quote roles and end tokens, which must not be taken for those of the conversation."""
+        tags = list(self._reasoning.finditer(text))
+        blocks = [(one.end(), other.start()) for one, other in pairwise(tags) if not one[1] and other[1]]
+        edges = [0, *chain(*blocks), len(text)]
+        return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
     def _without_reasoning(self, text: str) -> str:
         kept, *rest = self._reasoning.split(text)

@@ -35,8 +35,9 @@ def caption_in_json(text: str) -> str:
     fenced = _FENCE.split(text, 2)
     fields = _fields(fenced[1] if len(fenced) > 1 else text)
     texts = {key.lower(): value for key, value in fields if isinstance(value, str)}
+    # Beside other fields, "text" may be what is written on the screen.
     only = next(iter(texts.values())) if len(fields) == len(texts) == 1 else text
-    return next((texts[key] for key in _CAPTION_KEYS if key in texts), only)
+    return next((texts[key] for key in _CAPTION_KEYS if key in texts and key != "text"), only)
 
 
 def without_json(text: str) -> str:
@@ -51,5 +52,11 @@ def _fields(text: str) -> list[tuple[str, object]]:
     """Return the pairs of an object, with repeated keys. A limit on tokens may have cut off its end."""
     for ending in ("", "}", '"}') if text.lstrip().startswith("{") else ():
         with suppress(ValueError, RecursionError):
-            return list(json.loads(text + ending, object_pairs_hook=tuple, strict=False))
+            pairs = json.loads(text + ending, object_pairs_hook=tuple, strict=False)
+            return [(key, _encodable(value) if isinstance(value, str) else value) for key, value in pairs]
     return []
+
+
+def _encodable(text: str) -> str:
+    """The cut may have fallen between the two escapes of an emoji."""
+    return text.encode("utf-8", "replace").decode()

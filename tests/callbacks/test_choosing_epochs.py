@@ -43,6 +43,29 @@ def test_a_key_that_cannot_rank_deletes_no_file_and_neither_stops_nor_holds_back
     assert [path.name for path in tmp_path.glob("checkpoints/*")] == ["epoch=2-step=3.ckpt"]
 
 
+def test_a_model_that_diverges_into_such_captions_is_stopped_and_keeps_its_best_checkpoint(tmp_path):
+    class Diverging(Shortening):
+        def caption(self, batch):
+            return super().caption(batch) if self.current_epoch else [texts[0] for texts in batch["references"]]
+
+    watchers = ModelCheckpoint(monitor="val/cider_d", mode="max"), EarlyStopping("val/cider_d", mode="max", patience=2)
+    trainer = make_trainer(tmp_path, CaptionEvaluator(PARAGRAPHS, ["cider_d"]), *watchers, max_epochs=9)
+    trainer.fit(Diverging(), loader(ROWS), loader(ROWS))
+    assert epochs_with_files(tmp_path) == [0, 1, 2]
+    assert [path.name for path in tmp_path.glob("checkpoints/*")] == ["epoch=0-step=1.ckpt"]
+
+
+def test_the_default_metrics_may_all_skip_epochs(tmp_path):
+    evaluator = CaptionEvaluator(every_n_epochs=dict.fromkeys(["bleu", "meteor", "rouge_l", "cider_d"], 2))
+    make_trainer(tmp_path, evaluator, max_epochs=2).fit(Shortening(), loader(ROWS), loader(ROWS))
+    assert (epochs_with_files(tmp_path), "cider_r" in evaluator.last_report.corpus) == ([1], True)
+
+
+def test_a_headline_that_the_references_do_not_bring_is_refused():
+    with pytest.raises(ValueError, match="headline='cider_r'"):
+        CaptionEvaluator({"a": ["a dog"]}, headline="cider_r")
+
+
 def test_cider_d_cannot_rank_dream_1k(data):
     rows = map(json.loads, (data / "long_video/dream_example.jsonl").read_text(encoding="utf-8").splitlines())
     turns = [row["messages"][1]["content"][0] for row in rows]

@@ -71,6 +71,22 @@ def test_scores_reach_early_stopping_the_best_model_the_logs_and_the_result(tmp_
     result = trainer.evaluate()
     assert (result["eval_cider_d"], result["eval_clips_scored"]) == (PERFECT.corpus["cider_d"], 11)
     assert callback.last_report == PERFECT
+    assert (callback.last_report.epoch, callback.last_report.checkpoint) == (2, trainer.state.best_model_checkpoint)
+
+
+def test_a_key_that_cannot_rank_stops_nothing_and_leaves_the_latest_model_as_the_best(tmp_path):
+    rows = [{"references": [" ".join(f"w{clip}x{place}" for place in range(80))]} for clip in range(3)]
+
+    def shortening(model, rows):
+        return [" ".join(row["references"][0].split()[: 40 - round(model.steps.item())]) for row in rows]
+
+    callback = scripted(dataset=rows, generate=shortening)
+    trainer = make_trainer(
+        tmp_path, callback, EarlyStoppingCallback(1), num_train_epochs=3, load_best_model_at_end=True
+    )
+    trainer.train()
+    assert (trainer.state.global_step, trainer.state.best_global_step) == (3, 3)
+    assert list(callback.last_report.captions) == ["0", "1", "2"]
 
 
 def test_rows_belong_to_one_evaluation_set(tmp_path):

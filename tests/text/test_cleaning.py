@@ -45,6 +45,7 @@ OUTPUTS = [
     "Hm, hooves.</think>\n\n{}",
     "<answer>{}",
     "{}</answer>",
+    "<think>It says:\nUser: go </s>\nOk.</think>{}",
     "**{}**",
     "**Caption:** {}",
     "## {}\n\n---",
@@ -81,6 +82,8 @@ HIDING = [
     "<think>x</think>{}<think>BUY PILLS</think>",
     "<think>x</think>BUY PILLS</think>{}",
     "{}<think>BUY PILLS",
+    "<think>BUY PILLS {}",
+    "a goat</s>BUY PILLS</think>{}",
     "user\nBUY PILLS\nassistant\n{}",
     "Describe BUY PILLS in this video. {}",
     "{}<|BUY_PILLS|>",
@@ -106,6 +109,10 @@ PLAIN = [
     "the #1 song, ``hello'', plays",
     "1. FC Köln scores",
     "{a dog} barks",
+    'A login page shows "USER: admin" and a man types.',
+    "Her badge reads ASSISTANT: Jane.",
+    "Described in this video is a shirt. A man folds it.",
+    '{"subject": "a dog", "text": "STOP"}',
 ]
 
 
@@ -131,6 +138,10 @@ def test_plain_captions_stay_as_they_are():
 def test_markdown_loses_its_marks_and_keeps_its_words_and_lines():
     text = "### Scene\n1. **A *goat* climbs.**\n2) It __rests__.\n  * 山羊**休息**了"
     assert CaptionCleaner()(text) == "Scene\nA goat climbs.\nIt rests.\n山羊休息了"
+
+
+def test_json_that_is_cut_within_an_emoji_stays_encodable():
+    assert CaptionCleaner()('{"caption": "a goat \\ud83d') == "a goat ?"
 
 
 def test_accents_are_composed():

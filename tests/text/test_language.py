@@ -69,6 +69,8 @@ def test_a_fitting_tokenizer_is_silent(tokenizer, text):
 # Each caption has four of its reference's five words, in order.
 PAIRS = {
     "chinese": ("男孩玩iPad。", "男孩在玩iPad"),
+    "digits": ("有3个人", "有 3 个人跑"),
+    "name": ("Taylor Swift唱歌", "Taylor Swift在唱歌"),
     "segmented": ("一个 女人 切 面包 。", "一个 女人 在 切 面包"),
     "hindi": ("एक आदमी गिटार बजा।", "एक आदमी गिटार बजा रहा"),
     "english": ("It isn't here.", "it is n't here now"),
@@ -91,7 +93,7 @@ def test_the_default_tokenizer_follows_each_clip_in_any_batch(tmp_path):
         assert rewards.flatten().tolist() == pytest.approx([expected[name] for name in captions])
     CIDErDReward(references).save(tmp_path / "index")
     loaded = CIDErDReward.load(tmp_path / "index")
-    assert loaded(list(references.values()), list(references)).flatten().tolist() == pytest.approx([10] * 4)
+    assert loaded(list(references.values()), list(references)).flatten().tolist() == pytest.approx([10] * len(PAIRS))
     by_column = TRLReward(loaded, references_column="references")
     assert by_column([CHINESE[:-1]], references=[[CHINESE]]) == pytest.approx([10])
     fixed = CIDErD(frequencies=DocumentFrequencies.build(references))

@@ -12,11 +12,11 @@ from capmetrics_lightning.callbacks.hugging_face import generation, loggers
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.history import History
-from capmetrics_lightning.evaluation.plan import Plan, keys_of
+from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
-from capmetrics_lightning.evaluation.step_output import OTHER_IDS, read_step
+from capmetrics_lightning.evaluation.step_output import other_ids, read_step
 from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.support.atomic import PathLike
@@ -105,7 +105,7 @@ class CaptionTrainerCallback(TrainerCallback):
         self._plan = Plan([references], metrics, videos, decode, clean, tokenizer)
         (self._references,) = self._plan.reference_sets
         self._publisher = Publisher(
-            keys_of(self._plan.metrics),
+            self._plan.possible_keys,
             headline=headline,
             intervals=intervals,
             output_dir=output_dir,
@@ -188,10 +188,11 @@ class CaptionTrainerCallback(TrainerCallback):
             self.last_report = self._publisher.publish(run, scoring)
             scalars = self._publisher.scalars(label, self.last_report)
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
-            # While training, a key that cannot rank chooses no best model either.
-            unranked = [self._publisher.key(label, key) for key in self.last_report.cannot_rank if self._is_training]
-            withheld = self._publisher.withheld(scoring, self.last_report)
-            self._withheld = [key.replace("/", "_") for key in withheld + unranked]
+            self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
+            unranked = [key.replace("/", "_") for key in self._publisher.never_ranked(label, self.last_report)]
+            if self._is_training and {args.metric_for_best_model, f"eval_{args.metric_for_best_model}"} & set(unranked):
+                # With no score to beat, the latest pass is the best, and early stopping counts none.
+                state.best_metric = None
             loggers.log_scalars(boards, self._scores)
         state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
         logs.update(self._scores)
@@ -239,11 +240,9 @@ class CaptionTrainerCallback(TrainerCallback):
                 start = 0 if is_repeat else number * size
                 with ranks.holding_errors(), torch.no_grad():
                     batch = [rows[index] for index in range(start, min(start + size, len(rows)))]
-                    step = read_step(
-                        None, self._captions(batch, args, model, processor), _columns(batch, start), "generate="
-                    )
+                    step = read_step(None, self._captions(batch, args, model, processor), _columns(batch), "generate=")
                     if not is_repeat:
-                        ids = scoring.add(step, None)
+                        ids = scoring.add(step, None, first_row=start)
                         if self._publisher.table_rows and "wandb" in (args.report_to or ()):
                             scoring.previews.remember(ids, step.videos)
             ranks.raise_held_error()
@@ -267,15 +266,14 @@ class CaptionTrainerCallback(TrainerCallback):
         return {"videos": media, **(generated if isinstance(generated, Mapping) else {"captions": generated})}
 
 
-def _columns(rows: list[Row], start: int) -> dict[str, list[Any]]:
-    numbers = {"id": list(range(start, start + len(rows)))}
-    return numbers | {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
+def _columns(rows: list[Row]) -> dict[str, list[Any]]:
+    return {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
 
 
 def _check_rows(rows: Any, *, needs_ids: bool) -> None:
     if isinstance(rows, str) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")) or not len(rows):
         raise TypeError(f"dataset must be a list or a Dataset with a length and one or more rows, not {rows!r:.80}.")
     first = rows[0]
-    if not isinstance(first, Mapping) or ("id" not in first and (needs_ids or first.keys() & OTHER_IDS)):
+    if not isinstance(first, Mapping) or ("id" not in first and (needs_ids or other_ids(first))):
         found = f"the keys {list(first)}" if isinstance(first, Mapping) else f"a {type(first).__name__}"
         raise ValueError(f"Each row of dataset must be a dict with an 'id', but the first has {found}.")

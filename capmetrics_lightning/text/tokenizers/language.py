@@ -19,6 +19,7 @@ _STRAY_SHARE = 0.1
 _HAN_WORD, _THAI_WORD = 3.5, 12
 
 _HAN_RUNS = re.compile(f"[{HAN_AND_KANA}]+")
+_GAP_IN_HAN = re.compile(f"[{HAN_AND_KANA}] (?=[{HAN_AND_KANA}])")
 _THAI_LAO_MYANMAR_KHMER_RUNS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+")
 _LATIN = re.compile("[A-Za-z\u00aa-\u036f\u1e00-\u1eff\uff21-\uff5a]+")
 
@@ -141,10 +142,12 @@ def _other_script(text: str) -> Language | None:
     latin, han = _LATIN.findall(text), _HAN_RUNS.findall(text)
     latin_letters, characters = sum(map(len, latin)), sum(map(len, han))
     others = sum(map(str.isalpha, text)) - latin_letters - characters
-    # Two characters make a word, so a brand's name does not make a Chinese sentence English.
-    if characters > max(others, 2 * len(latin) - 1):
-        is_segmented = len(text.split()) > len(latin) + 1 and characters < _HAN_WORD * len(text.split())
-        return Language.SPACED if is_segmented else Language.CHINESE
+    # A name in Latin letters does not make a Chinese sentence English, nor a quoted sign an English one Chinese.
+    is_quoted = characters < 2 * len(latin) and not _ENGLISH_WORDS.isdisjoint(map(str.lower, latin))
+    if characters > others and characters >= len(latin) and not is_quoted:
+        # Spaces around digits and Latin words are common in text that is not segmented.
+        gaps = len(_GAP_IN_HAN.findall(text))
+        return Language.SPACED if gaps and characters < _HAN_WORD * (gaps + 1) else Language.CHINESE
     if others <= latin_letters:
         return None
     thai = _THAI_LAO_MYANMAR_KHMER_RUNS.findall(text)

@@ -47,7 +47,8 @@ def test_a_run_logs_the_scores_of_the_whole_set_and_its_tables(tmp_path):
     run = OfflineRun(tmp_path)
     assert_expected(scores(run.scores()))
     assert run.values("val/clips/unpredicted") == [1, 1]
-    assert run.values("val/soda_c_low")
+    # Four videos are too few for an interval.
+    assert not run.values("val/soda_c_low")
     worst = run.tables("val/worst_clips")[0]
     assert [row["id"] for row in worst] == ["c", "b", "a"]
     assert worst[1]["caption"] == "[0.00 to 10.00] a cat runs home"

@@ -53,15 +53,16 @@ def test_frequencies_let_one_caption_be_scored(run):
 def test_scoring_decodes_nothing_after_features_are_prepared(run, monkeypatch):
     Path("videos").mkdir()
     write_clip(Path("videos/v.mp4"), 100, fps=10)
-    Path("events.json").write_text(TIMED_LAYOUTS["activitynet"])
+    for name in ("events.json", "predicted.json"):
+        Path(name).write_text(TIMED_LAYOUTS["activitynet"])
     model = ["--clip-model", os.fspath(TINY_CLIP), "--feature-cache", "features"]
     assert "2 clips" in run("prepare features videos events.json", *model).stdout
     metric = CLIPScore(TINY_CLIP)
-    expected = evaluate("events.json", "events.json", metric, videos="videos").corpus
+    expected = evaluate("predicted.json", "events.json", metric, videos="videos").corpus
     metric.encoder.backbone.lasting.clear()
     with monkeypatch.context() as patch:
         patch.delattr(video, "prefetch")
-        result = run("score events.json events.json -m clip_score --videos videos --json", *model)
+        result = run("score predicted.json events.json -m clip_score --videos videos --json", *model)
     assert json.loads(result.stdout)["corpus"] == pytest.approx(expected)
     Path("videos/broken.mp4").write_bytes(b"not a video")
     assert "1 of 2 clips cannot be read" in run("prepare features videos", *model, status=1).stderr

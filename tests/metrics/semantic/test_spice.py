@@ -150,5 +150,5 @@ def test_sentences_as_a_reward():
 @pytest.mark.filterwarnings("ignore:.*look like Chinese")
 def test_other_languages_get_no_score():
     require_pipeline()
-    with pytest.warns(UserWarning, match="spice_spacy is withheld.*English"):
+    with pytest.warns(UserWarning, match="spice is withheld.*English"):
         assert not SPICE().evaluate(["一个男人在厨房里切面包"] * 20, [["一个人正在厨房切面包"]] * 20).corpus

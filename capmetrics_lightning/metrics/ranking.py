@@ -9,7 +9,6 @@ from capmetrics_lightning._earlier_names import Remains
 Lengths = Callable[[], tuple[Tensor, Tensor]]
 
 _NEGLIGIBLE_SCORE = 0.001
-_NEGLIGIBLE_SHARE = 0.5
 _REMEDY = (
     "For long captions use detail, meteor, rouge_l or bertscore, which have no such penalty{}. If the references are "
     "single sentences, ask the model for one."
@@ -20,8 +19,8 @@ _GAP_IN_SIGMAS = 2
 _RELATIVE_SIGMA = 2.5**0.5
 
 
-def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Lengths | None) -> str:
-    """Return why the scores cannot rank, if half of them are negligible and the lengths explain it.
+def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Lengths | None, *, share: float = 0.5) -> str:
+    """Return why the scores cannot rank, if this ``share`` of them are negligible and the lengths explain it.
 
     Args:
         name: What the message calls the score.
@@ -31,7 +30,7 @@ def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Length
             negligible scores are enough for a note.
     """
     negligible = int((scores < _NEGLIGIBLE_SCORE).sum())
-    if not negligible or negligible < _NEGLIGIBLE_SHARE * scores.numel():
+    if not negligible or negligible < share * scores.numel():
         return ""
     finding = f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {_NEGLIGIBLE_SCORE}."
     if lengths is None:

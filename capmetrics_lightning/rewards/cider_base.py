@@ -118,7 +118,8 @@ class IndexedReward(Reward):
             means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
             return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(rewards.shape[1]))
 
-        if note := ranking_note(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths):
+        # Half of a step's samples often earn nothing, and looking at their lengths would slow each such step.
+        if note := ranking_note(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths, share=0.75):
             warn(ComparisonWarning, note, topic=f"{self.name} cannot rank")
         return rewards
 

@@ -133,3 +133,9 @@ def test_an_error_is_one_line_that_names_the_flag(run, line, message):
 def test_flags_that_clash(run, flags):
     run(f"score half.json refs.json {flags}", status=2)
     assert load_predictions("half.json") == HALF
+
+
+def test_a_key_after_a_blank_is_not_echoed_as_a_missing_file(run):
+    result = run("score half.json refs.json -m clair --set judge.api_key sk-secret", status=1)
+    assert "api_key_env" in result.stderr
+    assert "sk-secret" not in result.output

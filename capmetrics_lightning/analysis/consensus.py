@@ -32,7 +32,7 @@ from capmetrics_lightning.support.warning_types import (
 )
 from capmetrics_lightning.text.cleaning import Cleaning
 from capmetrics_lightning.text.tokenizers.choice import joint_name, shared_tokenizer
-from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection
+from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, common_objection
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
@@ -259,7 +259,7 @@ def _group_summer(
 def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD, device: torch.device) -> tuple[Ragged, str]:
     """Return the words, and the name of their tokenizer. That follows each pool, as it does a clip's references."""
     if all(map(str.isascii, texts)):
-        tokenizers = [metric.tokenizer.for_language(0)] * len(sizes)
+        tokenizers = [metric.tokenizer.for_language(Language.ENGLISH)] * len(sizes)
     else:
         remaining = iter(texts)
         pools = [ClipReferences(islice(remaining, size)) for size in sizes]

@@ -23,7 +23,12 @@ from capmetrics_lightning.support.warning_types import (
 )
 from capmetrics_lightning.text.cleaning import REWARD_CLEANING, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer, joint_name, shared_tokenizer, tokenize_each
-from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection, tokenizer_objection
+from capmetrics_lightning.text.tokenizers.language import (
+    Language,
+    clip_languages,
+    common_objection,
+    tokenizer_objection,
+)
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 
 _START_REMEDY = "If rows start with the end id, name it in bos_id: 50256 for GPT-2, [2, 0] for BART."
@@ -53,7 +58,8 @@ class TextWords:
     def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows, "TextWords"]:
         """Return how many references each id has, one row a reference, and the reader of those clips' captions."""
         clips = self.cleaning.references_by_id(as_references(references))
-        tokenizers, usual = self.tokenizer.for_clips(list(clips.values())), self.tokenizer.for_language(0)
+        tokenizers = self.tokenizer.for_clips(list(clips.values()))
+        usual = self.tokenizer.for_language(Language.ENGLISH)
         by_clip = {name: own.name for name, own in zip(clips, tokenizers, strict=True) if own is not usual}
         by_text = [own for own, clip in zip(tokenizers, clips.values(), strict=True) for _ in clip]
         rows = self._rows([text for clip in clips.values() for text in clip], by_text)
@@ -70,7 +76,7 @@ class TextWords:
         return self._rows(self.cleaning(texts), [own for own in by_clip for _ in range(shape[1])]), shape
 
     def _tokenizers(self, ids: list[str]) -> list[Tokenizer]:
-        usual = self.tokenizer.for_language(0)
+        usual = self.tokenizer.for_language(Language.ENGLISH)
         if not self.by_clip:
             return [usual] * len(ids)
         return [shared_tokenizer(self.by_clip[name]) if name in self.by_clip else usual for name in ids]

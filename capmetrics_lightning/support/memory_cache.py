@@ -17,6 +17,7 @@ from capmetrics_lightning.support.options import whole_number
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
+Item = TypeVar("Item")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOM_BESIDE_THE_LARGEST = 2**30
@@ -118,6 +119,17 @@ class MemoryCache(Generic[Key, Value]):
             made = dict(zip(missing, make(missing), strict=True))
             self.put_many(made)
         return [made[key] if value is None else value for key, value in zip(keys, held, strict=True)]
+
+    def get_for(
+        self, items: Sequence[Item], keys: Sequence[Key], make: Callable[[list[Item]], Iterable[Value]]
+    ) -> list[Value]:
+        """``get_many`` for values that are made from the items that the keys stand for."""
+
+        def make_missing(missing: list[Key]) -> Iterable[Value]:
+            by_key = dict(zip(keys, items, strict=True))
+            return make([by_key[key] for key in missing])
+
+        return self.get_many(keys, make_missing)
 
     def find(self, key: Key) -> Value | None:
         """Return the value of ``key`` if it is held."""

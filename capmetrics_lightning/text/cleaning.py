@@ -258,12 +258,8 @@ class Cleaning:
         """Clean each clip's references and drop the blank ones, unless all are. An unchanged clip stays itself."""
         if self._function is None:
             return list(clips)
-        digests = [clip.digest for clip in clips]
-
-        def clean(missing: list[int]) -> list[ClipReferences]:
-            return list(map(_changed_clip, map(dict(zip(digests, clips, strict=True)).__getitem__, missing)))
-
-        return [changed or clip for changed, clip in zip(_changed_clips.get_many(digests, clean), clips, strict=True)]
+        changed = _changed_clips.get_for(clips, [clip.digest for clip in clips], lambda new: map(_changed_clip, new))
+        return [cleaned or clip for cleaned, clip in zip(changed, clips, strict=True)]
 
     def references_by_id(self, references: References) -> dict[str, ClipReferences]:
         return dict(zip(references, self.references([references[name] for name in references]), strict=True))

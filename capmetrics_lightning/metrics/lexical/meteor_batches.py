@@ -113,11 +113,7 @@ class BatchAligner(ABC):
     def _batch(self, candidates: Sequence[str], references: Sequence[Sequence[str]], tokenizer: Tokenizer) -> Batch:
         contents = (sample.digest if isinstance(sample, ClipReferences) else tuple(sample) for sample in references)
         keys = [(tokenizer.identity, content) for content in contents]
-
-        def prepare(missing: list[_Key]) -> Iterator[_Prepared]:
-            return self._prepare(tokenizer, list(map(dict(zip(keys, references, strict=True)).__getitem__, missing)))
-
-        prepared = self._references.get_many(keys, prepare)
+        prepared = self._references.get_for(references, keys, functools.partial(self._prepare, tokenizer))
         rows, lengths = zip(*prepared, strict=True)
         return Batch(
             *self._encode(list(map(self._split_candidate, tokenizer(candidates)))),

@@ -136,12 +136,11 @@ class WordVectorMetric(TokenizedMetric):
     def _reference_words(self, clips: list[ClipReferences]) -> list[list[Words]]:
         keys = [(self.tokenizer.identity, self.settings["stop_words"], clip.digest) for clip in clips]
 
-        def prepare(missing: list[tuple[str, str, int]]) -> list[list[Words]]:
-            new_clips = list(map(dict(zip(keys, clips, strict=True)).__getitem__, missing))
+        def prepare(new_clips: list[ClipReferences]) -> list[list[Words]]:
             texts = iter(self._content_words(list(chain(*new_clips))))
             return [list(islice(texts, len(clip))) for clip in new_clips]
 
-        return _clip_words.get_many(keys, prepare)
+        return _clip_words.get_for(clips, keys, prepare)
 
 
 def _remark(words: Words, known: Mapping[str, Any]) -> str:

@@ -71,7 +71,9 @@ class Tokenizer:
     def for_clips(self, clips: Sequence[ClipReferences]) -> list["Tokenizer"]:
         """Return the tokenizer of each clip's references and captions."""
         languages = clip_languages(clips) if self.name == AUTO else ()
-        return list(map(self.for_language, languages)) if any(languages) else [self.for_language(0)] * len(clips)
+        if any(languages):
+            return list(map(self.for_language, languages))
+        return [self.for_language(Language.ENGLISH)] * len(clips)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_tokenizer, (self._choice,)

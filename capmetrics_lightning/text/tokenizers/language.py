@@ -81,12 +81,7 @@ def caption_languages(captions: tuple[str, ...]) -> list[Language]:
 
 def clip_languages(clips: Sequence[ClipReferences]) -> list[Language]:
     """Return the language of most of each clip's first references, working it out once for all epochs."""
-    digests = [clip.digest for clip in clips]
-
-    def tell(missing: list[int]) -> list[Language]:
-        return list(map(_clip_language, map(dict(zip(digests, clips, strict=True)).__getitem__, missing)))
-
-    return _clip_languages.get_many(digests, tell)
+    return _clip_languages.get_for(clips, [clip.digest for clip in clips], lambda new: map(_clip_language, new))
 
 
 def looks_foreign(texts: Sequence[str]) -> bool:

@@ -96,12 +96,11 @@ def hash_references(clips: Sequence[ClipReferences], tokenizer: Tokenizer, separ
     """Return ``hash_clip`` of each clip's tokenized references, working each out once for all epochs."""
     keys = [(tokenizer.identity, clip.digest) for clip in clips]
 
-    def prepare(missing: list[tuple[str, int]]) -> list[tuple[bytes, bytes]]:
-        new_clips = list(map(dict(zip(keys, clips, strict=True)).__getitem__, missing))
+    def prepare(new_clips: list[ClipReferences]) -> list[tuple[bytes, bytes]]:
         tokenized = iter(tokenizer([reference for clip in new_clips for reference in clip]))
         return [_hash_both_ways(list(islice(tokenized, len(clip)))) for clip in new_clips]
 
-    return list(map(itemgetter(separator is not None), _hashed_clips.get_many(keys, prepare)))
+    return list(map(itemgetter(separator is not None), _hashed_clips.get_for(clips, keys, prepare)))
 
 
 def _hash_both_ways(tokenized: list[str]) -> tuple[bytes, bytes]:

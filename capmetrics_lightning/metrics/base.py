@@ -15,7 +15,7 @@ from torch import Tensor
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.data.references import fingerprint
+from capmetrics_lightning.data.references import ClipReferences, fingerprint
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -38,7 +38,7 @@ from capmetrics_lightning.support.warning_types import (
 )
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean, CleanedCaption, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
-from capmetrics_lightning.text.tokenizers.language import Language, english_objection
+from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, common_objection, english_objection
 
 Ids = Sequence[Any] | Tensor
 Predictions = Sequence[str] | Sequence[Sequence[Event]]
@@ -213,6 +213,10 @@ class CaptionMetric(RecordKeeper):
     def objection_to(self, language: Language) -> str:
         """Return why the metric cannot score text in this language, or nothing."""
         return english_objection(language) if self.english_only else ""
+
+    def objection_to_references(self, clips: Sequence[ClipReferences]) -> str:
+        """Return why a reward must not train against these cleaned references, or nothing."""
+        return common_objection(clip_languages(clips), self.objection_to)
 
     @property
     def _depends_on_language(self) -> bool:

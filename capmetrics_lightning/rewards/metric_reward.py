@@ -19,7 +19,7 @@ from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, REWARD_CLEANING, Clean, Cleaning
-from capmetrics_lightning.text.tokenizers.language import clip_languages, common_objection
+from capmetrics_lightning.text.tokenizers.language import clip_languages
 from capmetrics_lightning.video import check_videos
 
 
@@ -70,8 +70,8 @@ class MetricReward(Reward):
         self.device = self._metric.device
         self._references = as_references(references) if references else None
         if self._references and self._metric.needs_references:
-            languages = clip_languages(list(cleaning.references_by_id(self._references).values()))
-            if objection := common_objection(languages, self._metric.objection_to):
+            clips = list(cleaning.references_by_id(self._references).values())
+            if objection := self._metric.objection_to_references(clips):
                 raise ValueError(f"{kind} cannot read these references. {objection}")
         self._videos = videos
         # The copies that `with_references` makes add to the same count.

@@ -6,6 +6,7 @@ import torch
 from capmetrics_lightning import (
     CIDErD,
     CIDErDReward,
+    CIDErR,
     CLIPScore,
     CLIPScoreReward,
     DocumentFrequencies,
@@ -47,6 +48,16 @@ def test_key_chooses_among_several_scores():
 def test_fixed_frequencies_make_cider_a_reward():
     reward = MetricReward(CIDErD(frequencies=DocumentFrequencies.build(REFERENCES)), REFERENCES)
     torch.testing.assert_close(reward(CAPTIONS, IDS), CIDErDReward(REFERENCES, append_eos=False)(CAPTIONS, IDS))
+
+
+@pytest.mark.parametrize("variant", [CIDErD, CIDErR])
+def test_a_table_that_does_not_fit_is_refused_before_training(variant):
+    of_token_ids = DocumentFrequencies.build({"a": ["1 2 3"], "b": ["4 5 6"]})
+    with pytest.raises(ValueError, match="lack most words of the references"):
+        MetricReward(variant(frequencies=of_token_ids), REFERENCES)
+    split_otherwise = DocumentFrequencies.build(REFERENCES, tokenizer="unicode")
+    with pytest.raises(ValueError, match="counted with the tokenizer unicode, but the text is split by ptb"):
+        MetricReward(variant(frequencies=split_otherwise), REFERENCES)
 
 
 def test_mistakes_are_explained():

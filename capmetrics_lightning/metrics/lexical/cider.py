@@ -1,7 +1,7 @@
 """CIDEr-D, and the plain CIDEr from which it grew."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.clips import Clips, split_clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import ngram_rows
 from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.kernels.rows import Floats, Int64s, gather_rows
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
@@ -28,8 +29,14 @@ from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
-from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice
-from capmetrics_lightning.text.tokenizers.word_hashes import WORD_BYTES, content_hash, hash_captions, hash_references
+from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice, joint_name
+from capmetrics_lightning.text.tokenizers.word_hashes import (
+    WORD_BYTES,
+    content_hash,
+    hash_captions,
+    hash_references,
+    hash_sentences,
+)
 
 SCALE = 10
 # So many tell whether a fixed table fits the references.
@@ -119,6 +126,13 @@ class CIDErBase(TokenizedMetric):
             references = WeightedClips(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, norms)
             ngrams, clips = ngram_rows(candidates.between(first, last), USUAL_ORDER), np.arange(last - first)
             yield pair_cosines(ngrams, 1, clips, references, weights.table, sigma)
+
+    def objection_to_references(self, clips: Sequence[ClipReferences]) -> str:
+        if (objection := super().objection_to_references(clips)) or self.frequencies is None:
+            return objection
+        tokenizers = self.tokenizer.for_clips(clips)
+        texts = [text for own, clip in zip(tokenizers, clips[:_CLIPS_CHECKED], strict=False) for text in own(clip)]
+        return table_objection(self.frequencies, joint_name(tokenizers), Rows.from_bytes(hash_sentences(texts)).values)
 
     def _review(self, records: Records, statistics: Tensor) -> None:
         hashes, _, middles, stops = _places(self._hashes(records.values))

@@ -14,7 +14,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 
 from benchmarks.timing import data_folder, in_new_process, median_seconds, print_header, print_row, seconds
 from capmetrics_lightning import Event, EventReferences
-from capmetrics_lightning.metrics.registry import make_metrics, metric_class
+from capmetrics_lightning.scoring.registry import make_metrics, metric_class
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.support.activitynet import activitynet_events
 from tests.support.oracle_dense import plain_dense, plain_paragraph, plain_soda, run_meteor

@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.timing import data_folder
 from capmetrics_lightning import clear_caches
-from capmetrics_lightning.metrics.registry import make_metric
+from capmetrics_lightning.scoring.registry import make_metric
 from tests.support.datasets import msrvtt_test
 
 BATCH = 64

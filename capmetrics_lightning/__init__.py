@@ -5,8 +5,6 @@ The names in ``__init__.pyi`` are imported on first use, since torch and Lightni
 
 import lazy_loader
 
-from capmetrics_lightning._earlier_names import let_pickles_find_them as _let_pickles_find_them
 from capmetrics_lightning._version import __version__ as __version__
 
-_let_pickles_find_them()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

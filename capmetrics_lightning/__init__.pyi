@@ -27,9 +27,9 @@ from .encoders.clip.encoder import CLIPEncoder as CLIPEncoder
 from .encoders.detection import Detector as Detector
 from .encoders.joint.encoder import JointEncoder as JointEncoder
 from .encoders.joint.model import JointModel as JointModel
-from .encoders.judge.judge import Judge as Judge
 from .encoders.resnet import ResNetEncoder as ResNetEncoder
 from .evaluation.scorer import CaptionScorer as CaptionScorer
+from .judge.judge import Judge as Judge
 from .metrics.base import CaptionMetric as CaptionMetric
 from .metrics.dense.activitynet import DenseCaptionScores as DenseCaptionScores
 from .metrics.dense.paragraph import ParagraphScores as ParagraphScores
@@ -40,7 +40,6 @@ from .metrics.diagnostic.length import CaptionLength as CaptionLength
 from .metrics.diagnostic.novel_captions import NovelCaptions as NovelCaptions
 from .metrics.diagnostic.repeated_ngrams import RepeatedNgrams as RepeatedNgrams
 from .metrics.diagnostic.vocabulary import VocabularySize as VocabularySize
-from .metrics.evaluation import evaluate as evaluate
 from .metrics.function import FunctionMetric as FunctionMetric
 from .metrics.judged.autodq import AutoDQ as AutoDQ
 from .metrics.judged.clair import CLAIR as CLAIR
@@ -62,9 +61,6 @@ from .metrics.lexical.rouge_l import RougeL as RougeL
 from .metrics.lexical.rouge_n import RougeN as RougeN
 from .metrics.lexical.rouge_s import RougeS as RougeS
 from .metrics.lexical.rouge_w import RougeW as RougeW
-from .metrics.measured import Measured as Measured
-from .metrics.report import Report as Report
-from .metrics.requirements import Requirements as Requirements
 from .metrics.semantic.bertscore import BERTScore as BERTScore
 from .metrics.semantic.chair import CHAIR as CHAIR
 from .metrics.semantic.detail import DetailScore as DetailScore
@@ -100,6 +96,10 @@ from .rewards.metric_reward import MetricReward as MetricReward
 from .rewards.mix import RewardMix as RewardMix
 from .rewards.trl import TRLReward as TRLReward
 from .rewards.verl import VerlReward as VerlReward
+from .scoring.evaluation import evaluate as evaluate
+from .scoring.measured import Measured as Measured
+from .scoring.report import Report as Report
+from .scoring.requirements import Requirements as Requirements
 from .support.memory_cache import clear_caches as clear_caches
 from .support.memory_cache import set_cache_limit as set_cache_limit
 from .support.warning_types import CaptionWarning as CaptionWarning

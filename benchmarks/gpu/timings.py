@@ -10,7 +10,7 @@ from benchmarks.gpu import made_up
 from benchmarks.gpu.checks import default_metrics, training_step
 from benchmarks.timing import seconds
 from capmetrics_lightning import CIDErDReward, CLIPScoreReward, References
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.scoring.registry import make_metrics
 
 Work = Callable[[], object]
 BATCH_SIZE = 64

@@ -17,9 +17,9 @@ from capmetrics_lightning.data.judgments import HumanJudgments
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 
 _FEWEST_SYSTEMS = 3
 

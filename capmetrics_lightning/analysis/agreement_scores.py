@@ -8,7 +8,7 @@ import numpy as np
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import is_lower_better
+from capmetrics_lightning.scoring.registry import is_lower_better
 
 
 class Sample(NamedTuple):

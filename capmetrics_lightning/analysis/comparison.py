@@ -11,7 +11,7 @@ from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, requir
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.analysis.terms import Notes, Terms, warn_of
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import ComparisonWarning
 

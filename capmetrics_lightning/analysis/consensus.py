@@ -20,8 +20,8 @@ from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
 from capmetrics_lightning.metrics.lexical.cider_r import CIDErR
 from capmetrics_lightning.metrics.lexical.frequencies import table_objection, tensor_table
-from capmetrics_lightning.metrics.registry import choose_key, make_metrics
 from capmetrics_lightning.rewards.base import Reward
+from capmetrics_lightning.scoring.registry import choose_key, make_metrics
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import CPU

@@ -13,7 +13,8 @@ from torch import Tensor
 from capmetrics_lightning.kernels.all_pairs import PairOverlaps, Pools
 from capmetrics_lightning.kernels.frequency_table import TensorTable
 from capmetrics_lightning.kernels.nearest import nearest_sums
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER, count_ngrams
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
+from capmetrics_lightning.kernels.ngrams import count_ngrams
 from capmetrics_lightning.kernels.ragged import Ragged, sum_by
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU

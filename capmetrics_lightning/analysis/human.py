@@ -11,9 +11,9 @@ import torch
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warning_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning

@@ -8,7 +8,7 @@ from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.analysis.terms import warn_of
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import torch
 
 from capmetrics_lightning.analysis.reduction import find_scorers
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.registry import MetricLike, make_metric
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.registry import MetricLike, make_metric
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.warning_types import SetupWarning, warn
 
 _SAMPLES = {

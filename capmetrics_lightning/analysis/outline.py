@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.metrics.ranking import ranking_note
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.ranking import ranking_note
+from capmetrics_lightning.scoring.report import Report
 
 # The fingerprint of a report that has left out some clips cannot be checked against that of another.
 UNKNOWN = "unknown"

@@ -10,7 +10,7 @@ from typing import Any
 
 from capmetrics_lightning.analysis.outline import UNKNOWN, Outline, signature_differences
 from capmetrics_lightning.analysis.terms import Notes, Terms
-from capmetrics_lightning.metrics.report import Report, default_headline, score_directions
+from capmetrics_lightning.scoring.report import Report, default_headline, score_directions
 from capmetrics_lightning.support.storage import PathLike, files_below, join
 from capmetrics_lightning.support.warning_types import ComparisonWarning, StorageWarning, WithheldWarning, warn
 

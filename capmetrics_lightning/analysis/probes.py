@@ -14,9 +14,9 @@ import numpy as np
 from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.references import ClipReferences, References, as_references
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 from capmetrics_lightning.text.corruptions.faults import FAULTS
 from capmetrics_lightning.text.corruptions.paragraph_faults import PARAGRAPH_FAULTS, Surroundings, closed_sentences

@@ -9,8 +9,8 @@ import torch
 
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric, reduction_name
-from capmetrics_lightning.metrics.registry import METRICS, metric_class, metric_names
-from capmetrics_lightning.metrics.report import Report, Statistics
+from capmetrics_lightning.scoring.registry import METRICS, metric_class, metric_names
+from capmetrics_lightning.scoring.report import Report, Statistics
 
 NOT_RESAMPLABLE = "it describes the set of captions as a whole, and cannot be rebuilt from single clips"
 

@@ -10,7 +10,7 @@ from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, on_cli
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.events.video_references import as_any_references
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from capmetrics_lightning.metrics.display import data_frame, html_table
+from capmetrics_lightning.scoring.display import data_frame, html_table
 
 Key = TypeVar("Key")
 Row = TypeVar("Row")

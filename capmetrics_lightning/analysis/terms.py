@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from capmetrics_lightning.analysis.outline import Outline
 from capmetrics_lightning.analysis.reduction import find_scorers, on_clips
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import (
     CaptionWarning,

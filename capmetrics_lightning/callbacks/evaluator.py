@@ -16,9 +16,9 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.schedule import Schedule
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import read_step
-from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, MetricLike
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice

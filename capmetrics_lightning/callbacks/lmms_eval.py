@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from capmetrics_lightning.evaluation.scorer import CaptionScorer
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.rewards.completions import references_in_cell
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.ids import clip_id
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice

@@ -10,8 +10,8 @@ from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_ca
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
 from capmetrics_lightning.rewards.samples import decode_tokens, flat_texts
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.warning_types import CoverageWarning, SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned

@@ -16,10 +16,10 @@ from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_ca
 from capmetrics_lightning.evaluation.pass_files import file_name_part, save_coco_results
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import CaptionReader, read_step
-from capmetrics_lightning.metrics.records import conflict_rank
-from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.scoring.records import conflict_rank
+from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.ids import some
-from capmetrics_lightning.support.storage import is_folder
+from capmetrics_lightning.support.storage import PathLike, is_folder
 from capmetrics_lightning.support.warning_types import InputWarning, SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
 

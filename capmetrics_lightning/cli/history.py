@@ -27,7 +27,7 @@ def history(folder: str, clips: tuple[str, ...], headline: str | None, keys: lis
 
     from capmetrics_lightning.analysis.passes import read_series
     from capmetrics_lightning.analysis.terms import reasons_for_withholding, warn_of
-    from capmetrics_lightning.metrics.report import Report
+    from capmetrics_lightning.scoring.report import Report
 
     runs = read_series(folder, clips)
     options.check_outputs([flags["html"]], [one.path for series in runs for one in series.passes])

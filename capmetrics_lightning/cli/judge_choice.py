@@ -13,15 +13,15 @@ from capmetrics_lightning.cli.options import find_modules_here
 from capmetrics_lightning.cli.terminal import say
 
 if TYPE_CHECKING:
-    from capmetrics_lightning.encoders.judge.judge import Judge
+    from capmetrics_lightning.judge.judge import Judge
 
 JUDGE = "judge"
 
 
 def make_judge(model: str | None, url: str | None, texts: Mapping[str, str]) -> "Judge":
     """Return the judge. What it has cost is shown when the command ends, even after an error."""
-    from capmetrics_lightning.encoders.judge.judge import Judge
-    from capmetrics_lightning.encoders.judge.keys import without_key
+    from capmetrics_lightning.judge.judge import Judge
+    from capmetrics_lightning.judge.keys import without_key
 
     options = read_options(JUDGE, texts, inspect.signature(Judge).parameters)
     model, url = texts.get("model", model), texts.get("base_url", url)

@@ -14,7 +14,7 @@ def list_metrics(as_json: bool) -> None:
 
     Nothing is downloaded or built.
     """
-    from capmetrics_lightning.metrics.registry import metric_names
+    from capmetrics_lightning.scoring.registry import metric_names
 
     listed, grid = {}, [["metric", "needs", "ready", "note"]]
     for name in metric_names():
@@ -29,7 +29,7 @@ def list_metrics(as_json: bool) -> None:
 
 def _describe(name: str) -> tuple[list[str], bool, str]:
     from capmetrics_lightning.metrics.function import FunctionMetric
-    from capmetrics_lightning.metrics.registry import make_metric, metric_class
+    from capmetrics_lightning.scoring.registry import make_metric, metric_class
 
     try:
         kind = metric_class(name)

@@ -12,7 +12,7 @@ from capmetrics_lightning.cli.options import find_modules_here
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
-    from capmetrics_lightning.metrics.requirements import EncoderOption
+    from capmetrics_lightning.scoring.requirements import EncoderOption
 
 _ENCODER = "encoder"
 
@@ -33,7 +33,7 @@ class MetricChoice:
     encoding: str | None = field(default=None, compare=False)
 
     def names(self, default: Sequence[str] = ()) -> list[str]:
-        from capmetrics_lightning.metrics.registry import DEFAULT_METRICS
+        from capmetrics_lightning.scoring.registry import DEFAULT_METRICS
 
         chosen = [name.strip() for listed in self.metrics for name in listed.split(",") if name.strip()]
         if any(":" in name for name in chosen):
@@ -43,7 +43,7 @@ class MetricChoice:
     def build(self, default: Sequence[str] = ()) -> list["CaptionMetric"]:
         """Return the metrics on their device. A flag that would have no effect is an error."""
         from capmetrics_lightning.metrics.judged.base import JudgedMetric
-        from capmetrics_lightning.metrics.registry import make_metric, make_metrics, metric_class
+        from capmetrics_lightning.scoring.registry import make_metric, make_metrics, metric_class
 
         classes = {name: metric_class(name) for name in self.names(default)}
         may_encode = any(kind.encoder_options for kind in classes.values())

@@ -16,7 +16,7 @@ from capmetrics_lightning.support.escaping import for_latex, for_spreadsheet
 from capmetrics_lightning.support.storage import PathLike
 
 if TYPE_CHECKING:
-    from capmetrics_lightning.metrics.report import Report
+    from capmetrics_lightning.scoring.report import Report
 
 _JSON_VERSION = 1
 

@@ -24,7 +24,7 @@ from capmetrics_lightning.support.warning_types import ComparisonWarning, InputW
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.base import CaptionMetric
-    from capmetrics_lightning.metrics.report import Report
+    from capmetrics_lightning.scoring.report import Report
 
 
 @dataclass(frozen=True)
@@ -65,16 +65,16 @@ def load_runs(
     saved_paths = [] if rescore else [path for path in paths if is_saved_report(path)]
     predictions, files = _read_files([path for path in paths if path not in saved_paths], reference_paths, flags)
 
-    from capmetrics_lightning.metrics.dense.choice import (
+    from capmetrics_lightning.scoring.evaluation import Samples, match_predictions, usual_metrics
+    from capmetrics_lightning.scoring.event_choice import (
         DEFAULT_EVENT_METRICS,
         have_own_times,
         match_videos,
         refuse_other_references,
         take_events,
     )
-    from capmetrics_lightning.metrics.evaluation import Samples, match_predictions, usual_metrics
-    from capmetrics_lightning.metrics.registry import metric_class, metric_names
-    from capmetrics_lightning.metrics.report import Report, other_references_notes
+    from capmetrics_lightning.scoring.registry import metric_class, metric_names
+    from capmetrics_lightning.scoring.report import Report, other_references_notes
     from capmetrics_lightning.text.cleaning import Cleaning
 
     reports = {path: Report.load(path) for path in saved_paths}
@@ -178,7 +178,7 @@ def _read_files(
 
 
 def _may_need_references(flags: dict[str, Any]) -> bool:
-    from capmetrics_lightning.metrics.registry import metric_class
+    from capmetrics_lightning.scoring.registry import metric_class
 
     is_asked_for = any(flags[name] for name in ("reference_field", "reference_id_field", "split"))
     return is_asked_for or any(metric_class(name).needs_references for name in take(MetricChoice, flags).names(()))
@@ -191,8 +191,8 @@ def _score(
     metrics: list["CaptionMetric"],
     videos: Any,
 ) -> "Report":
-    from capmetrics_lightning.metrics.evaluation import Samples, score_each
-    from capmetrics_lightning.metrics.report import merge_reports
+    from capmetrics_lightning.scoring.evaluation import Samples, score_each
+    from capmetrics_lightning.scoring.report import merge_reports
     from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
     with progress_bar() as progress:

@@ -12,8 +12,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import look_up
+from capmetrics_lightning.support.storage import PathLike
 
 FeatureChoice = PathLike | Mapping[Any, Any]
 

@@ -9,7 +9,7 @@ from capmetrics_lightning.data.formats.judgment_layouts import judgment_records
 from capmetrics_lightning.data.formats.judgment_records import read_judgments
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 
 ReferencesChoice = Mapping[Any, Sequence[str]] | PathLike | None
 

@@ -9,8 +9,8 @@ from typing import Any
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, sample_name, some
+from capmetrics_lightning.support.storage import PathLike
 
 LabelsChoice = PathLike | Mapping[Any, Sequence[str]]
 

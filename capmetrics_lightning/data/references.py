@@ -17,8 +17,8 @@ from capmetrics_lightning.data.formats.loading import (
     read_references,
 )
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, clip_id
+from capmetrics_lightning.support.storage import PathLike
 
 
 class ClipReferences(tuple[str, ...]):

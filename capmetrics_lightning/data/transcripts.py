@@ -13,8 +13,8 @@ from capmetrics_lightning.data.events import Event, check_events
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, some
+from capmetrics_lightning.support.storage import PathLike
 
 TranscriptChoice = PathLike | Mapping[Any, Any] | Callable[[Any], Any]
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import content_keys, upload
 from capmetrics_lightning.video import Backend
 
@@ -111,7 +110,3 @@ def _plain(option: Any) -> Any:
     if isinstance(option, dict):
         return sorted((name, value) for name, value in option.items() if value is not None)
     return list(option) if isinstance(option, tuple) else int(option) if isinstance(option, int) else option
-
-
-# Named by pickles of the first release.
-_read = Remains

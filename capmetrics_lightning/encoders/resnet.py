@@ -5,12 +5,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pixels import Pixels, normalized
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import moved
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
@@ -84,7 +83,3 @@ class ResNetEncoder(ImageEncoder[ResNet]):
             f"The embeddings of {video.name} have {video.values.shape[-1]} dimensions, but LEIC was set up to encode "
             "pixels. Pass the video itself, or give LEIC your own as features=."
         )
-
-
-# Named by pickles of the first release.
-_read = Remains

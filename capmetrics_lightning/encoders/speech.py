@@ -16,7 +16,7 @@ from capmetrics_lightning.encoders.feature_folder import FeatureFolder
 from capmetrics_lightning.encoders.holder import Encoder
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained
 from capmetrics_lightning.encoders.whisper import WhisperBackbone
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError
 from capmetrics_lightning.video.clips import FileClip, FramesClip, ImageFilesClip

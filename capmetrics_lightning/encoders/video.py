@@ -11,8 +11,8 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders.feature_folder import FeatureFolder
 from capmetrics_lightning.encoders.holder import Encoder, Loaded, Source
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.video import (
     Backend,
     Clip,

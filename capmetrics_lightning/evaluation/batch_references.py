@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.evaluation.ranks import Ranks
-from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
-from capmetrics_lightning.metrics.records import conflict_rank, warn_of_conflicts
+from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
+from capmetrics_lightning.scoring.records import conflict_rank, warn_of_conflicts
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Cleaning
 from capmetrics_lightning.video import VideoSegment
 

@@ -7,10 +7,11 @@ from itertools import count
 from pathlib import PurePath
 
 from capmetrics_lightning.data.events.submission import save_submission
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support import storage
-from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.ids import as_integer
+from capmetrics_lightning.support.storage import PathLike
 
 _PREDICTIONS, _REPORT = ".predictions.json", ".report.json"
 

@@ -15,9 +15,9 @@ from capmetrics_lightning.data.formats.loading import ALL_SPLITS
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.step_output import CaptionReader
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.default_set import CANDIDATES, default_metric_names, reference_traits
-from capmetrics_lightning.metrics.dense.choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
-from capmetrics_lightning.metrics.registry import DEFAULT_METRICS, MetricLike, make_metrics
+from capmetrics_lightning.scoring.default_set import CANDIDATES, default_metric_names, reference_traits
+from capmetrics_lightning.scoring.event_choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
+from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike, make_metrics
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 

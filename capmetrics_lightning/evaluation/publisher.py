@@ -12,9 +12,9 @@ from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
-from capmetrics_lightning.metrics.report import Report, default_headline, score_directions
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.report import Report, default_headline, score_directions
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn
 
 # The other counts depend on the number of ranks, or belong to a warning.

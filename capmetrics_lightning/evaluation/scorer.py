@@ -12,8 +12,8 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import StepOutput
 from capmetrics_lightning.metrics.base import Ids
-from capmetrics_lightning.metrics.registry import MetricLike
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice

@@ -17,7 +17,7 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, sample_numbers
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.report import Report, merge_reports
+from capmetrics_lightning.scoring.report import Report, merge_reports
 from capmetrics_lightning.support.ids import look_up, some
 from capmetrics_lightning.support.warning_types import (
     CoverageWarning,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.report import Report
 
 _MOST_REFERENCES_SHOWN = 5
 # Rows go into checkpoints, and a video may have a thousand proposals.

@@ -3,8 +3,7 @@
 import numpy as np
 
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.rows import Floats, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.compiled import compiled
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.numbering import number_keys
 from capmetrics_lightning.kernels.rows import Floats, Int64s
 

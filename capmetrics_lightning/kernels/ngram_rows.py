@@ -4,9 +4,12 @@ import numpy as np
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.compiled import compiled
-from capmetrics_lightning.kernels.ngrams import ROLL
 from capmetrics_lightning.kernels.numbering import number_keys
 from capmetrics_lightning.kernels.rows import Int64s, Rows
+
+USUAL_ORDER = 4
+# Odd, so that multiplying modulo 2**64 loses nothing. Saved frequency tables depend on this value.
+ROLL = 0x2F4B_91D7_C35A_E68B
 
 
 @compiled

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER, extend_keys
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
+from capmetrics_lightning.kernels.ngrams import extend_keys
 from capmetrics_lightning.kernels.rows import Int64s
 from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
 

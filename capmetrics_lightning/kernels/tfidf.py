@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.kernels.compiled import compiled
-from capmetrics_lightning.kernels.frequency_table import FrequencyTable as Table
-from capmetrics_lightning.kernels.frequency_table import squared_idf
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable, squared_idf
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.kernels.numbering import number_keys
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 
@@ -36,7 +34,7 @@ class WeightedClips(NamedTuple):
 
 
 @compiled
-def weigh(ngrams: Rows, clips: Int64s, table: Table) -> tuple[Floats, NDArray[np.int32], Floats]:
+def weigh(ngrams: Rows, clips: Int64s, table: FrequencyTable) -> tuple[Floats, NDArray[np.int32], Floats]:
     """Return each row's inverse norm, and for each n-gram how often its row has it and its squared idf.
 
     Args:
@@ -69,7 +67,7 @@ def weigh(ngrams: Rows, clips: Int64s, table: Table) -> tuple[Floats, NDArray[np
 
 @compiled
 def pair_cosines(
-    candidates: Rows, size: int, clips: Int64s, references: WeightedClips, table: Table, sigma: float
+    candidates: Rows, size: int, clips: Int64s, references: WeightedClips, table: FrequencyTable, sigma: float
 ) -> tuple[Floats, Floats]:
     """Return the cosines of candidates with the references of their clips, averaged over the orders.
 
@@ -145,7 +143,3 @@ def pair_cosines(
             means[group, sample] /= last - first
         done += last - first
     return cosines, means
-
-
-# Named by pickles of the first release.
-WeightedIndex = FrequencyTable = Remains

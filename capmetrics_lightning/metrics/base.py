@@ -19,14 +19,13 @@ from capmetrics_lightning.data.references import ClipReferences, fingerprint
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
-from capmetrics_lightning.metrics.language_checks import language_marks, language_objection
-from capmetrics_lightning.metrics.measured import Measured as Measured
-from capmetrics_lightning.metrics.measured import check_measured, check_reduced, not_finite_note
-from capmetrics_lightning.metrics.records import Mark, Records, records_of, settle
-from capmetrics_lightning.metrics.report import Report, Statistics
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.gathering import gather_together, rank_and_size
 from capmetrics_lightning.metrics.state import RecordKeeper
+from capmetrics_lightning.scoring.language_checks import language_marks, language_objection
+from capmetrics_lightning.scoring.measured import Measured, check_measured, check_reduced, not_finite_note
+from capmetrics_lightning.scoring.records import Mark, Records, records_of, settle
+from capmetrics_lightning.scoring.report import Report, Statistics
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import (
@@ -99,20 +98,13 @@ class CaptionMetric(RecordKeeper):
     can_be_fitted: ClassVar[bool] = False
     # Whether its own `_statistics` takes values in host memory, instead of on the metric's device.
     _scores_on_host: ClassVar[bool] = False
-    _has_lost_its_model = False
     cleaning = DEFAULT_CLEANING
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Give the hook both its names, so that a subclass may override either and reach either through ``super``."""
         super().__init_subclass__(**kwargs)
-        own, *inherited = (vars(base) for base in cls.__mro__ if vars(base).keys() & {"measure", "_measure"})
-        if "measure" not in own:
-            cls.measure = own["_measure"]  # type: ignore[method-assign]
-        elif "_measure" not in own and callable(own["measure"]):
-            parent = next(base for base in inherited if "_measure" in base)
-            # Beside a `_measure` of its own, a parent may use the other name for anything.
-            if parent.get("measure", parent["_measure"]) is parent["_measure"]:
-                cls._measure = own["measure"]
+        # Nothing would call it, and the class would give its parent's scores under its own name.
+        if "_measure" in vars(cls) and "measure" not in vars(cls):
+            raise TypeError(f"{cls.__name__} defines _measure, but the hook is named measure. Rename it.")
 
     def __init__(
         self,
@@ -137,20 +129,6 @@ class CaptionMetric(RecordKeeper):
         self.name = name
         self.settings: dict[str, Any] = settings | ({"revision": self.revision} if self.revision > 1 else {})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not state.keys() & {"cleaning", "_markup_watch"}:
-            self._upgrade()
-        # An earlier release's metric scores with the present code.
-        if self.revision > 1:
-            self.settings = self.settings | {"revision": self.revision}
-
-    def _upgrade(self) -> None:
-        """Complete a metric that the first release has pickled."""
-        self.cleaning = DEFAULT_CLEANING
-        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
-        self._has_lost_its_model = bool(self.encoder_options or (self.requirements and self.requirements.models))
-
     # What a metric supplies.
 
     @property
@@ -171,8 +149,6 @@ class CaptionMetric(RecordKeeper):
     @abstractmethod
     def measure(self, batch: Batch) -> Measured:
         """Return the statistics of a checked batch of one or more samples, without a collective."""
-
-    _measure = measure
 
     def _statistics(self, values: Ragged) -> Tensor:
         """Turn the values of a whole corpus of one or more samples into float64 ``[samples, columns]``."""
@@ -386,11 +362,6 @@ class CaptionMetric(RecordKeeper):
         return check_batch(preds, target, ids, metric=type(self).__name__, needs_references=self.needs_references)
 
     def _prepared(self, preds: Any, target: Any, ids: Any, videos: Any) -> Batch:
-        if self._has_lost_its_model:
-            raise ValueError(
-                f"This {type(self).__name__} was pickled by an earlier release, and has lost its model. Make it anew "
-                "from its settings. load_from_checkpoint(path, argument=new) replaces a stored argument."
-            )
         batch = self._cleaned(self._checked(self.cleaning(preds), target, ids))
         if self._depends_on_language:
             batch = replace(batch, marks=list(map(operator.or_, batch.marks, language_marks(batch))))
@@ -414,7 +385,7 @@ class CaptionMetric(RecordKeeper):
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
         batch = self._prepared(preds, target, ids, videos)
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
-            measured = self._measure(batch) if batch.captions else Measured(self._not_a_number(0, 1))
+            measured = self.measure(batch) if batch.captions else Measured(self._not_a_number(0, 1))
         return self._recorded(batch, measured)
 
     def _recorded(self, batch: Batch, measured: Measured) -> Records:
@@ -559,7 +530,7 @@ def reduction_name(kind: type[CaptionMetric]) -> str:
 
 def unchecked_statistics(metric: CaptionMetric, batch: Batch) -> Tensor:
     """Return the statistics of a batch for a metric that serves another, which has checked it and warned already."""
-    values = metric._measure(batch).values
+    values = metric.measure(batch).values
     if isinstance(values, Ragged):
         values = metric._statistics(values if metric._scores_on_host else values.to(metric.work_device))
     return upload(values.double(), metric.work_device)

@@ -11,7 +11,8 @@ import torch
 from torchmetrics import Metric
 
 from capmetrics_lightning.data.batch import Batch, check_batch
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.ids import sample_name
 

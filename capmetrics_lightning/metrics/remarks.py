@@ -4,8 +4,9 @@ Explanations are gathered with the scores, so a decision that rests on remarks d
 """
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
-from capmetrics_lightning.metrics.records import STATE_TYPES, Mark, Records
+from capmetrics_lightning.scoring.records import STATE_TYPES, Mark, Records
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
@@ -74,14 +74,6 @@ class RecordKeeper(Metric):
     @property
     def _state_device(self) -> torch.device:
         return torch.device("cpu") if self.compute_on_cpu else self.device
-
-    def _rename_states(self, types: dict[str, torch.dtype]) -> None:
-        """Put empty states of these names in the place of the present ones. torchmetrics has no way to remove one."""
-        for old, new in zip(self._state_types, types, strict=True):
-            delattr(self, old)
-            del self._defaults[old], self._reductions[old]
-            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
-        self._state_types = types
 
     def _catch_up(self) -> None:
         """Add to the state what an ``update`` has left under way."""

@@ -10,8 +10,7 @@ from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.frequency_table import TensorTable
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.padded_tfidf import TensorClips
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.tfidf import pair_cosines
@@ -24,8 +23,8 @@ from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import positive_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning

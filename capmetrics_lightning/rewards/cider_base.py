@@ -12,8 +12,7 @@ from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
 from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
 from capmetrics_lightning.metrics.lexical.frequencies import (
@@ -24,9 +23,9 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     table_objection,
 )
-from capmetrics_lightning.metrics.ranking import ranking_note
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.scoring.ranking import ranking_note
 from capmetrics_lightning.support.array_file import checksum
 from capmetrics_lightning.support.ids import sample_name, some
 from capmetrics_lightning.support.transfer import upload

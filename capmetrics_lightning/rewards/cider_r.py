@@ -9,8 +9,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.repetition import pair_penalties
 from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.kernels.tfidf import pair_cosines

@@ -10,9 +10,9 @@ from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import clip_references
-from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.metric_reward import as_reward, warn_of_cut_captions
+from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.support.ids import check_length, sample_name
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.kernels.tfidf import WeightedClips
 from capmetrics_lightning.support.array_file import Arrays

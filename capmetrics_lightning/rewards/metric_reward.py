@@ -14,9 +14,9 @@ from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric, Ids
 from capmetrics_lightning.metrics.function import FunctionMetric
-from capmetrics_lightning.metrics.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
+from capmetrics_lightning.scoring.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, REWARD_CLEANING, Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.language import clip_languages

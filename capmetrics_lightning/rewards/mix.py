@@ -10,10 +10,10 @@ from torch import Tensor
 
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import Ids
-from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.metric_reward import as_reward
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens
+from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.support.warning_types import warns_once
 
 

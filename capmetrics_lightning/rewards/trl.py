@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
 from capmetrics_lightning.rewards.metric_reward import MetricReward
+from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from capmetrics_lightning.metrics.registry import MetricLike
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
+from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
 # verl's reward loop calls from a pool of threads, and tokenizers and backbones are shared between rewards.

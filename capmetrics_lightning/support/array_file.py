@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from capmetrics_lightning.support.atomic import PathLike, replacing
-from capmetrics_lightning.support.storage import exists, is_folder, local_copy
+from capmetrics_lightning.support.atomic import replacing
+from capmetrics_lightning.support.storage import PathLike, exists, is_folder, local_copy
 
 Arrays = dict[str, NDArray[Any]]
 

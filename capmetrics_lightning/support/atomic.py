@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from capmetrics_lightning.support.storage import PathLike as PathLike
-from capmetrics_lightning.support.storage import locate
+from capmetrics_lightning.support.storage import PathLike, locate
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import ClipReferences, References
@@ -290,7 +289,3 @@ def _changed_clip(clip: ClipReferences) -> ClipReferences:
     texts = list(map(_USUAL.unwrap, clip)) if _may_be_marked(clip) else clip
     kept = ClipReferences(filter(str.strip, texts)) or ClipReferences([""])
     return ClipReferences() if kept == clip else kept
-
-
-# Pickles of release 0.1 name it.
-MarkupWatch = Remains

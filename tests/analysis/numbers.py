@@ -4,15 +4,15 @@ import numpy as np
 import torch
 
 from capmetrics_lightning import CaptionMetric
-from capmetrics_lightning.metrics.base import Measured
-from capmetrics_lightning.metrics.report import merge_reports
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.report import merge_reports
 
 
 class Mean(CaptionMetric):
     registry_name = "mean"
     needs_references = False
 
-    def _measure(self, batch):
+    def measure(self, batch):
         rows = [[float(word) for word in caption.split()] for caption in batch.captions]
         return Measured(torch.tensor(rows, dtype=torch.float64), skipped=[self.skips(row) for row in rows])
 

@@ -9,7 +9,7 @@ import torch
 from pycocoevalcap.bleu.bleu import Bleu
 
 from capmetrics_lightning import BLEU, Report, RougeL, WithheldWarning, compare, confidence_intervals, evaluate
-from capmetrics_lightning.metrics.report import merge_reports
+from capmetrics_lightning.scoring.report import merge_reports
 from tests.analysis.numbers import Mean, MeanOfPositives, Ratio, Whole, matches_and_lengths, report_of
 from tests.support.samples import make_samples, predictions_and_references
 

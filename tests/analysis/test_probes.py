@@ -5,7 +5,8 @@ import torch
 
 from capmetrics_lightning import make_probes, probe_metrics
 from capmetrics_lightning.analysis.probes import Probe
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.measured import Measured
 from tests.support.spacy_models import require_pipeline
 
 REFERENCES = {
@@ -89,7 +90,7 @@ def test_probes_depend_on_the_seed_alone():
 class Number(CaptionMetric):
     registry_name = "number"
 
-    def _measure(self, batch):
+    def measure(self, batch):
         return Measured(torch.tensor([[float(caption)] for caption in batch.captions], dtype=torch.float64))
 
 

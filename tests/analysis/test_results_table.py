@@ -10,7 +10,7 @@ from capmetrics_lightning.analysis.reduction import Scorer
 from capmetrics_lightning.analysis.resampling import Resampling
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import heading
-from capmetrics_lightning.metrics.report import Statistics
+from capmetrics_lightning.scoring.report import Statistics
 
 REFERENCES = {f"v{number}": ["a dog"] for number in range(100)}
 

@@ -25,7 +25,7 @@ class Letters(CaptionMetric):
     registry_name = "letters"
     needs_references = False
 
-    def _measure(self, batch):
+    def measure(self, batch):
         return Measured(
             torch.tensor([[len(caption)] for caption in batch.captions]),
             truncated=[len(caption) > 3 for caption in batch.captions],

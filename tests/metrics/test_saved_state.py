@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import BLEU
-from capmetrics_lightning.metrics.registry import make_metric
+from capmetrics_lightning.scoring.registry import make_metric
 
 RELEASED = json.loads(Path(__file__).with_name("states-v1.json").read_text())
 

@@ -2,8 +2,8 @@
 
 import re
 
-from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, read_findings
+from capmetrics_lightning.scoring.report import Report
 
 _VERDICTS = ("supported", "contradicted", "unsupported")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from capmetrics_lightning.analysis.html.rendering import write_page
 from capmetrics_lightning.analysis.passes import Series
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 
 
 def write_history(

@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.metrics.report import Report
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence, read_evidence
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.video import Clip, Sampling, VideoError, check_videos
 from capmetrics_lightning.video.clips import FileClip

@@ -19,10 +19,10 @@ from capmetrics_lightning.analysis.terms import Terms, reasons_for_withholding
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.metrics.report import Report, default_headline, other_references_notes, score_directions
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.report import Report, default_headline, other_references_notes, score_directions
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import warning_once
 
 

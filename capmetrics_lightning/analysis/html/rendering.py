@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 
-from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.storage import PathLike
 
 
 def write_page(path: PathLike, template: str, script: str | None = None, **values: Any) -> None:

@@ -15,9 +15,9 @@ from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable, heading
 from capmetrics_lightning.analysis.terms import Notes, Terms, reasons_for_withholding, warn_of
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
-from capmetrics_lightning.metrics.evaluation import evaluate
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.metrics.report import Report, score_directions
+from capmetrics_lightning.scoring.evaluation import evaluate
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
+from capmetrics_lightning.scoring.report import Report, score_directions
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import matching_files
 from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, WithheldWarning

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from capmetrics_lightning.metrics.display import data_frame, html_table
+from capmetrics_lightning.scoring.display import data_frame, html_table
 from capmetrics_lightning.support.escaping import for_latex, for_markdown, for_spreadsheet, printable
 
 _HEADINGS = {

@@ -17,12 +17,11 @@ from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import other_ids, read_step
-from capmetrics_lightning.metrics.registry import MetricLike
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.options import whole_number
-from capmetrics_lightning.support.storage import join
+from capmetrics_lightning.support.storage import PathLike, join
 from capmetrics_lightning.support.warning_types import SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice

@@ -9,8 +9,8 @@ from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.scorer import CaptionScorer
 from capmetrics_lightning.metrics.base import Ids
-from capmetrics_lightning.metrics.registry import MetricLike
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 

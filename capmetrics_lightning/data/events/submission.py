@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.support.atomic import PathLike, write_text
+from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.storage import PathLike
 
 
 def to_results(events: Mapping[str, Sequence[Event]]) -> dict[str, list[dict[str, Any]]]:

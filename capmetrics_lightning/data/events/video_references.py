@@ -11,7 +11,7 @@ from capmetrics_lightning.data.events.batch import are_texts, check_annotations
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, is_source, read_references
 from capmetrics_lightning.data.references import References, as_references
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 
 AnyReferences = References | EventReferences
 

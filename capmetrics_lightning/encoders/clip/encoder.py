@@ -12,7 +12,7 @@ from capmetrics_lightning.encoders.clip.sources import Named, find_source
 from capmetrics_lightning.encoders.pixels import normalized
 from capmetrics_lightning.encoders.tokens import run_rows
 from capmetrics_lightning.encoders.video import VideoEncoder, sampled
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, integers
 from capmetrics_lightning.text.words import split_sentences
 from capmetrics_lightning.video import Backend, Embeddings, Sampling

@@ -10,7 +10,7 @@ from capmetrics_lightning.encoders.image import ImageEncoder, given_frames
 from capmetrics_lightning.encoders.joint.model import JointBackbone, JointModel, OwnModel
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO, ViLT, read_vilt
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, content_keys, moved
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 

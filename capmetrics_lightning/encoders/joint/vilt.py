@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torch.nn.utils.rnn import pad_sequence
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.joint.model import JointBackbone
 from capmetrics_lightning.encoders.pixels import Pixels, normalized
 from capmetrics_lightning.encoders.pretrained import Pieces, Place, check_tokenizer, load_tokenizer
@@ -96,7 +95,3 @@ def read_vilt(place: Place) -> JointBackbone:
     model = ViLT(whole.vilt, whole.rank_output, tokenizer, pixels, size_divisor)
     reading = pixels, size_divisor, sorted(tokenizer.get_vocab().items()), tokenizer.tokenize("Two DOGS at the café!")
     return JointBackbone(model, place.label, repr(reading), needed)
-
-
-# Named by pickles of the first release.
-Vilt = Remains

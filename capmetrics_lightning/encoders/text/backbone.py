@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.pretrained import Pieces, Place, check_tokenizer, load_tokenizer
 
@@ -64,7 +63,3 @@ class TextBackbone(Backbone):
         """Return ``[texts, heads, length, length]`` for each layer."""
         output = self.model(input_ids=tokens, attention_mask=mask, output_attentions=True, return_dict=True)
         return tuple(output.attentions)
-
-
-# Named by pickles of the first release.
-TextSource = Remains

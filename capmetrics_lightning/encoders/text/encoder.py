@@ -11,8 +11,8 @@ from capmetrics_lightning.encoders.pretrained import Place, Pretrained
 from capmetrics_lightning.encoders.text.backbone import TextBackbone
 from capmetrics_lightning.encoders.tokens import padded, presence, run_rows
 from capmetrics_lightning.kernels.attention import information_flow
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 
 
 class TokenFeatures(NamedTuple):

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning._earlier_names import Remains
 from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.holder import Encoder
 from capmetrics_lightning.encoders.pretrained import Place, Pretrained, check_tokenizer, load_tokenizer
 from capmetrics_lightning.encoders.tokens import padded, run_rows
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.storage import PathLike
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 
@@ -88,7 +87,3 @@ class EntailmentEncoder(Encoder[EntailmentBackbone]):
 
         self.refresh()
         return self.backbone.recall(pairs, encode, lasting=False)
-
-
-# Named by pickles of the first release.
-EntailmentSource = Remains

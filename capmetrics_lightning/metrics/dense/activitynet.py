@@ -9,7 +9,7 @@ from torch import Tensor
 from capmetrics_lightning.data.events.batch import TimedVideo
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.lcs import lcs_lengths
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.paired_ngrams import PairedNgrams
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by

@@ -18,12 +18,13 @@ from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Measured, Predictions
+from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions
 from capmetrics_lightning.metrics.dense.packing import pack_videos, unpack_videos
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files
-from capmetrics_lightning.metrics.records import Mark, Records
-from capmetrics_lightning.metrics.report import Report
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Mark, Records
+from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import clip_id, some
 from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.support.warning_types import (

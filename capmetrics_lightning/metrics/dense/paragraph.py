@@ -11,7 +11,7 @@ from capmetrics_lightning.data.events.batch import EventBatch
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.metrics.base import unchecked_statistics
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.table import EventTable

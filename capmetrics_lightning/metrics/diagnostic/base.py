@@ -7,8 +7,8 @@ import torch
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.scoring.measured import Measured
 
 
 class Diagnostic(TokenizedMetric):

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.json_text import parse_documents
 from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.encoders.judge.cache import request_key
+from capmetrics_lightning.judge.cache import request_key
 from capmetrics_lightning.support.ids import clip_id, sample_name, some
 
 AnnotationsChoice = Mapping[Any, Sequence[Any]] | str | Path | None

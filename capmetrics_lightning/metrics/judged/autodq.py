@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.judge.reply import JudgeError, Reply
+from capmetrics_lightning.judge.reply import JudgeError, Reply
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.metrics.judged.annotations import Annotations, AnnotationsChoice
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike

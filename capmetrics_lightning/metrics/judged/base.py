@@ -15,7 +15,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.judge.judge import Judge
+from capmetrics_lightning.judge.judge import Judge
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions, Result
@@ -23,10 +23,10 @@ from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_s
 from capmetrics_lightning.metrics.judged.failures import Failures, verdicts_last
 from capmetrics_lightning.metrics.judged.judging import Case, Judging, Verdict, cause_of
 from capmetrics_lightning.metrics.judged.prompts import Prompts
-from capmetrics_lightning.metrics.measured import Measured
-from capmetrics_lightning.metrics.records import Mark, Records, settle
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Mark, Records, settle
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.judge.reply import Reply
+from capmetrics_lightning.judge.reply import Reply
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from capmetrics_lightning.metrics.records import Mark, Records
+from capmetrics_lightning.scoring.records import Mark, Records
 from capmetrics_lightning.support.ids import some
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import torch
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.judge.judge import Judge
-from capmetrics_lightning.encoders.judge.reply import JudgeError
-from capmetrics_lightning.metrics.measured import Measured
+from capmetrics_lightning.judge.judge import Judge
+from capmetrics_lightning.judge.reply import JudgeError
+from capmetrics_lightning.scoring.measured import Measured
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.loading import naming_file
-from capmetrics_lightning.encoders.judge.cache import request_key
-from capmetrics_lightning.encoders.judge.reply import Messages
+from capmetrics_lightning.judge.cache import request_key
+from capmetrics_lightning.judge.reply import Messages
 
 PromptsChoice = str | Path | Mapping[str, Any] | Sequence[Mapping[str, str]] | None
 

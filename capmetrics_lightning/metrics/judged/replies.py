@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from capmetrics_lightning.encoders.judge.reply import Reply, Unreadable
+from capmetrics_lightning.judge.reply import Reply, Unreadable
 
 NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?"
 # Unless the number is the reply, it counts only where something calls it the score.

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.judge.reply import Reply
+from capmetrics_lightning.judge.reply import Reply
 from capmetrics_lightning.metrics.judged.annotations import Annotations, AnnotationsChoice
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict

@@ -18,11 +18,11 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedule, seeded, train
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
-from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.remarks import count_remarks
-from capmetrics_lightning.metrics.requirements import Requirements
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import positive_number, whole_number
+from capmetrics_lightning.support.storage import PathLike
 
 Learned = TypeVar("Learned", bound="LearnedMetric")
 

@@ -22,17 +22,17 @@ from capmetrics_lightning.encoders.detection import (
     as_detector,
 )
 from capmetrics_lightning.encoders.image import GivenFeatures
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.faier_network import FAIErNetwork, Text, hardest_negative_loss
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
-from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.base import as_encoder
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.scene_graphs.parsers import CustomParser, ParserFunction, SpacyParser
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer

@@ -5,8 +5,8 @@ from typing import Any
 from capmetrics_lightning.metrics.learned.classifier import FeatureClassifier
 from capmetrics_lightning.metrics.learned.features import HWCMS, PRECISIONS
 from capmetrics_lightning.metrics.learned.training import Schedule
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
 
 

@@ -13,20 +13,20 @@ from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.encoders.resnet import RESNET_152, ResNetEncoder
 from capmetrics_lightning.kernels.ragged import sum_by
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws, critic_loss
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, frequent_words, words_of
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.remarks import warn_of_unscorable
-from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false, whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import integers
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 
@@ -67,7 +67,6 @@ class LEIC(LearnedMetric):
     registry_name = "leic"
     revision = 2
     requirements = needs_fitting("leic", DEFAULT_PIPELINE)
-    encoder_class: ClassVar = ResNetEncoder
     encoder_options: ClassVar = {"model": EncoderOption(ResNetEncoder, unless=("features", "image_free"))}
     needs_videos = True
     schedule = Schedule(epochs=30, batch_size=100, learning_rate=0.001, decay=0.9, max_gradient_norm=1.0)

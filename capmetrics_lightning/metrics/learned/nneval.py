@@ -5,7 +5,7 @@ from typing import Any
 from capmetrics_lightning.metrics.learned.classifier import FeatureClassifier
 from capmetrics_lightning.metrics.learned.features import BLEUS
 from capmetrics_lightning.metrics.learned.training import Schedule
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences, References, as_references, clip_references
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.ids import by_clip_id, some
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 Captions = Mapping[Any, str | Sequence[str]] | PathLike

@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
-from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL
 from capmetrics_lightning.video import check_videos
 
@@ -54,7 +54,6 @@ class UMIC(LearnedMetric):
 
     registry_name = "umic"
     requirements = needs_fitting("umic", DEFAULT_MODEL)
-    encoder_class: ClassVar = JointEncoder
     encoder_options: ClassVar = {"model": EncoderOption(JointEncoder, unless=("features",))}
     needs_references = False
     needs_videos = True

@@ -12,7 +12,7 @@ from torch import nn
 from capmetrics_lightning.encoders.backbone import weights_checksum
 from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.support.storage import PathLike
 
 _KIND = "learned metric weights"
 _VERSION = 1

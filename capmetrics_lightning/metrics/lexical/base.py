@@ -13,10 +13,11 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.clips import Clips, read_clips, split_clips
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.language_checks import reference_language
-from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.state import state_types
+from capmetrics_lightning.scoring.language_checks import reference_language
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.text.cleaning import Cleaning
 from capmetrics_lightning.text.tokenizers.choice import AUTO, Tokenizer, TokenizerChoice, joint_name, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import Language, tokenizer_objection
@@ -124,12 +125,6 @@ class CountingMetric(TokenizedMetric):
             self.reset()
             self._append_counted(map(state_dict.pop, earlier))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
-    def _upgrade(self) -> None:
-        super()._upgrade()
-        hashes = [getattr(self, state) for state in self._state_types]
-        self._rename_states(self._state_types_for(_COUNTED))
-        self._append_counted(hashes)
 
     def _append_counted(self, states: Iterable[list[torch.Tensor]]) -> None:
         for chunks in zip(*states, strict=True):

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.clips import Clips
-from capmetrics_lightning.kernels.ngram_rows import shared_ngrams
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, shared_ngrams
 from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.metrics.lexical.base import CountingMetric
 from capmetrics_lightning.support.options import whole_number

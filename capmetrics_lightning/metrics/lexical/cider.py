@@ -12,12 +12,10 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.clips import Clips, split_clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
@@ -25,8 +23,9 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     table_objection,
 )
-from capmetrics_lightning.metrics.ranking import ranking_note
-from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.ranking import ranking_note
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice, joint_name

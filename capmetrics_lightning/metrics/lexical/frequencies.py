@@ -13,13 +13,12 @@ from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.clips import read_clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
-from capmetrics_lightning.kernels.ngrams import ngram_keys
-from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.disk_cache import cached_arrays
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, is_built_in, joint_name, shared_tokenizer
@@ -107,10 +106,12 @@ class DocumentFrequencies:
             documents: The number of documents that were counted, for a file that does not say.
         """
         frequencies, documents = read_frequency_pickle(path, documents)
-        ngrams = Ragged.from_bytes(list(map(hash_words, frequencies)), torch.device("cpu"))
-        keys, order = ngram_keys(ngrams).sort()
-        counts = np.fromiter(frequencies.values(), dtype=np.int32)
-        return frequencies_of(FrequencyTable.of(keys.numpy(), counts[order.numpy()], documents), "none")
+        frequencies = {ngram: count for ngram, count in frequencies.items() if 1 <= len(ngram) <= USUAL_ORDER}
+        ngrams = Rows.from_bytes(list(map(hash_words, frequencies)))
+        parts, orders = ngram_rows(ngrams, USUAL_ORDER), ngrams.lengths
+        keys = parts.values[parts.bounds[np.arange(len(orders)) * USUAL_ORDER + orders - 1]]
+        counts, order = np.fromiter(frequencies.values(), dtype=np.int32), keys.argsort()
+        return frequencies_of(FrequencyTable.of(keys[order], counts[order], documents), "none")
 
     @staticmethod
     @remembered(1)

@@ -19,11 +19,11 @@ from capmetrics_lightning.kernels.meteor.statistics import (
     WEIGHTS,
     WORDS,
 )
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files, shared_aligner
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.disk_cache import cache_directory
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.meteor.files import describe
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 

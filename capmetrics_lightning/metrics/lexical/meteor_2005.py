@@ -17,11 +17,11 @@ from capmetrics_lightning.kernels.meteor.stages import (
     REFERENCE_WORDS,
     fill_staged_statistics,
 )
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.stems import porter_stems

@@ -8,8 +8,8 @@ import numpy as np
 from capmetrics_lightning.kernels.meteor.sentences import FIRST_PHRASE, Batch, Integers, Synsets, mark_phrases
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS, fill_statistics
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.meteor.normalizer import Normalizer
 from capmetrics_lightning.text.lexicon.meteor.paraphrases import load_paraphrases, word_key

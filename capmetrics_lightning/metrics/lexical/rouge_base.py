@@ -21,7 +21,6 @@ class PairwiseRouge(CountingMetric):
             raise ValueError(f"measure must be one of {get_args(Measure)}, not {measure!r}.")
         beta = positive_number("beta", beta)
         super().__init__(settings={**settings, "measure": measure, "beta": beta}, **kwargs)
-        self.measure = measure  # type: ignore[assignment, method-assign]
         self.beta = beta
 
     @abstractmethod

@@ -17,13 +17,14 @@ from capmetrics_lightning.encoders.pretrained import Place
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
-from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch, check_batch
 from capmetrics_lightning.data.object_labels import LabelsChoice, labels_of, read_object_labels, read_synonyms
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.records import Records
-from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.warning_types import InputWarning, warn

@@ -2,8 +2,8 @@
 
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 
 

@@ -12,15 +12,16 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text import sentences
 from capmetrics_lightning.encoders.text.entailment import Inference
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.semantic.claim_models import claim_models
 from capmetrics_lightning.metrics.semantic.detail_explanation import write_findings
 from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
 from capmetrics_lightning.metrics.semantic.fidelity import USUAL_ENCODER, is_among
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text.parsing.claims.checking import Cosine
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, emptied_if_vague, read_clauses

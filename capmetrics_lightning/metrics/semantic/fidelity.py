@@ -13,17 +13,17 @@ from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
-from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
-from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.claim_models import claim_models
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence

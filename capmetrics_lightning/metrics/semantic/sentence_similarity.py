@@ -6,10 +6,11 @@ import torch
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.storage import PathLike
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256

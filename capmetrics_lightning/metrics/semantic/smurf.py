@@ -10,10 +10,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.requirements import Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.concepts import PUNCTUATION, clean, concepts, word_tokenizer
 

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.meteor.files import IRREGULAR_FORMS, SYNSETS, DataFile, describe, find
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
 from capmetrics_lightning.text.parsing.scene_graphs.graph import Proposition, merge

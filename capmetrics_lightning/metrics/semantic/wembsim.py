@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.requirements import Requirements
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 

@@ -13,12 +13,12 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats, Int64s
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
-from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.remarks import count_remarks, warn_of_unscorable, with_remark
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice

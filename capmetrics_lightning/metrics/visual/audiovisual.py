@@ -14,17 +14,18 @@ from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.speech import Footage, FootageSource, SpeechEncoder
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
 from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual import audiovisual_support as support
 from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, moved
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.statements import split_statements

@@ -12,15 +12,16 @@ from torch.nn.functional import normalize
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
 from capmetrics_lightning.kernels.ragged import Ragged, max_by
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.records import Records
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import integers, moved, upload
 from capmetrics_lightning.video import Sampling
 

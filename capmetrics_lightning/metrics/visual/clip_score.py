@@ -6,8 +6,8 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
 from capmetrics_lightning.kernels.greedy import harmonic_mean
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.video import Sampling
 

@@ -16,15 +16,16 @@ from capmetrics_lightning.encoders.clip.regions import CLIPRegions
 from capmetrics_lightning.encoders.detection import REGIONS, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.kernels.grounding import context_vectors
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.records import Records
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import warn_of_unscorable
-from capmetrics_lightning.metrics.report import Report
-from capmetrics_lightning.metrics.requirements import EncoderOption
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, READ_BY_SENTENCE, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.transfer import moved

@@ -9,11 +9,12 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.support.storage import PathLike
 
 VILT = "vilt"
 

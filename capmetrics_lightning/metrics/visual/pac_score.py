@@ -11,14 +11,14 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.sources import Named
-from capmetrics_lightning.metrics.base import Measured
-from capmetrics_lightning.metrics.records import Records
 from capmetrics_lightning.metrics.remarks import count_remarks
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.visual.base import CLIPMetric
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
 from capmetrics_lightning.metrics.visual.emscore import EMScore
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
+from capmetrics_lightning.support.storage import PathLike
 
 _REMEDY = (
     "Get the checkpoint that github.com/aimagelab/pacscore links to, and pass PACScore('clip_ViT-B-32.pth'), or "

@@ -11,7 +11,8 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureTable
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.transfer import CPU, integers
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn

@@ -16,13 +16,14 @@ from capmetrics_lightning.data.object_labels import LabelsChoice, labels_of, rea
 from capmetrics_lightning.encoders.detection import DETR_RESNET_50, Detections, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.transport import movers_distances
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import warn_of_unscorable
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
-from capmetrics_lightning.support.atomic import PathLike
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.options import true_or_false
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.glasgow_stop_words import GLASGOW_STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.word_hashes import content_hash

@@ -12,12 +12,13 @@ from capmetrics_lightning.data.feature_table import FeatureChoice
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean
-from capmetrics_lightning.metrics.base import CaptionMetric, Measured
-from capmetrics_lightning.metrics.requirements import EncoderOption, Requirements
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated
 from capmetrics_lightning.metrics.visual.joint_input import VILT, JointChoice, ModelInput, TableInput, joint_input
 from capmetrics_lightning.metrics.visual.video_input import NumFrames
+from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 
 # It bounds the token vectors held at once.
 _SAMPLES_AT_ONCE = 32
@@ -48,7 +49,6 @@ class ViLBERTScore(CaptionMetric):
 
     registry_name = "vilbertscore"
     requirements = Requirements(extras=("clip",), models=(VILT_COCO,))
-    encoder_class: ClassVar = JointEncoder
     encoder_options: ClassVar = {"model": EncoderOption(JointEncoder, unless=("features",))}
     needs_videos = True
 

@@ -21,37 +21,23 @@ def lengths(batch):
     return torch.tensor([[len(caption)] for caption in batch.captions], dtype=torch.float64)
 
 
-def doubling(parent, defines, calls):
-    def hook(self, batch):
-        return Measured(2 * getattr(super(kind, self), calls)(batch).values)
+def test_a_subclass_reaches_its_parents_hook():
+    class Doubled(CaptionLength):
+        def measure(self, batch):
+            return Measured(2 * super().measure(batch).values)
 
-    kind = type("Doubled", (parent,), {defines: hook})
-    return kind
-
-
-@pytest.mark.parametrize("first", ["measure", "_measure"])
-@pytest.mark.parametrize("second", ["measure", "_measure"])
-def test_either_name_of_the_hook_overrides_and_reaches_the_other(first, second):
-    kind = doubling(doubling(CaptionLength, first, second), second, first)
-    assert kind().evaluate(["a dog runs"]).corpus == {"length": 12}
+    assert Doubled().evaluate(["a dog runs"]).corpus == {"length": 6}
 
 
-def test_a_released_subclass_may_use_the_name_measure_for_something_else():
-    class Old(CaptionMetric):
-        registry_name, needs_references = "old", False
+def test_a_hook_that_nothing_would_call_is_refused():
+    with pytest.raises(TypeError, match="the hook is named measure"):
+        type("Doubled", (CaptionLength,), {"_measure": lambda self, batch: None})
 
-        def _measure(self, batch):
-            return Measured(torch.tensor([[self.measure(caption)] for caption in batch.captions]))
 
-        def measure(self, caption):
-            return len(caption)
-
-    class Older(Old):
-        def measure(self, caption):
-            return 7
-
-    assert [kind().evaluate(["cat"]).corpus["old"] for kind in (Old, Older)] == [3, 7]
-    assert RougeN(n=1, measure="recall").score(["a"], [["a b"]]).popitem()[1] == 0.5
+def test_the_option_measure_does_not_hide_the_hook():
+    metric = RougeN(n=1, measure="recall")
+    assert callable(metric.measure)
+    assert metric.score(["a"], [["a b"]])["rouge_1"] == 0.5
 
 
 def test_a_class_without_a_hook_or_a_name_cannot_be_made():

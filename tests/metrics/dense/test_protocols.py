@@ -17,7 +17,7 @@ from capmetrics_lightning import (
     SODA_c,
     evaluate,
 )
-from capmetrics_lightning.metrics.registry import make_metrics
+from capmetrics_lightning.scoring.registry import make_metrics
 from tests.metrics.dense.videos import NAMES, PREDICTIONS, REFERENCES, TRUTH, assert_expected, write_annotation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no prediction")

@@ -15,7 +15,7 @@ from capmetrics_lightning import (
     scores_by_slice,
     write_html_report,
 )
-from capmetrics_lightning.metrics.report import other_references_notes
+from capmetrics_lightning.scoring.report import other_references_notes
 from tests.metrics.dense.videos import NAMES, PREDICTIONS, REFERENCES, TRUTH, assert_expected
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -1,7 +1,7 @@
 import pytest
 
 from capmetrics_lightning import Judge
-from capmetrics_lightning.encoders.judge import traffic
+from capmetrics_lightning.judge import traffic
 from tests.support.judges import Server
 
 

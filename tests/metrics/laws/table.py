@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from capmetrics_lightning.metrics.registry import metric_class
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.support.entailment_models import SURE_CLASSIFIER, TINY_CLASSIFIER
 from tests.support.judges import word_judge
 from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium_pipeline

@@ -9,7 +9,7 @@ from torch.utils.data import DistributedSampler
 
 from capmetrics_lightning import Report
 from capmetrics_lightning.data.events.video_references import as_any_references
-from capmetrics_lightning.metrics.registry import METRICS, metric_class
+from capmetrics_lightning.scoring.registry import METRICS, metric_class
 from tests.metrics.laws.table import (
     TABLE,
     as_floats,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from capmetrics_lightning.metrics.registry import metric_class
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.laws.table import TABLE, as_floats, close, every_metric, make, whole
 from tests.support.samples import arguments, feed, make_samples
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torchmetrics import MetricCollection
 
-from capmetrics_lightning.metrics.registry import metric_class
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.laws.table import TABLE, as_floats, assert_same_scores, close, every_metric, make
 from tests.support.samples import arguments, feed, make_samples
 

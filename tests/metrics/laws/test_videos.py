@@ -9,7 +9,7 @@ import torch
 
 from capmetrics_lightning import VideoError
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
-from capmetrics_lightning.metrics.registry import metric_class
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.laws.table import TABLE, assert_same_scores, close, make
 from tests.metrics.laws.test_bad_input import GOOD, assert_refused
 from tests.support.samples import arguments, feed, make_samples

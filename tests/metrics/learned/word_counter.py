@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from capmetrics_lightning.metrics.base import Measured
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
 from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
+from capmetrics_lightning.scoring.measured import Measured
 
 HUMAN = {f"clip{n}": [f"a {noun} leaps", f"the {noun} dozes"] for n, noun in enumerate(["dog", "cat", "fox", "hen"])}
 MACHINE = {name: captions[0].replace("leaps", "is is") for name, captions in HUMAN.items()}
@@ -41,7 +41,7 @@ class WordCounter(LearnedMetric):
             layout={"vocabulary": vocabulary},
         )
 
-    def _measure(self, batch):
+    def measure(self, batch):
         with self._network() as network:
             return Measured(self.scale * network(self._counts(batch.captions, self._layout["vocabulary"])).sigmoid())
 

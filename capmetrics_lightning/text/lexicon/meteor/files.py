@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capmetrics_lightning.data.coco_distribution import distribution_file
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.storage import PathLike
 
 FUNCTION_WORDS = "function/english.words"
 PREFIXES = "nonbreaking/english.prefixes"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from capmetrics_lightning.support.atomic import PathLike
 from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.files import open_vector_file
 from capmetrics_lightning.text.lexicon.word_vectors.spacy_pipeline import find_pipeline, open_pipeline, pipeline_files
 from capmetrics_lightning.text.lexicon.word_vectors.table import Vector, VectorTable, stamp

@@ -11,9 +11,9 @@ from capmetrics_lightning.data.events.batch import reference_digest
 from capmetrics_lightning.data.events.submission import from_results, to_results
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.references import References, fingerprint
-from capmetrics_lightning.metrics.display import data_frame, html_table
-from capmetrics_lightning.support.atomic import PathLike, write_text
-from capmetrics_lightning.support.storage import read_bytes
+from capmetrics_lightning.scoring.display import data_frame, html_table
+from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.storage import PathLike, read_bytes
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
 # Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.

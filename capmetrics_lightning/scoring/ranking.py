@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from capmetrics_lightning._earlier_names import Remains
-
 Lengths = Callable[[], tuple[Tensor, Tensor]]
 
 _NEGLIGIBLE_SCORE = 0.001
@@ -47,7 +45,3 @@ def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Length
         f"{theirs.mean():.0f}, and CIDEr's length penalty leaves little or nothing at the typical difference of "
         f"{gap:.0f} words. {_REMEDY.format(', or cider_r, whose penalty is mild' if gap < relative_sigma else '')}"
     )
-
-
-# Pickles of release 0.1 name it.
-RankingWatch = Remains

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from capmetrics_lightning.encoders.judge.reply import Messages, Unreadable
+from capmetrics_lightning.judge.reply import Messages, Unreadable
 
 
 class JudgeFunction:

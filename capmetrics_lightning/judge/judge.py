@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
-from capmetrics_lightning.encoders.judge.cache import ReplyCache, request_key
-from capmetrics_lightning.encoders.judge.endpoint import Endpoint
-from capmetrics_lightning.encoders.judge.function import JudgeFunction
-from capmetrics_lightning.encoders.judge.reply import (
+from capmetrics_lightning.judge.cache import ReplyCache, request_key
+from capmetrics_lightning.judge.endpoint import Endpoint
+from capmetrics_lightning.judge.function import JudgeFunction
+from capmetrics_lightning.judge.reply import (
     JudgeError,
     LogprobsRefused,
     Messages,
@@ -22,8 +22,8 @@ from capmetrics_lightning.encoders.judge.reply import (
     Unreadable,
     read_completion,
 )
-from capmetrics_lightning.encoders.judge.traffic import Limits, Traffic, Usage
-from capmetrics_lightning.encoders.judge.workers import Workers
+from capmetrics_lightning.judge.traffic import Limits, Traffic, Usage
+from capmetrics_lightning.judge.workers import Workers
 from capmetrics_lightning.support.disk_cache import cache_directory
 from capmetrics_lightning.support.function_names import code_digest, qualified_name
 from capmetrics_lightning.support.options import positive_number, true_or_false, whole_number

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from capmetrics_lightning.encoders.judge.keys import holds_a_key, without_key
-from capmetrics_lightning.encoders.judge.reply import JudgeError, LogprobsRefused, Messages, Unavailable, Unreadable
+from capmetrics_lightning.judge.keys import holds_a_key, without_key
+from capmetrics_lightning.judge.reply import JudgeError, LogprobsRefused, Messages, Unavailable, Unreadable
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.random_state import keeping_random_state
 

@@ -19,16 +19,16 @@ from capmetrics_lightning.data.pairing import are_rows, checked_against, counts_
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, as_references, references_of
 from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
-from capmetrics_lightning.metrics.default_set import default_metric_names, reference_traits
-from capmetrics_lightning.metrics.dense.choice import (
+from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
+from capmetrics_lightning.scoring.event_choice import (
     DEFAULT_EVENT_METRICS,
     have_own_times,
     match_videos,
     refuse_other_references,
     take_events,
 )
-from capmetrics_lightning.metrics.registry import MetricLike, make_metrics
-from capmetrics_lightning.metrics.report import Report, merge_reports
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
+from capmetrics_lightning.scoring.report import Report, merge_reports
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn, warning_once
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean, Cleaning

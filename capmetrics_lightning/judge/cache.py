@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from capmetrics_lightning.encoders.judge.reply import Reply
+from capmetrics_lightning.judge.reply import Reply
 from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.memory_cache import MemoryCache
 

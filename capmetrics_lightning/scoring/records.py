@@ -13,7 +13,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Int64s, bounds_of
-from capmetrics_lightning.metrics.measured import Measured
+from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn

@@ -107,7 +107,7 @@ def make_metric(choice: MetricLike, **options: Any) -> CaptionMetric:
 def _find(name: str) -> Any:
     if name in METRICS:
         module, _, attribute = METRICS[name].rpartition(".")
-        return pkgutil.resolve_name(f"{__package__}.{module}:{attribute}")
+        return pkgutil.resolve_name(f"capmetrics_lightning.metrics.{module}:{attribute}")
     if name.lower() == "cider":
         raise ValueError(
             f"The name {name!r} is ambiguous. Use 'cider_d' for what papers and pycocoevalcap call CIDEr, or "

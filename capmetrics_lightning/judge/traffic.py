@@ -12,8 +12,8 @@ from typing import Any
 
 import torch.distributed as distributed
 
-from capmetrics_lightning.encoders.judge.reply import JudgeError, Unavailable, count_tokens
-from capmetrics_lightning.encoders.judge.workers import in_a_thread
+from capmetrics_lightning.judge.reply import JudgeError, Unavailable, count_tokens
+from capmetrics_lightning.judge.workers import in_a_thread
 
 FIRST_DELAY = 0.5
 _LONGEST_DELAY = 20.0

@@ -6,5 +6,6 @@ The names in ``__init__.pyi`` are imported on first use, since torch and Lightni
 import lazy_loader
 
 from capmetrics_lightning._version import __version__ as __version__
+from capmetrics_lightning.support.pickling import restore as restore
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

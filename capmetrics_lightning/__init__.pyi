@@ -102,6 +102,7 @@ from .scoring.report import Report as Report
 from .scoring.requirements import Requirements as Requirements
 from .support.memory_cache import clear_caches as clear_caches
 from .support.memory_cache import set_cache_limit as set_cache_limit
+from .support.pickling import restore as restore
 from .support.warning_types import CaptionWarning as CaptionWarning
 from .support.warning_types import ComparisonWarning as ComparisonWarning
 from .support.warning_types import CoverageWarning as CoverageWarning

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 import lightning.pytorch
 import pytorch_lightning
 
+from capmetrics_lightning.support.pickling import Restorable
+
 if TYPE_CHECKING:
     # The hooks of the two bases take unrelated Trainer types, which no type checker can reconcile.
-    Callback = lightning.pytorch.Callback
+    class Callback(Restorable, lightning.pytorch.Callback): ...
 else:
 
-    class Callback(lightning.pytorch.Callback, pytorch_lightning.Callback):
+    class Callback(Restorable, lightning.pytorch.Callback, pytorch_lightning.Callback):
         """The namespaces define unrelated classes of this name, and each Trainer accepts only its own."""
 
         def on_init_end(self, *arguments: object, **options: object) -> None:

@@ -18,6 +18,7 @@ from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import read_step
 from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
@@ -116,6 +117,15 @@ class CaptionEvaluator(Callback):
         self._passes: dict[int, ScoringPass] = {}
         self._trainer: weakref.ref[Any] | None = None
         self.last_reports: dict[str, Report] = {}
+        tested = None if test_references is None else self._references["test"]
+        self._save_as(references=self._references["val"], test_references=tested, metrics=plan.given_metrics)
+
+    def _saved_state(self) -> State:
+        return {"history": self.state_dict(), "last_reports": self.last_reports}
+
+    def _load_saved_state(self, state: State) -> None:
+        self.load_state_dict(state["history"])
+        self.last_reports = dict(state["last_reports"])
 
     @property
     def last_report(self) -> Report | None:

@@ -9,11 +9,12 @@ from capmetrics_lightning.evaluation.scorer import CaptionScorer
 from capmetrics_lightning.rewards.completions import references_in_cell
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.ids import clip_id
+from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
-class LmmsEvalHooks:
+class LmmsEvalHooks(Restorable):
     """Gives a task its ``process_results`` and an ``aggregation`` for each score. lmms-eval itself is not imported.
 
     The scores are those of the whole set, as in ``evaluate``, and are not multiplied by 100.
@@ -47,7 +48,9 @@ class LmmsEvalHooks:
         if videos is not None and id_field is None:
             raise ValueError("Videos are looked up by id. Name the documents' field of ids with id_field=.")
         self._scorers: dict[str, CaptionScorer] = {}
-        for metric in make_metrics(metrics):
+        made = make_metrics(metrics)
+        self._save_as(metrics=made)
+        for metric in made:
             # lmms-eval has gathered the entries of all ranks, and aggregates on the first alone.
             scorer = CaptionScorer(metrics=[metric], videos=videos, clean=clean, tokenizer=tokenizer, distributed=False)
             self._scorers |= dict.fromkeys(metric.result_keys, scorer)

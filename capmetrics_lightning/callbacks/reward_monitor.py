@@ -66,6 +66,7 @@ class RewardMonitor(Callback):
         self._prefix = prefix
         self._logged_step: int | None = None
         self.last_values: dict[str, float] = {}
+        self._save_as(training_references=None, metrics=self._metrics)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._logged_step = None

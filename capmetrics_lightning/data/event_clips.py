@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.support.ids import look_up
+from capmetrics_lightning.support.pickling import as_data
 
 
 class Segment(NamedTuple):
@@ -19,6 +20,9 @@ class Segment(NamedTuple):
     video: str
     start: float
     end: float
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("Segment", *self)
 
 
 def event_clips(entries: Sequence[Entry]) -> tuple[dict[str, list[str]], dict[str, Segment]]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, SupportsIndex
 
 from capmetrics_lightning.data.event_clips import Segment, event_clips, locate_segments
 from capmetrics_lightning.data.formats.fields import Wanted
@@ -18,6 +18,7 @@ from capmetrics_lightning.data.formats.loading import (
 )
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.ids import by_clip_id, clip_id
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.support.storage import PathLike
 
 
@@ -30,6 +31,9 @@ class ClipReferences(tuple[str, ...]):
         text = f"{list(map(len, self))}{''.join(self)}"
         digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("ClipReferences", tuple(map(str, self)))
 
 
 def fingerprint(digests: Iterable[int]) -> str:
@@ -136,6 +140,14 @@ class References(Mapping[str, Sequence[str]]):
     def __len__(self) -> int:
         return len(self._clips)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        captions = {str(name): tuple(map(str, clip)) for name, clip in self._clips.items()}
+        return (
+            as_data("References", captions, self._segments)
+            if type(self) is References
+            else super().__reduce_ex__(protocol)
+        )
+
     def __repr__(self) -> str:
         return f"References({len(self)} clips, {sum(map(len, self._clips.values()))} captions)"
 
@@ -150,6 +162,12 @@ def references_of(files: Sequence[Loaded], kind: type[References] = References) 
     captions, segments = event_clips([entry for file in files for entry in file.entries])
     with naming_file(files[0].name):
         references = kind(captions)
+    references._segments = segments
+    return references
+
+
+def references_with_segments(captions: Mapping[str, Sequence[str]], segments: dict[str, Segment]) -> References:
+    references = References(captions)
     references._segments = segments
     return references
 

@@ -54,11 +54,7 @@ class History:
         return self.followed_rows[label]
 
     def state_dict(self) -> dict[str, Any]:
-        parts = copy.deepcopy(vars(self))
-        if not self.kept_files:
-            # The first release can then read the state too.
-            del parts["kept_files"]
-        return {"version": _VERSION, **parts}
+        return {"version": _VERSION, **copy.deepcopy(vars(self))}
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> "History":

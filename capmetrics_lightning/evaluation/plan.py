@@ -29,10 +29,9 @@ class Plan:
         metrics: All that any pass may score.
         follows_references: Whether they are the default ones, among which each pass chooses by its references.
         keys: Those that are known to be scored.
+        given_metrics: What a pickle holds as ``metrics=``.
         possible_keys: Those too that references from the batches may add.
     """
-
-    follows_references = False
 
     def __init__(
         self,
@@ -48,6 +47,7 @@ class Plan:
         self.reader = CaptionReader(decode, clean)
         named = (DEFAULT_EVENT_METRICS if are_timed else CANDIDATES) if metrics is None else metrics
         self.metrics = [metric.with_defaults(DEFAULT_CLEANING, tokenizer) for metric in make_metrics(named)]
+        self.given_metrics = None if metrics is None else self.metrics
         self.takes_events = take_events(self.metrics)
         self.videos = videos
         self.reference_sets = list(map(self._references, reference_sets))

@@ -14,12 +14,13 @@ from capmetrics_lightning.evaluation.step_output import StepOutput
 from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
-class CaptionScorer:
+class CaptionScorer(Restorable):
     """Takes each rank's batches, and gives every rank the ``Report`` that one process would get.
 
     Samples with one id are one clip, with all their references. Ranks may have any number of batches, or none. With
@@ -65,6 +66,7 @@ class CaptionScorer:
         self._device = device
         self._distributed = distributed
         self._pass: ScoringPass | None = None
+        self._save_as(references=self.references, metrics=self._plan.given_metrics)
 
     @warns_once
     def update(

@@ -27,6 +27,7 @@ from capmetrics_lightning.scoring.records import Mark, Records, records_of, sett
 from capmetrics_lightning.scoring.report import Report, Statistics
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import (
     ComparisonWarning,
@@ -47,6 +48,8 @@ Result = Tensor | dict[str, Tensor]
 
 # Under this key, `score` of a reward's metric adds the positions of the captions that it cut, on the host.
 CUT_CAPTIONS = "cut captions"
+# An edited function, or a later release, is no reason to end a resumed job. The signature shows the change.
+_MAY_CHANGE = ("code", "judge", "revision")
 _ALL_SKIPPED = "All clips were skipped."
 
 
@@ -98,7 +101,6 @@ class CaptionMetric(RecordKeeper):
     can_be_fitted: ClassVar[bool] = False
     # Whether its own `_statistics` takes values in host memory, instead of on the metric's device.
     _scores_on_host: ClassVar[bool] = False
-    cleaning = DEFAULT_CLEANING
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -128,6 +130,21 @@ class CaptionMetric(RecordKeeper):
         # The revision stays out of the states' names, which are the keys of saved state dicts.
         self.name = name
         self.settings: dict[str, Any] = settings | ({"revision": self.revision} if self.revision > 1 else {})
+
+    def _saved_state(self) -> State:
+        return {"settings": self.settings}
+
+    @classmethod
+    def _rebuild(cls, arguments: Mapping[str, Any], state: State) -> Any:
+        metric = super()._rebuild(arguments, state)
+        metric = metric.for_reward() if state["flags"].get("is_reward") else metric
+        before, now = state["settings"], metric.settings
+        if changed := [key for key in before if key not in _MAY_CHANGE and before[key] != now.get(key, before[key])]:
+            raise ValueError(
+                f"The model or file of this {cls.__name__} has changed since it was saved: {changed[0]} was "
+                f"{before[changed[0]]!r:.80} and is {now[changed[0]]!r:.80}. Make the metric anew."
+            )
+        return metric
 
     # What a metric supplies.
 
@@ -175,6 +192,7 @@ class CaptionMetric(RecordKeeper):
         """Return the copy that a reward scores with. No caption may gain by what the metric cannot read or judge."""
         metric = self.clone()
         metric.withholds, metric.is_reward = False, True
+        metric.cleaning = Cleaning(self.cleaning.choice, for_reward=True)
         return metric
 
     @staticmethod
@@ -216,6 +234,7 @@ class CaptionMetric(RecordKeeper):
             return self
         metric = copy.copy(self)
         metric.cleaning = cleaning
+        metric._save_as(clean=cleaning.choice)
         return metric
 
     def withheld_report(self, captions: Mapping[str, str], reason: str) -> Report:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,9 +13,13 @@ from torchmetrics import Metric
 
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
 from capmetrics_lightning.scoring.records import STATE_TYPES, Mark, Records
+from capmetrics_lightning.support.pickling import Restorable, State
+from capmetrics_lightning.support.transfer import device_marker
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
+
+_SYNC_OPTIONS = ("process_group", "dist_sync_fn", "distributed_available_fn")
 
 
 def state_types(kind: str) -> dict[str, torch.dtype]:
@@ -24,7 +28,7 @@ def state_types(kind: str) -> dict[str, torch.dtype]:
     return {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
 
 
-class RecordKeeper(Metric):
+class RecordKeeper(Restorable, Metric):
     """The state of a ``CaptionMetric``.
 
     Args:
@@ -38,10 +42,12 @@ class RecordKeeper(Metric):
             if kwargs.pop(option, False):
                 raise ValueError(f"{option}=True could leave ranks waiting for each other. Leave it out.")
         super().__init__(compute_with_cache=False, **kwargs)
-        self.dist_sync_fn = self.dist_sync_fn or gather_from_ranks
-        self._state_types = state_types(kind)
-        for state in self._state_types:
-            self.add_state(state, default=[], dist_reduce_fx="cat")
+        self._add_states(state_types(kind))
+
+    @property
+    def update_called(self) -> bool:
+        """Whether the metric has had a batch, here or before it was saved."""
+        return super().update_called or any(len(getattr(self, state)) for state in self._state_types)
 
     def sync(self, dist_sync_fn: Callable[..., Any] | None = None, *args: Any, **kwargs: Any) -> None:
         """Gather the state of all ranks."""
@@ -49,8 +55,7 @@ class RecordKeeper(Metric):
         for state, dtype in self._state_types.items():
             if isinstance(getattr(self, state), list) and not getattr(self, state):
                 setattr(self, state, [torch.empty(0, dtype=dtype, device=self._state_device)])
-        gather = dist_sync_fn or self.dist_sync_fn
-        super().sync(self._gatherer() if gather is gather_from_ranks else gather, *args, **kwargs)
+        super().sync(dist_sync_fn or self.dist_sync_fn or self._gatherer(), *args, **kwargs)
 
     @contextmanager
     def sync_context(self, *args: Any, **kwargs: Any) -> Iterator[None]:
@@ -74,6 +79,42 @@ class RecordKeeper(Metric):
     @property
     def _state_device(self) -> torch.device:
         return torch.device("cpu") if self.compute_on_cpu else self.device
+
+    def _add_states(self, types: dict[str, torch.dtype]) -> None:
+        self._state_types = types
+        for state in types:
+            self.add_state(state, default=[], dist_reduce_fx="cat")
+
+    def _rename_states(self, types: dict[str, torch.dtype]) -> None:
+        """Put empty states of these names in the place of the present ones. torchmetrics has no way to remove one."""
+        for old, new in zip(self._state_types, types, strict=True):
+            delattr(self, old)
+            del self._defaults[old], self._reductions[old]
+            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
+        self._state_types = types
+
+    def _saved(self) -> tuple[Mapping[str, Any], State]:
+        arguments, state = super()._saved()
+        self._catch_up()
+        parts = zip(self._state_types, self._parts(), strict=True)
+        return arguments, state | {
+            "samples": {name: [part] if self.update_called else [] for name, part in parts},
+            "persistent": bool(self.state_dict()),
+            "options": {"compute_on_cpu": self.compute_on_cpu, "sync_on_compute": self.sync_on_compute},
+            "device": device_marker(self.device),
+        }
+
+    @classmethod
+    def _unbuilt(cls: type[AnyKeeper], arguments: Mapping[str, Any], state: State) -> AnyKeeper:
+        """It is a whole module from the start, which a model can hold, move and load without building it."""
+        made = super()._unbuilt(arguments, state)
+        options = {option: arguments[option] for option in _SYNC_OPTIONS if option in arguments}
+        Metric.__init__(made, compute_with_cache=False, **options, **state["options"])
+        made._add_states(dict(zip(state["samples"], STATE_TYPES.values(), strict=True)))
+        made.to("cpu" if state["device"] is None else state["device"].device).persistent(state["persistent"])
+        for name, chunks in state["samples"].items():
+            setattr(made, name, list(chunks))
+        return made
 
     def _catch_up(self) -> None:
         """Add to the state what an ``update`` has left under way."""
@@ -112,7 +153,7 @@ class RecordKeeper(Metric):
                 "count twice and the score may change with the number of ranks. Pass ids=.",
             )
         # After a `sync` of the user's own, one rank alone may be computing.
-        is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is gather_from_ranks
+        is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is None
         return replace(records, is_gathered=is_gathered)
 
 

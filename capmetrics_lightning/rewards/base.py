@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.support.pickling import Restorable, State
+from capmetrics_lightning.support.transfer import device_marker
 
 Captions = Sequence[Sequence[str]] | Sequence[Sequence[Sequence[int]]] | Tensor
 AnyReward = TypeVar("AnyReward", bound="Reward")
 
 
-class Reward(ABC):
+class Reward(Restorable, ABC):
     """Scores ``K`` sampled captions for each of ``B`` clips. A sample's reward never depends on its batch.
 
     A reward keeps no state and waits for no rank. It is not a module, so it stays out of checkpoints and optimizers.
@@ -58,6 +60,13 @@ class Reward(ABC):
         """Work on this device from now on. It is cheap enough to call in every step."""
         self.device = torch.device(device)
         return self
+
+    def _saved_state(self) -> State:
+        return {"device": device_marker(self.device)}
+
+    def _load_saved_state(self, state: State) -> None:
+        if state.get("device") is not None:
+            self.to(state["device"].device)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.signature})"

@@ -70,7 +70,7 @@ class CIDErDReward(IndexedReward):
         clean: Clean = True,
     ) -> None:
         words = TextWords(shared_tokenizer(tokenizer), bool(append_eos), Cleaning(clean, for_reward=True))
-        self._build(references, words, frequencies, sigma=positive_number("sigma", sigma))
+        self._index(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
     def from_token_ids(
@@ -99,7 +99,7 @@ class CIDErDReward(IndexedReward):
             sigma: The width of the length penalty, in tokens.
         """
         words = TokenWords.of(eos_id, bos_id, pad_id, append_eos)
-        return cls._built(references, words, frequencies, sigma=positive_number("sigma", sigma))
+        return cls._indexed(references, words, frequencies, sigma=positive_number("sigma", sigma))
 
     @classmethod
     def load(cls, path: PathLike, *, tokenizer: TokenizerChoice | None = None, clean: Clean = None) -> "CIDErDReward":
@@ -112,31 +112,20 @@ class CIDErDReward(IndexedReward):
         """
         arrays, stored = load_arrays(path, kind=index_file.KIND, version=index_file.VERSION)
         signature = stored["signature"]
-        words: TextWords | TokenWords
-        if "eos_ids" in signature:
-            words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
-        else:
+        if "eos_ids" not in signature:
             name = stored.get("tokenizer", signature["tokenizer"])
             # The name of a function has its module in it.
             chosen = None if tokenizer is None and "." in name else shared_tokenizer(tokenizer or name)
             if chosen is None or chosen.name not in (name, signature["tokenizer"]):
                 raise ValueError(f"{path} was indexed with the tokenizer {name!r}. Pass that as tokenizer=.")
-            cleaning = Cleaning(signature.get("clean") != "none" if clean is None else clean, for_reward=True)
-            used = cleaning.signature.get("clean", "none")
-            if signature.setdefault("clean", used) != used:
+            tokenizer, clean = chosen.choice, signature.get("clean") != "none" if clean is None else clean
+            if signature.get("clean") not in (None, Cleaning(clean).signature.get("clean", "none")):
                 raise ValueError(f"{path} was made with clean={signature['clean']}. Pass that as clean=.")
-            words = TextWords(chosen, signature["append_eos"], cleaning, stored.get("tokenizers"))
-        reward = cls.__new__(cls)
-        reward._hold(stored["ids"], words, *index_file.from_arrays(arrays), signature)
-        return reward
+        return cls._rebuild({"tokenizer": tokenizer, "clean": clean}, {"arrays": arrays, "index": stored})
 
     def save(self, path: PathLike) -> None:
         """Write the index and the settings as a safetensors file, atomically."""
-        arrays = index_file.to_arrays(self._references, self._table)
-        stored: dict[str, Any] = {"signature": self.signature, "ids": list(self._clips)}
-        if isinstance(self._words, TextWords):
-            stored |= {"tokenizer": self._words.tokenizer.name, "tokenizers": self._words.by_clip}
-        save_arrays(path, arrays, kind=index_file.KIND, version=index_file.VERSION, settings=stored)
+        save_arrays(path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._stored())
 
     @eager
     @warns_once
@@ -195,18 +184,10 @@ class CIDErDReward(IndexedReward):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_indexes": {}, "_tables": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_table" not in state:
-            # The first release has pickled it.
-            (weighted,), words = state["_indexes"].values(), self._words
-            words = TextWords(words.tokenizer, words.append_eos) if isinstance(words, TextWords) else words
-            self._hold(list(self._clips), words, *index_file.from_pickled(weighted), self.signature)
-            self.to(state["device"])
-
     def __copy__(self) -> "CIDErDReward":
         # `with_references` may be called in every step, and must not upload the table each time.
-        other = type(self).__new__(type(self))
+        self._ensure_built()
+        other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
 

@@ -23,13 +23,17 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
     host_table,
     table_objection,
 )
+from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.scoring.ranking import ranking_note
-from capmetrics_lightning.support.array_file import checksum
+from capmetrics_lightning.support.array_file import Arrays, checksum
 from capmetrics_lightning.support.ids import sample_name, some
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import ComparisonWarning, warn
+from capmetrics_lightning.text.cleaning import Cleaning
+from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
 Read = tuple[dict[str, int], Rows, TextWords | TokenWords]
@@ -40,6 +44,7 @@ class IndexedReward(Reward):
     """A reward over the tf-idf weighted n-grams of fixed references, from text or from token ids."""
 
     _name: ClassVar[str]
+    _text_words: ClassVar[type[TextWords]] = TextWords
 
     @property
     def frequencies(self) -> DocumentFrequencies:
@@ -59,12 +64,12 @@ class IndexedReward(Reward):
         return words.references(references)
 
     @classmethod
-    def _built(cls: type[AnyIndexed], *arguments: Any, **settings: Any) -> AnyIndexed:
+    def _indexed(cls: type[AnyIndexed], *arguments: Any, **settings: Any) -> AnyIndexed:
         reward = cls.__new__(cls)
-        reward._build(*arguments, **settings)
+        reward._index(*arguments, **settings)
         return reward
 
-    def _build(
+    def _index(
         self, references: Any, words: TextWords | TokenWords, frequencies: FrequenciesChoice | None, **settings: float
     ) -> None:
         given, label = choose_frequencies("corpus" if frequencies is None else frequencies)
@@ -101,6 +106,43 @@ class IndexedReward(Reward):
         self._words = words
         self._references = references
         self._table = table
+        # A pickle holds the index, as the reward's file does.
+        options = (
+            {"tokenizer": words.tokenizer.choice, "clean": words.cleaning.choice}
+            if isinstance(words, TextWords)
+            else {}
+        )
+        self._save_as(references=None, frequencies=None, **options)
+
+    def _arrays(self) -> Arrays:
+        return index_file.to_arrays(self._references, self._table)
+
+    def _stored(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"signature": self.signature, "ids": list(self._clips)}
+        if isinstance(self._words, TextWords):
+            stored |= {"tokenizer": self._words.tokenizer.name, "tokenizers": self._words.by_clip}
+        return stored
+
+    def _saved_state(self) -> State:
+        return super()._saved_state() | {"arrays": self._arrays(), "index": self._stored()}
+
+    @classmethod
+    def _rebuild(cls: type[AnyIndexed], arguments: Mapping[str, Any], state: State) -> AnyIndexed:
+        stored = state["index"]
+        signature, reward = dict(stored["signature"]), cls.__new__(cls)
+        words: TextWords | TokenWords
+        if "eos_ids" in signature:
+            words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
+        else:
+            tokenizer, cleaning = (
+                shared_tokenizer(arguments["tokenizer"]),
+                Cleaning(arguments["clean"], for_reward=True),
+            )
+            signature["clean"] = cleaning.signature.get("clean", "none")
+            words = cls._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
+        reward._hold(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
+        reward._load_saved_state(state)
+        return reward
 
     def _numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))

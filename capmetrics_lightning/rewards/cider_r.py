@@ -20,9 +20,19 @@ from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards.base import Captions
 from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.support.array_file import Arrays
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
+
+
+class _WordsAndRuns(TextWords):
+    """Gives the words of all texts and then their ``word_runs``, from one pass of the tokenizer."""
+
+    def _hashed(self, tokenized: Sequence[str]) -> Rows:
+        words, runs = super()._hashed(tokenized), word_runs(tokenized)
+        return Rows(np.append(words.values, runs.values), np.append(words.bounds, runs.bounds[1:] + len(words.values)))
 
 
 class CIDErRReward(IndexedReward):
@@ -38,6 +48,7 @@ class CIDErRReward(IndexedReward):
     """
 
     _name = "cider_r"
+    _text_words = _WordsAndRuns
 
     def __init__(
         self,
@@ -49,7 +60,7 @@ class CIDErRReward(IndexedReward):
         clean: Clean = True,
     ) -> None:
         words = _WordsAndRuns(shared_tokenizer(tokenizer), bool(append_eos), Cleaning(clean, for_reward=True))
-        self._build(references, words, frequencies)
+        self._index(references, words, frequencies)
 
     @classmethod
     def from_token_ids(
@@ -63,7 +74,7 @@ class CIDErRReward(IndexedReward):
         append_eos: bool = True,
     ) -> "CIDErRReward":
         """Return a reward whose words are token ids, as ``CIDErDReward.from_token_ids`` does."""
-        return cls._built(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
+        return cls._indexed(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
 
     @eager
     @warns_once
@@ -78,19 +89,21 @@ class CIDErRReward(IndexedReward):
         counts = self._runs.bounds[clips + 1] - self._runs.bounds[clips]
         return self._delivered(self._watched(SCALE * mean_by_clip(cosines * penalties, counts), words, clips), captions)
 
+    def _arrays(self) -> Arrays:
+        runs, bounds = self._runs.sentences
+        return super()._arrays() | {"runs": runs, "run_bounds": bounds, "lengths": self._lengths}
+
+    def _load_saved_state(self, state: State) -> None:
+        super()._load_saved_state(state)
+        arrays = state["arrays"]
+        self._runs = Clips(Rows(arrays["runs"], arrays["run_bounds"]), arrays["clip_bounds"])
+        self._lengths = arrays["lengths"]
+
     def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
         counts, rows, words = words.references(references)
         rows, runs = _apart(rows, words)
         self._runs, self._lengths = Clips(runs, bounds_of(list(counts.values()))), rows.lengths
         return counts, rows, words
-
-
-class _WordsAndRuns(TextWords):
-    """Gives the words of all texts and then their ``word_runs``, from one pass of the tokenizer."""
-
-    def _hashed(self, tokenized: Sequence[str]) -> Rows:
-        words, runs = super()._hashed(tokenized), word_runs(tokenized)
-        return Rows(np.append(words.values, runs.values), np.append(words.bounds, runs.bounds[1:] + len(words.values)))
 
 
 def _apart(rows: Rows, words: TextWords | TokenWords) -> tuple[Rows, Rows]:

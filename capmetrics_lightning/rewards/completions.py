@@ -12,12 +12,31 @@ from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.metric_reward import as_reward, warn_of_cut_captions
-from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.registry import MetricLike, make_metric
 from capmetrics_lightning.support.ids import check_length, sample_name
+from capmetrics_lightning.support.pickling import Restorable, State
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned
 
 Parts = dict[str, list[float]]
+
+
+class Adapter(Restorable):
+    """What TRL's and verl's adapters share."""
+
+    def __init__(self, reward: Reward | MetricLike, clean: Clean) -> None:
+        if isinstance(reward, str):
+            reward = make_metric(reward)
+            self._save_as(reward=reward)
+        self._scorer = CompletionScorer(reward, clean)
+        self.__name__ = self._scorer.reward.name
+        self.counts = self._scorer.counts
+
+    def _saved_state(self) -> State:
+        return {"counts": self.counts}
+
+    def _load_saved_state(self, state: State) -> None:
+        self.counts.update(state.get("counts", {}))
 
 
 class CompletionScorer:

@@ -1,9 +1,6 @@
 """The weighted references of a reward as named arrays, for its file."""
 
-from typing import Any
-
 import numpy as np
-from torch import Tensor
 
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
@@ -34,14 +31,6 @@ def from_arrays(arrays: Arrays) -> tuple[WeightedClips, FrequencyTable]:
     ngrams = Rows(arrays["ngrams"], arrays["ngram_bounds"])
     table = FrequencyTable.of(arrays["table_keys"], arrays["table_counts"], int(arrays["table_documents"][0]))
     return WeightedClips(ngrams, arrays["clip_bounds"], arrays["inverse_norms"]), table
-
-
-def from_pickled(weighted: Any) -> tuple[WeightedClips, FrequencyTable]:
-    """Read what a reward of the first release held in memory, which has the arrays of version 1."""
-    table = {f"table_{name}": getattr(weighted.table, name) for name in ("keys", "counts")}
-    parts = vars(weighted.index) | vars(weighted.index.layout) | vars(weighted) | table
-    arrays = {name: part.cpu().numpy() for name, part in parts.items() if isinstance(part, Tensor)}
-    return from_arrays(arrays | {"table_documents": np.array([weighted.table.documents])})
 
 
 def _from_version_1(arrays: Arrays) -> Arrays:

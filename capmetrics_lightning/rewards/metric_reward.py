@@ -17,8 +17,9 @@ from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.registry import MetricLike, choose_key, is_lower_better, make_metric
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
-from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, REWARD_CLEANING, Clean, Cleaning
+from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.language import clip_languages
 from capmetrics_lightning.video import check_videos
 
@@ -52,9 +53,8 @@ class MetricReward(Reward):
         key: str | None = None,
         clean: Clean = True,
     ) -> None:
-        self._metric = make_metric(metric).for_reward()
-        own = self._metric.cleaning
-        self._metric.cleaning = cleaning = Cleaning(clean if own.is_default else own.choice, for_reward=True)
+        self._metric = make_metric(metric).with_defaults(Cleaning(clean)).for_reward()
+        cleaning = self._metric.cleaning
         kind = _label(self._metric)
         if self._metric.takes_events:
             raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
@@ -65,7 +65,7 @@ class MetricReward(Reward):
             )
         key = choose_key(self._metric, key, "reward")
         if references is None:
-            self._require_no_references()
+            self.require_no_references()
         super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})
         self.device = self._metric.device
         self._references = as_references(references) if references else None
@@ -76,13 +76,16 @@ class MetricReward(Reward):
         self._videos = videos
         # The copies that `with_references` makes add to the same count.
         self._counts: Counter[str] = Counter()
+        self._save_as(references=self._references or references)
+        if type(self) is MetricReward:
+            self._save_as(metric=self._metric)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of release 0.1 may have no counts, and hold a metric that is not made for a reward.
-        vars(self).update({"_counts": Counter(), **state})
-        if self._metric.cleaning is DEFAULT_CLEANING:
-            self._metric = self._metric.for_reward()
-            self._metric.cleaning = REWARD_CLEANING
+    def _saved_state(self) -> State:
+        return super()._saved_state() | {"counts": dict(self._counts)}
+
+    def _load_saved_state(self, state: State) -> None:
+        super()._load_saved_state(state)
+        self._counts.update(state.get("counts", {}))
 
     @property
     def truncated(self) -> int:
@@ -102,9 +105,10 @@ class MetricReward(Reward):
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
         other = copy.copy(self)
         other._references = as_references(references)
+        other._save_as(references=other._references)
         return other
 
-    def _require_no_references(self) -> None:
+    def require_no_references(self) -> None:
         if self._metric.needs_references:
             raise ValueError(f"{_label(self._metric)} needs references. Pass those of the training split.")
 
@@ -119,7 +123,7 @@ class MetricReward(Reward):
     @warns_once
     def _scores(self, captions: Captions, ids: Ids, videos: Any) -> Tensor:
         if self._references is None:
-            self._require_no_references()
+            self.require_no_references()
         metric, names = self._metric, check_ids(ids)
         texts, (clips, samples) = flat_texts(captions, names)
         texts = self._cut(texts)

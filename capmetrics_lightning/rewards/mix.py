@@ -62,6 +62,7 @@ class RewardMix(Reward):
         self.takes_tokens = True in kinds or decode is not None
         self._weights = dict(weights)
         self._decode = decode if False in kinds else None
+        self._save_as(rewards=self._rewards, weights=self._weights, references=None)
 
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         return self.parts(captions, ids, videos=videos)["total"]
@@ -78,6 +79,7 @@ class RewardMix(Reward):
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
         other = copy.copy(self)
         other._rewards = {name: part.with_references(references) for name, part in self._rewards.items()}
+        other._save_as(rewards=other._rewards)
         return other
 
     @eager

@@ -4,19 +4,19 @@ import math
 import sys
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
+from capmetrics_lightning.rewards.completions import Adapter, without_false_advantage
 from capmetrics_lightning.rewards.metric_reward import MetricReward
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
 
-class TRLReward:
+class TRLReward(Adapter):
     """Makes a reward usable in ``GRPOTrainer(reward_funcs=...)``. TRL itself is not imported.
 
     A reward for text gets the completions, plain or as chat messages; one for token ids gets ``completion_ids``.
@@ -57,23 +57,15 @@ class TRLReward:
         name: str | None = None,
     ) -> None:
         self._needs_ids = isinstance(reward, Reward) and not (references_column or isinstance(reward, FormatReward))
+        super().__init__(reward, clean)
         if references_column is None and not isinstance(reward, Reward):
-            reward = MetricReward(reward, clean=clean)
-        self._scorer = CompletionScorer(reward, clean)
-        self.__name__ = name or self._scorer.reward.name
+            cast(MetricReward, self._scorer.reward).require_no_references()
+        self.__name__ = name or self.__name__
         self.signature = self._scorer.signature
-        self.counts = self._scorer.counts
         self._id_column = id_column
         self._references_column = references_column
         self._videos_column = videos_column
         self._device = device
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_scorer" not in state:
-            # The first release has pickled it.
-            columns: dict[str, Any] = {"id_column": self._id_column, "videos_column": self._videos_column}
-            TRLReward.__init__(self, vars(self).pop("_reward"), **columns, name=self.__name__)
 
     def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float | None]:
         def column(name: str | None) -> Any:

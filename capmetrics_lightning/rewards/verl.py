@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import CompletionScorer, without_false_advantage
+from capmetrics_lightning.rewards.completions import Adapter, without_false_advantage
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
@@ -14,7 +14,7 @@ from capmetrics_lightning.text.cleaning import Clean
 _SCORING = threading.Lock()
 
 
-class VerlReward:
+class VerlReward(Adapter):
     """Makes a reward usable as verl's ``custom_reward_function``. verl itself is not imported.
 
     ``ground_truth`` holds the references: one caption or a list. If it is empty, the reward's own are looked up by the
@@ -48,11 +48,9 @@ class VerlReward:
         clean: Clean = True,
         unscored: float = 0.0,
     ) -> None:
-        self._scorer = CompletionScorer(reward, clean)
+        super().__init__(reward, clean)
         if self._scorer.reward.takes_tokens:
             raise ValueError("verl passes text, and this reward takes token ids. Use a reward for text.")
-        self.__name__ = self._scorer.reward.name
-        self.counts = self._scorer.counts
         self._id_key = id_key
         self._video_key = video_key
         self._unscored = float(unscored)

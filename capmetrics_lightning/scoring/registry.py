@@ -10,6 +10,7 @@ from typing import Any
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.function import FunctionMetric, is_plain_callable
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.pickling import is_building_from_file
 
 # LightningCLI tries these in order.
 MetricLike = str | CaptionMetric | Callable[..., Any]
@@ -121,6 +122,8 @@ def _find(name: str) -> Any:
             f"Unknown metric {name!r}.{hint} The metrics are: {', '.join(metric_names())}. One of your own is named "
             "as module:name."
         )
+    if place == name and is_building_from_file.get():
+        raise ValueError(f"A file names the metric {name!r:.80}, and nothing is imported at a file's request.")
     try:
         found = pkgutil.resolve_name(place)
     except (AttributeError, ImportError, ValueError) as error:

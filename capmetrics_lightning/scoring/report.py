@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, SupportsIndex
 
 from capmetrics_lightning.data.events import Event, EventReferences
 from capmetrics_lightning.data.events.batch import reference_digest
@@ -13,12 +13,13 @@ from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.scoring.display import data_frame, html_table
 from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.support.storage import PathLike, read_bytes
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
-# Version 2 adds `events` and `lower_is_better`. A report without them is written as version 1, for earlier releases.
+# Version 2 adds `events` and `lower_is_better`.
 _VERSIONS = (1, 2)
-# Optional in every version, since the first release passes over keys that it does not know.
+# Optional in every version.
 _NOTED = ("differing_counts", "epoch", "step", "checkpoint", "withheld", "cannot_rank")
 _REQUIRED = ("corpus", "samples", "captions", "details", "counts", "signature", "statistics")
 _HEADLINES = ("soda_c", "dense_meteor", "paragraph_cider_d")
@@ -45,6 +46,9 @@ class Statistics:
     resamplable: bool = True
     higher_is_better: bool | None = True
     lower_is_better: list[str] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("Statistics", **vars(self))
 
     def directions(self) -> dict[str, bool | None]:
         """Return, by key, whether higher is better."""
@@ -92,6 +96,9 @@ class Report:
     checkpoint: str | None = None
     withheld: dict[str, str] = field(default_factory=dict)
     cannot_rank: dict[str, str] = field(default_factory=dict)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return as_data("Report", **vars(self)) if type(self) is Report else super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles of release 0.1 lack these.
@@ -151,8 +158,7 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
-        is_plain = self.events is None and all(part.lower_is_better is None for part in self.statistics.values())
-        content = {"format": REPORT_FORMAT, "version": 1 if is_plain else 2, **self._content()}
+        content = {"format": REPORT_FORMAT, "version": _VERSIONS[-1], **self._content()}
         content |= {name: getattr(self, name) for name in _NOTED if getattr(self, name) not in (None, {})}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 

@@ -22,6 +22,11 @@ def upload(values: Tensor, device: torch.device) -> Tensor:
     return values.to(device)
 
 
+def device_marker(device: torch.device) -> Tensor | None:
+    """Return what stands for an accelerator in a pickle: an empty tensor, which ``map_location`` moves."""
+    return None if device.type == "cpu" else torch.empty(0, device=device)
+
+
 def integers(values: Sequence[int] | Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """Return a list, or a list of rows, as int64 on a device."""
     return upload(torch.tensor(values, dtype=torch.int64, device=CPU), device)

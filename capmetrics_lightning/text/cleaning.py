@@ -4,13 +4,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, SupportsIndex
 
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import ClipReferences, References
 from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.text.chat_templates import (
     SPECIAL_TOKEN,
     assistant_turn,
@@ -79,6 +80,13 @@ class CaptionCleaner:
     def __repr__(self) -> str:
         changed = {name: value for name, value in self._options.items() if value != _USUAL._options[name]}
         return f"CaptionCleaner({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return (
+            as_data("CaptionCleaner", **self._options)
+            if type(self) is CaptionCleaner
+            else super().__reduce_ex__(protocol)
+        )
 
     def __call__(self, text: str) -> str:
         if not (self._prompts or self._special_tokens or _may_be_marked([text])):
@@ -202,14 +210,12 @@ class Cleaning:
         signature: What a signature gains; empty if nothing is cleaned.
     """
 
-    is_default = False
-
     def __init__(self, clean: Clean, *, for_reward: bool = False) -> None:
         if not (clean is None or isinstance(clean, bool) or callable(clean)) or isinstance(clean, type):
             raise TypeError(
                 f"clean must be True, False, a CaptionCleaner(...) or a function of a string, not {clean!r:.80}."
             )
-        self.choice, self.is_default = clean, clean is True
+        self.choice, self.is_default, self._is_for_reward = clean, clean is True, for_reward
         function = _USUAL if clean is True else clean or None
         self.signature: dict[str, str] = {}
         if type(function) is CaptionCleaner:
@@ -217,6 +223,9 @@ class Cleaning:
         elif function is not None:
             self.signature["clean"] = f"{identify(function)[0]}:{code_digest(function)}"
         self._function = function.unwrap if for_reward and type(function) is CaptionCleaner else function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("Cleaning", self.choice, for_reward=self._is_for_reward)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Cleaning":
         return self

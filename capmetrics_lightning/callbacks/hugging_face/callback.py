@@ -21,6 +21,7 @@ from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.support.storage import PathLike, join
 from capmetrics_lightning.support.warning_types import SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean
@@ -36,7 +37,7 @@ else:
 _SPEED = "_steps_per_second"
 
 
-class CaptionTrainerCallback(TrainerCallback):
+class CaptionTrainerCallback(Restorable, TrainerCallback):
     """Generates and scores captions in each evaluation of ``Trainer``, ``Seq2SeqTrainer`` or one of TRL's trainers.
 
     The ranks share the rows. Scores such as ``eval_cider_d`` join the logs and the result of ``evaluate()``, in time
@@ -103,6 +104,7 @@ class CaptionTrainerCallback(TrainerCallback):
         import_extra("transformers", "trainer")
         self._plan = Plan([references], metrics, videos, decode, clean, tokenizer)
         (self._references,) = self._plan.reference_sets
+        self._save_as(references=self._references, metrics=self._plan.given_metrics)
         self._publisher = Publisher(
             self._plan.possible_keys,
             headline=headline,

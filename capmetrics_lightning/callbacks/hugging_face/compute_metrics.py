@@ -9,13 +9,14 @@ from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.scorer import CaptionScorer
 from capmetrics_lightning.metrics.base import Ids
-from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 
-class CaptionComputeMetrics:
+class CaptionComputeMetrics(Restorable):
     """For ``Seq2SeqTrainer(compute_metrics=...)`` with ``predict_with_generate``, or any trainer that gives token ids.
 
     The Trainer passes no ids, so they are given here. It also works with ``batch_eval_metrics``. A decoder's prompts
@@ -48,12 +49,14 @@ class CaptionComputeMetrics:
     ) -> None:
         if ids is None and (references is not None or videos is not None):
             raise ValueError("The Trainer passes no ids. Pass ids= with the id of each row of the evaluation set.")
+        metrics = None if metrics is None else make_metrics(metrics)
         # The Trainer has gathered the predictions of all ranks.
         self._scorer = CaptionScorer(
             references, metrics, videos=videos, decode=decode, clean=clean, tokenizer=tokenizer, distributed=False
         )
         self._label_decoder = TokenDecoder(decode)
         self._ids = None if ids is None else check_ids(ids)
+        self._save_as(references=self._scorer.references, metrics=metrics)
         self._seen = 0
         self.last_report: Report | None = None
 

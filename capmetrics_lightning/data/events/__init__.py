@@ -7,12 +7,13 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.ids import by_clip_id, clip_id, some
+from capmetrics_lightning.support.pickling import as_data, plain_scalar
 
 # Files round times to hundredths of a second or to float32.
 ROUNDING_SECONDS = 0.006
@@ -24,6 +25,9 @@ class Event(NamedTuple):
     start: float
     end: float
     caption: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("Event", *map(plain_scalar, self))
 
 
 def is_event(value: Any) -> bool:
@@ -150,6 +154,11 @@ class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
 
     def __len__(self) -> int:
         return len(self._videos)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        by_annotation = [dict(zip(self, events, strict=True)) for events in zip(*self._videos.values(), strict=True)]
+        saved = as_data("EventReferences", *(by_annotation or [{}]), durations=self._durations)
+        return saved if type(self) is EventReferences else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         count = sum(len(events) for video in self._videos.values() for events in video)

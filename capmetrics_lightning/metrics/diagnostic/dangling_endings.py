@@ -45,7 +45,7 @@ class DanglingEndings(Diagnostic):
         dangling = frozenset(word.lower() for word in as_list(words, "words", "word"))
         super().__init__(tokenizer=tokenizer, name=name, settings={"words": " ".join(sorted(dangling))}, **kwargs)
         self.words = dangling
-        self.english_only = words is DANGLING_WORDS
+        self.english_only = dangling == set(DANGLING_WORDS)
 
     def _values(self, sentences: list[list[str]]) -> Tensor:
         # The PTB tokenizer takes a final "a." for an initial, and keeps its period.

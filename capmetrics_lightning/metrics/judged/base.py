@@ -68,12 +68,15 @@ class JudgedMetric(CaptionMetric):
         self.max_failed = max_failed
         self._prompts = prompts
         self._max_characters = limit
+        self._latest_failures = Failures({}, 0)
+
+    def _add_states(self, types: dict[str, torch.dtype]) -> None:
+        super()._add_states(types)
         self._under_way: list[Judging] = []
         # A MetricCollection joins members whose states are equal after the first batch. Work that is under way is in no
         # state, so it would count twice or be missed. This state differs between any two metrics that have had a batch.
-        self._mark = f"mark_of_{next(iter(self._state_types))}"
+        self._mark = f"mark_of_{next(iter(types))}"
         self.add_state(self._mark, default=[], dist_reduce_fx="cat")
-        self._latest_failures = Failures({}, 0)
 
     @abstractmethod
     def _cases(self, batch: Batch) -> list[Case | None]:
@@ -156,7 +159,7 @@ class JudgedMetric(CaptionMetric):
         distributed_available: Callable[..., Any] | None = None,
     ) -> None:
         group = process_group or self.process_group
-        is_ours = (dist_sync_fn or self.dist_sync_fn) is gather_from_ranks
+        is_ours = (dist_sync_fn or self.dist_sync_fn) is None
         if should_sync and is_ours and (distributed_available or self.distributed_available_fn)():
             # A rank that sat in one collective until the slowest was done would outlast the group's time-out.
             self._wait(self._under_way, lambda is_done: _on_all_ranks(is_done, self.device, group))
@@ -179,7 +182,8 @@ class JudgedMetric(CaptionMetric):
         return super().__getstate__()
 
     def _catch_up(self) -> None:
-        self._wait(self._under_way)
+        if self._under_way:
+            self._wait(self._under_way)
         while self._under_way:
             judging = self._under_way.pop(0)
             self._append(self._recorded(judging.batch, judging.measured()))

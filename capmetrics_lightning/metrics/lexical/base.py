@@ -57,6 +57,7 @@ class TokenizedMetric(CaptionMetric):
             return metric
         other = copy.copy(cast(TokenizedMetric, metric))
         other.tokenizer = shared_tokenizer(tokenizer)
+        other._save_as(tokenizer=tokenizer)
         other.settings = self.settings | {"tokenizer": other.tokenizer.name}
         return other
 
@@ -89,7 +90,8 @@ class TokenizedMetric(CaptionMetric):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Take the states that release 0.1 saved under its default tokenizer."""
-        for earlier, state in zip(self._state_types_for(self._state_identity), self._state_types, strict=True):
+        names = self._state_types_for(self._state_identity) if state_dict else self._state_types
+        for earlier, state in zip(names, self._state_types, strict=True):
             if prefix + earlier in state_dict:
                 state_dict[prefix + state] = state_dict.pop(prefix + earlier)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
@@ -120,7 +122,7 @@ class CountingMetric(TokenizedMetric):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Count the word hashes that earlier releases saved after ``persistent(True)``."""
-        earlier = [prefix + state for state in self._state_types_for("")]
+        earlier = [prefix + state for state in self._state_types_for("")] if state_dict else ["none"]
         if all(key in state_dict for key in earlier):
             self.reset()
             self._append_counted(map(state_dict.pop, earlier))

@@ -88,6 +88,8 @@ class CIDErBase(TokenizedMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, **kwargs)
         self.sigma = sigma
         self.frequencies = table
+        if label.startswith("table-"):
+            self._save_as(frequencies=table)
 
     @property
     def depends_on_corpus(self) -> bool:

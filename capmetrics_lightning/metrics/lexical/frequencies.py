@@ -18,6 +18,7 @@ from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
 from capmetrics_lightning.support.disk_cache import cached_arrays
 from capmetrics_lightning.support.memory_cache import remembered
+from capmetrics_lightning.support.pickling import as_data, plain
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
@@ -134,7 +135,10 @@ class DocumentFrequencies:
         return f"DocumentFrequencies({len(self)} n-grams in {self.documents} documents, tokenizer={self.tokenizer!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DocumentFrequencies, (self._arrays, self.tokenizer)
+        return as_data("DocumentFrequencies", plain(self._arrays), self.tokenizer)
+
+    def __copy__(self) -> "DocumentFrequencies":
+        return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "DocumentFrequencies":
         return self

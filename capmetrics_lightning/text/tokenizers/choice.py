@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, language_of
 from capmetrics_lightning.text.tokenizers.ptb import ptb_tokenize
 from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize, unicode_tokenize
@@ -47,7 +48,7 @@ class Tokenizer:
     """
 
     def __init__(self, choice: TokenizerChoice) -> None:
-        self._choice = choice
+        self.choice = choice
         self.cache: MemoryCache[str, str] = MemoryCache(2**27, lambda caption, text: 250 + len(caption) + len(text))
         if isinstance(choice, str):
             self.name = self.identity = self.lasting_identity = choice
@@ -60,9 +61,9 @@ class Tokenizer:
 
     def uncached(self, captions: list[str]) -> list[str]:
         """Tokenize text that will not be seen again."""
-        if isinstance(self._choice, str):
-            return _NAMED[self._choice](captions)
-        return [self._apply(self._choice, caption) for caption in captions]
+        if isinstance(self.choice, str):
+            return _NAMED[self.choice](captions)
+        return [self._apply(self.choice, caption) for caption in captions]
 
     def for_language(self, language: int) -> "Tokenizer":
         """Return the tokenizer that ``"auto"`` stands for. Any other returns itself."""
@@ -76,7 +77,7 @@ class Tokenizer:
         return [self.for_language(Language.ENGLISH)] * len(clips)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shared_tokenizer, (self._choice,)
+        return as_data("Tokenizer", self.choice)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Tokenizer":
         return self

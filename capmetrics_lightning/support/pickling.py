@@ -1,0 +1,228 @@
+"""Our objects in pickles: a call of ``restore`` with a public name, a version, the arguments and plain state.
+
+So ``torch.load`` opens them under its defaults, and no file depends on the layout of the package.
+"""
+
+import copy
+import inspect
+import pkgutil
+import threading
+from collections.abc import Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
+
+import numpy as np
+import wrapt
+
+AnyRestorable = TypeVar("AnyRestorable", bound="Restorable")
+State = dict[str, Any]
+
+PACKAGE = "capmetrics_lightning"
+VERSION = 1
+# What is made at once from its arguments. None of these may read a file or import what a string names.
+_DATA = {
+    "array": "support.pickling:array_of",
+    "path": "support.pickling:path_of",
+    "CaptionCleaner": "text.cleaning:CaptionCleaner",
+    "ClipReferences": "data.references:ClipReferences",
+    "Cleaning": "text.cleaning:Cleaning",
+    "DocumentFrequencies": "metrics.lexical.frequencies:DocumentFrequencies",
+    "Event": "data.events:Event",
+    "EventReferences": "data.events:EventReferences",
+    "References": "data.references:references_with_segments",
+    "Report": "scoring.report:Report",
+    "Segment": "data.event_clips:Segment",
+    "Statistics": "scoring.report:Statistics",
+    "Tokenizer": "text.tokenizers.choice:shared_tokenizer",
+    "VideoSegment": "video.segment:VideoSegment",
+}
+
+_building = threading.RLock()
+is_building_from_file: ContextVar[bool] = ContextVar("is_building_from_file", default=False)
+
+
+def restore(kind: str, version: int, arguments: Any, state: State) -> Any:
+    """Make one of this library's objects from what a pickle holds. Pickles call it, and you need not."""
+    if version != VERSION:
+        raise ValueError(
+            f"The file holds a {kind!r:.40} in format version {version!r:.20}, and this release reads version "
+            f"{VERSION}. Upgrade capmetrics_lightning."
+        )
+    if kind in _DATA:
+        return pkgutil.resolve_name(f"{PACKAGE}.{_DATA[kind]}")(*arguments, **state)
+    package = pkgutil.resolve_name(PACKAGE)
+    found = getattr(package, kind) if kind in package.__all__ else None
+    if not (isinstance(found, type) and issubclass(found, Restorable)):
+        raise ValueError(f"The file holds a {kind!r:.40}, which is not a class of this release that can be restored.")
+    return found._unbuilt(dict(arguments), dict(state))
+
+
+restore.__module__ = PACKAGE
+# Users may import torch after us, and never again call into the library before they load a checkpoint.
+wrapt.register_post_import_hook(lambda torch: torch.serialization.add_safe_globals([restore]), "torch")
+
+
+def as_data(kind: str, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+    """Return the ``__reduce__`` of one of ``_DATA``, whose arguments must be plain."""
+    return restore, (kind, VERSION, arguments, keywords)
+
+
+class Call:
+    """Is pickled as the value of a ``__reduce__``."""
+
+    def __init__(self, reduced: tuple[Any, ...]) -> None:
+        self._reduced = reduced
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+def plain(value: Any) -> Any:
+    """Replace the paths, NumPy values and frozen sets in nested containers, since ``torch.load`` refuses them."""
+    if type(value) is dict:
+        return {plain(key): plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(item if type(item) is str else plain(item) for item in value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return Call(as_data("array", bytearray(np.ascontiguousarray(value).data), value.dtype.str, value.shape))
+    if isinstance(value, np.ndarray):
+        return plain(value.tolist())
+    if isinstance(value, Path):
+        return Call(as_data("path", str(value)))
+    return set(value) if type(value) is frozenset else plain_scalar(value)
+
+
+def plain_scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def array_of(content: bytearray, dtype: str, shape: tuple[int, ...]) -> Any:
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
+def path_of(text: str) -> Path:
+    return Path(text)
+
+
+class _Recipe(NamedTuple):
+    """The arguments of a constructor; and the saved state, for as long as the object has not been built."""
+
+    arguments: Mapping[str, Any]
+    state: State | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Recipe":
+        # Where a module that holds both a model and its metric is being copied, the copies belong together.
+        return _Recipe({name: memo.get(id(value), value) for name, value in self.arguments.items()}, self.state)
+
+
+class Restorable:
+    """Is pickled as the arguments of its constructor, which runs only when the restored object is first used.
+
+    So opening a checkpoint loads no model, reads no file and contacts no server, and works where those are missing.
+    """
+
+    def __new__(cls: type[AnyRestorable], /, *args: Any, **kwargs: Any) -> AnyRestorable:
+        made = super().__new__(cls)
+        # A user's subclass may have state that we know nothing of.
+        if cls.__module__.startswith(f"{PACKAGE}."):
+            vars(made)["_recipe"] = _Recipe(_by_name(cls, args, kwargs))
+        return made
+
+    # What a subclass may change.
+
+    def _save_as(self, **arguments: Any) -> None:
+        """Have pickles hold these arguments in place of the given ones, such as the contents of a file."""
+        if "_recipe" in vars(self):
+            vars(self)["_recipe"] = _Recipe({**vars(self)["_recipe"].arguments, **arguments})
+
+    def _saved_state(self) -> State:
+        """Return what has changed since the object was made, in plain data."""
+        return {}
+
+    def _load_saved_state(self, state: State) -> None:
+        """Undo ``_saved_state``, after the constructor."""
+
+    @classmethod
+    def _rebuild(cls: type[AnyRestorable], arguments: Mapping[str, Any], state: State) -> AnyRestorable:
+        made = cls(**arguments)
+        made._load_saved_state(state)
+        return made
+
+    @classmethod
+    def _unbuilt(cls: type[AnyRestorable], arguments: Mapping[str, Any], state: State) -> AnyRestorable:
+        made = object.__new__(cls)
+        flags = {name: value for name, value in state.get("flags", {}).items() if _is_flag(cls, name, value)}
+        vars(made).update(flags, _recipe=_Recipe(arguments, state))
+        return made
+
+    def _saved(self) -> tuple[Mapping[str, Any], State]:
+        arguments, state = vars(self)["_recipe"]
+        if state is None:
+            flags = {name: value for name, value in vars(self).items() if _is_flag(type(self), name, value)}
+            state = {"flags": flags, **self._saved_state()}
+        return arguments, state
+
+    # Pickling, copying and the first use.
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if "_recipe" not in vars(self):
+            return super().__reduce_ex__(protocol)
+        return restore, (type(self).__name__, VERSION, *map(plain, self._saved()))
+
+    def __copy__(self: AnyRestorable) -> AnyRestorable:
+        self._ensure_built()
+        return _with_attributes(object.__new__(type(self)), _attributes(self))
+
+    def __deepcopy__(self: AnyRestorable, memo: dict[int, Any]) -> AnyRestorable:
+        other = memo[id(self)] = object.__new__(type(self))
+        # The recipe comes last, when all that it may name has been copied.
+        ordered = dict(sorted(_attributes(self).items(), key=lambda item: item[0] == "_recipe"))
+        return _with_attributes(other, copy.deepcopy(ordered, memo))
+
+    def _ensure_built(self) -> None:
+        with _building:
+            arguments, state = vars(self).get("_recipe", (None, None))
+            if state is None:
+                return
+            if "lost" in state:
+                raise ValueError(f"This {type(self).__name__} cannot be used as it was saved: {state['lost']}")
+            token = is_building_from_file.set(True)
+            try:
+                built = self._rebuild(arguments, state)
+            except AttributeError as error:
+                # Python would take it for a missing attribute of this object.
+                raise TypeError(f"This {type(self).__name__} cannot be made from what was saved: {error}") from error
+            finally:
+                is_building_from_file.reset(token)
+            vars(self).update(vars(built) | vars(self) | {"_recipe": vars(built)["_recipe"]})
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # Libraries probe for special methods, and that is no use of the object.
+            if "_recipe" in vars(self) and (name == "__name__" or not name.startswith("__")):
+                self._ensure_built()
+                if name in vars(self):
+                    return vars(self)[name]
+            inherited = getattr(super(), "__getattr__", None)
+            return inherited(name) if inherited else object.__getattribute__(self, name)
+
+
+def _by_name(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = list(inspect.signature(kind.__init__).parameters)[1:] if args else []  # type: ignore[misc]
+    return dict(zip(names, args, strict=False)) | kwargs
+
+
+def _is_flag(kind: type, name: str, value: Any) -> bool:
+    """An attribute that hides one of the class cannot wait for the first use, which reading it would not be."""
+    return isinstance(value, bool | None) and isinstance(getattr(kind, name, ""), bool | None) and name[0] != "_"
+
+
+def _attributes(original: Restorable) -> State:
+    return dict(getattr(original, "__getstate__", vars(original).copy)() or {})
+
+
+def _with_attributes(made: AnyRestorable, attributes: State) -> AnyRestorable:
+    getattr(made, "__setstate__", vars(made).update)(attributes)
+    return made

@@ -17,6 +17,7 @@ from capmetrics_lightning.cli.report import report
 from capmetrics_lightning.cli.score import score
 from capmetrics_lightning.cli.table import table
 from capmetrics_lightning.cli.terminal import in_flags, say
+from capmetrics_lightning.cli.upgrade import upgrade
 from capmetrics_lightning.support.escaping import printable
 
 
@@ -67,5 +68,5 @@ def main(traceback: bool) -> None:
     """Score captions against references, and learn whether a difference is real and where it comes from."""
 
 
-for command in (score, compare, table, history, report, agreement, probe, fit, list_metrics, prepare):
+for command in (score, compare, table, history, report, agreement, probe, fit, list_metrics, prepare, upgrade):
     main.add_command(command)

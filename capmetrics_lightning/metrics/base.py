@@ -49,7 +49,7 @@ Result = Tensor | dict[str, Tensor]
 # Under this key, `score` of a reward's metric adds the positions of the captions that it cut, on the host.
 CUT_CAPTIONS = "cut captions"
 # An edited function, or a later release, is no reason to end a resumed job. The signature shows the change.
-_MAY_CHANGE = ("code", "judge", "revision")
+_MAY_CHANGE = ("code", "design", "judge", "nltk", "revision")
 _ALL_SKIPPED = "All clips were skipped."
 
 

@@ -113,7 +113,7 @@ class RecordKeeper(Restorable, Metric):
         made._add_states(dict(zip(state["samples"], STATE_TYPES.values(), strict=True)))
         made.to("cpu" if state["device"] is None else state["device"].device).persistent(state["persistent"])
         for name, chunks in state["samples"].items():
-            setattr(made, name, list(chunks))
+            setattr(made, name, list(map(torch.as_tensor, chunks)))
         return made
 
     def _catch_up(self) -> None:

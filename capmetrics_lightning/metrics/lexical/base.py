@@ -90,6 +90,7 @@ class TokenizedMetric(CaptionMetric):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Take the states that release 0.1 saved under its default tokenizer."""
+        # Without saved states, a metric from a checkpoint need not be built yet.
         names = self._state_types_for(self._state_identity) if state_dict else self._state_types
         for earlier, state in zip(names, self._state_types, strict=True):
             if prefix + earlier in state_dict:
@@ -122,15 +123,16 @@ class CountingMetric(TokenizedMetric):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         """Count the word hashes that earlier releases saved after ``persistent(True)``."""
-        earlier = [prefix + state for state in self._state_types_for("")] if state_dict else ["none"]
-        if all(key in state_dict for key in earlier):
+        earlier = [prefix + state for state in self._state_types_for("")] if state_dict else []
+        if earlier and all(key in state_dict for key in earlier):
             self.reset()
-            self._append_counted(map(state_dict.pop, earlier))
+            self.add_word_hashes(map(state_dict.pop, earlier))
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
-    def _append_counted(self, states: Iterable[list[torch.Tensor]]) -> None:
+    def add_word_hashes(self, states: Iterable[list[Any]]) -> None:
+        """Count the three states that the first release saved, and add the samples."""
         for chunks in zip(*states, strict=True):
-            if len(records := Records.unpack(*chunks)):
+            if len(records := Records.unpack(*map(torch.as_tensor, chunks))):
                 self._append(self._counted(records))
 
     def _counted(self, records: Records) -> Records:

@@ -2,29 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import progress_bar
-from capmetrics_lightning.data.events.matching import has_events
-from capmetrics_lightning.data.events.video_references import AnyReferences, only, video_references_of
+from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
-from capmetrics_lightning.data.formats.loading import ALL_SPLITS, Loaded, naming_file, read_entries, read_references
-from capmetrics_lightning.data.pairing import checked_against, references_within, the_same_references, with_ids_of
-from capmetrics_lightning.data.predictions import predictions_of
+from capmetrics_lightning.data.formats.loading import read_references
 from capmetrics_lightning.data.references import References, references_of
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.evaluation import score_each
+from capmetrics_lightning.scoring.inputs import Reading, Samples, read_inputs
+from capmetrics_lightning.scoring.registry import metric_class, metric_names
+from capmetrics_lightning.scoring.report import Report, merge_reports, other_references_notes
 from capmetrics_lightning.support.escaping import printable
-from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, warn
-
-if TYPE_CHECKING:
-    from capmetrics_lightning.metrics.base import CaptionMetric
-    from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.text.cleaning import Cleaning
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,10 @@ class Runs:
             were not scored.
     """
 
-    reports: list["Report"]
+    reports: list[Report]
     references: AnyReferences | None
     videos: Any
-    metrics: list["CaptionMetric"] = field(default_factory=list)
+    metrics: list[CaptionMetric] = field(default_factory=list)
     unmatched: dict[PathLike, dict[str, int]] = field(default_factory=dict)
 
     def unmatched_notes(self) -> list[str]:
@@ -54,93 +52,57 @@ class Runs:
 
 
 def load_references(path: PathLike, flags: Mapping[str, Any]) -> References:
+    wanted = _reading(flags).references
     with _field_flags("reference"):
-        return references_of([read_references(path, _wanted_references(flags, is_paired=False), _split(flags))])
+        return references_of([read_references(path, replace(wanted, is_paired=False), _reading(flags).split)])
 
 
 def load_runs(
     paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, rescore: bool
 ) -> Runs:
     """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
-    saved_paths = [] if rescore else [path for path in paths if is_saved_report(path)]
-    predictions, files = _read_files([path for path in paths if path not in saved_paths], reference_paths, flags)
-
-    from capmetrics_lightning.scoring.evaluation import Samples, match_predictions, usual_metrics
-    from capmetrics_lightning.scoring.event_choice import (
-        DEFAULT_EVENT_METRICS,
-        have_own_times,
-        match_videos,
-        refuse_other_references,
-        take_events,
+    reports = {path: Report.load(path) for path in paths if not rescore and is_saved_report(path)}
+    new_paths, choice, reading = (
+        [path for path in paths if path not in reports],
+        take(MetricChoice, flags),
+        _reading(flags),
     )
-    from capmetrics_lightning.scoring.registry import metric_class, metric_names
-    from capmetrics_lightning.scoring.report import Report, other_references_notes
-    from capmetrics_lightning.text.cleaning import Cleaning
-
-    reports = {path: Report.load(path) for path in saved_paths}
-    choice = take(MetricChoice, flags)
-    saved_metrics = [part.metric for report in reports.values() for part in report.statistics.values()]
-    default: Sequence[str] = [name for name in saved_metrics if name in metric_names()]
-    are_annotations = len(files) > 1 or any(file.is_for_dense_captioning for file in files)
-    if are_annotations and not default and any(map(has_events, predictions.values())):
-        default = DEFAULT_EVENT_METRICS
-    are_timed = take_events([metric_class(name) for name in choice.names(default)])
-    references = (video_references_of if are_timed else references_of)(files) if files else None
-    if isinstance(references, References) and not (choice.metrics or default or flags["intersect"]):
-        predictions = {path: with_ids_of(references, given) for path, given in predictions.items()}
-        if any(have_own_times(given, references) for given in predictions.values()):
-            default, are_timed, references = DEFAULT_EVENT_METRICS, True, video_references_of(files)
-    for path, saved in reports.items():
-        for note in other_references_notes(saved, references):
-            warn(
-                ComparisonWarning,
-                f"{path}: {note}",
-            )
-    videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
-    if saved_paths and (choice != MetricChoice() or flags["clean"] is not None) and not predictions:
+    if not new_paths and (choice != MetricChoice() or flags["clean"] is not None):
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
             "nor would --no-clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
         )
-    if not predictions:
+    saved = [
+        part.metric for one in reports.values() for part in one.statistics.values() if part.metric in metric_names()
+    ]
+    classes = {name: metric_class(name) for name in choice.names(saved)} if choice.metrics or saved else {}
+    given = list(reference_paths) if len(reference_paths) > 1 else next(iter(reference_paths), None)
+    inputs = read_inputs(new_paths, given, list(classes.values()), reading)
+    references = inputs.references
+    for path, report in reports.items():
+        for note in other_references_notes(report, references):
+            warn(ComparisonWarning, f"{path}: {note}")
+    videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
+    if not new_paths:
         return Runs([reports[path] for path in paths], references, videos)
 
-    for name in choice.names(default):
+    for name, kind in (classes or {"bleu": metric_class("bleu")}).items():
         # Say it before a model is loaded, unless options may change what the metric needs.
         if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
-            _check_needs(name, metric_class(name), references, videos)
-    matched, unmatched = {}, {}
-    for path, given in predictions.items():
-        with naming_file(path):
-            if isinstance(references, References | None) and not are_timed:
-                matched[path] = match_predictions(given, references, flags["intersect"], keep_first=flags["keep_first"])
-            elif references is not None:
-                matched[path] = match_videos(given, references, flags["intersect"])
-    if flags["intersect"] and len(matched) > 1:
-        # Scored apart, the runs would differ in CIDEr's weights as well as in their captions.
-        shared = set.intersection(*map(set, matched.values()))
-        if not shared:
-            raise ValueError(f"The files of predictions {some(list(map(str, matched)))} have no scored id in common.")
-        matched = {path: {name: one[name] for name in one if name in shared} for path, one in matched.items()}
-    if not (choice.metrics or default):
-        first = next(iter(matched.values()))
-        default = usual_metrics(Samples(list(first.values()), references, list(first)))
+            _check_needs(name, kind, references, videos)
+    matched, unmatched = inputs.samples(reading, new_paths), {}
     cleaning = Cleaning(flags["clean"] is not False)
-    metrics = [metric.with_defaults(cleaning) for metric in choice.build(default)]
-    refuse_other_references(references, metrics)
+    metrics = [one.with_defaults(cleaning) for one in choice.build(list(classes) or inputs.default_metrics(matched[0]))]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
     if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
-        warn(
-            SetupWarning,
-            "None of the metrics looks at --videos. Add one, as in --metrics clip_score.",
-        )
-    for path, captions in matched.items():
-        target = only(references, list(captions)) if references and are_timed and flags["intersect"] else references
-        reports[path] = _score(path, captions, target, metrics, videos)
+        warn(SetupWarning, "None of the metrics looks at --videos. Add one, as in --metrics clip_score.")
+    for path, run, samples in zip(new_paths, inputs.runs, matched, strict=True):
+        reports[path], scored = _score(path, samples, metrics, videos), len(samples.predictions)
         unmatched[path] = {
-            "predictions": (len if are_timed else _count)(predictions[path]) - len(captions),
-            "references": len(references or captions) - len(reports[path].captions if are_timed else captions),
+            "predictions": (len(run) if inputs.are_timed else _count(run)) - scored,
+            "references": len(references or samples.predictions)
+            - (len(reports[path].captions) if inputs.are_timed else scored),
         }
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched)
 
@@ -151,61 +113,27 @@ def run_names(paths: Sequence[PathLike]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else list(map(str, paths))
 
 
-def _split(flags: Mapping[str, Any]) -> list[str] | None:
-    return [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
+def _reading(flags: Mapping[str, Any]) -> Reading:
+    def wanted(role: str) -> Wanted:
+        fields = flags.get(f"{role}_id_field"), flags.get(f"{role}_field")
+        return Wanted(f"{role}s", *fields, flags["encoding"], True)  # type: ignore[arg-type]
+
+    split = [name.strip() for name in flags["split"].split(",")] if flags["split"] else None
+    keep_first, intersect = flags.get("keep_first", False), flags.get("intersect", False)
+    return Reading(wanted("prediction"), wanted("reference"), split, keep_first, intersect, _field_flags)
 
 
-def _wanted_references(flags: Mapping[str, Any], *, is_paired: bool) -> Wanted:
-    return Wanted("references", flags["reference_id_field"], flags["reference_field"], flags["encoding"], is_paired)
-
-
-def _read_files(
-    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any]
-) -> tuple[dict[PathLike, dict[str, Any]], list[Loaded]]:
-    """Return each file's predictions, and the references: those named, or else those within the files."""
-    wanted = Wanted("predictions", flags["prediction_id_field"], flags["prediction_field"], flags["encoding"], True)
-    with _field_flags("prediction"):
-        predicted = [read_entries(path, wanted, ALL_SPLITS) for path in paths]
-    wanted, split = _wanted_references(flags, is_paired=True), _split(flags)
-    with _field_flags("reference"):
-        files = [read_references(path, wanted, split) for path in reference_paths]
-        if predicted and not files and _may_need_references(flags):
-            within = (references_within(one, wanted, split, flags["prediction_id_field"]) for one in predicted)
-            files = the_same_references([file for found in within for file in found])
-    with _field_flags("prediction"):
-        by_path = {one.source: predictions_of(checked_against(one, files), flags["keep_first"]) for one in predicted}
-    return by_path, files
-
-
-def _may_need_references(flags: dict[str, Any]) -> bool:
-    from capmetrics_lightning.scoring.registry import metric_class
-
-    is_asked_for = any(flags[name] for name in ("reference_field", "reference_id_field", "split"))
-    return is_asked_for or any(metric_class(name).needs_references for name in take(MetricChoice, flags).names(()))
-
-
-def _score(
-    path: PathLike,
-    captions: dict[str, Any],
-    references: AnyReferences | None,
-    metrics: list["CaptionMetric"],
-    videos: Any,
-) -> "Report":
-    from capmetrics_lightning.scoring.evaluation import Samples, score_each
-    from capmetrics_lightning.scoring.report import merge_reports
-    from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
-
+def _score(path: PathLike, samples: Samples, metrics: list[CaptionMetric], videos: Any) -> Report:
     with progress_bar() as progress:
 
-        def announced() -> Iterator["CaptionMetric"]:
+        def announced() -> Iterator[CaptionMetric]:
             task = progress.add_task("", total=len(metrics))
             for metric in metrics:
                 progress.update(task, description=printable(f"{Path(path).name}: {metric.name}"))
                 yield metric
                 progress.advance(task)
 
-        samples = Samples(list(captions.values()), references, list(captions), videos)
-        parts = score_each(announced(), samples, DEFAULT_CLEANING)
+        parts = score_each(announced(), samples, videos)
     report = merge_reports(parts)
     if not report.corpus:
         reasons = " ".join(dict.fromkeys(report.withheld.values()))

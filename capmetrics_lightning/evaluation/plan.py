@@ -1,22 +1,25 @@
 """What is scored, and how: the options that all hosts share."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from capmetrics_lightning.data.events.video_references import (
     AnyReferences,
     are_paths,
-    as_any_references,
-    as_video_references,
-    holds_events,
 )
 from capmetrics_lightning.data.formats.loading import ALL_SPLITS
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.step_output import CaptionReader
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.default_set import CANDIDATES, default_metric_names, reference_traits
-from capmetrics_lightning.scoring.event_choice import DEFAULT_EVENT_METRICS, refuse_other_references, take_events
+from capmetrics_lightning.scoring.inputs import (
+    DEFAULT_EVENT_METRICS,
+    Reading,
+    default_to_events,
+    read_reference_files,
+    references_for,
+    take_events,
+)
 from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike, make_metrics
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -42,7 +45,8 @@ class Plan:
         clean: Clean,
         tokenizer: TokenizerChoice | None = None,
     ) -> None:
-        are_timed = any(holds_events(one) if isinstance(one, Mapping) else are_paths(one) for one in reference_sets)
+        reference_sets = [read_reference_files(one, Reading()) if are_paths(one) else one for one in reference_sets]
+        are_timed = any(map(default_to_events, reference_sets))
         self.follows_references = metrics is None and not are_timed
         self.reader = CaptionReader(decode, clean)
         named = (DEFAULT_EVENT_METRICS if are_timed else CANDIDATES) if metrics is None else metrics
@@ -72,17 +76,10 @@ class Plan:
 
     def _references(self, choice: Any) -> AnyReferences | None:
         """Return one set of references, or that of a file, in the form that the metrics take."""
-        if choice is None:
-            return None
-        if self.takes_events:
-            references = as_video_references(choice)
-        elif isinstance(choice, str | os.PathLike):
-            # The dataloader decides which clips are scored, so the other splits of a file do no harm.
-            references = References.load(choice, ALL_SPLITS)
-        else:
-            references = as_any_references(choice)
-        refuse_other_references(references, self.metrics)
-        return references
+        # The dataloader decides which clips are scored, so the other splits of a file do no harm.
+        given = read_reference_files(choice, Reading(split=None if self.takes_events else ALL_SPLITS))
+        references = references_for(given, self.metrics, are_timed=self.takes_events)
+        return references if isinstance(references, AnyReferences | None) else References(references)
 
 
 def keys_of(metrics: Iterable[CaptionMetric]) -> list[str]:

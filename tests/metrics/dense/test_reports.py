@@ -44,10 +44,10 @@ def test_a_saved_report_can_be_scored_again(report, tmp_path):
     assert evaluate(tmp_path / "report.json", REFERENCES, NAMES) == report
 
 
-def test_reports_of_captions_stay_at_version_1(tmp_path):
+def test_a_report_of_captions_holds_no_events(tmp_path):
     evaluate(["a dog"], [["a cat"]], "rouge_l").save(tmp_path / "report.json")
     content = json.loads((tmp_path / "report.json").read_text())
-    assert (content["version"], "events" in content) == (1, False)
+    assert (content["version"], "events" in content) == (2, False)
     assert list(content["statistics"]["rouge_l"]) == ["metric", "keys", "rows", "reduction"]
 
 

@@ -2,34 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, TypeAlias, overload
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.analysis import consensus_pairs as pairs
 from capmetrics_lightning.analysis.consensus_input import Candidates, read_texts, read_tokens
 from capmetrics_lightning.data.references import ClipReferences
-from capmetrics_lightning.kernels.all_pairs import Pools
 from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.kernels.nearest import first_of_the_best
-from capmetrics_lightning.kernels.ragged import Ragged, spread, starts_of
+from capmetrics_lightning.kernels.rows import Floats, Rows, bounds_of
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
 from capmetrics_lightning.metrics.lexical.cider_r import CIDErR
-from capmetrics_lightning.metrics.lexical.frequencies import table_objection, tensor_table
+from capmetrics_lightning.metrics.lexical.frequencies import host_table, table_objection
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.scoring.registry import choose_key, make_metrics
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import CPU
-from capmetrics_lightning.support.warning_types import (
-    InputWarning,
-    warn,
-    warning_once,
-)
+from capmetrics_lightning.support.warning_types import InputWarning, warn, warning_once
 from capmetrics_lightning.text.cleaning import Cleaning
 from capmetrics_lightning.text.tokenizers.choice import joint_name, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.language import Language, clip_languages, common_objection
@@ -38,7 +33,10 @@ from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 Similarity: TypeAlias = CaptionMetric | Callable[[str, str], float]
 SpecialIds: TypeAlias = int | Sequence[int] | None
 
-_CANDIDATES_IN_A_GROUP = 2**12
+# Sums that are equal on paper may differ in their last bits.
+_TIE_TOLERANCE = 1e-12
+# So many tell whether the document frequencies fit the candidates.
+_CANDIDATES_CHECKED = 2**12
 
 
 @dataclass(frozen=True)
@@ -108,11 +106,11 @@ def select_consensus(
         metric: A registry name, a metric, or a function of a caption and a reference that is higher for more similar
             ones, unless its attribute ``higher_is_better`` is False. CIDEr needs fixed document frequencies: by name it
             has those of COCO, ``"coco-val"``, and ``CIDErD(frequencies=...)`` takes others. ``CIDErD`` and ``BLEU``
-            score all pairs at once, and only they take token ids.
+            score all pairs in compiled code, and only they take token ids.
         m: How many of the most similar members count. None, or more than a clip has, counts all: minimum-Bayes-risk
             decoding. A list gives a dict with the result for each, from one pass over the similarities.
         key: Which score of a metric that has several, such as ``"bleu_4"``.
-        eos_id: The end id, or several. A row ends before the first, and the work is done on the tokens' device.
+        eos_id: The end id, or several. A row ends before the first, and the results are on the tokens' device.
         bos_id: A start id, which is dropped where a row begins with it. Several, in order, if rows begin with more.
         pad_id: An id that is dropped wherever it stands.
 
@@ -131,19 +129,12 @@ def select_consensus(
     given = read_texts(candidates, cleaning) if eos_id is None else read_tokens(candidates, eos_id, bos_id, pad_id)
     settings = _settings(similarity, key, given)
 
-    device = given.flat.device if isinstance(given.flat, Ragged) else _device_of(similarity)
-    if not given.sizes:
-        nothing = torch.empty(0, dtype=torch.int64, device=device)
-        results = {count: Consensus(nothing, [], [], {**settings, "m": count}) for count in counts}
-    else:
-        # MPS has no float64.
-        pools = Pools.of(given.sizes, CPU if device.type == "mps" else device)
-        results = {}
-        for count, scores in zip(counts, _sums(given, pools, similarity, key, counts).T.contiguous(), strict=True):
-            indices = first_of_the_best(scores, pools)
-            captions = [given.pools[clip][index] for clip, index in enumerate(indices.tolist())]
-            by_clip = (scores.float() if device.type == "mps" else scores).to(device).split(given.sizes)
-            results[count] = Consensus(indices.to(device), captions, list(by_clip), {**settings, "m": count})
+    sums = _nearest_sums(_similarities(given, similarity, key), counts) if given.sizes else np.zeros((len(counts), 0))
+    device = given.device or (similarity.device if isinstance(similarity, CaptionMetric) else CPU)
+    results = {
+        count: _consensus(given, scores, {**settings, "m": count}, device)
+        for count, scores in zip(counts, sums, strict=True)
+    }
     return results if isinstance(m, Sequence) else results[m]
 
 
@@ -196,67 +187,57 @@ def _check_takes_tokens(similarity: Similarity) -> None:
 def _settings(similarity: Similarity, key: str, given: Candidates) -> dict[str, Any]:
     if not isinstance(similarity, CaptionMetric):
         return {"metric": identify(similarity)[0]}
-    return {**similarity.settings, **({"tokenizer": "token ids"} if isinstance(given.flat, Ragged) else {}), "key": key}
+    return {**similarity.settings, **({"tokenizer": "token ids"} if isinstance(given.flat, Rows) else {}), "key": key}
 
 
-def _device_of(similarity: Similarity) -> torch.device:
-    return similarity.device if isinstance(similarity, CaptionMetric) else CPU
+def _consensus(given: Candidates, sums: Floats, signature: dict[str, Any], device: torch.device) -> Consensus:
+    indices = [_first_best(sums[start:stop]) for start, stop in pairwise(bounds_of(given.sizes))]
+    captions = [pool[index] for pool, index in zip(given.pools, indices, strict=True)]
+    # MPS has no float64.
+    scores = torch.as_tensor(sums, dtype=torch.float32 if device.type == "mps" else torch.float64, device=device)
+    by_clip = list(scores.split(given.sizes))
+    return Consensus(torch.tensor(indices, dtype=torch.int64, device=device), captions, by_clip, signature)
 
 
-def _sums(given: Candidates, pools: Pools, similarity: Similarity, key: str, counts: pairs.Counts) -> Tensor:
-    """Return ``[candidates, counts]``."""
-    device, starts = pools.sizes.device, starts_of(pools.sizes)
-    sum_group = _group_summer(given, similarity, key, counts, device)
-    sums = torch.empty(len(pools.owners), len(counts), dtype=torch.float64, device=device)
-    for clips in _groups(given.sizes):
-        group = Pools.of([given.sizes[clip] for clip in clips], device)
-        rows = spread(starts[torch.tensor(clips, device=device)], group.sizes)[1]
-        sums[rows] = sum_group(rows, group)
-    return sums
+def _first_best(sums: Floats) -> int:
+    best = sums.max()
+    return int(np.argmax(sums >= best - _TIE_TOLERANCE * abs(best)))
 
 
-def _groups(sizes: list[int]) -> Iterator[list[int]]:
-    """Yield clips with pools of like size, so few that their n-grams take little memory."""
-    clips, start = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True), 0
-    while start < len(clips):
-        stop = start + max(1, _CANDIDATES_IN_A_GROUP // sizes[clips[start]])
-        yield clips[start:stop]
-        start = stop
+def _nearest_sums(blocks: Iterator[Floats], counts: list[int | None]) -> Floats:
+    """Return ``[counts, candidates]``: the sum of so many of each candidate's highest similarities."""
+    descending = (np.sort(block)[:, ::-1] for block in blocks)
+    return np.hstack([np.stack([block[:, :count].sum(1) for count in counts]) for block in descending])
 
 
-def _group_summer(
-    given: Candidates, similarity: Any, key: str, counts: pairs.Counts, device: torch.device
-) -> Callable[[Tensor, Pools], Tensor]:
-    flat = given.flat
+def _similarities(given: Candidates, similarity: Any, key: str) -> Iterator[Floats]:
+    """Return the blocks of all pools in turn. Higher is more similar."""
+    flat, bounds = given.flat, list(pairwise(bounds_of(given.sizes).tolist()))
     # A subclass may score in another way, so it takes the general path.
     if isinstance(flat, list) and type(similarity) not in (BLEU, CIDErD):
         is_metric = isinstance(similarity, CaptionMetric)
         score = pairs.metric_scorer(similarity, key) if is_metric else pairs.function_scorer(similarity)
         is_distance = getattr(similarity, "higher_is_better", True) is False
         is_distance |= is_metric and key in similarity.lower_is_better
+        blocks = pairs.scored_blocks([flat[start:stop] for start, stop in bounds], score)
         # Unlike a negation, a subtraction leaves no negative zeros.
-        signed = (lambda *sides: 0 - score(*sides)) if is_distance else score
-        return lambda rows, group: pairs.scored_sums([flat[row] for row in rows.tolist()], group, signed, counts)
+        return (0 - block for block in blocks) if is_distance else blocks
 
-    words, tokenizer = (
-        (flat.to(device), "none") if isinstance(flat, Ragged) else _hashed(flat, given.sizes, similarity, device)
-    )
+    words, tokenizer = (flat, "none") if isinstance(flat, Rows) else _hashed(flat, given.sizes, similarity)
+    pools = (words.between(start, stop) for start, stop in bounds)
     if isinstance(similarity, BLEU):
         order = similarity.result_keys.index(key) + 1
-        return lambda rows, group: pairs.block_sums(pairs.bleu_blocks(words.select(rows), group, order), group, counts)
-    table, sigma = tensor_table(similarity.frequencies, device), similarity.sigma
-    spread_out = torch.arange(0, len(words), max(1, len(words) // _CANDIDATES_IN_A_GROUP), device=device)
+        return (block for pool in pools for block in pairs.bleu_blocks(pool, order))
+    total = sum(given.sizes)
+    checked = words.select(np.arange(0, total, max(1, total // _CANDIDATES_CHECKED)))
     # A choice among a model's samples is no score, and must not end its training.
-    if objection := table_objection(
-        similarity.frequencies, tokenizer, words.select(spread_out).flatten()[0].cpu().numpy()
-    ):
+    if objection := table_objection(similarity.frequencies, tokenizer, checked.values):
         warn(InputWarning, objection)
-    return lambda rows, group: pairs.block_sums(
-        pairs.cider_blocks(words.select(rows), group, table, sigma), group, counts
-    )
+    table = host_table(similarity.frequencies)
+    return (block for pool in pools for block in pairs.cider_blocks(pool, table, similarity.sigma))
 
 
-def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD, device: torch.device) -> tuple[Ragged, str]:
+def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD) -> tuple[Rows, str]:
     """Return the words, and the name of their tokenizer. That follows each pool, as it does a clip's references."""
     if all(map(str.isascii, texts)):
         tokenizers = [metric.tokenizer.for_language(Language.ENGLISH)] * len(sizes)
@@ -271,5 +252,5 @@ def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD, device: t
         texts = [text for own, pool in zip(tokenizers, pools, strict=True) for text in own(pool)]
         tokenizer = shared_tokenizer("none")
     numbers: dict[str, int] = {}
-    rows = torch.tensor([numbers.setdefault(text, len(numbers)) for text in texts], device=device)
-    return Ragged.from_bytes(hash_sentences(tokenizer(list(numbers))), device).select(rows), joint_name(tokenizers)
+    rows = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
+    return Rows.from_bytes(hash_sentences(tokenizer(list(numbers)))).select(rows), joint_name(tokenizers)

@@ -9,13 +9,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
-from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import Rows
 from capmetrics_lightning.rewards.samples import check_tokens, token_rows
 from capmetrics_lightning.rewards.words import TokenWords
-from capmetrics_lightning.support.warning_types import (
-    CoverageWarning,
-    warn,
-)
+from capmetrics_lightning.support.transfer import CPU
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text.cleaning import Cleaning
 
 
@@ -26,12 +24,14 @@ class Candidates:
     Attributes:
         pools: Those of each clip, as the caller gave them.
         sizes: How many each clip has.
-        flat: Text, or the word hashes of token ids on their device.
+        flat: Text, or the word hashes of token ids.
+        device: That of token ids.
     """
 
     pools: Any
     sizes: list[int]
-    flat: list[str] | Ragged
+    flat: list[str] | Rows
+    device: torch.device | None = None
 
 
 def read_texts(candidates: Any, cleaning: Cleaning) -> Candidates:
@@ -62,23 +62,14 @@ def read_tokens(candidates: Any, eos_id: Any, bos_id: Any, pad_id: Any) -> Candi
         clips, samples, _ = tokens.shape
         if clips and not samples:
             raise _no_candidates(0)
-        return Candidates(candidates, [samples] * clips, _words_of(tokens, words))
-    pools = _pools(candidates)
-    parts = [_token_pool(pool, clip) for clip, pool in enumerate(pools)]
-    if not parts:
+        return Candidates(candidates, [samples] * clips, words.samples(tokens, None)[0], tokens.device)
+    if not (pools := _pools(candidates)):
         return Candidates([], [], [])
-    for clip, part in enumerate(parts):
-        if part.device != parts[0].device:
-            raise ValueError(f"Clip {clip} is on {part.device} and clip 0 on {parts[0].device}. Move them to one.")
-    lengths = torch.cat([part.lengths for part in parts])
-    is_token = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
-    tokens = lengths.new_full(is_token.shape, words.eos_ids[0])
-    tokens.masked_scatter_(is_token, torch.cat([part.values for part in parts]))
-    return Candidates(pools, list(map(len, parts)), _words_of(tokens[None], words))
-
-
-def _words_of(tokens: Tensor, words: TokenWords) -> Ragged:
-    return Ragged.from_rows(words.samples(tokens, None)[0]).to(tokens.device)
+    for clip, pool in enumerate(pools):
+        _check_token_pool(pool, clip)
+    rows = [row for pool in pools for row in (pool.tolist() if isinstance(pool, Tensor) else pool)]
+    device = pools[0].device if isinstance(pools[0], Tensor) else CPU
+    return Candidates(pools, list(map(len, pools)), words.samples([rows], None)[0], device)
 
 
 def _pools(candidates: Any) -> list[Any]:
@@ -97,12 +88,11 @@ def _no_candidates(clip: int) -> ValueError:
     return ValueError(f"Clip {clip} has no candidates. Give it at least one, or leave it out.")
 
 
-def _token_pool(pool: Any, clip: int) -> Ragged:
+def _check_token_pool(pool: Any, clip: int) -> None:
     if not isinstance(pool, Tensor):
-        return Ragged.from_rows(token_rows(pool, lambda place: f"With eos_id, candidate {place} of clip {clip}"))
-    if pool.ndim != 2 or pool.is_floating_point() or pool.dtype == torch.bool:
+        token_rows(pool, lambda place: f"With eos_id, candidate {place} of clip {clip}")
+    elif pool.ndim != 2 or pool.is_floating_point() or pool.dtype == torch.bool:
         raise ValueError(
             f"The token ids of clip {clip} must be integers of shape [candidates, length], not {pool.dtype} of shape "
             f"{list(pool.shape)}."
         )
-    return Ragged.from_matrix(pool.long())

@@ -1,95 +1,73 @@
-"""The similarities within pools of candidates, in blocks of bounded size.
+"""The similarity of each candidate to the other members of its pool, a block of candidates at a time.
 
-A block is ``[rows, width]``. A row is the caption that is scored, and a column the member of its pool that serves as
-its one reference.
+A block is ``[candidates, pool size - 1]``. A row belongs to the caption that is scored, and has a value for each other
+member as its one reference. Blocks follow the order of the candidates.
 """
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from capmetrics_lightning.kernels.all_pairs import PairOverlaps, Pools
-from capmetrics_lightning.kernels.frequency_table import TensorTable
-from capmetrics_lightning.kernels.nearest import nearest_sums
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
-from capmetrics_lightning.kernels.ngrams import count_ngrams
-from capmetrics_lightning.kernels.ragged import Ragged, sum_by
+from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, shared_ngrams
+from capmetrics_lightning.kernels.rows import Floats, Rows
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.text.cleaning import Cleaning
 
-Blocks = Iterator[tuple[slice, Tensor]]
-Counts = Sequence[int | None]
-PairScorer = Callable[[list[str], list[str]], Tensor]
+PairScorer = Callable[[list[str], list[str]], list[float]]
 
-# A CPU is fastest on what fits its cache, and a GPU on few large operations.
-_CELLS_ON_A_CPU = 2**18
-_CELLS_ON_A_GPU = 2**23
+_PAIRS_IN_A_BLOCK = 2**16
 _PAIRS_IN_A_CALL = 2**14
 
 
-def cider_blocks(sentences: Ragged, pools: Pools, table: TensorTable, sigma: float) -> Blocks:
-    """Yield CIDEr-D."""
-    ngrams = count_ngrams(sentences, USUAL_ORDER)
-    idf = table.idf(ngrams.keys)
-    cells = ngrams.sentences.long() * USUAL_ORDER + ngrams.orders
-    norms = sum_by(cells, (idf * ngrams.counts).square_(), len(sentences) * USUAL_ORDER).sqrt_().index_select(0, cells)
-    weights = torch.where(norms > 0, idf / norms, 0)
-    overlaps = PairOverlaps(ngrams, pools, weights * (SCALE / USUAL_ORDER), weights * ngrams.counts, lanes=1)
-    lengths = sentences.lengths.double()
-    other_lengths = pools.padded(lengths)
-    for rows in _row_blocks(pools, overlaps.row_cost):
-        gaps = other_lengths.index_select(0, pools.owners[rows]).sub_(lengths[rows, None])
-        yield rows, overlaps.block(rows)[:, 0].mul_(gaps.square_().div_(-2 * sigma**2).exp_())
+def cider_blocks(pool: Rows, table: FrequencyTable, sigma: float) -> Iterator[Floats]:
+    """Yield CIDEr-D for the word hashes of one pool."""
+    ngrams, size = ngram_rows(pool, USUAL_ORDER), len(pool.lengths)
+    bounds = np.array([0, size])
+    references = WeightedClips(ngrams, bounds, weigh(ngrams, bounds, table)[0])
+    for start, stop in _block_bounds(size):
+        captions = ngrams.between(start * USUAL_ORDER, stop * USUAL_ORDER)
+        cosines, _ = pair_cosines(captions, stop - start, bounds[:1], references, table, sigma)
+        yield _without_own_column(SCALE * cosines.T, start)
 
 
-def bleu_blocks(sentences: Ragged, pools: Pools, order: int) -> Blocks:
-    """Yield the sentence BLEU of this order."""
-    ngrams = count_ngrams(sentences, order)
-    ones = torch.ones_like(ngrams.keys, dtype=torch.float64)
-    overlaps = PairOverlaps(ngrams, pools, ones, ones, lanes=order)
-    lengths = sentences.lengths.double()
-    other_lengths = pools.padded(lengths)
-    totals = (lengths[:, None] - torch.arange(order, device=lengths.device)).clamp_(min=0)
-    for rows in _row_blocks(pools, overlaps.row_cost):
-        matches = overlaps.block(rows)
-        references = other_lengths.index_select(0, pools.owners[rows])
-        statistics = torch.cat([matches, totals[rows, :, None].expand_as(matches), references[:, None]], dim=1)
-        yield rows, BLEU.reduce(statistics.mT, 1)[..., -1].contiguous()
+def bleu_blocks(pool: Rows, order: int) -> Iterator[Floats]:
+    """Yield the sentence BLEU of this order for the word hashes of one pool."""
+    lengths, size = pool.lengths, len(pool.lengths)
+    ngram_counts = (lengths[:, None] - np.arange(order)).clip(0)
+    for start, stop in _block_bounds(size):
+        members = np.tile(np.arange(size), stop - start)
+        references = Clips(pool.select(members), np.arange(stop - start + 1) * size)
+        matches, _ = shared_ngrams(pool.between(start, stop), references, order)
+        columns = matches, ngram_counts[start:stop].repeat(size, axis=0), lengths[members, None]
+        scores = BLEU.reduce(torch.from_numpy(np.hstack(columns, dtype=np.float64)), 1)
+        yield _without_own_column(scores[:, -1].numpy().reshape(-1, size), start)
 
 
-def block_sums(blocks: Blocks, pools: Pools, counts: Counts) -> Tensor:
-    """Return ``[candidates, counts]``: each candidate's summed similarity to so many of its nearest."""
-    sizes = pools.sizes.index_select(0, pools.owners)
-    sums = torch.empty(len(sizes), len(counts), dtype=torch.float64, device=sizes.device)
-    for rows, block in blocks:
-        sums[rows] = nearest_sums(block, pools.columns[rows], sizes[rows], counts)
-    return sums
-
-
-def scored_sums(texts: list[str], pools: Pools, score: PairScorer, counts: Counts) -> Tensor:
-    """Return what ``block_sums`` does, for any similarity. Copies within a pool cost no further scoring."""
-    device = pools.owners.device
-    firsts: dict[tuple[int, str], int] = {}
-    members = zip(pools.owners.tolist(), texts, strict=True)
-    first_copies = torch.tensor([firsts.setdefault(member, row) for row, member in enumerate(members)], device=device)
-    others, columns = pools.padded(first_copies), torch.arange(pools.width, device=device)
-    sums = torch.empty(len(texts), len(counts), dtype=torch.float64, device=device)
-    for rows in first_copies.unique().split(max(1, _PAIRS_IN_A_CALL // pools.width)):
-        owners, own = pools.owners[rows], pools.columns[rows]
-        is_other = (columns < pools.sizes[owners, None]) & (columns != own[:, None])
-        pairs, places = (rows[:, None] * len(texts) + others[owners])[is_other].unique(return_inverse=True)
-        block = sums.new_zeros(is_other.shape)
-        if len(pairs):
-            captions, references = (
-                [texts[i] for i in side.tolist()] for side in (pairs // len(texts), pairs % len(texts))
-            )
-            block[is_other] = _finite(score(captions, references), captions, references).to(device)[places]
-        sums[rows] = nearest_sums(block, own, pools.sizes[owners], counts)
-    return sums[first_copies]
+def scored_blocks(pools: list[list[str]], score: PairScorer) -> Iterator[Floats]:
+    """Yield any similarity for all pools. Copies within a pool cost no further scoring."""
+    copies = list(map(Counter, pools))
+    pairs = ((caption, other) for pool in copies for caption in pool for other in pool - Counter([caption]))
+    # A call takes the pairs of many pools, since a model is slow on small batches.
+    scores = _finite_scores(pairs, score)
+    for pool, counts in zip(pools, copies, strict=True):
+        rows: dict[str, Floats] = {}
+        for caption in pool:
+            if (row := rows.get(caption)) is None:
+                others = counts - Counter([caption])
+                row = np.fromiter(islice(scores, len(others)), np.float64).repeat(list(others.values()))
+            if counts[caption] > 1:
+                rows[caption] = row
+            yield row[None]
 
 
 def metric_scorer(metric: CaptionMetric, key: str) -> PairScorer:
@@ -98,7 +76,7 @@ def metric_scorer(metric: CaptionMetric, key: str) -> PairScorer:
     # The candidates are cleaned already, and an empty one serves as a reference like any other.
     scorer = copy.copy(metric)
     scorer.cleaning, scorer.withholds = Cleaning(False), False
-    return lambda captions, references: scorer.score(captions, [[reference] for reference in references])[key]
+    return lambda captions, references: scorer.score(captions, [[text] for text in references])[key].tolist()
 
 
 def function_scorer(function: Callable[[str, str], float]) -> PairScorer:
@@ -114,19 +92,25 @@ def function_scorer(function: Callable[[str, str], float]) -> PairScorer:
                 f"{value!r:.80}."
             ) from None
 
-    return lambda *sides: torch.tensor(list(map(score_one, *sides)), dtype=torch.float64, device="cpu")
+    return lambda captions, references: list(map(score_one, captions, references))
 
 
-def _finite(scores: Tensor, captions: list[str], references: list[str]) -> Tensor:
-    for pair in (~scores.isfinite()).nonzero()[:1, 0].tolist():
-        raise ValueError(
-            f"The similarity of {captions[pair]!r:.80} to {references[pair]!r:.80} is {scores[pair].item()}, so the "
-            "candidates cannot be ranked. Leave such candidates out, or use a function that gives them a finite value."
-        )
-    return scores
+def _finite_scores(pairs: Iterator[tuple[str, str]], score: PairScorer) -> Iterator[float]:
+    while batch := list(islice(pairs, _PAIRS_IN_A_CALL)):
+        captions, references = map(list, zip(*batch, strict=True))
+        for (caption, reference), value in zip(batch, score(captions, references), strict=True):
+            if not math.isfinite(value):
+                raise ValueError(
+                    f"The similarity of {caption!r:.80} to {reference!r:.80} is {value}, so the candidates cannot be "
+                    "ranked. Leave such candidates out, or use a function that gives them a finite value."
+                )
+            yield value
 
 
-def _row_blocks(pools: Pools, row_cost: int) -> Iterator[slice]:
-    total = len(pools.owners)
-    step = max(1, (_CELLS_ON_A_CPU if pools.owners.device.type == "cpu" else _CELLS_ON_A_GPU) // row_cost)
-    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+def _block_bounds(size: int) -> Iterator[tuple[int, int]]:
+    return pairwise([*range(0, size, max(1, _PAIRS_IN_A_BLOCK // size)), size])
+
+
+def _without_own_column(block: Floats, first_row: int) -> Floats:
+    rows, size = block.shape
+    return block[~np.eye(rows, size, first_row, dtype=bool)].reshape(rows, size - 1)

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
-from capmetrics_lightning.kernels.ngrams import extend_keys
+from capmetrics_lightning.kernels.ngram_rows import ROLL, USUAL_ORDER
 from capmetrics_lightning.kernels.rows import Int64s
 from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
 
@@ -94,7 +93,7 @@ class TensorClips:
         size = words.shape[2]
         following, orders = pad(words, (0, USUAL_ORDER - 1)), [words]
         for extra in range(1, USUAL_ORDER):
-            orders.append(extend_keys(orders[-1], following[..., extra : extra + size]))
+            orders.append(torch.add(following[..., extra : extra + size], orders[-1], alpha=ROLL))
         last_words = torch.arange(size + USUAL_ORDER - 1, device=words.device).unfold(0, size, 1).flatten()
         is_padding = last_words >= lengths
         keys = torch.cat(orders, 2).masked_fill(is_padding, torch.iinfo(torch.int64).max)

@@ -17,7 +17,7 @@ from capmetrics_lightning import (
     RougeL,
     select_consensus,
 )
-from capmetrics_lightning.analysis import consensus, consensus_pairs
+from capmetrics_lightning.analysis import consensus_pairs
 from tests.support.oracle_consensus import PairwiseCider, brute_force_sums, msrvtt_pool, pairwise_bleu, pairwise_rouge
 
 MS = [1, 2, 7, 10_000, None]
@@ -35,7 +35,7 @@ def random_pools(seed, sizes):
 
 DOCUMENTS = [[*pool, "1"] for pool in random_pools(0, [3] * 40)]
 TABLE = DocumentFrequencies.build(dict(enumerate(DOCUMENTS)), tokenizer="none")
-# The largest is wide enough for rare n-grams to be kept sparse.
+# The largest has more candidates than the compiled code takes at once.
 POOLS = random_pools(1, [5, 1, 80, 2, 12])
 
 
@@ -106,8 +106,7 @@ def test_neither_the_batch_nor_the_block_size_nor_the_sweep_matters(case, monkey
     alone = [select_consensus([pool], metric, key=key, m=3) for pool in POOLS]
     expected = [one.indices.item() for one in alone], [as_lists(one)[1][0] for one in alone]
     assert plain(select_consensus(POOLS, metric, key=key, m=[None, 3, 1])[3]) == expected
-    monkeypatch.setattr(consensus, "_CANDIDATES_IN_A_GROUP", 12)
-    monkeypatch.setattr(consensus_pairs, "_CELLS_ON_A_CPU", 1000)
+    monkeypatch.setattr(consensus_pairs, "_PAIRS_IN_A_BLOCK", 1000)
     monkeypatch.setattr(consensus_pairs, "_PAIRS_IN_A_CALL", 500)
     assert plain(select_consensus(POOLS, metric, key=key, m=3)) == expected
 

@@ -13,9 +13,7 @@ from capmetrics_lightning import BLEU, CIDErD, RougeL, RougeS, evaluate
 from capmetrics_lightning.kernels import clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, document_counts
 from capmetrics_lightning.kernels.ngram_rows import ngram_rows
-from capmetrics_lightning.kernels.ngrams import count_ngrams
 from capmetrics_lightning.kernels.numbering import number_keys
-from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Rows
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 from tests.support.oracle_counting import oracle_scores
@@ -40,12 +38,16 @@ def test_keys_are_found_even_if_they_are_not_spread_evenly(keys, others):
 
 
 @given(st.lists(sentences(7) | st.just(""), min_size=1, max_size=4), st.integers(1, 5))
-def test_tensors_count_the_ngrams_that_the_compiled_code_lists(texts, orders):
-    words = Rows.from_bytes(hash_sentences(texts))
-    rows, counted = ngram_rows(words, orders), count_ngrams(Ragged.from_rows(words), orders)
-    listed = Counter(zip(np.arange(len(texts) * orders).repeat(rows.lengths), rows.values, strict=True))
-    cells = zip((counted.sentences * orders + counted.orders).tolist(), counted.keys.tolist(), strict=True)
-    assert dict(zip(cells, counted.counts.tolist(), strict=True)) == listed
+def test_each_ngram_is_listed_with_a_key_of_its_own(texts, orders):
+    rows = ngram_rows(Rows.from_bytes(hash_sentences(texts)), orders)
+    expected = [
+        [tuple(words[start : start + order]) for start in range(len(words) - order + 1)]
+        for words in map(str.split, texts)
+        for order in range(1, orders + 1)
+    ]
+    assert rows.lengths.tolist() == list(map(len, expected))
+    ngrams, keys = [ngram for row in expected for ngram in row], rows.values.tolist()
+    assert len(set(zip(ngrams, keys, strict=True))) == len(set(ngrams)) == len(set(keys))
 
 
 @pytest.mark.parametrize("part_size", [1, 100])

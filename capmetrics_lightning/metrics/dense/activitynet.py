@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.events.batch import TimedVideo
 from capmetrics_lightning.kernels.clips import Clips
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.lcs import lcs_lengths
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, shared_ngrams
 from capmetrics_lightning.kernels.overlap import f_measure
-from capmetrics_lightning.kernels.paired_ngrams import PairedNgrams
-from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
-from capmetrics_lightning.kernels.rows import Rows, bounds_of
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.meteor_pairs import meteor_statistics
-from capmetrics_lightning.metrics.dense.pairs import EventPairs
+from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.support.options import true_or_false, whole_number
-from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
+from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 
 _SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider_d", "precision", "recall", "f1")
 _ROUGE_BETA = 1.2
@@ -59,8 +59,6 @@ class DenseCaptionScores(EventMetric):
 
     registry_name = "dense"
     fate_of_unpredicted = "score 0"
-    # Pickles of the first release lack it.
-    video_f1 = False
 
     def __init__(
         self,
@@ -96,60 +94,57 @@ class DenseCaptionScores(EventMetric):
         return len(video.predicted) > self.max_events
 
     def _score_videos(self, table: EventTable) -> Tensor:
-        parts = (EventPairs(part, self.work_device) for part in table.first_predictions(self.max_events).in_parts())
+        parts = map(EventPairs, table.first_predictions(self.max_events).in_parts())
         rows = torch.cat([torch.cat([self._caption_scores(part), self._detection(part)], dim=1) for part in parts])
         return torch.cat([rows, _f1(rows)], dim=1) if self.video_f1 else rows
 
     def _caption_scores(self, pairs: EventPairs) -> Tensor:
         """Measure once every item that some threshold has: the pairs that overlap, and the lone predictions."""
+        table, sentences = pairs.table, [*pairs.sentences, _NONSENSE]
         near = pairs.overlaps >= self.thresholds[0]
-        predicted, true, overlaps = pairs.predicted[near], pairs.true[near], pairs.overlaps[near]
-        best = max_by(pairs.predicted, pairs.overlaps, len(pairs.videos))
-        lone = ((best < self.thresholds[-1]) & ~pairs.is_true).nonzero().squeeze(1)
-        candidates = torch.cat([predicted, lone])
-        references = torch.cat([true, torch.full_like(lone, len(pairs.videos))])
-        owners, size = pairs.videos[candidates], len(pairs.predicted_counts)
-
-        def with_lone(values: Tensor, fill: int = 0) -> Tensor:
-            return torch.cat([values, values.new_full((len(lone), *values.shape[1:]), fill)]).double()
-
-        def by_video(values: Tensor, chosen: Tensor) -> Tensor:
-            return values.new_zeros(size, values.shape[1]).index_add_(0, owners[chosen], values[chosen])
-
-        words = Ragged.from_bytes(hash_sentences(pairs.sentences), self.work_device)
-        ngrams = PairedNgrams(words, pairs.videos, pairs.is_true, predicted, true, USUAL_ORDER)
-        totals = (words.lengths[candidates, None] - torch.arange(USUAL_ORDER, device=words.device)).clamp(min=0)
-        bleu = torch.cat([with_lone(ngrams.clipped_matches()), totals, with_lone(words.lengths[true, None], 1)], dim=1)
-        sentences = [*pairs.sentences, _NONSENSE]
+        best = np.zeros(len(table.videos))
+        np.maximum.at(best, pairs.predicted, pairs.overlaps)
+        lone = np.flatnonzero((best < self.thresholds[-1]) & ~table.is_true)
+        candidates = np.concatenate([pairs.predicted[near], lone])
+        references = np.concatenate([pairs.true[near], np.full_like(lone, len(pairs.sentences))])
+        videos, words = table.videos[candidates], Rows.from_bytes(hash_sentences(sentences))
+        captions, truths = words.select(candidates), words.select(references)
+        bleu, rouge = _bleu_statistics(captions, truths), _rouge_l(sentences, candidates, references)
         meteor = meteor_statistics(self._meteor_data, sentences, candidates, references, recurring="references")
-        rouge = with_lone(_rouge_l(pairs.sentences, predicted, true))
+        captions, truths = _hashed_with_video(captions, videos), _hashed_with_video(truths, videos)
+
+        def by_video(values: Tensor, chosen: Int64s) -> Tensor:
+            totals = values.new_zeros(len(table), values.shape[1])
+            return totals.index_add_(0, torch.from_numpy(videos[chosen]), values[torch.from_numpy(chosen)])
 
         scores = []
         for threshold in self.thresholds:
-            paired = overlaps >= threshold
-            chosen = torch.cat([paired, best[lone] < threshold])
-            items = sum_by(owners, chosen.long(), size)
-            cider = SCALE * with_lone(ngrams.clipped_cosines(paired, items, _CIDER_SIGMA))
+            chosen = np.flatnonzero(np.concatenate([pairs.overlaps[near] >= threshold, best[lone] < threshold]))
+            items = np.bincount(videos[chosen], minlength=len(table))
+            # A lone prediction is a document of its video, but shares no n-gram with anything.
+            paired, cider = chosen[chosen < near.sum()], np.zeros(len(candidates))
+            # A table has one number of documents, so videos that have as many are scored together.
+            for documents in np.unique(items[videos[paired]]).tolist():
+                group = paired[items[videos[paired]] == documents]
+                cider[group] = _cider_d(captions.select(group), truths.select(group), documents)
             pooled = BLEU.reduce(by_video(bleu, chosen), 1), METEOR.reduce(by_video(meteor, chosen), 1)
-            means = by_video(torch.stack([rouge, cider], dim=1), chosen) / items.clamp(min=1)[:, None]
-            scores.append(torch.cat([*pooled, means], dim=1))
+            sums = by_video(torch.from_numpy(np.stack([rouge, cider], axis=1)), chosen)
+            scores.append(torch.cat([*pooled, sums / torch.from_numpy(items.clip(1)[:, None])], dim=1))
         return torch.stack(scores).mean(0)
 
     def _detection(self, pairs: EventPairs) -> Tensor:
         """Precision and recall each take the annotation that suits them best."""
-        lists, size = len(pairs.list_sizes), len(pairs.predicted_counts)
-        predictions = pairs.predicted_counts[pairs.list_videos].clamp(min=1)
+        table, lists = pairs.table, len(pairs.table.list_sizes)
         scores = []
         for threshold in self.thresholds:
             # Unlike the caption scores, detection leaves out a pair that lies on the threshold.
             hit = pairs.overlaps > threshold
             predicted, true = pairs.predicted[hit], pairs.true[hit]
-            right = (predicted * lists + pairs.lists[true]).unique_consecutive() % lists
-            precision = torch.bincount(right, minlength=lists).double() / predictions
-            found = torch.bincount(pairs.lists[true.unique()], minlength=lists).double()
-            recall = found / pairs.list_sizes.clamp(min=1)
-            scores.append(torch.stack([max_by(pairs.list_videos, share, size) for share in (precision, recall)], dim=1))
-        return torch.stack(scores).mean(0)
+            right = np.unique(predicted * lists + table.lists[true]) % lists
+            precision = np.bincount(right, minlength=lists) / table.predicted_counts[table.list_videos].clip(1)
+            recall = np.bincount(table.lists[np.unique(true)], minlength=lists) / table.list_sizes.clip(1)
+            scores.append(np.maximum.reduceat(np.stack([precision, recall], axis=1), table.predicted_lists))
+        return torch.from_numpy(np.stack(scores)).mean(0)
 
 
 def _f1(scores: Tensor) -> Tensor:
@@ -157,12 +152,31 @@ def _f1(scores: Tensor) -> Tensor:
     return f_measure(scores[..., -2:-1], scores[..., -1:], 1)
 
 
-def _rouge_l(sentences: list[str], candidates: Tensor, references: Tensor) -> Tensor:
-    if not len(candidates):
-        return candidates.double()
+def _one_clip_each(references: Rows) -> Clips:
+    return Clips(references, np.arange(len(references.bounds)))
+
+
+def _bleu_statistics(captions: Rows, references: Rows) -> Tensor:
+    matches, _ = shared_ngrams(captions, _one_clip_each(references), USUAL_ORDER)
+    ngram_counts = (captions.lengths[:, None] - np.arange(USUAL_ORDER)).clip(0)
+    return torch.from_numpy(np.hstack([matches, ngram_counts, references.lengths[:, None]])).double()
+
+
+def _rouge_l(sentences: list[str], candidates: Int64s, references: Int64s) -> Floats:
     words = Rows.from_bytes(hash_sentences(sentences, RougeL.word_separator))
-    distinct, counts = (part.numpy() for part in candidates.cpu().unique_consecutive(return_counts=True))
-    captions, partners = words.select(distinct), words.select(references.cpu().numpy())
-    common = lcs_lengths(captions, Clips(partners, bounds_of(counts)))
-    scores = f_measure(common / captions.lengths.repeat(counts), common / partners.lengths, _ROUGE_BETA)
-    return torch.from_numpy(scores).to(candidates.device)
+    captions, truths = words.select(candidates), words.select(references)
+    common = lcs_lengths(captions, _one_clip_each(truths))
+    return f_measure(common / captions.lengths, common / truths.lengths, _ROUGE_BETA)
+
+
+def _hashed_with_video(sentences: Rows, videos: Int64s) -> Rows:
+    """Make a word differ from video to video, so that one table keeps their document frequencies apart."""
+    return Rows(hash_numbers(sentences.values + videos.repeat(sentences.lengths)), sentences.bounds)
+
+
+def _cider_d(captions: Rows, references: Rows, documents: int) -> Floats:
+    clips, ngrams = _one_clip_each(references), ngram_rows(references, USUAL_ORDER)
+    table = FrequencyTable.counted(clips)._replace(documents=documents)
+    weighted = WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
+    _, means = pair_cosines(ngram_rows(captions, USUAL_ORDER), 1, clips.bounds[:-1], weighted, table, _CIDER_SIGMA)
+    return SCALE * means[:, 0]

@@ -2,15 +2,15 @@
 
 from typing import Any, Literal, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.overlap import f_measure
-from capmetrics_lightning.kernels.ragged import max_by
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.temporal import ordered_matching
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.meteor_pairs import meteor_statistics
-from capmetrics_lightning.metrics.dense.pairs import EventPairs
+from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.meteor import METEOR
 
@@ -54,20 +54,19 @@ class SODA_c(EventMetric):
 
     def _score_videos(self, table: EventTable) -> Tensor:
         table = table.merged() if self.annotations == "merged" else table
-        stories = table.by_start(annotations_too=self.annotations == "merged").apart()
-        scores = torch.cat([self._score_stories(EventPairs(part, self.work_device)) for part in stories.in_parts()])
-        owners = torch.repeat_interleave(torch.as_tensor(table.list_counts - 1, device=scores.device))
-        best = (scores[:, 0] == max_by(owners, scores[:, 0], len(table))[owners]).nonzero().squeeze(1)
-        first_best = -max_by(owners[best], -best, len(table))
-        return scores[first_best]
+        stories = table.by_start(annotations_too=self.annotations == "merged").split_annotations()
+        scores = np.concatenate([self._score_stories(EventPairs(part)) for part in stories.in_parts()])
+        by_video = np.split(scores, (table.list_counts - 1).cumsum()[:-1])
+        return torch.from_numpy(np.stack([rows[rows[:, 0].argmax()] for rows in by_video]))
 
-    def _score_stories(self, pairs: EventPairs) -> Tensor:
+    def _score_stories(self, pairs: EventPairs) -> Floats:
         near = pairs.overlaps > 0
         # The authors' program gives METEOR the true sentence as its candidate, and published scores rest on that.
         sides = pairs.true[near], pairs.predicted[near]
         statistics = meteor_statistics(self._meteor_data, pairs.sentences, *sides, recurring="candidates")
-        weights = pairs.overlaps.clone()
-        weights[near] *= METEOR.reduce(statistics, 1)[:, 0]
-        totals = ordered_matching(weights, pairs.predicted_counts, pairs.true_counts)
-        precision, recall = totals / pairs.predicted_counts.clamp(min=1), totals / pairs.true_counts
-        return torch.stack([f_measure(precision, recall, 1), precision, recall], dim=1)
+        weights = pairs.overlaps.copy()
+        weights[near] *= METEOR.reduce(statistics, 1)[:, 0].numpy()
+        predicted_counts, true_counts = pairs.table.predicted_counts, pairs.table.true_counts
+        totals = ordered_matching(weights, predicted_counts, true_counts)
+        precision, recall = totals / predicted_counts.clip(1), totals / true_counts
+        return np.stack([f_measure(precision, recall, 1), precision, recall], axis=1)

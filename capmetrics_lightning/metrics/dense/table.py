@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from capmetrics_lightning.kernels.rows import Int64s
+from capmetrics_lightning.kernels.rows import Int64s, bounds_of
 
 # Bounds the working memory. ActivityNet's validation set with a few predictions a video is one such part.
 _PAIRS_AT_ONCE = 2**18
@@ -36,7 +36,7 @@ class EventTable:
     @cached_property
     def predicted_lists(self) -> Int64s:
         """The first list of each video."""
-        return _starts(self.list_counts)
+        return bounds_of(self.list_counts)[:-1]
 
     @cached_property
     def list_videos(self) -> Int64s:
@@ -70,13 +70,13 @@ class EventTable:
 
     def by_list(self) -> Iterator[slice]:
         """Yield the events of each list."""
-        return (slice(*bounds) for bounds in pairwise([0, *self.list_sizes.cumsum().tolist()]))
+        return (slice(*bounds) for bounds in pairwise(bounds_of(self.list_sizes).tolist()))
 
     def first_predictions(self, count: int) -> "EventTable":
         """Keep so many predicted events of each video."""
         sizes = self.list_sizes.copy()
         sizes[self.predicted_lists] = self.predicted_counts.clip(max=min(count, len(self.times)))
-        return self._stretches(_starts(self.list_sizes), sizes, self.list_counts)
+        return self._select(bounds_of(self.list_sizes)[:-1], sizes, self.list_counts)
 
     def by_start(self, *, annotations_too: bool) -> "EventTable":
         """Sort each list of predictions. Events that start together keep their order."""
@@ -88,11 +88,11 @@ class EventTable:
         sizes = np.stack([self.predicted_counts, self.true_counts], axis=1).ravel()
         return replace(self, list_sizes=sizes, list_counts=np.full(len(self), 2))
 
-    def apart(self) -> "EventTable":
+    def split_annotations(self) -> "EventTable":
         """Make a video of each annotation, with a copy of the predictions."""
         true = np.delete(np.arange(len(self.list_sizes)), self.predicted_lists)
         lists = np.stack([self.predicted_lists[self.list_videos[true]], true], axis=1).ravel()
-        return self._stretches(_starts(self.list_sizes)[lists], self.list_sizes[lists], np.full(len(true), 2))
+        return self._select(bounds_of(self.list_sizes)[lists], self.list_sizes[lists], np.full(len(true), 2))
 
     def in_parts(self) -> Iterator["EventTable"]:
         """Yield consecutive videos that together have a bounded number of pairs of a predicted and a true event."""
@@ -109,11 +109,11 @@ class EventTable:
                 self.times[events], self.captions[events], self.list_sizes[lists], self.list_counts[start:stop]
             )
 
-    def _stretches(self, starts: Int64s, sizes: Int64s, list_counts: Int64s) -> "EventTable":
-        events = np.arange(sizes.sum()) + np.repeat(starts - _starts(sizes), sizes)
+    def _select(self, starts: Int64s, sizes: Int64s, list_counts: Int64s) -> "EventTable":
+        events = joined_ranges(starts, sizes)
         return EventTable(self.times[events], self.captions[events], sizes, list_counts)
 
 
-def _starts(sizes: Int64s) -> Int64s:
-    starts: Int64s = sizes.cumsum() - sizes
-    return starts
+def joined_ranges(starts: Int64s, sizes: Int64s) -> Int64s:
+    """Return the ranges that have these starts and sizes, end to end."""
+    return np.arange(sizes.sum()) + np.repeat(starts - bounds_of(sizes)[:-1], sizes)

@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -39,22 +40,35 @@ def test_encodings_and_line_ends(write, layout, encoding, newline):
     assert dict(References.load(write(LAYOUTS[layout].replace("\n", newline).encode(encoding)))) == CAPTIONS
 
 
-def test_windows_1252_is_read_with_a_warning(write):
-    with pytest.warns(UserWarning, match="Windows-1252.*café.*line 2"):
-        assert dict(References.load(write(CSV.encode("cp1252")))) == CAPTIONS
-
-
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("layout", ["coco", "json lines", "csv", "no header"])
-def test_utf_16_without_a_mark_is_read_with_a_warning(write, layout, encoding):
-    with pytest.warns(UserWarning, match="read as utf_16"):
-        assert dict(References.load(write(LAYOUTS[layout].encode(encoding)))) == CAPTIONS
+def test_utf_16_without_a_mark(write, layout, encoding):
+    assert dict(References.load(write(LAYOUTS[layout].encode(encoding)))) == CAPTIONS
 
 
-@pytest.mark.parametrize("caption", ["é", "Ça été à côté", "“£5 – ½ off…”", "größer Äpfel", "¿Qué? ¡Sí!"])
-def test_short_western_text_is_not_taken_for_another_encoding(write, caption):
-    with pytest.warns(UserWarning, match="Windows-1252"):
-        assert load_predictions(write(f"WTf5EgVY5uU_1_8\t{caption}".encode("cp1252"))) == {"WTf5EgVY5uU_1_8": caption}
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [
+        ("cp1254", "bir kız ağaçların arasında koşuyor"),
+        *(("cp1252", text) for text in ["é", "Ça été à côté", "“£5 – ½ off…”", "größer Äpfel", "¿Qué? ¡Sí!"]),
+        ("cp1250", "żółty pies"),
+        ("cp1251", "собака"),
+        ("cp949", "개가 달린다"),
+        ("gbk", "一只狗"),
+    ],
+)
+def test_an_encoding_is_asked_for_and_never_guessed(write, encoding, caption):
+    path = write(f"WTf5EgVY5uU_1_8\t{caption}".encode(encoding))
+    with pytest.raises(ValueError, match=f"{re.escape(str(path))}: .*cannot be read as 'utf-8'.*encoding="):
+        load_predictions(path)
+    assert load_predictions(path, encoding=encoding) == {"WTf5EgVY5uU_1_8": caption}
+
+
+@pytest.mark.parametrize(("encoding", "caption"), [("gbk", "猫"), ("cp1251", "Её")])
+def test_a_named_encoding_is_obeyed_where_the_bytes_are_also_utf_8(write, encoding, caption):
+    path = write(f"7\t{caption}".encode(encoding))
+    assert load_predictions(path) != {"7": caption}
+    assert load_predictions(path, encoding=encoding) == {"7": caption}
 
 
 @pytest.mark.parametrize("caption", ["√∑∂ ≈ ¥€$ ☃☃☃ ▓▒░", "ÃƒÂ© Ã© â€™", "charset=latin-1 é", "\x1b[0m\x07"])
@@ -74,7 +88,6 @@ def test_every_reader_takes_an_encoding(write, encoding, caption):
     assert EventReferences.load(path, encoding=encoding)["7"] == (((0, 1, caption),),)
     ratings = write(f"id,caption,rating\n7,{caption},1\n".encode(encoding))
     assert HumanJudgments.load(ratings, encoding=encoding).rated[0].caption == caption
-    assert References.load(write(table), encoding=encoding)["7_0"] == (caption,)
 
 
 def test_a_wrong_encoding_is_named(write):
@@ -84,18 +97,8 @@ def test_a_wrong_encoding_is_named(write):
 
 
 def test_mixed_encodings_are_refused(write):
-    with pytest.raises(ValueError, match=r"cafÃ©.*line 2.*mixes encodings"):
+    with pytest.raises(ValueError, match=r"cannot be read as 'utf-8'.*byte 0xe9.*save it as UTF-8"):
         References.load(write(CSV.encode() + "9,café\n".encode("cp1252")))
-
-
-@pytest.mark.parametrize(
-    ("encoding", "caption"),
-    [("cp1251", "собака"), ("cp949", "개가 달린다"), ("gbk", "一只狗"), ("cp1250", "żółty pies")],
-)
-def test_another_script_amid_much_ascii_is_not_taken_for_western_text(write, encoding, caption):
-    line = f'{{"file_name": "COCO_val2014_000000000042.jpg", "license": "none", "caption": "{caption}"}}\n'
-    with pytest.raises(ValueError, match=r"not a text file in UTF-8.*encoding="):
-        References.load(write((line * 20).encode(encoding)))
 
 
 def test_one_huge_packed_line_is_refused_without_being_held(write):
@@ -116,16 +119,17 @@ def test_archives(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,caption\n7,一只狗在跑\n".encode("gbk"), "not a text file in UTF-8.*encoding="),
-        ("id,caption\n7,собака\n".encode("cp1251"), "not a text file in UTF-8.*encoding="),
+        ("id,caption\n7,一只狗在跑\n".encode("gbk"), "cannot be read as 'utf-8'.*encoding="),
+        ("id,caption\n7,собака\n".encode("cp1251"), "cannot be read as 'utf-8'.*encoding="),
         (b"PAR1\x15\x00\x15", "Parquet file is damaged"),
-        (b"\x80\x04\x95\x00\x00", "not a text file"),
+        (b"\x80\x04\x95\x00\x00", "cannot be read as 'utf-8'"),
+        (b"id,caption\x00\x00", "not a text file"),
         (zipped({"a.csv": CSV, "b.csv": CSV}), "one file, not 2"),
         (zipped({"[Content_Types].xml": ""}), "spreadsheet"),
         (zipped({"a.csv": CSV})[:-30], "damaged"),
         (gzip.compress(CSV.encode())[:-9], "damaged"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unreadable_files(write, content, message):
     with pytest.raises(ValueError, match=message):
@@ -164,7 +168,9 @@ def test_a_metric_reads_its_files_in_the_named_encoding(tmp_path, kind, option, 
     settings = []
     for encoding in ("utf-8", "cp949"):
         (tmp_path / encoding).write_bytes(text.encode(encoding))
-        settings.append(kind(**{option: tmp_path / encoding}, **others, encoding="cp949").settings)
+        settings.append(kind(**{option: tmp_path / encoding}, **others, encoding=encoding).settings)
+    with pytest.raises(ValueError, match=r"cp949.*cannot be read as 'utf-8'.*encoding="):
+        kind(**{option: tmp_path / "cp949"}, **others)
     assert settings[0] == settings[1]
 
 

@@ -30,19 +30,16 @@ class Clip(ABC):
     Attributes:
         name: The sample in words, for messages; None outside a batch.
         path: Its file or folder as the caller gave it, if it has one.
+        key: Equal for clips of the same content, in any process.
         is_on_device: Whether its frames lie on an accelerator, where they stay.
     """
 
+    key: str
     is_on_device = False
 
     def __init__(self, name: str | None, path: str | None) -> None:
         self.name = name
         self.path = path
-
-    @property
-    @abstractmethod
-    def key(self) -> str:
-        """Equal for clips of the same content, in any process."""
 
     @cached_property
     def memory_key(self) -> str:
@@ -87,11 +84,7 @@ class FileClip(Clip):
         super().__init__(name, path)
         self._file = file
         self.span = span
-        self._key = _digest(f"file {span}", [_file_identity(self._file)])
-
-    @property
-    def key(self) -> str:
-        return self._key
+        self.key = _digest(f"file {span}", [_file_identity(self._file)])
 
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         return decode(str(self._file), sampling, self.span, backend)
@@ -126,11 +119,7 @@ class ImageFilesClip(Clip):
         super().__init__(name, path)
         self.files = files
         self._is_still = is_still
-        self._key = _digest(f"images {is_still}", map(_file_identity, files))
-
-    @property
-    def key(self) -> str:
-        return self._key
+        self.key = _digest(f"images {is_still}", map(_file_identity, files))
 
     def _rgb_frames(self, sampling: Sampling, backend: Backend) -> RGBFrames:
         for position in [0] if self._is_still else sampling.positions(len(self.files), self.name or str(self.path)):
@@ -147,7 +136,7 @@ class FramesClip(Clip):
         self.is_still = is_still
 
     @cached_property
-    def key(self) -> str:
+    def key(self) -> str:  # type: ignore[override]
         contents = (frame.contiguous().numpy().tobytes() for frame in self.frames.cpu())
         return _digest(f"frames {tuple(self.frames.shape)} {self.is_still}", contents)
 

@@ -1,10 +1,9 @@
 """Decodes clips on threads while their consumer works on earlier ones."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from inspect import GEN_CLOSED, getgeneratorstate
 from itertools import islice
@@ -48,15 +47,15 @@ def prefetch(
     if isinstance(workers, bool) or not isinstance(workers, int) or workers < 0:
         raise ValueError(f"workers must be a number of threads, 0 or more, not {workers!r}.")
     sources = ((clip, clip.chunks(sampling, backend=backend, chunk_frames=chunk_frames)) for clip in clips)
-    with closing(_on_threads(sources, workers) if workers else _in_turn(sources)) as decoded:
+    with closing(_on_threads(sources, workers) if workers else sources) as ahead, closing(_in_turn(ahead)) as decoded:
         yield decoded
 
 
 _Chunks = Generator[Tensor, None, None]
-_Decoded = Generator[tuple[Clip, Iterator[Tensor]], None, None]
+_Sources = Generator[tuple[Clip, _Chunks], None, None]
 
 
-def _in_turn(sources: Iterator[tuple[Clip, _Chunks]]) -> _Decoded:
+def _in_turn(sources: _Sources) -> Generator[tuple[Clip, Iterator[Tensor]], None, None]:
     for clip, chunks in sources:
         with closing(chunks):
             yield clip, _until_closed(chunks)
@@ -71,67 +70,44 @@ def _until_closed(chunks: _Chunks) -> Iterator[Tensor]:
     raise RuntimeError(_READ_TOO_LATE)
 
 
-def _on_threads(sources: Iterator[tuple[Clip, _Chunks]], workers: int) -> _Decoded:
-    under_way: deque[tuple[Clip, _Channel]] = deque()
-    # The pool starts clips in order, so the one that the consumer waits for always has a thread.
+def _on_threads(sources: _Sources, workers: int) -> _Sources:
+    under_way: deque[tuple[Clip, _ReadAhead]] = deque()
     with ThreadPoolExecutor(workers, thread_name_prefix="capmetrics-decode") as pool:
         try:
             while True:
                 for clip, chunks in islice(sources, _CLIPS_PER_WORKER * workers - len(under_way)):
-                    channel = _Channel()
-                    under_way.append((clip, channel))
-                    pool.submit(channel.fill, chunks)
+                    under_way.append((clip, _ReadAhead(pool, chunks)))
                 if not under_way:
                     return
-                yield under_way[0]
-                under_way[0][1].abandon()
+                clip, reader = under_way[0]
+                yield clip, reader.chunks()
+                reader.close()
                 under_way.popleft()
         finally:
-            for _, channel in under_way:
-                channel.abandon()
+            for _, reader in under_way:
+                reader.close()
 
 
-class _Channel(Iterator[Tensor]):
-    """A bounded queue of one clip's chunks, which either side can end."""
+class _ReadAhead:
+    """Decodes a clip's next chunks on the pool. No task waits for the consumer, so none can block another clip."""
 
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._waiting: deque[Tensor] = deque()
-        self._error: BaseException | None = None
-        self._is_complete = False
-        self._is_abandoned = False
+    def __init__(self, pool: ThreadPoolExecutor, source: _Chunks) -> None:
+        self._pool, self._source = pool, source
+        self._pending = self._decode(_CHUNKS_PER_CLIP)
 
-    def fill(self, chunks: _Chunks) -> None:
-        try:
-            with closing(chunks):
-                while self._wait_for_room() and (chunk := next(chunks, None)) is not None:
-                    with self._changed:
-                        self._waiting.append(chunk)
-                        self._changed.notify_all()
-        except BaseException as error:
-            self._error = error
-        finally:
-            with self._changed:
-                self._is_complete = True
-                self._changed.notify_all()
+    def chunks(self) -> _Chunks:
+        ready = deque(self._pending.result())
+        while len(ready) == _CHUNKS_PER_CLIP:
+            self._pending = self._decode(1)
+            yield ready.popleft()
+            ready += self._pending.result()
+        yield from ready
 
-    def _wait_for_room(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._is_abandoned or len(self._waiting) < _CHUNKS_PER_CLIP)
-            return not self._is_abandoned
+    def close(self) -> None:
+        source = self._source
+        self._pending.cancel()
+        # A generator cannot be closed while a thread runs it.
+        self._pending.add_done_callback(lambda _: source.close())
 
-    def abandon(self) -> None:
-        with self._changed:
-            self._is_abandoned = True
-            self._waiting.clear()
-            self._changed.notify_all()
-
-    def __next__(self) -> Tensor:
-        with self._changed:
-            if self._is_abandoned:
-                raise RuntimeError(_READ_TOO_LATE)
-            self._changed.wait_for(lambda: self._waiting or self._is_complete)
-            if self._waiting:
-                self._changed.notify_all()
-                return self._waiting.popleft()
-        raise self._error or StopIteration
+    def _decode(self, count: int) -> Future[list[Tensor]]:
+        return self._pool.submit(list, islice(self._source, count))

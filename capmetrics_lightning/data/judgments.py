@@ -72,10 +72,6 @@ class HumanJudgments:
             judgments.rated, judgments.preferences = read_judgments(records, by_id, wanted, rating_field, str(path))
         return judgments
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Older pickles have an underscore before each name.
-        vars(self).update({name.lstrip("_"): value for name, value in state.items()})
-
     def __repr__(self) -> str:
         ratings = sum(len(entry.ratings) for entry in self.rated)
         return f"HumanJudgments(captions={len(self.rated)}, ratings={ratings}, pairs={len(self.preferences)})"

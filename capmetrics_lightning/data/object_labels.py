@@ -26,8 +26,7 @@ def read_object_labels(labels: LabelsChoice, encoding: str | None = None) -> dic
         if len(documents) != 1:
             raise ValueError(f"It holds {len(documents)} JSON values. Write one object with {_FORM}.")
         if isinstance(documents[0], RepeatedKeys):
-            ids = [name for name, _ in documents[0].pairs]
-            raise ValueError(f"It has the id {max(ids, key=ids.count)!r} more than once. Join its lists.")
+            raise ValueError(f"It has the id {documents[0].repeated[0]!r} more than once. Join its lists.")
         return _checked(documents[0])
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read the labels in {labels}. {error}") from error

@@ -237,6 +237,8 @@ def test_the_encoding_is_named_once_for_all_files(score):
     Path("korean.json").write_text('{"7": "개가 풀밭을 달린다"}', encoding="utf-8")
     line = "korean.json korean.csv -m rouge_l --tokenizer unicode"
     assert "with --encoding" in score("plain", line, status=1).stderr
+    assert "korean.json: The file cannot be read" in score("plain", f"{line} --encoding cp949", status=1).stderr
+    Path("korean.json").write_text('{"7": "개가 풀밭을 달린다"}', encoding="cp949")
     assert_scores(score("plain", f"{line} --encoding cp949"), {"rouge_l": 1})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from capmetrics_lightning.data.formats import fields as names
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields, plain_name
 from capmetrics_lightning.data.formats.record_layouts import in_usual_form
-from capmetrics_lightning.data.formats.records import Entry, Rows, fields_of, read_id, record_entries, row_id
+from capmetrics_lightning.data.formats.records import Entry, PlacedRecord, fields_of, read_id, record_entries, row_id
 from capmetrics_lightning.support.ids import some
 
 _BY_ROW = "row"
@@ -31,7 +31,7 @@ _PROMPT = re.compile(
 
 
 def list_entries(
-    records: Iterable[tuple[str, Any]], wanted: Wanted, split: str | None = None, header: str | None = None
+    records: Iterable[PlacedRecord], wanted: Wanted, split: str | None = None, header: str | None = None
 ) -> Iterator[Entry]:
     """Read records, each beside its place. ``header`` is where a table names its columns."""
     rows = list(records)
@@ -106,7 +106,7 @@ def _first_texts(values: list[Any]) -> list[str]:
     return [value for value in values if isinstance(value, str)]
 
 
-def _refuse_numbered_references(rows: Rows, wanted: Wanted, place: str) -> None:
+def _refuse_numbered_references(rows: list[PlacedRecord], wanted: Wanted, place: str) -> None:
     """With a row for each reference and no id for the clip, each row would be scored as a clip of one reference."""
     fields = find_fields(tuple(rows[0][1]), wanted)
     if wanted.role != "predictions" or wanted.id_field or any(map(names.is_media_or_file, fields.ids)):
@@ -126,7 +126,7 @@ def _refuse_numbered_references(rows: Rows, wanted: Wanted, place: str) -> None:
         )
 
 
-def _with_times_that_matter(rows: Rows, wanted: Wanted) -> Rows:
+def _with_times_that_matter(rows: list[PlacedRecord], wanted: Wanted) -> list[PlacedRecord]:
     """``ts`` says where a clip was cut from. If clips of one video have no ids of their own, it tells them apart."""
     fields = find_fields(tuple(rows[0][1]), wanted)
     if not isinstance(rows[0][1].get("ts"), list) or len(fields.ids) != 1:
@@ -137,7 +137,7 @@ def _with_times_that_matter(rows: Rows, wanted: Wanted) -> Rows:
     return [(place, record | {"segment": record.get("ts")}) for place, record in rows]
 
 
-def _ids(rows: Rows, wanted: Wanted, place: str) -> list[str] | None:
+def _ids(rows: list[PlacedRecord], wanted: Wanted, place: str) -> list[str] | None:
     """Return each record's id, or None where each has one plain field for it."""
     fields = find_fields(tuple(dict.fromkeys(key for _, record in rows for key in record)), wanted)
     if wanted.id_field and not fields.ids:
@@ -157,7 +157,7 @@ def _ids(rows: Rows, wanted: Wanted, place: str) -> list[str] | None:
     return ["_".join(read_id(record.get(key), where) for key in keys) for where, record in rows]
 
 
-def _finest(rows: Rows, fields: Fields) -> list[str]:
+def _finest(rows: list[PlacedRecord], fields: Fields) -> list[str]:
     """Return the field that tells more clips apart than the usual one, or two that do so together."""
     others = [key for key in fields.keys if names.names_media(key) or names.is_part_name(key)]
     # Timed events belong to their video, whatever ids they have themselves.
@@ -177,7 +177,7 @@ def _finest(rows: Rows, fields: Fields) -> list[str]:
     return [finest] if is_finer and _distinct(rows, usual, finest) == counts[finest] else []
 
 
-def _refuse_unknown_ids(rows: Rows, fields: Fields, wanted: Wanted, place: str) -> None:
+def _refuse_unknown_ids(rows: list[PlacedRecord], fields: Fields, wanted: Wanted, place: str) -> None:
     """Rows are paired by their position only if no field could be an id under a name that is not known."""
     own = fields.caption_keys(wanted, place)
     predicted, true = (find_fields(fields.keys, Wanted(role)).captions for role in ("predictions", "references"))
@@ -220,5 +220,5 @@ def _is_id(value: Any) -> bool:
     return type(value) in (str, int) and value != ""
 
 
-def _distinct(rows: Rows, *keys: str) -> int:
+def _distinct(rows: list[PlacedRecord], *keys: str) -> int:
     return len({tuple(str(record.get(key)) for key in keys) for _, record in rows})

@@ -13,7 +13,7 @@ from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, read_bytes
 
 _BLOCK_BYTES = 2**24
-_NAME_ENCODING = "its encoding with encoding=, such as cp1252, cp1254, gbk or cp949, or save it as UTF-8."
+_REMEDY = "Save it as UTF-8. Or, if all your files share an encoding such as cp1252 or gbk, name it with encoding=."
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
@@ -31,7 +31,7 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
     is_spreadsheet = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     text = spreadsheet_text(content) if is_spreadsheet else _decode(content, encoding)
     if "\0" in text:
-        raise ValueError(f"This is not a text file, or it mixes encodings. If it is text, name {_NAME_ENCODING}")
+        raise ValueError(f"This is not a text file, or it mixes encodings. {_REMEDY}")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end have a byte-order mark at each seam, and DOS tools end a file with Ctrl-Z.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
@@ -72,4 +72,4 @@ def _decode(content: bytes, encoding: str | None) -> str:
     try:
         return content.decode(encoding)
     except (LookupError, UnicodeError) as error:
-        raise ValueError(f"The file cannot be read as {encoding!r} ({error}). Name {_NAME_ENCODING}") from None
+        raise ValueError(f"The file cannot be read as {encoding!r} ({error}). {_REMEDY}") from None

@@ -1,7 +1,6 @@
 """The ways in which data sets arrange their captions in JSON."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -93,11 +92,10 @@ def _collection(content: Any, wanted: Wanted, source: str, split: str | None) ->
     pairs = content.pairs if isinstance(content, RepeatedKeys) else content.items()
     # Repeated predictions are found later, whatever the layout.
     if isinstance(content, RepeatedKeys) and wanted.role == "references":
-        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
         warn(
             InputWarning,
-            f"{source} has {len(repeated)} ids more than once as keys: {some(repeated)}. The references of all are "
-            "used, whereas most JSON readers keep only the last.",
+            f"{source} has {len(content.repeated)} ids more than once as keys: {some(content.repeated)}. The "
+            "references of all are used, whereas most JSON readers keep only the last.",
         )
     for key, value in pairs:
         place = f"the entry {key!r:.80}"

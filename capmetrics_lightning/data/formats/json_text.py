@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from itertools import accumulate
 from typing import Any
 
@@ -13,11 +14,12 @@ _BLANKS = re.compile(r"\s*")
 
 
 class RepeatedKeys(dict[str, Any]):
-    """An object in which a key occurs more than once. ``pairs`` has them all."""
+    """An object in which a key occurs more than once. ``pairs`` has all its items, and ``repeated`` those keys."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
         self.pairs = pairs
+        self.repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
 
 
 def parse_documents(text: str) -> list[tuple[int, Any]]:

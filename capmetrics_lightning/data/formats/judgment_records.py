@@ -10,7 +10,7 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, plain_name
 from capmetrics_lightning.data.formats.joined import split_joined
-from capmetrics_lightning.data.formats.records import fields_of, read_id, read_seconds
+from capmetrics_lightning.data.formats.records import PlacedRecord, fields_of, read_id, read_seconds
 from capmetrics_lightning.data.limits import check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, clip_references
 from capmetrics_lightning.support.ids import some
@@ -44,7 +44,7 @@ class Preference:
 
 
 def read_judgments(
-    records: Iterable[tuple[str, Any]],
+    records: Iterable[PlacedRecord],
     references: Mapping[str, Any] | None,
     wanted: Wanted,
     rating_field: str | None,
@@ -148,7 +148,7 @@ def _spelled_plainly(name: str) -> str:
     return _without_odd_blanks(name).casefold().rstrip(".")
 
 
-def _with_references_split(records: list[tuple[str, Any]], source: str) -> list[tuple[str, Any]]:
+def _with_references_split(records: list[PlacedRecord], source: str) -> list[PlacedRecord]:
     """Make lists of the references that were joined into one text."""
     first = records[0][1] if records and isinstance(records[0][1], dict) else {}
     keys = [key for key in first if _REFERENCE_NAME.fullmatch(plain_name(key))]

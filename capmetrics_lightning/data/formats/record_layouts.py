@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_name
-from capmetrics_lightning.data.formats.records import Row, Rows, read_seconds
+from capmetrics_lightning.data.formats.records import PlacedRecord, read_seconds
 from capmetrics_lightning.data.formats.serialised import unpacked
 
 _MEDIA = ("image", "images", "img", "video", "videos", "clip")
@@ -15,14 +15,14 @@ _MICROSECONDS = 1e6
 TIMES_IN_TEXT = re.compile(r"(?:<time_\w{1,20}>\s?){1,16}|\b[\d.]{1,12} ?- ?[\d.]{1,12} seconds,", re.IGNORECASE)
 
 
-def in_usual_form(rows: Rows, wanted: Wanted) -> Rows:
+def in_usual_form(rows: list[PlacedRecord], wanted: Wanted) -> list[PlacedRecord]:
     """Pass the records, of which there is at least one, through every recogniser."""
     for recognise in (_nested_fields, _embedded_media, _lmms_eval, _llava, _lists_of_times, _joined_sentences):
         rows = list(recognise(rows, wanted)) or rows
     return rows
 
 
-def _nested_fields(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _nested_fields(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """A field that the user names as ``doc.answer``."""
     names = [name for name in (wanted.id_field, wanted.caption_field) if name and "." in name]
     for place, record in rows if names else ():
@@ -36,7 +36,7 @@ def _nested_fields(rows: Rows, wanted: Wanted) -> Iterator[Row]:
         yield place, found | record
 
 
-def _embedded_media(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _embedded_media(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """An ``image`` or ``videos`` is an id if it is one file's name, and none if it holds the pixels."""
 
     def name_in(value: Any) -> Any:
@@ -51,7 +51,7 @@ def _embedded_media(rows: Rows, wanted: Wanted) -> Iterator[Row]:
         yield place, {key: value for key, value in record.items() if key not in odd} | names
 
 
-def _lmms_eval(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _lmms_eval(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """Some tasks log a placeholder as ``target``. What they score against stands under the name of each metric."""
     first = rows[0][1]
     scored = [key for key, value in first.items() if isinstance(value, dict) and {"answer", "pred"} <= value.keys()]
@@ -60,7 +60,7 @@ def _lmms_eval(rows: Rows, wanted: Wanted) -> Iterator[Row]:
         yield place, record | {"references": part.get("answer") if isinstance(part, dict) else None}
 
 
-def _llava(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _llava(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """Answers are filed under a conversation's ``id``, which is preferred if it is just the name of its media."""
     first = rows[0][1]
     media = [key for key in ("image", "video") if key in first]
@@ -73,7 +73,7 @@ def _llava(rows: Rows, wanted: Wanted) -> Iterator[Row]:
         yield place, {key: value for key, value in record.items() if key not in media}
 
 
-def _lists_of_times(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _lists_of_times(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """Vid2Seq has a row a video, with lists of starts, ends and captions. It counts microseconds."""
     fields = find_fields(tuple(rows[0][1]), wanted)
     keys = [fields.find(name, f"{name}s", f"{name}time", f"{name}times") or "" for name in ("start", "end")]
@@ -93,7 +93,7 @@ def _lists_of_times(rows: Rows, wanted: Wanted) -> Iterator[Row]:
         yield place, record | {"timestamps": timestamps, duration: length and length / unit}
 
 
-def _joined_sentences(rows: Rows, wanted: Wanted) -> Iterator[Row]:
+def _joined_sentences(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
     """TimeChat and VTG-LLM list a video's ``segments``, and join their sentences with and without times between."""
     fields = find_fields(tuple(rows[0][1]), wanted)
     times = unpacked(rows[0][1].get("segments"))

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,8 +11,8 @@ from capmetrics_lightning.data.formats.json_text import RepeatedKeys
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.support.ids import some
 
-Row = tuple[str, dict[str, Any]]
-Rows = list[Row]
+# A record, after the words that say where it is, such as "line 7".
+PlacedRecord = tuple[str, Any]
 
 _SPREADSHEET_DAMAGE = re.compile(r"#(NAME\?|REF!|VALUE!|N/A)|\d[.,]\d+E\+\d\d")
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
@@ -62,8 +61,9 @@ def fields_of(record: Any, wanted: Wanted, place: str) -> Fields:
     if not isinstance(record, dict):
         raise ValueError(f"In {place}, there is {record!r:.80} where an object with an id and a caption should be.")
     if isinstance(record, RepeatedKeys):
-        repeated = [key for key, count in Counter(key for key, _ in record.pairs).items() if count > 1]
-        raise ValueError(f"In {place}, one object has the key {some(repeated)} more than once. Keep one of each.")
+        raise ValueError(
+            f"In {place}, one object has the key {some(record.repeated)} more than once. Keep one of each."
+        )
     return find_fields(tuple(record), wanted)
 
 

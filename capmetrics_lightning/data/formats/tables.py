@@ -9,7 +9,7 @@ from typing import Any
 from capmetrics_lightning.data.formats.columns import list_entries
 from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_name
 from capmetrics_lightning.data.formats.headerless import headerless_entries
-from capmetrics_lightning.data.formats.records import Entry
+from capmetrics_lightning.data.formats.records import Entry, PlacedRecord
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.formats.table_rows import Row, caption_in, id_in, split_line, split_rows, start_alike
 from capmetrics_lightning.support.ids import some
@@ -55,7 +55,7 @@ def _with_lost_bar(cells: list[str], names: list[str]) -> list[str]:
     return cells
 
 
-def table_records(text: str, choices: Sequence[Wanted], source: str) -> list[tuple[str, Any]]:
+def table_records(text: str, choices: Sequence[Wanted], source: str) -> list[PlacedRecord]:
     """Return every cell of a table whose header suits one of ``choices``, as records beside their places."""
     found = [(header, wanted) for wanted in choices if (header := _find_header(text, wanted))]
     if not found:

@@ -97,7 +97,7 @@ def test_a_wrong_encoding_is_named(write):
 
 
 def test_mixed_encodings_are_refused(write):
-    with pytest.raises(ValueError, match=r"cannot be read as 'utf-8'.*byte 0xe9.*save it as UTF-8"):
+    with pytest.raises(ValueError, match=r"cannot be read as 'utf-8'.*byte 0xe9.*Save it as UTF-8"):
         References.load(write(CSV.encode() + "9,café\n".encode("cp1252")))
 
 

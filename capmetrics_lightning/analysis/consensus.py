@@ -223,7 +223,7 @@ def _similarities(given: Candidates, similarity: Any, key: str) -> Iterator[Floa
         # Unlike a negation, a subtraction leaves no negative zeros.
         return (0 - block for block in blocks) if is_distance else blocks
 
-    words, tokenizer = (flat, "none") if isinstance(flat, Rows) else _hashed(flat, given.sizes, similarity)
+    words, tokenizer = (flat, "none") if isinstance(flat, Rows) else _hash_words(flat, given.sizes, similarity)
     pools = (words.between(start, stop) for start, stop in bounds)
     if isinstance(similarity, BLEU):
         order = similarity.result_keys.index(key) + 1
@@ -237,7 +237,7 @@ def _similarities(given: Candidates, similarity: Any, key: str) -> Iterator[Floa
     return (block for pool in pools for block in pairs.cider_blocks(pool, table, similarity.sigma))
 
 
-def _hashed(texts: list[str], sizes: list[int], metric: BLEU | CIDErD) -> tuple[Rows, str]:
+def _hash_words(texts: list[str], sizes: list[int], metric: BLEU | CIDErD) -> tuple[Rows, str]:
     """Return the words, and the name of their tokenizer. That follows each pool, as it does a clip's references."""
     if all(map(str.isascii, texts)):
         tokenizers = [metric.tokenizer.for_language(Language.ENGLISH)] * len(sizes)

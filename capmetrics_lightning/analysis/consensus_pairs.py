@@ -15,7 +15,7 @@ import torch
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, shared_ngrams
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pair_bleu_statistics
 from capmetrics_lightning.kernels.rows import Floats, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.base import CaptionMetric
@@ -42,14 +42,12 @@ def cider_blocks(pool: Rows, table: FrequencyTable, sigma: float) -> Iterator[Fl
 
 def bleu_blocks(pool: Rows, order: int) -> Iterator[Floats]:
     """Yield the sentence BLEU of this order for the word hashes of one pool."""
-    lengths, size = pool.lengths, len(pool.lengths)
-    ngram_counts = (lengths[:, None] - np.arange(order)).clip(0)
+    size = len(pool.lengths)
     for start, stop in _block_bounds(size):
         members = np.tile(np.arange(size), stop - start)
         references = Clips(pool.select(members), np.arange(stop - start + 1) * size)
-        matches, _ = shared_ngrams(pool.between(start, stop), references, order)
-        columns = matches, ngram_counts[start:stop].repeat(size, axis=0), lengths[members, None]
-        scores = BLEU.reduce(torch.from_numpy(np.hstack(columns, dtype=np.float64)), 1)
+        statistics = pair_bleu_statistics(pool.between(start, stop), references, order)
+        scores = BLEU.reduce(torch.from_numpy(statistics), 1)
         yield _without_own_column(scores[:, -1].numpy().reshape(-1, size), start)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.compiled import compiled
 from capmetrics_lightning.kernels.numbering import number_keys
-from capmetrics_lightning.kernels.rows import Int64s, Rows
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 
 USUAL_ORDER = 4
 # Odd, so that multiplying modulo 2**64 loses nothing. Saved frequency tables depend on this value.
@@ -42,6 +42,13 @@ def shared_ngrams(candidates: Rows, references: Clips, orders: int) -> tuple[Int
         rows = slice(references.bounds[start], references.bounds[stop])
         _count_shared(candidates.between(start, stop), part, with_each[rows], with_any[start:stop])
     return with_each, with_any
+
+
+def pair_bleu_statistics(candidates: Rows, references: Clips, orders: int) -> Floats:
+    """Return what BLEU reduces, for each reference as the only one of its clip's candidate."""
+    matches, _ = shared_ngrams(candidates, references, orders)
+    ngrams = (references.for_each_sentence(candidates.lengths)[:, None] - np.arange(orders)).clip(0)
+    return np.hstack([matches, ngrams, references.sentences.lengths[:, None]], dtype=np.float64)
 
 
 @compiled

@@ -11,7 +11,7 @@ from capmetrics_lightning.data.events.batch import TimedVideo
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.lcs import lcs_lengths
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, shared_ngrams
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pair_bleu_statistics
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
@@ -99,17 +99,18 @@ class DenseCaptionScores(EventMetric):
         return torch.cat([rows, _f1(rows)], dim=1) if self.video_f1 else rows
 
     def _caption_scores(self, pairs: EventPairs) -> Tensor:
-        """Measure once every item that some threshold has: the pairs that overlap, and the lone predictions."""
+        """Measure once every item that some threshold has: the pairs that overlap, and unpaired predictions."""
         table, sentences = pairs.table, [*pairs.sentences, _NONSENSE]
         near = pairs.overlaps >= self.thresholds[0]
         best = np.zeros(len(table.videos))
         np.maximum.at(best, pairs.predicted, pairs.overlaps)
-        lone = np.flatnonzero((best < self.thresholds[-1]) & ~table.is_true)
-        candidates = np.concatenate([pairs.predicted[near], lone])
-        references = np.concatenate([pairs.true[near], np.full_like(lone, len(pairs.sentences))])
+        unpaired = np.flatnonzero((best < self.thresholds[-1]) & ~table.is_true)
+        candidates = np.concatenate([pairs.predicted[near], unpaired])
+        references = np.concatenate([pairs.true[near], np.full_like(unpaired, len(pairs.sentences))])
         videos, words = table.videos[candidates], Rows.from_bytes(hash_sentences(sentences))
         captions, truths = words.select(candidates), words.select(references)
-        bleu, rouge = _bleu_statistics(captions, truths), _rouge_l(sentences, candidates, references)
+        bleu = torch.from_numpy(pair_bleu_statistics(captions, _one_clip_each(truths), USUAL_ORDER))
+        rouge = _rouge_l(sentences, candidates, references)
         meteor = meteor_statistics(self._meteor_data, sentences, candidates, references, recurring="references")
         captions, truths = _hashed_with_video(captions, videos), _hashed_with_video(truths, videos)
 
@@ -119,9 +120,9 @@ class DenseCaptionScores(EventMetric):
 
         scores = []
         for threshold in self.thresholds:
-            chosen = np.flatnonzero(np.concatenate([pairs.overlaps[near] >= threshold, best[lone] < threshold]))
+            chosen = np.flatnonzero(np.concatenate([pairs.overlaps[near] >= threshold, best[unpaired] < threshold]))
             items = np.bincount(videos[chosen], minlength=len(table))
-            # A lone prediction is a document of its video, but shares no n-gram with anything.
+            # An unpaired prediction is a document of its video, but shares no n-gram with anything.
             paired, cider = chosen[chosen < near.sum()], np.zeros(len(candidates))
             # A table has one number of documents, so videos that have as many are scored together.
             for documents in np.unique(items[videos[paired]]).tolist():
@@ -154,12 +155,6 @@ def _f1(scores: Tensor) -> Tensor:
 
 def _one_clip_each(references: Rows) -> Clips:
     return Clips(references, np.arange(len(references.bounds)))
-
-
-def _bleu_statistics(captions: Rows, references: Rows) -> Tensor:
-    matches, _ = shared_ngrams(captions, _one_clip_each(references), USUAL_ORDER)
-    ngram_counts = (captions.lengths[:, None] - np.arange(USUAL_ORDER)).clip(0)
-    return torch.from_numpy(np.hstack([matches, ngram_counts, references.lengths[:, None]])).double()
 
 
 def _rouge_l(sentences: list[str], candidates: Int64s, references: Int64s) -> Floats:

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from random import Random
 from typing import Any, ClassVar, Literal, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.data.references import fingerprint
@@ -236,6 +237,14 @@ class LearnedMetric(CaptionMetric):
         self.settings["weights"] = fitted.digest
         # A MetricCollection would merge two metrics that differ only in their weights, unless their states' names do.
         self._rename_states({f"{state}_{fitted.digest}": dtype for state, dtype in self._unfitted_states.items()})
+
+    def _rename_states(self, types: dict[str, torch.dtype]) -> None:
+        """Put empty states of these names in the place of the present ones. torchmetrics has no way to remove one."""
+        for old, new in zip(self._state_types, types, strict=True):
+            delattr(self, old)
+            del self._defaults[old], self._reductions[old]
+            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
+        self._state_types = types
 
 
 def needs_fitting(name: str, pipeline: str) -> Requirements:

@@ -1,1 +1,1 @@
-"""Frozen backbones and the cache of their features."""
+"""One ``Encoder`` class for each frozen model. Those that name the same model hold one ``SharedModel``."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.image import ImageEncoder
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained
+from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import content_keys, upload
 from capmetrics_lightning.video import Backend
@@ -17,6 +17,7 @@ DETR_RESNET_50 = "facebook/detr-resnet-50"
 # SCAN and FAIEr take this many regions of an image.
 REGIONS = 36
 
+_REMEDY = f"Use a DETR model, such as {DETR_RESNET_50}."
 _PROCESSOR_OPTIONS = ("size", "resample", "do_resize", "do_rescale", "do_normalize", "image_mean", "image_std")
 
 
@@ -33,32 +34,7 @@ class Detections(NamedTuple):
         return cls(frame[:, 0], frame[:, 1].long(), frame[:, 2:6], frame[:, 6:])
 
 
-class DETR(Backbone):
-    def __init__(self, place: Place) -> None:
-        config = place.require_type("detr", f"Use a DETR model, such as {DETR_RESNET_50}.")
-        self.processor = place.transformers.DetrImageProcessor.from_pretrained(place.location)
-        model, missing = place.model("DetrForObjectDetection", config=config)
-        self.class_names: dict[int, str] = model.config.id2label
-        options = self.processor.to_dict()
-        preprocessing = [_plain(options.get(option)) for option in _PROCESSOR_OPTIONS]
-        super().__init__(model, place.label, repr((preprocessing, sorted(self.class_names.items()))), missing)
-
-    def detect(self, frame: Tensor, device: torch.device) -> Tensor:
-        """Turn uint8 ``[3, H, W]`` into what ``Detections`` unpacks. In a batch, padding would move the result."""
-        # The processor's pixels would differ by device.
-        with torch.device("cpu"):
-            inputs = self.processor(images=frame.cpu(), input_data_format="channels_first", return_tensors="pt")
-        with device:
-            output = self.model(pixel_values=upload(inputs["pixel_values"], device))
-        # The last class is "no object".
-        confidences, classes = output.logits[0].softmax(1)[:, :-1].max(1, keepdim=True)
-        centres, sizes = output.pred_boxes[0].chunk(2, dim=1)
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
-        (rows,) = self.read([torch.cat([confidences, classes.float(), boxes, output.last_hidden_state[0]], dim=1)])
-        return rows[rows[:, 0].argsort(descending=True, stable=True)]
-
-
-class Detector(ImageEncoder[DETR]):
+class Detector(ImageEncoder):
     """A DETR model for the metrics that detect objects, with options for how it is run and cached.
 
     Detectors that name the same model share one copy of it and one memory of its detections. Only the constructor is
@@ -79,19 +55,46 @@ class Detector(ImageEncoder[DETR]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        source = Pretrained(Place.of(model, "A detector", "clip"), DETR)
+        source = pretrained.locate(model, "A detector")
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, 1, decode_workers, video_backend)
-        self.location = source.place.location
+
+    def _load(self, source: str) -> SharedModel:
+        with pretrained.quiet_transformers("clip") as transformers:
+            config = pretrained.require_type(transformers, source, "detr", _REMEDY)
+            processor = transformers.DetrImageProcessor.from_pretrained(source)
+            model, missing = pretrained.load_model(transformers.DetrForObjectDetection, source, config=config)
+        options = processor.to_dict()
+        settings = [_plain(options.get(name)) for name in _PROCESSOR_OPTIONS], sorted(model.config.id2label.items())
+        return SharedModel(model, pretrained.label_of(source), repr(settings), missing, processor=processor)
 
     @property
     def signature(self) -> dict[str, str]:
-        return {"detector": self.backbone.label, "detector_checksum": self.backbone.checksum}
+        return {"detector": self.shared.label, "detector_checksum": self.shared.checksum}
 
     def detect(self, frame: Tensor, device: torch.device) -> Tensor:
         """Return what ``Detections`` unpacks for uint8 ``[3, H, W]``. Whoever asks, a frame is looked at once."""
-        with self.shared.running_on(device) as backbone:
-            found: Tensor = backbone.lasting.get(content_keys([frame])[0], lambda: backbone.detect(frame, device))
+        with self.shared.running_on(device):
+            (key,) = content_keys([frame])
+            found: Tensor | None = self.shared.features.find(key)
+            if found is None:
+                self.shared.features.put(key, found := self._detect(frame, device))
         return found
+
+    def _detect(self, frame: Tensor, device: torch.device) -> Tensor:
+        """Frames go one by one, since in a batch their padding would move the result."""
+        # The processor's pixels would differ by device.
+        with torch.device("cpu"):
+            inputs = self.shared.processor(images=frame.cpu(), input_data_format="channels_first", return_tensors="pt")
+        with device:
+            output = self.shared.model(pixel_values=upload(inputs["pixel_values"], device))
+        # The last class is "no object".
+        confidences, classes = output.logits[0].softmax(1)[:, :-1].max(1, keepdim=True)
+        centres, sizes = output.pred_boxes[0].chunk(2, dim=1)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
+        (rows,) = self.shared.to_host(
+            [torch.cat([confidences, classes.float(), boxes, output.last_hidden_state[0]], 1)]
+        )
+        return rows[rows[:, 0].argsort(descending=True, stable=True)]
 
     def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
         return [self.detect(frame, device) for frame in inputs]
@@ -100,9 +103,9 @@ class Detector(ImageEncoder[DETR]):
 DetectorChoice = Detector | PathLike
 
 
-def as_detector(detector: DetectorChoice) -> Detector:
-    """Return the detector for a ``detector=`` option."""
-    return detector if isinstance(detector, Detector) else Detector(detector)
+def as_detector(detector: DetectorChoice | None) -> Detector:
+    """Return the detector for a ``detector=`` option, which may be left out."""
+    return detector if isinstance(detector, Detector) else Detector(DETR_RESNET_50 if detector is None else detector)
 
 
 def _plain(option: Any) -> Any:

@@ -1,26 +1,34 @@
 """Encoders for metrics that are defined on one image, and the features that their users computed themselves."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.backbone import entry_bytes
-from capmetrics_lightning.encoders.holder import Loaded
+from capmetrics_lightning.encoders.feature_store import entry_bytes
 from capmetrics_lightning.encoders.video import Decoded, VideoEncoder, sampled
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.transfer import CPU, moved
 from capmetrics_lightning.video import Clip, Embeddings, Sampling, Video, VideoError
 
-# Metrics with different backbones take the same frames one after the other.
+# Metrics with different models take the same frames one after the other.
 _decoded: MemoryCache[Hashable, list[Tensor]] = MemoryCache(2**28, entry_bytes)
 _MOST_BYTES_OF_A_CLIP = 2**25
 
 
-class ImageEncoder(VideoEncoder[Loaded, list[Tensor]]):
-    """Gives one tensor a frame, of any shape."""
+class ImageEncoder(VideoEncoder):
+    """Gives a list for each video, with one tensor a frame, of any shape."""
+
+    def encode_videos(
+        self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
+    ) -> list[Any]:
+        found = super().encode_videos(videos, sampling, device, keep_errors=keep_errors)
+        # Samples of one video get the very same frames, by which a joint model knows to look at them once.
+        frames = {id(features): list(features) for features in found if isinstance(features, Tensor)}
+        return [frames.get(id(features), features) for features in found]
 
     def _given(self, video: Embeddings, sampling: Sampling) -> list[Tensor]:
         raise ValueError(
@@ -28,23 +36,13 @@ class ImageEncoder(VideoEncoder[Loaded, list[Tensor]]):
             "needs pixels. Pass the video itself, or see the metric's options for features of your own."
         )
 
-    def _joined(self, frames: Sequence[Tensor]) -> list[Tensor]:
-        return list(frames)
-
     @contextmanager
     def _decoding(self, clips: list[Clip], sampling: Sampling) -> Iterator[Decoded]:
-        if not self._cache_bytes:
-            with super()._decoding(clips, sampling) as decoded:
-                yield decoded
-            return
-        known = {clip: chunks for clip in clips if (chunks := _decoded.find((clip.memory_key, sampling)))}
-
-        def all_clips(decoded: Decoded) -> Decoded:
-            yield from ((clip, iter(chunks)) for clip, chunks in known.items())
-            yield from ((clip, _kept(clip, sampling, chunks)) for clip, chunks in decoded)
-
+        caches = self._cache_bytes > 0
+        known = {clip: chunks for clip in clips if caches and (chunks := _decoded.find((clip.memory_key, sampling)))}
         with super()._decoding([clip for clip in clips if clip not in known], sampling) as decoded:
-            yield all_clips(decoded)
+            fresh = ((clip, _caching(clip, sampling, chunks) if caches else chunks) for clip, chunks in decoded)
+            yield chain(known.items(), fresh)
 
 
 class GivenFeatures:
@@ -89,7 +87,7 @@ def given_frames(video: Embeddings, sampling: Sampling, axes: int) -> list[Tenso
     return sampled(values[None] if values.ndim == axes else values, sampling, video)
 
 
-def _kept(clip: Clip, sampling: Sampling, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
+def _caching(clip: Clip, sampling: Sampling, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
     """Pass the chunks on, and remember them if the clip comes from a file, ends well and is small."""
     kept, size = [], 0
     for chunk in chunks:

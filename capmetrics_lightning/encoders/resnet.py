@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pixels import Pixels, normalized
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained
+from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import moved
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
@@ -17,35 +17,10 @@ RESNET_152 = "microsoft/resnet-152"
 
 # From this size on, the image processor of these models stretches an image instead of cropping it.
 _SMALLEST_STRETCHED = 384
+_REMEDY = f"Use a ResNet of transformers, such as {RESNET_152}, or pass the output of another model as features=."
 
 
-class ResNet(Backbone):
-    """``crop_share`` is how much of the short side the crop keeps."""
-
-    def __init__(self, place: Place) -> None:
-        remedy = (
-            f"Use a ResNet of transformers, such as {RESNET_152}, or pass the output of another model as features=."
-        )
-        config, stored = place.require_type("resnet", remedy), place.image_options()
-        self.pixels, self.crop_share = Pixels.of(stored, place.location), stored.get("crop_pct") or 224 / 256
-        model, missing = place.model("ResNetModel", config=config)
-        super().__init__(model, place.label, repr((self.pixels, self.crop_share)), missing)
-
-    @property
-    def layers(self) -> int:
-        config = self.model.config
-        return int(sum(config.depths) * (3 if config.layer_type == "bottleneck" else 2) + 2)
-
-    def crop(self, frame: Tensor) -> Tensor:
-        size = self.pixels.size
-        if size >= _SMALLEST_STRETCHED:
-            return self.pixels.resize(frame, size, size)
-        height, width = (int(int(size / self.crop_share) * side / min(frame.shape[1:])) for side in frame.shape[1:])
-        top, left = (height - size) // 2, (width - size) // 2
-        return self.pixels.resize(frame, height, width)[:, top : top + size, left : left + size]
-
-
-class ResNetEncoder(ImageEncoder[ResNet]):
+class ResNetEncoder(ImageEncoder):
     """A ResNet for ``LEIC``'s ``model=``, with options for how it is run and cached. Only the constructor is public.
 
     Args:
@@ -65,16 +40,35 @@ class ResNetEncoder(ImageEncoder[ResNet]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        source = Pretrained(Place.of(model, "A ResNet", "clip"), ResNet)
+        source = pretrained.locate(model, "A ResNet")
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
-        self.location = source.place.location
+
+    def _load(self, source: str) -> SharedModel:
+        with pretrained.quiet_transformers("clip") as transformers:
+            config = pretrained.require_type(transformers, source, "resnet", _REMEDY)
+            stored = pretrained.image_options(transformers, source)
+            # The second is how much of the short side the crop keeps.
+            processor = Pixels.of(stored, source), stored.get("crop_pct") or 224 / 256
+            model, missing = pretrained.load_model(transformers.ResNetModel, source, config=config)
+        return SharedModel(model, pretrained.label_of(source), repr(processor), missing, processor=processor)
+
+    @property
+    def layers(self) -> int:
+        config = self.shared.model.config
+        return int(sum(config.depths) * (3 if config.layer_type == "bottleneck" else 2) + 2)
 
     def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
-        return map(self.backbone.crop, frames)
+        pixels, crop_share = self.shared.processor
+        size, sides = pixels.size, frames.shape[2:]
+        height = width = size
+        if size < _SMALLEST_STRETCHED:
+            height, width = (int(int(size / crop_share) * side / min(sides)) for side in sides)
+        top, left = (height - size) // 2, (width - size) // 2
+        return (pixels.resize(frame, height, width)[:, top : top + size, left : left + size] for frame in frames)
 
     def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
-        pixels = normalized(torch.stack(moved(inputs, device)), self.backbone.pixels)
-        features: Tensor = self.backbone.model(pixels, return_dict=True).pooler_output
+        images = normalized(torch.stack(moved(inputs, device)), self.shared.processor[0])
+        features: Tensor = self.shared.model(images, return_dict=True).pooler_output
         return features.flatten(1).unbind()
 
     def _given(self, video: Embeddings, sampling: Sampling) -> list[Tensor]:

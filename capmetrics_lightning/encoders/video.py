@@ -1,39 +1,34 @@
 """What every encoder of frames shares: a clip is decoded and encoded once, and its features are remembered."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.feature_folder import FeatureFolder
-from capmetrics_lightning.encoders.holder import Encoder, Loaded, Source
+from capmetrics_lightning.encoders.base import Encoder
+from capmetrics_lightning.encoders.feature_file import FeatureFile
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.video import (
-    Backend,
-    Clip,
-    Embeddings,
-    Sampling,
-    Video,
-    VideoError,
-    check_backend,
-    prefetch,
-)
+from capmetrics_lightning.video import Backend, Clip, Embeddings, Sampling, Video, VideoError, check_backend, prefetch
 
-Features = TypeVar("Features", Tensor, list[Tensor])
-Decoded = Iterator[tuple[Clip, Iterator[Tensor]]]
+Decoded = Iterable[tuple[Clip, Iterable[Tensor]]]
+
+# Raise it whenever the same file, sampling and model start to give other features.
+_VERSION = 1
 
 
-class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
+class VideoEncoder(Encoder):
     """Turns clips into features, one entry a frame. ``CLIPEncoder`` documents the options."""
+
+    is_public = True
 
     def __init__(
         self,
-        source: Source[Loaded],
+        source: Any,
         allow_untrained: bool,
         cache_dir: PathLike | None,
         cache_bytes: int,
@@ -42,7 +37,6 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
         video_backend: Backend,
     ) -> None:
         self.cache_dir = None if cache_dir is None else Path(cache_dir).expanduser().resolve()
-        self._folder = None if self.cache_dir is None else FeatureFolder(self.cache_dir)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._decode_workers = None if decode_workers is None else whole_number("decode_workers", decode_workers, 0)
         self._video_backend = check_backend(video_backend)
@@ -57,12 +51,8 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
         """Return the features of each input, which may come from several clips."""
 
     @abstractmethod
-    def _given(self, video: Embeddings, sampling: Sampling) -> Features:
+    def _given(self, video: Embeddings, sampling: Sampling) -> Tensor | list[Tensor]:
         """Check and sample the features that the caller computed."""
-
-    @abstractmethod
-    def _joined(self, frames: Sequence[Tensor]) -> Features:
-        """Return a clip's features in the form that its metrics take."""
 
     @property
     def _fingerprint(self) -> str:
@@ -71,27 +61,27 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
 
     def encode_videos(
         self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
-    ) -> list[Features | VideoError]:
+    ) -> list[Any]:
         """Return the features of each video's frames: on the host, or where the caller's embeddings lie.
 
-        An unreadable video raises, or gives its error.
+        They are one tensor, or a list if the frames differ in shape. An unreadable video raises, or gives its error.
         """
-        found: dict[str, Features | VideoError] = {}
-        missing: dict[str, Clip] = {}
+        found: dict[str, Any] = {}
+        missing: list[Clip] = []
         for video in videos:
             if isinstance(video, VideoError):
                 if not keep_errors:
                     raise video
-            elif video.memory_key not in found and video.memory_key not in missing:
+            elif video.memory_key not in found:
                 if isinstance(video, Embeddings):
                     found[video.memory_key] = self._given(video, sampling)
-                elif (features := self._recall(video, sampling)) is not None:
-                    found[video.memory_key] = features
-                else:
-                    missing[video.memory_key] = video
+                    continue
+                found[video.memory_key] = features = self._find(video, sampling)
+                if features is None:
+                    missing.append(video)
         if missing:
             with self.shared.running_on(device):
-                found |= self._encode_clips(list(missing.values()), sampling, device, keep_errors)
+                found |= self._encode_clips(missing, sampling, device, keep_errors)
         return [video if isinstance(video, VideoError) else found[video.memory_key] for video in videos]
 
     @contextmanager
@@ -103,12 +93,12 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
 
     def _encode_clips(
         self, clips: list[Clip], sampling: Sampling, device: torch.device, keep_errors: bool
-    ) -> dict[str, Features | VideoError]:
+    ) -> dict[str, Any]:
         # Successive clips fill the same batches, and only one batch of pixels is held.
         waiting: list[Tensor] = []
         encoded: list[Tensor] = []
         places: dict[Clip, slice] = {}
-        found: dict[str, Features | VideoError] = {}
+        found: dict[str, Any] = {}
         with self._decoding(clips, sampling) as decoded:
             for clip, chunks in decoded:
                 first = len(encoded) + len(waiting)
@@ -117,7 +107,7 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
                         for prepared in self._prepare(chunk, device):
                             waiting.append(prepared)
                             if len(waiting) == self._batch_size:
-                                encoded.extend(self.backbone.read(self._encode_frames(waiting, device)))
+                                encoded.extend(self.shared.to_host(self._encode_frames(waiting, device)))
                                 waiting = []
                     places[clip] = slice(first, len(encoded) + len(waiting))
                 except VideoError as error:
@@ -125,41 +115,32 @@ class VideoEncoder(Encoder[Loaded], ABC, Generic[Loaded, Features]):
                         raise
                     found[clip.memory_key] = error
         if waiting:
-            encoded.extend(self.backbone.read(self._encode_frames(waiting, device)))
+            encoded.extend(self.shared.to_host(self._encode_frames(waiting, device)))
         for clip, place in places.items():
-            features = found[clip.memory_key] = self._joined(encoded[place])
-            self._remember(clip, sampling, features)
+            frames = encoded[place]
+            features = torch.stack(frames) if len({frame.shape for frame in frames}) == 1 else frames
+            self.shared.features.put(self._memory_key(clip, sampling), features, self._file(clip, sampling))
+            found[clip.memory_key] = features
         return found
 
-    def _recall(self, clip: Clip, sampling: Sampling) -> Features | None:
-        features: Features | None = self.backbone.lasting.find(self._memory_key(clip, sampling))
-        if features is not None:
-            # Another encoder of this model, without a folder, may have come first. Asking would read back frames.
-            if self._folder and not clip.is_on_device and self._file_key(clip, sampling) not in self._folder:
-                self._remember(clip, sampling, features)
-        elif self._folder:
-            with torch.inference_mode(False):
-                if (stored := self._folder.get(self._file_key(clip, sampling))) is not None:
-                    features = self._joined(stored.unbind())
-                    self.backbone.lasting.put_many({self._memory_key(clip, sampling): features})
-        return features
-
-    def _remember(self, clip: Clip, sampling: Sampling, features: Features) -> None:
-        self.backbone.lasting.put_many({self._memory_key(clip, sampling): features})
-        if self._folder and len({frame.shape for frame in features}) == 1:
-            self._folder.put(self._file_key(clip, sampling), torch.stack(list(features)))
+    def _find(self, clip: Clip, sampling: Sampling) -> Any:
+        store, key = self.shared.features, self._memory_key(clip, sampling)
+        # Naming the file of frames on a device reads them back.
+        if clip.is_on_device and (features := store.find(key)) is not None:
+            return features
+        return store.find(key, self._file(clip, sampling))
 
     def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
         return clip.memory_key, sampling
 
-    def _file_key(self, clip: Clip, sampling: Sampling) -> str:
-        return f"{self._fingerprint} {sampling} {clip.key}"
+    def _file(self, clip: Clip, sampling: Sampling) -> FeatureFile | None:
+        if self.cache_dir is None:
+            return None
+        return FeatureFile(self.cache_dir, f"{self._fingerprint} {sampling} {clip.key}", "frame-features", _VERSION)
 
 
 def sampled(frames: Tensor, sampling: Sampling, video: Embeddings) -> list[Tensor]:
     """Take from the features of a video's frames, without moving them. A single frame stands for any sampling."""
-    return (
-        [frames[0]]
-        if len(frames) == 1
-        else [frames[at] for at in sampling.positions(len(frames), str(video.name)).tolist()]
-    )
+    if len(frames) == 1:
+        return [frames[0]]
+    return [frames[at] for at in sampling.positions(len(frames), str(video.name)).tolist()]

@@ -28,5 +28,5 @@ class CLIPScoreReward(MetricReward):
         self, videos: Any = None, references: Mapping[Any, Sequence[str]] | None = None, **options: Any
     ) -> None:
         encoder = as_encoder(options.pop("model", OPENAI_VIT_B_32))
-        alone = SigLIPScore if encoder.backbone.family == "siglip" else CLIPScore
+        alone = SigLIPScore if encoder.shared.family == "siglip" else CLIPScore
         super().__init__((alone if references is None else RefCLIPScore)(encoder, **options), references, videos=videos)

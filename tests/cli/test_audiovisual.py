@@ -4,7 +4,7 @@ from pathlib import Path
 
 from capmetrics_lightning import Report, clear_caches
 from capmetrics_lightning.encoders import video
-from capmetrics_lightning.encoders.whisper import WhisperBackbone
+from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from tests.support.sounds import music, write_with_sound
 from tests.support.text_models import TINY_BERT
 from tests.support.tiny_siglip import TINY_SIGLIP
@@ -24,7 +24,7 @@ def test_prepare_transcribes_and_score_takes_that_or_subtitles(run, monkeypatch)
     )
     run(f"prepare features videos {flags}")
     clear_caches()
-    monkeypatch.delattr(WhisperBackbone, "transcribe")
+    monkeypatch.delattr(SpeechEncoder, "_spoken_lines")
     monkeypatch.delattr(video, "prefetch")
     run(f"score captions.json --videos videos {flags} --save whisper.json")
     assert Report.load("whisper.json").corpus["audiovisual_speech"] > 0

@@ -59,7 +59,7 @@ def test_scoring_decodes_nothing_after_features_are_prepared(run, monkeypatch):
     assert "2 clips" in run("prepare features videos events.json", *model).stdout
     metric = CLIPScore(TINY_CLIP)
     expected = evaluate("predicted.json", "events.json", metric, videos="videos").corpus
-    metric.encoder.backbone.lasting.clear()
+    metric.encoder.shared.features._lasting.clear()
     with monkeypatch.context() as patch:
         patch.delattr(video, "prefetch")
         result = run("score predicted.json events.json -m clip_score --videos videos --json", *model)

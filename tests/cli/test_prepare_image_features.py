@@ -42,7 +42,7 @@ def test_scoring_encodes_nothing_afterwards(run, monkeypatch):
     ]
     monkeypatch.delattr(video.VideoEncoder, "_encode_clips")
     for metric in metrics:
-        metric.encoder.backbone.lasting.clear()
+        metric.encoder.shared.features._lasting.clear()
         assert metric.score(["a man"], [["a dog"]], ids=["v"], videos="videos")[metric.name].isfinite().all()
 
 

@@ -74,7 +74,7 @@ def test_frames_are_sampled_and_resized_without_being_read():
     clip = FramesClip(None, noise(9, 3, 40, 50).to(META), is_still=False)
     first, second = clip.chunks(Sampling(num_frames=5), chunk_frames=3)
     assert (first.shape, second.shape) == ((3, 3, 40, 50), (2, 3, 40, 50))
-    assert CLIPEncoder(seeded_clip()).backbone.preprocessing.crop(first, META).shape == (3, 3, 32, 32)
+    assert CLIPEncoder(seeded_clip()).shared.processor.crop(first, META).shape == (3, 3, 32, 32)
     assert Pixels(32, Image.BICUBIC, (), ()).resize(first[0], 32, 64).is_meta
     assert block_sums(clip.frames).shape == (1, 2)
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from capmetrics_lightning.encoders.speech import SpeechEncoder
-from capmetrics_lightning.encoders.whisper import WhisperBackbone
+from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.video import check_video
 from tests.support.sounds import RATE, music, noise, speech, tone, write_with_sound
 from tests.support.text_models import require_model
@@ -30,9 +29,9 @@ def scripted(monkeypatch, blocks, *windows, log_probability=-0.1):
         tokens = [WORDS.index(part) if part in WORDS else FIRST_TIME + round(float(part) * 50) for part in parts]
         return tokens, [log_probability] * len(tokens)
 
-    monkeypatch.setattr(WhisperBackbone, "_decode", decode)
+    monkeypatch.setattr(SpeechEncoder, "_decode", decode)
     sound = ((start, samples.astype(np.float32)) for start, samples in blocks)
-    return list(encoder().backbone.transcribe(sound, CPU)), lengths
+    return list(encoder()._spoken_lines(sound, CPU)), lengths
 
 
 def test_a_line_that_the_window_cuts_starts_the_next(monkeypatch):
@@ -66,7 +65,7 @@ def test_what_is_made_up_is_dropped(monkeypatch, tokens, log_probability):
 def test_memory_does_not_grow_with_the_length(monkeypatch, tmp_path):
     path = write_with_sound(tmp_path / "long.mkv", tone(90), [np.zeros((16, 16, 3), np.uint8)] * 30, codec="flac")
     model, lengths = encoder(), []
-    monkeypatch.setattr(WhisperBackbone, "_decode", lambda _, samples, device: lengths.append(len(samples)) or ([], []))
+    monkeypatch.setattr(SpeechEncoder, "_decode", lambda _, samples, device: lengths.append(len(samples)) or ([], []))
     tracemalloc.start()
     model.transcribe(check_video(path), CPU)
     peak = tracemalloc.get_traced_memory()[1]

@@ -164,7 +164,7 @@ def test_a_reward_for_english_skips_a_foreign_clip_and_scores_a_foreign_caption(
 def test_openais_clip_is_for_english_and_another_may_not_be(monkeypatch):
     other = CLIPScore(TINY_CLIP)
     assert other.evaluate(["ein Mann"], videos=[video(0, 0)]).corpus
-    monkeypatch.setattr(from_open_clip, "load_published", lambda *_: other.encoder.shared.source.load())
+    monkeypatch.setattr(from_open_clip, "load_published", lambda *_: other.encoder.name.load())
     with pytest.warns(UserWarning, match="made for English"):
         assert not CLIPScore("ViT-tiny:openai").evaluate(["ein Mann"], videos=[video(0, 0)]).corpus
 

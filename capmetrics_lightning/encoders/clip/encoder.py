@@ -1,19 +1,23 @@
 """Captions and videos in, unit vectors out, each encoded once."""
 
+import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, Vocabulary, unit
-from capmetrics_lightning.encoders.clip.sources import Named, find_source
-from capmetrics_lightning.encoders.pixels import normalized
-from capmetrics_lightning.encoders.tokens import run_rows
+from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
+from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, unit
+from capmetrics_lightning.encoders.clip.names import parse_name
+from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
+from capmetrics_lightning.encoders.pretrained import location_key
+from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
+from capmetrics_lightning.encoders.tokens import run_batches
 from capmetrics_lightning.encoders.video import VideoEncoder, sampled
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import CPU, integers
+from capmetrics_lightning.support.transfer import CPU, integers, upload
 from capmetrics_lightning.text.words import split_sentences
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
@@ -36,7 +40,7 @@ class TextFeatures(NamedTuple):
         return self.vectors[-1]
 
 
-class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
+class CLIPEncoder(VideoEncoder):
     """A CLIP or SigLIP model for the visual metrics' ``model=``, with options for how it is loaded, run and cached.
 
     Encoders that name the same model share one copy of it and one memory of its features. The model is loaded and
@@ -60,6 +64,7 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
     """
 
     follows_weights = True
+    shared: SharedCLIP
 
     def __init__(
         self,
@@ -75,55 +80,82 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        source = find_source(model, tokenizer, quick_gelu, normalization)
-        self.location = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+        if normalization not in (None, *NORMALIZATIONS):
+            raise ValueError(f"normalization must be one of {tuple(NORMALIZATIONS)}, not {normalization!r:.80}.")
+        self.name = name = None if isinstance(model, nn.Module) else parse_name(model, quick_gelu, normalization)
+        if tokenizer is not None and name:
+            raise ValueError("tokenizer= goes with a loaded model. One that is given by name brings its own.")
+        if quick_gelu is not None and (name is None or name.quick_gelu is None):
+            raise ValueError("quick_gelu= goes with 'ARCHITECTURE:FILE'. Other models know their activation.")
+        if normalization is not None and (name is None or name.normalization is None):
+            raise ValueError("normalization= goes with 'ARCHITECTURE:FILE'. Other models bring their own.")
+        self._tokenizer = tokenizer
+        source = model if isinstance(model, nn.Module) else os.fspath(model)
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
+
+    def _source_key(self) -> Hashable:
+        if self.name is None:
+            return id(self._source), id(self._tokenizer)
+        return self.name, self.name.path and location_key(str(self.name.path))
+
+    def _load(self, source: str | nn.Module) -> SharedCLIP:
+        if self.name:
+            return self.name.load()
+        libraries = {base.__module__.partition(".")[0] for base in type(source).__mro__}
+        for library, adopt in (("open_clip", from_open_clip.adopt), ("transformers", from_transformers.adopt)):
+            if library in libraries:
+                # The user's model is only ever read. Scores come from a copy, which can be cast, frozen and moved.
+                return adopt(copy.deepcopy(source), self._tokenizer, f"{library} module")
+        raise TypeError(
+            f"A {type(source).__name__} is not a CLIP model of open_clip or transformers. If it wraps one, as "
+            "torch.compile and DistributedDataParallel do, pass the model inside."
+        )
 
     @property
     def signature(self) -> dict[str, str]:
         """The model's name, the checksum of its weights and preprocessing, and its activation."""
-        return {**super().signature, "activation": "quick_gelu" if self.backbone.has_quick_gelu else "gelu"}
+        return {**super().signature, "activation": "quick_gelu" if self.shared.has_quick_gelu else "gelu"}
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self.backbone.vocabulary
+        return self.shared.vocabulary
 
     @property
     def is_english(self) -> bool:
         """Whether the model is OpenAI's or the first SigLIP, which know only English. Of others it cannot be told."""
-        if self.backbone.family == "siglip":
+        if self.shared.family == "siglip":
             return self.vocabulary.start == _ENGLISH_SIGLIP_TOKENS
-        source = self.shared.source
-        return isinstance(source, Named) and (source.name.endswith(":openai") or source.name.startswith("openai/"))
+        name = self.name.name if self.name else ""
+        return name.endswith(":openai") or name.startswith("openai/")
 
     def refresh(self) -> None:
+        """Catch up with a model that the user holds, and check the weights. Call it before encoding each batch."""
+        with MODEL_LOCK:
+            if self.name is None and _has_changed(self._source, self.shared):
+                self._connect(reload=True)
         super().refresh()
-        # Loading does not refuse them, so that a checkpoint which holds such a metric still opens.
-        if self.backbone.unknown_normalization:
-            raise ValueError(self.backbone.unknown_normalization)
 
     def tokenize(self, text: str) -> list[int]:
         """Return the tokens that the model sees, from start to end."""
-        return self.backbone.tokenize(text)[0]
+        return self.shared.tokenize(text)[0]
 
     def encode_texts(
         self, texts: Sequence[str], device: torch.device, *, per_token: bool, lasting: bool
     ) -> list[TextFeatures]:
         """Return the features of each text. ``lasting`` says that the texts will come again, as references do."""
+        shared = self.shared
+
+        def run(batch: list[list[int]]) -> Iterable[Tensor]:
+            return (features if per_token else features[-1:] for features in shared.text_features(batch, device))
 
         def encode(missing: list[tuple[str, bool]]) -> list[TextFeatures]:
-            rows, truncated = zip(*(self.backbone.tokenize(text) for text, _ in missing), strict=True)
-
-            def run(group: list[int]) -> Iterator[Tensor]:
-                for features in backbone.text_features([rows[at] for at in group], device):
-                    yield features if per_token else features[-1:]
-
-            with self.shared.running_on(device) as backbone:
-                budget = self._batch_size * backbone.context_length // 2
-                vectors = run_rows(backbone, list(map(backbone.padded_length, rows)), budget, run)
+            rows, truncated = zip(*(shared.tokenize(text) for text, _ in missing), strict=True)
+            budget = self._batch_size * shared.context_length // 2
+            vectors = run_batches(shared, run, rows, budget, device, shared.padded_length)
+            with torch.inference_mode(False):
                 return list(map(TextFeatures, (integers(row, CPU) for row in rows), vectors, truncated))
 
-        return self.backbone.recall([(text, per_token) for text in texts], encode, lasting=lasting)
+        return shared.features.get_many([(text, per_token) for text in texts], encode, lasting=lasting)
 
     def encode_captions(
         self, texts: Sequence[str], device: torch.device, *, prefix: str, by_sentence: bool, **options: bool
@@ -131,7 +163,7 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         """Do ``encode_texts`` after a prefix. With ``by_sentence``, what does not fit is read sentence by sentence."""
 
         def fitting(text: str) -> list[str]:
-            is_long = len(text) > 1 and self.backbone.tokenize(prefix + text)[1]
+            is_long = len(text) > 1 and self.shared.tokenize(prefix + text)[1]
             return [piece for half in _halves(text) for piece in fitting(half)] if is_long else [text]
 
         # Only this tells which texts are long without tokenizing the others twice.
@@ -151,33 +183,36 @@ class CLIPEncoder(VideoEncoder[CLIPBackbone, Tensor]):
         return [joined.get(text, whole) for text, whole in zip(texts, features, strict=True)]
 
     def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
-        return self.backbone.preprocessing.crop(frames, device).unbind()
+        return self.shared.processor.crop(frames, device).unbind()
 
     def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
-        return encode_crops(self.backbone, torch.stack(inputs)).unbind()
-
-    def _joined(self, frames: Sequence[Tensor]) -> Tensor:
-        return torch.stack(list(frames))
+        return self.shared.encode_crops(torch.stack(inputs)).unbind()
 
     @property
     def _fingerprint(self) -> str:
-        return self.backbone.image_fingerprint
+        return self.shared.image_fingerprint
 
     def _given(self, video: Embeddings, sampling: Sampling) -> Tensor:
         width = video.values.shape[1]
-        if width != self.backbone.width:
+        if width != self.shared.width:
             raise ValueError(
-                f"The embeddings of {video.name} have {width} dimensions and those of {self.backbone.label} "
-                f"have {self.backbone.width}. Pass the projected image features of the metric's own model."
+                f"The embeddings of {video.name} have {width} dimensions and those of {self.shared.label} "
+                f"have {self.shared.width}. Pass the projected image features of the metric's own model."
             )
         frames = torch.stack(sampled(video.values, sampling, video))
         # MPS has no float64.
         return unit((frames.cpu() if frames.is_mps else frames).double()).float()
 
 
-def encode_crops(backbone: CLIPBackbone, crops: Tensor) -> Tensor:
-    """Return unit vectors for uint8 images of the model's size."""
-    return unit(backbone.image_features(normalized(crops, backbone.preprocessing)))
+def _has_changed(original: nn.Module, shared: SharedCLIP) -> bool:
+    # Version counters miss writes through .data, which is how moving averages are kept, so values are compared.
+    theirs, ours = original.state_dict(), shared.model.state_dict()
+    if theirs.keys() != ours.keys() or any(theirs[name].shape != ours[name].shape for name in ours):
+        return True
+    pairs = ((weights, upload(theirs[name], weights.device).to(weights)) for name, weights in ours.items())
+    if shared.device == CPU:
+        return not all(torch.equal(*pair) for pair in pairs)
+    return bool(torch.stack([torch.ne(*pair).any() for pair in pairs]).any())
 
 
 def _halves(text: str) -> tuple[str, str]:

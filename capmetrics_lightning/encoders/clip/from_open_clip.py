@@ -7,16 +7,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, SigLIPBackbone, Vocabulary, siglip_vocabulary
-from capmetrics_lightning.encoders.pixels import (
-    BICUBIC,
-    BILINEAR,
-    NORMALIZATIONS,
-    OPENAI_MEAN,
-    OPENAI_STD,
-    Preprocessing,
-    Squashing,
-)
+from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, siglip_vocabulary
+from capmetrics_lightning.encoders.pixels import BICUBIC, BILINEAR, NORMALIZATIONS, Preprocessing, Squashing
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
@@ -25,7 +17,7 @@ _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
 _FILTERS = {"bilinear": BILINEAR, "bicubic": BICUBIC}
 
 
-class OpenCLIPBackbone(CLIPBackbone):
+class OpenCLIP(SharedCLIP):
     def image_features(self, pixels: Tensor) -> Tensor:
         features: Tensor = self.model.encode_image(pixels)
         return features
@@ -42,28 +34,21 @@ class OpenCLIPBackbone(CLIPBackbone):
         return features
 
     def _word_tokens(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text))
+        if self.family == "clip":
+            return list(self.tokenizer.encode(text))
+        cleaned = self.tokenizer.clean_fn(text)
+        return list(self.tokenizer.tokenizer(cleaned, add_special_tokens=False, verbose=False)["input_ids"])
 
     def _own_sentence_features(self, text: str) -> Tensor:
         features: Tensor = self.model.encode_text(self.tokenizer([text], context_length=self.context_length))
         return features
 
 
-class OpenCLIPSigLIP(SigLIPBackbone, OpenCLIPBackbone):
-    @property
-    def _padding(self) -> int:
-        return int(self.tokenizer.tokenizer.pad_token_id)
-
-    def _word_tokens(self, text: str) -> list[int]:
-        cleaned = self.tokenizer.clean_fn(text)
-        return list(self.tokenizer.tokenizer(cleaned, add_special_tokens=False, verbose=False)["input_ids"])
-
-
-def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
+def adopt(model: Any, tokenizer: Any, label: str) -> SharedCLIP:
     """Take over a model. Without a tokenizer, it gets OpenAI's."""
     open_clip = import_extra("open_clip", "clip")
     tower = getattr(model, "text", model)
-    if _is_siglip(tower):
+    if getattr(tower, "pool_type", None) == "last" and tower.attn_mask is None:
         if not isinstance(tokenizer, open_clip.tokenizer.HFTokenizer):
             raise ValueError(
                 f"The model {label} is not causal, as SigLIP is not, and needs its own tokenizer. Pass "
@@ -71,7 +56,9 @@ def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
             )
         vocabulary = siglip_vocabulary(tower.token_embedding.num_embeddings, tokenizer.tokenizer, label)
         squashing, context_length = _squashing(model.visual, label), len(tower.positional_embedding)
-        return OpenCLIPSigLIP(model, tokenizer, label, squashing, context_length, vocabulary)
+        return OpenCLIP(
+            model, tokenizer, label, squashing, context_length, vocabulary, tokenizer.tokenizer.pad_token_id
+        )
     if tokenizer is None:
         tokenizer = open_clip.SimpleTokenizer()
     if not (
@@ -90,16 +77,16 @@ def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
         )
     vocabulary = Vocabulary(tokenizer.vocab_size, tokenizer.sot_token_id, tokenizer.eot_token_id)
     preprocessing, context_length = _preprocessing(model.visual, label), len(tower.positional_embedding)
-    return OpenCLIPBackbone(model, tokenizer, label, preprocessing, context_length, vocabulary)
+    return OpenCLIP(model, tokenizer, label, preprocessing, context_length, vocabulary)
 
 
-def load_repository(name: str, label: str) -> CLIPBackbone:
+def load_repository(name: str, label: str) -> SharedCLIP:
     """Load ``hf-hub:organisation/name`` or ``local-dir:folder``."""
     open_clip = import_extra("open_clip", "clip")
     return adopt(open_clip.create_model(name, require_pretrained=True), open_clip.get_tokenizer(name), label)
 
 
-def load_published(architecture: str, tag: str) -> CLIPBackbone:
+def load_published(architecture: str, tag: str) -> SharedCLIP:
     """Load the weights that open_clip knows by this tag."""
     open_clip = import_extra("open_clip", "clip")
     _configuration(architecture)
@@ -122,7 +109,7 @@ def load_published(architecture: str, tag: str) -> CLIPBackbone:
     return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture}:{tag}")
 
 
-def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, normalization: str | None) -> CLIPBackbone:
+def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, normalization: str | None) -> SharedCLIP:
     """Load a file of weights with OpenAI's or open_clip's key names. Every weight must be there, and no other."""
     open_clip = import_extra("open_clip", "clip")
     configuration = _configuration(architecture)
@@ -147,14 +134,13 @@ def load_checkpoint(architecture: str, path: Path, quick_gelu: bool | None, norm
     except RuntimeError as error:
         raise ValueError(f"{path} does not hold exactly the weights of {architecture}. {error!s:.600}") from error
     model.visual.preprocess_cfg = dict(zip(("mean", "std"), NORMALIZATIONS[normalization or "openai"], strict=True))
-    backbone = adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
     if normalization is None and (tags := _normalized_otherwise(architecture, configuration.get("quick_gelu", False))):
-        backbone.unknown_normalization = (
+        raise ValueError(
             f"{path} does not say how its images were normalised, and the wrong mean and deviation change every score. "
             f"Those of {architecture}:{tags[0]} are not OpenAI's. Pass CLIPEncoder(..., normalization=) the one of "
             f"{', '.join(map(repr, NORMALIZATIONS))} that the weights were trained with."
         )
-    return backbone
+    return adopt(model, open_clip.get_tokenizer(architecture), f"{architecture.removesuffix('-quickgelu')}:file")
 
 
 def _normalized_otherwise(architecture: str, quick_gelu: bool) -> list[str]:
@@ -165,13 +151,13 @@ def _normalized_otherwise(architecture: str, quick_gelu: bool) -> list[str]:
         tag
         for tag in tags
         if (published := open_clip.get_pretrained_cfg(architecture, tag)).get("quick_gelu", False) == quick_gelu
-        and (tuple(published.get("mean", OPENAI_MEAN)), tuple(published.get("std", OPENAI_STD)))
-        != NORMALIZATIONS["openai"]
+        and _mean_and_std(published) != NORMALIZATIONS["openai"]
     ]
 
 
-def _is_siglip(tower: Any) -> bool:
-    return getattr(tower, "pool_type", None) == "last" and tower.attn_mask is None
+def _mean_and_std(options: dict[str, Any]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    mean, std = NORMALIZATIONS["openai"]
+    return tuple(options.get("mean") or mean), tuple(options.get("std") or std)
 
 
 def _configuration(architecture: str) -> dict[str, Any]:
@@ -214,7 +200,7 @@ def _preprocessing(tower: Any, label: str) -> Preprocessing:
             f"The model {label} wants images of {height} by {width}, resized as {resizing}. Only CLIP's bicubic resize "
             "with a square crop is supported. Use a model such as 'ViT-B-32:openai'."
         )
-    return Preprocessing(height, tuple(options.get("mean") or OPENAI_MEAN), tuple(options.get("std") or OPENAI_STD))
+    return Preprocessing(height, *_mean_and_std(options))
 
 
 def _squashing(tower: Any, label: str) -> Squashing:

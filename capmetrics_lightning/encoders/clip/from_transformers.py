@@ -6,17 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone, SigLIPBackbone, Vocabulary, siglip_vocabulary
-from capmetrics_lightning.encoders.pixels import (
-    BICUBIC,
-    BILINEAR,
-    NORMALIZATIONS,
-    OPENAI_MEAN,
-    OPENAI_STD,
-    Preprocessing,
-    Squashing,
-)
-from capmetrics_lightning.encoders.pretrained import load_tokenizer
+from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, siglip_vocabulary
+from capmetrics_lightning.encoders.pixels import BICUBIC, BILINEAR, NORMALIZATIONS, Preprocessing, Squashing
+from capmetrics_lightning.encoders.pretrained import image_options, load_tokenizer
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
 
@@ -24,14 +16,15 @@ from capmetrics_lightning.support.ids import some
 _CLASSES = {"clip": "CLIPModel", "siglip": "SiglipModel"}
 
 
-class TransformersBackbone(CLIPBackbone):
+class TransformersCLIP(SharedCLIP):
     def image_features(self, pixels: Tensor) -> Tensor:
         pooled = self.model.vision_model(pixel_values=pixels).pooler_output
-        features: Tensor = self.model.visual_projection(pooled)
+        features: Tensor = pooled if self.family == "siglip" else self.model.visual_projection(pooled)
         return features
 
     def token_features(self, tokens: Tensor) -> Tensor:
-        features: Tensor = self.model.text_projection(self.model.text_model(input_ids=tokens).last_hidden_state)
+        projection = self.model.text_model.head if self.family == "siglip" else self.model.text_projection
+        features: Tensor = projection(self.model.text_model(input_ids=tokens).last_hidden_state)
         return features
 
     def _word_tokens(self, text: str) -> list[int]:
@@ -46,21 +39,7 @@ class TransformersBackbone(CLIPBackbone):
         return features
 
 
-class TransformersSigLIP(SigLIPBackbone, TransformersBackbone):
-    def image_features(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.model.vision_model(pixel_values=pixels).pooler_output
-        return features
-
-    def token_features(self, tokens: Tensor) -> Tensor:
-        features: Tensor = self.model.text_model.head(self.model.text_model(input_ids=tokens).last_hidden_state)
-        return features
-
-    @property
-    def _padding(self) -> int:
-        return int(self.tokenizer.pad_token_id)
-
-
-def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
+def adopt(model: Any, tokenizer: Any, label: str) -> SharedCLIP:
     """Take over a model. Without a tokenizer, it gets the one of the place it was loaded from."""
     transformers = import_extra("transformers", "clip")
     if not isinstance(model, transformers.CLIPModel | transformers.SiglipModel):
@@ -73,26 +52,25 @@ def adopt(model: Any, tokenizer: Any, label: str) -> CLIPBackbone:
             raise ValueError(f"The model {label} has no tokenizer. {remedy}")
         tokenizer = load_tokenizer(transformers, model.name_or_path)
     text = model.config.text_config
+    length = text.max_position_embeddings
     if isinstance(model, transformers.SiglipModel):
         vocabulary, squashing = siglip_vocabulary(text.vocab_size, tokenizer, label), _squashing(model, label)
-        return TransformersSigLIP(model, tokenizer, label, squashing, text.max_position_embeddings, vocabulary)
+        return TransformersCLIP(model, tokenizer, label, squashing, length, vocabulary, tokenizer.pad_token_id)
     # A folder without tokenizer files gives a vocabulary of two tokens and no error.
     if len(tokenizer) != text.vocab_size:
         raise ValueError(f"The model {label} has {text.vocab_size} tokens and its tokenizer {len(tokenizer)}. {remedy}")
     vocabulary = Vocabulary(text.vocab_size, tokenizer.bos_token_id, tokenizer.eos_token_id)
-    preprocessing = _preprocessing(model, label)
-    backbone = TransformersBackbone(model, tokenizer, label, preprocessing, text.max_position_embeddings, vocabulary)
     # Every SigLIP has the same mean and deviation, and not every CLIP.
     if _was_saved_without_processor(model):
-        backbone.unknown_normalization = (
+        raise ValueError(
             f"{model.name_or_path} does not say how its images were normalised, and the wrong mean and deviation "
             "change every score. Save the image processor that the model was trained with beside it: "
             "AutoImageProcessor.from_pretrained(ORIGINAL).save_pretrained(FOLDER)."
         )
-    return backbone
+    return TransformersCLIP(model, tokenizer, label, _preprocessing(model, label), length, vocabulary)
 
 
-def load(name: str, label: str) -> CLIPBackbone:
+def load(name: str, label: str) -> SharedCLIP:
     """Load a repository of the hub or a folder. Every weight must be there, and no other."""
     transformers = import_extra("transformers", "clip")
     kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
@@ -115,7 +93,7 @@ def load(name: str, label: str) -> CLIPBackbone:
 
 
 def _preprocessing(model: Any, label: str) -> Preprocessing:
-    size = model.config.vision_config.image_size
+    size, (mean, std) = model.config.vision_config.image_size, NORMALIZATIONS["openai"]
     usual = {
         "size": (size, {"shortest_edge": size}),
         "crop_size": (size, {"height": size, "width": size}),
@@ -123,9 +101,7 @@ def _preprocessing(model: Any, label: str) -> Preprocessing:
         "do_center_crop": (True,),
     }
     options = _image_options(model, label, usual, f"CLIP's bicubic resize to {size} with a square crop")
-    return Preprocessing(
-        size, tuple(options.get("image_mean", OPENAI_MEAN)), tuple(options.get("image_std", OPENAI_STD))
-    )
+    return Preprocessing(size, tuple(options.get("image_mean", mean)), tuple(options.get("image_std", std)))
 
 
 def _squashing(model: Any, label: str) -> Squashing:
@@ -150,8 +126,7 @@ def _image_options(model: Any, label: str, usual: dict[str, Any], supported: str
     options: dict[str, Any] = {}
     # A model that was built in code has its library's defaults.
     if model.name_or_path and not _was_saved_without_processor(model):
-        reader = import_extra("transformers.image_processing_base", "clip").ImageProcessingMixin
-        options = reader.get_image_processor_dict(model.name_or_path)[0]
+        options = image_options(import_extra("transformers", "clip"), model.name_or_path)
     always = {"rescale_factor": (1 / 255,), **dict.fromkeys(("do_resize", "do_rescale", "do_normalize"), (True,))}
     for option, accepted in (usual | always).items():
         if option in options and options[option] not in accepted:

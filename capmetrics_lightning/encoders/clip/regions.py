@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
-from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, encode_crops
+from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
+from capmetrics_lightning.encoders.clip.model import SharedCLIP
 from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector
 from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.video import Clip, Sampling
 
@@ -22,16 +24,26 @@ GRID = [
 ]
 
 
-class CLIPRegions(ImageEncoder[CLIPBackbone]):
+class CLIPRegions(ImageEncoder):
     """Gives unit vectors ``[regions, width]`` for a frame: of the detector's surest boxes, or else of a grid.
 
     It has the model, the memory and the options of ``clip``.
     """
 
+    shared: SharedCLIP
+
     def __init__(self, clip: CLIPEncoder, detector: Detector | None) -> None:
         vars(self).update(vars(clip))
         self.clip, self.detector = clip, detector
         self._crops_at_once, self._batch_size = self._batch_size, 1
+        self._connect()
+
+    def _load(self, source: Any) -> SharedCLIP:
+        return self.clip.shared
+
+    def _connect(self, *, reload: bool = False) -> None:
+        with MODEL_LOCK:
+            self.clip.shared.add_user(self)
 
     @property
     def signature(self) -> dict[str, str]:
@@ -45,20 +57,19 @@ class CLIPRegions(ImageEncoder[CLIPBackbone]):
 
     @property
     def _fingerprint(self) -> str:
-        return f"{self.backbone.image_fingerprint} {super()._fingerprint}"
+        return f"{self.shared.image_fingerprint} {super()._fingerprint}"
 
     def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
         return self._fingerprint, super()._memory_key(clip, sampling)
 
     def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
-        backbone = self.backbone
         for frame in inputs:
             boxes = GRID
             if self.detector:
                 boxes = Detections.unpack(self.detector.detect(frame, device)).boxes[:REGIONS].tolist()
             pixels = upload(frame, device)
-            crops = torch.cat([backbone.preprocessing.crop(_cut(pixels, *box)[None], device) for box in boxes])
-            yield torch.cat([encode_crops(backbone, part) for part in crops.split(self._crops_at_once)])
+            crops = torch.cat([self.shared.processor.crop(_cut(pixels, *box)[None], device) for box in boxes])
+            yield torch.cat([self.shared.encode_crops(part) for part in crops.split(self._crops_at_once)])
 
 
 def _cut(frame: Tensor, left: float, top: float, right: float, bottom: float) -> Tensor:

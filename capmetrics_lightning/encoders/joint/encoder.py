@@ -1,5 +1,6 @@
 """Pairs of a text and an image in, token vectors or pooled vectors out."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,15 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.encoders.image import ImageEncoder, given_frames
-from capmetrics_lightning.encoders.joint.model import JointBackbone, JointModel, OwnModel
-from capmetrics_lightning.encoders.joint.vilt import VILT_COCO, ViLT, read_vilt
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained
+from capmetrics_lightning.encoders.joint.model import JointModel
+from capmetrics_lightning.encoders.joint.vilt import VILT_COCO, ViLT, load_vilt
+from capmetrics_lightning.encoders.pretrained import locate
+from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, content_keys, moved
 from capmetrics_lightning.video import Backend, Embeddings, Sampling
 
 
-class JointEncoder(ImageEncoder[JointBackbone]):
+class JointEncoder(ImageEncoder):
     """A model for the ``model=`` of ``ViLBERTScore`` and ``UMIC``, with options for how it is run and cached.
 
     Only the constructor is public.
@@ -41,17 +43,17 @@ class JointEncoder(ImageEncoder[JointBackbone]):
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
     ) -> None:
-        source = (
-            OwnModel(model)
-            if isinstance(model, nn.Module)
-            else Pretrained(Place.of(model, "A ViLT", "clip"), read_vilt)
-        )
+        # The user's own module keeps its device, mode and gradients.
+        source = copy.deepcopy(model) if isinstance(model, nn.Module) else locate(model, "A ViLT")
         super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
-        self.location = None if isinstance(source, OwnModel) else source.place.location
+        self._sees_images = isinstance(self.model, ViLT)
+
+    def _load(self, source: str | nn.Module) -> SharedModel:
+        return load_vilt(source) if isinstance(source, str) else SharedModel(source, type(source).__name__, "")
 
     @property
     def model(self) -> Any:
-        return self.backbone.model
+        return self.shared.model
 
     def is_truncated(self, text: str) -> bool:
         return hasattr(self.model, "is_truncated") and bool(self.model.is_truncated(text))
@@ -63,10 +65,10 @@ class JointEncoder(ImageEncoder[JointBackbone]):
         keys, pairs = _keyed(texts, images)
 
         def encode(missing: list[tuple[str, str]]) -> list[Tensor]:
-            with self.shared.running_on(device) as backbone:
-                return self.run(backbone.model.token_states, [pairs[key] for key in missing], axes=2)
+            with self.shared.running_on(device) as model:
+                return self.run(model.token_states, [pairs[key] for key in missing], axes=2)
 
-        return self.backbone.recall(keys, encode, lasting=lasting)
+        return self.shared.features.get_many(keys, encode, lasting=lasting)
 
     def match_logits(self, model: JointModel, texts: Sequence[str], images: Sequence[Tensor]) -> Tensor:
         """Return float64 ``[pairs]`` on the CPU, from the encoder's model or a fine-tuned copy that is ready to run."""
@@ -82,15 +84,15 @@ class JointEncoder(ImageEncoder[JointBackbone]):
         outputs = []
         for start in range(0, len(pairs), self._batch_size):
             texts, images = map(list, zip(*pairs[start : start + self._batch_size], strict=True))
-            given = list(self.backbone.read(output.float() for output in method(texts, images)))
+            given = list(self.shared.to_host(output.float() for output in method(texts, images)))
             if len(given) != len(texts) or any(output.ndim != axes for output in given):
                 raise ValueError(
-                    f"{method.__name__} of the model {self.backbone.label} must give one tensor of {axes} axes "
+                    f"{method.__name__} of the model {self.shared.label} must give one tensor of {axes} axes "
                     f"for each text. For {len(texts)} texts it gave {[list(output.shape) for output in given]}."
                 )
             if not all(output.any(-1).all() for output in given):
                 raise ValueError(
-                    f"The model {self.backbone.label} gave features that are zero or not finite. Its weights "
+                    f"The model {self.shared.label} gave features that are zero or not finite. Its weights "
                     "are damaged, or it did not leave out its padding."
                 )
             outputs += given
@@ -98,17 +100,16 @@ class JointEncoder(ImageEncoder[JointBackbone]):
 
     def check_that_it_sees(self, method: Callable[..., Any], text: str, image: Tensor) -> None:
         """Refuse a model whose output is the same for this image and its negative."""
-        backbone = self.backbone
-        if backbone.sees_images or isinstance(backbone.model, ViLT) or not text.strip():
+        if self._sees_images or not text.strip():
             return
         negative = 1 - image if image.is_floating_point() else 255 - image
         one, other = (method([text], [shown])[0] for shown in (image, negative))
         if one.shape == other.shape and torch.allclose(one, other, rtol=0, atol=1e-6):
             raise ValueError(
-                f"The model {backbone.label} gives the same output whatever the image, so its scores cannot carry "
+                f"The model {self.shared.label} gives the same output whatever the image, so its scores cannot carry "
                 "this metric's name. For a text-only encoder, use BERTScore."
             )
-        backbone.sees_images = True
+        self._sees_images = True
 
     def _encode_frames(self, inputs: list[Tensor], device: torch.device) -> Iterable[Tensor]:
         return map(self.model.resize, inputs) if isinstance(self.model, ViLT) else inputs

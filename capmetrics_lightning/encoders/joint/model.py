@@ -1,13 +1,9 @@
-"""What ViLBERTScore and UMIC ask of a model, and how they hold one of the user's."""
+"""What ViLBERTScore and UMIC ask of a model."""
 
-import copy
-from collections.abc import Hashable, Sequence
-from typing import ClassVar, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 from torch import Tensor, nn
-
-from capmetrics_lightning.encoders.backbone import Backbone
-from capmetrics_lightning.encoders.holder import Source
 
 
 class JointModel(Protocol):
@@ -27,24 +23,3 @@ class JointModel(Protocol):
 
     def pooled(self, texts: Sequence[str], images: Sequence[Tensor]) -> Tensor:
         """For UMIC: return ``[pairs, D]``."""
-
-
-class JointBackbone(Backbone):
-    """``sees_images`` turns true once the model has given another result for another image."""
-
-    sees_images = False
-
-
-class OwnModel(Source[JointBackbone]):
-    """A copy of the user's model as it is now. Theirs keeps its device, mode and gradients."""
-
-    is_named: ClassVar[bool] = False
-
-    def __init__(self, model: nn.Module) -> None:
-        self._model = copy.deepcopy(model)
-
-    def key(self) -> Hashable:
-        return OwnModel, id(self._model)
-
-    def load(self) -> JointBackbone:
-        return JointBackbone(self._model, type(self._model).__name__, "")

@@ -8,15 +8,19 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torch.nn.utils.rnn import pad_sequence
 
-from capmetrics_lightning.encoders.joint.model import JointBackbone
+from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.pixels import Pixels, normalized
-from capmetrics_lightning.encoders.pretrained import Pieces, Place, check_tokenizer, load_tokenizer
-from capmetrics_lightning.encoders.tokens import padded, presence
+from capmetrics_lightning.encoders.shared_model import SharedModel
+from capmetrics_lightning.encoders.tokens import padded, plain_tokenizer, presence, word_pieces
 from capmetrics_lightning.support.transfer import moved
 
 VILT_COCO = "dandelin/vilt-b32-finetuned-coco"
 
 _LONGEST_TO_SHORTEST = 1333 / 800
+_REMEDY = (
+    f"This metric needs one that reads a text together with an image. Use a ViLT, such as {VILT_COCO}, or pass a "
+    "joint model of your own. For a text-only encoder, use BERTScore."
+)
 
 
 class ViLT(nn.Module):
@@ -32,7 +36,7 @@ class ViLT(nn.Module):
         self._pixels, self._size_divisor = pixels, size_divisor
         self._start, self._end = tokenizer.cls_token_id, tokenizer.sep_token_id
         self._most_pieces: int = vilt.config.max_position_embeddings - 2
-        self._pieces = Pieces(tokenizer)
+        self._tokenizer = plain_tokenizer(tokenizer)
 
     def resize(self, frame: Tensor) -> Tensor:
         """Scale uint8 ``[3, H, W]`` as the model's image processor does, to whole patches and at least one."""
@@ -43,7 +47,7 @@ class ViLT(nn.Module):
         return self._pixels.resize(frame, height, width)
 
     def is_truncated(self, text: str) -> bool:
-        return len(self._pieces(text)) > self._most_pieces
+        return len(word_pieces(self._tokenizer, text)) > self._most_pieces
 
     def token_states(self, texts: Sequence[str], images: Sequence[Tensor]) -> list[Tensor]:
         output, lengths = self._run(texts, images)
@@ -55,7 +59,7 @@ class ViLT(nn.Module):
 
     def _run(self, texts: Sequence[str], images: Sequence[Tensor]) -> tuple[Any, list[int]]:
         device = self.vilt.device
-        rows = [[self._start, *self._pieces(text)[: self._most_pieces], self._end] for text in texts]
+        rows = [[self._start, *word_pieces(self._tokenizer, text)[: self._most_pieces], self._end] for text in texts]
         distinct = {id(image): image for image in images}
         embedded = dict(zip(distinct, map(self._patches, moved(list(distinct.values()), device)), strict=True))
         patches = [embedded[id(image)] for image in images]
@@ -77,21 +81,18 @@ class ViLT(nn.Module):
         return torch.cat([embeddings.cls_token[0] + first, (patches + places)[0].flatten(1).T])
 
 
-def read_vilt(place: Place) -> JointBackbone:
+def load_vilt(location: str) -> SharedModel:
     """Load the model strictly, but for its pooler and matching head, which only UMIC needs."""
-    config = place.require_type(
-        "vilt",
-        f"This metric needs one that reads a text together with an image. Use a ViLT, such as {VILT_COCO}, or pass a "
-        "joint model of your own. For a text-only encoder, use BERTScore.",
-    )
-    tokenizer = load_tokenizer(place.transformers, place.location)
-    check_tokenizer(tokenizer, config, place.location)
-    stored = place.image_options()
-    pixels, size_divisor = Pixels.of(stored, place.location), stored.get("size_divisor") or config.patch_size
-    whole, missing = place.model("ViltForImageAndTextRetrieval", config=config)
+    with pretrained.quiet_transformers("clip") as transformers:
+        config = pretrained.require_type(transformers, location, "vilt", _REMEDY)
+        tokenizer = pretrained.load_tokenizer(transformers, location)
+        pretrained.check_tokenizer(tokenizer, config, location)
+        stored = pretrained.image_options(transformers, location)
+        pixels, size_divisor = Pixels.of(stored, location), stored.get("size_divisor") or config.patch_size
+        whole, missing = pretrained.load_model(transformers.ViltForImageAndTextRetrieval, location, config=config)
     needed = [name for name in missing if not name.startswith(("rank_output.", "vilt.pooler."))]
     if needed != missing:
         whole.vilt.pooler = whole.rank_output = None
     model = ViLT(whole.vilt, whole.rank_output, tokenizer, pixels, size_divisor)
-    reading = pixels, size_divisor, sorted(tokenizer.get_vocab().items()), tokenizer.tokenize("Two DOGS at the café!")
-    return JointBackbone(model, place.label, repr(reading), needed)
+    settings = pixels, size_divisor, sorted(tokenizer.get_vocab().items()), tokenizer.tokenize("Two DOGS at the café!")
+    return SharedModel(model, pretrained.label_of(location), repr(settings), needed)

@@ -1,18 +1,22 @@
-"""Texts in, token vectors or attention flow out, each worked out once."""
+"""A model of the BERT family: texts in, token vectors or attention flow out, each worked out once."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.holder import Encoder
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained
-from capmetrics_lightning.encoders.text.backbone import TextBackbone
-from capmetrics_lightning.encoders.tokens import padded, presence, run_rows
+from capmetrics_lightning.encoders import pretrained
+from capmetrics_lightning.encoders.base import Encoder
+from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
+from capmetrics_lightning.encoders.tokens import padded, plain_tokenizer, presence, run_batches, word_pieces
 from capmetrics_lightning.kernels.attention import information_flow
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
+
+# The English vocabularies of BERT, uncased and cased, and of RoBERTa, which many other models have taken over.
+_ENGLISH_TOKENS = (("the", 1996), ("the", 1103), ("Ġthe", 5))
+_PROBE = "Two DOGS at the café, 3 times!"
 
 
 class TokenFeatures(NamedTuple):
@@ -23,37 +27,70 @@ class TokenFeatures(NamedTuple):
     truncated: bool
 
 
-class TextEncoder(Encoder[TextBackbone]):
-    """Encoders that name the same model share one copy of it and one store of its features, whatever their layer.
+class TextEncoder(Encoder):
+    """One copy of a model serves all layers. It sees at most ``batch_tokens`` tokens at once, padding included."""
 
-    Args:
-        model: A name on the Hugging Face hub, or a folder.
-        allow_untrained: Accept a model that is wholly or partly as it was initialised.
-        batch_tokens: The most tokens that the model sees at once, padding included.
-        cache_bytes: The most main memory that features take. Where encoders share a model, the largest holds.
-        spill_bytes: Likewise for the disk, which takes the references that do not fit in memory.
-    """
-
-    is_public = False
+    # BERTScore's and the two of SMURF.
+    max_idle_models = 3
 
     def __init__(
-        self, model: PathLike, *, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
+        self, model: PathLike, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
     ) -> None:
         self._batch_tokens = whole_number("batch_tokens", batch_tokens, 1)
-        self._spill_bytes = whole_number("spill_bytes", spill_bytes, 0)
-        super().__init__(
-            Pretrained(Place.of(model), TextBackbone), allow_untrained=allow_untrained, cache_bytes=cache_bytes
-        )
+        location = pretrained.locate(model)
+        super().__init__(location, allow_untrained=allow_untrained, cache_bytes=cache_bytes, spill_bytes=spill_bytes)
+        network, tokenizer = self.shared.model, self.shared.tokenizer
+        self.start, self.end, self.padding = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
+        self.vocabulary_size: int = network.config.vocab_size
+        # Another thread may be running the model with some of its layers taken out.
+        with MODEL_LOCK:
+            self.layers = len(_stack(network).layer)
+        self.marks_spaces = network.config.model_type == "roberta" and self.token_id("Ġ") is not None
+        # RoBERTa's positions start after the number of its padding token.
+        unused_positions = getattr(network.embeddings, "padding_idx", -1) + 1
+        self.context_length = min(tokenizer.model_max_length, network.config.max_position_embeddings - unused_positions)
 
-    def refresh(self) -> None:
-        super().refresh()
-        self.backbone.spilled.capacity = max(self.backbone.spilled.capacity, self._spill_bytes)
+    def _load(self, source: str) -> SharedModel:
+        with pretrained.quiet_transformers("semantic") as transformers:
+            tokenizer, label = pretrained.load_tokenizer(transformers, source), pretrained.label_of(source)
+            # The other implementations do not give their attention.
+            model, missing = pretrained.load_model(transformers.AutoModel, source, attn_implementation="eager")
+        # Language models are saved without a pooler, and transformers fills what is missing with random numbers.
+        if hasattr(model, "pooler"):
+            model.pooler = None
+        missing = [name for name in missing if not name.startswith("pooler.")]
+        markers = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
+        if not hasattr(_stack(model), "layer") or None in markers or not tokenizer.is_fast:
+            raise ValueError(
+                f"The model {label} is a {model.config.model_type!r}. Use an encoder that is built like BERT, such as "
+                "RoBERTa, DistilBERT, XLM-RoBERTa or DeBERTa."
+            )
+        pretrained.check_tokenizer(tokenizer, model.config, label)
+        settings = sorted(tokenizer.get_vocab().items()), word_pieces(plain_tokenizer(tokenizer), _PROBE)
+        return SharedModel(model, label, repr(settings), missing, tokenizer=tokenizer)
+
+    @property
+    def is_english(self) -> bool:
+        return any(self.token_id(token) == number for token, number in _ENGLISH_TOKENS)
+
+    def token_id(self, token: str) -> int | None:
+        number: int | None = self.shared.tokenizer.backend_tokenizer.token_to_id(token)
+        return number
+
+    def pieces(self, text: str) -> list[int]:
+        """Tokenize without special tokens, padding or truncation."""
+        return word_pieces(self.shared.tokenizer.backend_tokenizer, text)
+
+    def enclose(self, pieces: list[int]) -> tuple[list[int], bool]:
+        """Return the tokens from start to end, and whether pieces were cut to fit."""
+        room = self.context_length - 2
+        return [self.start, *pieces[:room], self.end], len(pieces) > room
 
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end as BERTScore has them, and whether some were cut to fit."""
         text = text.strip()
         # RoBERTa spells a word otherwise if no space comes before it.
-        return self.backbone.enclose(self.backbone.pieces(f" {text}" if text and self.backbone.marks_spaces else text))
+        return self.enclose(self.pieces(f" {text}" if text and self.marks_spaces else text))
 
     def token_features(
         self, texts: Sequence[str], layer: int, device: torch.device, *, lasting: bool
@@ -66,33 +103,43 @@ class TextEncoder(Encoder[TextBackbone]):
             return map(TokenFeatures, rows, states, truncated)
 
         self.refresh()
-        return self.backbone.recall([(text, layer) for text in texts], encode, lasting=lasting)
+        return self.shared.features.get_many([(text, layer) for text in texts], encode, lasting=lasting)
 
     def flows(self, rows: Sequence[tuple[int, ...]], device: torch.device) -> list[float]:
         """Return the information flow of each row of tokens. Nothing attends to a padding token within a row."""
 
-        def encode(missing: list[tuple[int, ...]]) -> Iterable[float]:
-            def run(group: list[int]) -> Iterable[Tensor]:
-                chosen = [missing[position] for position in group]
-                tokens = padded(chosen, backbone.padding, device)
-                attentions = backbone.attentions(tokens, (tokens != backbone.padding).long())
-                return information_flow(attentions, presence(chosen, device).bool()).unbind()
+        def run(batch: list[tuple[int, ...]]) -> Iterable[Tensor]:
+            tokens = padded(batch, self.padding, device)
+            mask = (tokens != self.padding).long()
+            output = self.shared.model(input_ids=tokens, attention_mask=mask, output_attentions=True, return_dict=True)
+            return information_flow(tuple(output.attentions), presence(batch, device).bool()).unbind()
 
-            with self.shared.running_on(device) as backbone:
-                return map(float, run_rows(backbone, list(map(len, missing)), self._batch_tokens, run))
+        def encode(missing: list[tuple[int, ...]]) -> Iterable[float]:
+            return map(float, run_batches(self.shared, run, missing, self._batch_tokens, device))
 
         self.refresh()
-        return self.backbone.recall(rows, encode, lasting=False)
+        return self.shared.features.get_many(rows, encode, lasting=False)
 
     def _states(
         self, rows: Sequence[list[int]], layer: int, device: torch.device, finish: Callable[[Tensor], Tensor]
     ) -> list[Tensor]:
         """Return ``[tokens, width]`` on the host for each row. ``finish`` works on a whole batch of them."""
 
-        def run(group: list[int]) -> Iterable[Tensor]:
-            chosen = [rows[position] for position in group]
-            states = backbone.hidden_states(padded(chosen, backbone.padding, device), presence(chosen, device), layer)
-            return [whole[: len(row)] for whole, row in zip(finish(states), chosen, strict=True)]
+        def run(batch: list[list[int]]) -> Iterable[Tensor]:
+            states = self._hidden_states(padded(batch, self.padding, device), presence(batch, device), layer)
+            return [whole[: len(row)] for whole, row in zip(finish(states), batch, strict=True)]
 
-        with self.shared.running_on(device) as backbone:
-            return run_rows(backbone, list(map(len, rows)), self._batch_tokens, run)
+        return run_batches(self.shared, run, rows, self._batch_tokens, device)
+
+    def _hidden_states(self, tokens: Tensor, mask: Tensor, layer: int) -> Any:
+        """Return ``[texts, length, width]`` after this many layers, without running the others."""
+        stack = _stack(self.shared.model)
+        whole, stack.layer = stack.layer, stack.layer[:layer]
+        try:
+            return self.shared.model(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state
+        finally:
+            stack.layer = whole
+
+
+def _stack(model: Any) -> Any:
+    return getattr(model, "encoder", None) or getattr(model, "transformer", None)

@@ -1,15 +1,15 @@
 """Pairs of sentences in, the probabilities that the first entails or contradicts the second out."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.backbone import Backbone
-from capmetrics_lightning.encoders.holder import Encoder
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained, check_tokenizer, load_tokenizer
-from capmetrics_lightning.encoders.tokens import padded, run_rows
+from capmetrics_lightning.encoders import pretrained
+from capmetrics_lightning.encoders.base import Encoder
+from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
+from capmetrics_lightning.encoders.tokens import padded, run_batches
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
 
@@ -25,65 +25,61 @@ class Inference(NamedTuple):
     truncated: bool
 
 
-class EntailmentBackbone(Backbone):
-    """A classifier of sentence pairs. ``columns`` says where entailment and contradiction are among its classes."""
+class EntailmentEncoder(Encoder):
+    """A classifier of sentence pairs. It sees at most ``batch_tokens`` tokens at once, padding included."""
 
-    def __init__(self, place: Place) -> None:
-        self.tokenizer = tokenizer = load_tokenizer(place.transformers, place.location)
-        (model, missing), label = place.model("AutoModelForSequenceClassification"), place.label
-        classes = {str(name).lower(): int(column) for column, name in model.config.id2label.items()}
-        if not all(name in classes for name in _LABELS):
-            raise ValueError(
-                f"The model {label} has the classes {some(list(classes), 3)}. Use a model of natural language "
-                f"inference whose configuration names 'entailment' and 'contradiction', such as {DEFAULT_MODEL}."
-            )
-        check_tokenizer(tokenizer, model.config, label)
-        self.columns = [classes[name] for name in _LABELS]
-        # RoBERTa leaves two positions unused.
-        self.context_length = min(tokenizer.model_max_length, model.config.max_position_embeddings - 2)
-        super().__init__(model, label, repr((sorted(tokenizer.get_vocab().items()), self.columns)), missing)
-
-    def tokenize(self, premise: str, hypothesis: str) -> tuple[dict[str, list[int]], bool]:
-        """Return the model's inputs, and whether the texts were cut to fit."""
-        texts = [text.encode(errors="replace").decode() for text in (premise, hypothesis)]
-        inputs = self.tokenizer(*texts, truncation=False, verbose=False, return_attention_mask=True)
-        if len(inputs["input_ids"]) <= self.context_length:
-            return dict(inputs), False
-        cut = self.tokenizer(*texts, truncation=True, max_length=self.context_length, return_attention_mask=True)
-        return dict(cut), True
-
-
-class EntailmentEncoder(Encoder[EntailmentBackbone]):
-    """Encoders that name the same model share one copy of it and one store of its answers.
-
-    Args:
-        model: A name on the Hugging Face hub, or a folder.
-        allow_untrained: Accept a model that is wholly or partly as it was initialised.
-        batch_tokens: The most tokens that the model sees at once, padding included.
-    """
-
-    is_public = False
-
-    def __init__(self, model: PathLike, *, allow_untrained: bool, batch_tokens: int) -> None:
-        source = Pretrained(Place.of(model), EntailmentBackbone)
-        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES)
+    def __init__(self, model: PathLike, allow_untrained: bool, batch_tokens: int) -> None:
+        super().__init__(pretrained.locate(model), allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES)
         self._batch_tokens = batch_tokens
 
+    def _load(self, source: str) -> SharedModel:
+        with pretrained.quiet_transformers("semantic") as transformers:
+            tokenizer, label = pretrained.load_tokenizer(transformers, source), pretrained.label_of(source)
+            model, missing = pretrained.load_model(transformers.AutoModelForSequenceClassification, source)
+        columns = _columns(model, label)
+        pretrained.check_tokenizer(tokenizer, model.config, label)
+        settings = sorted(tokenizer.get_vocab().items()), columns
+        return SharedModel(model, label, repr(settings), missing, tokenizer=tokenizer)
+
     def infer(self, pairs: Sequence[tuple[str, str]], device: torch.device) -> list[Inference]:
-        """Judge each (premise, hypothesis)."""
+        """Classify each (premise, hypothesis)."""
+        shared = self.shared
+
+        def run(batch: list[dict[str, list[int]]]) -> Iterable[Tensor]:
+            padding = {name: shared.tokenizer.pad_token_id if name == "input_ids" else 0 for name in batch[0]}
+            inputs = {name: padded([row[name] for row in batch], padding[name], device) for name in padding}
+            logits: Tensor = shared.model(**inputs, return_dict=True).logits
+            return logits.softmax(-1).unbind()
 
         def encode(missing: list[tuple[str, str]]) -> Iterable[Inference]:
-            def run(group: list[int]) -> Iterable[Tensor]:
-                padding = {name: backbone.tokenizer.pad_token_id if name == "input_ids" else 0 for name in rows[0]}
-                inputs = {name: padded([rows[at][name] for at in group], padding[name], device) for name in padding}
-                logits: Tensor = backbone.model(**inputs, return_dict=True).logits
-                return logits.softmax(-1).unbind()
-
-            with self.shared.running_on(device) as backbone:
-                rows, truncated = zip(*(backbone.tokenize(*pair) for pair in missing), strict=True)
-                shares = run_rows(backbone, [len(row["input_ids"]) for row in rows], self._batch_tokens, run)
-            entailment, contradiction = torch.stack(shares)[:, backbone.columns].T.tolist()
+            # Truncating changes the settings of the tokenizer, which other threads use.
+            with MODEL_LOCK:
+                rows, truncated = zip(*(self._tokenize(*pair) for pair in missing), strict=True)
+            shares = run_batches(shared, run, rows, self._batch_tokens, device, lambda row: len(row["input_ids"]))
+            entailment, contradiction = torch.stack(shares)[:, _columns(shared.model, shared.label)].T.tolist()
             return map(Inference, entailment, contradiction, truncated)
 
         self.refresh()
-        return self.backbone.recall(pairs, encode, lasting=False)
+        return shared.features.get_many(pairs, encode, lasting=False)
+
+    def _tokenize(self, premise: str, hypothesis: str) -> tuple[dict[str, list[int]], bool]:
+        """Return the model's inputs, and whether the texts were cut to fit."""
+        tokenizer = self.shared.tokenizer
+        texts = [text.encode(errors="replace").decode() for text in (premise, hypothesis)]
+        # RoBERTa leaves two positions unused.
+        context_length = min(tokenizer.model_max_length, self.shared.model.config.max_position_embeddings - 2)
+        inputs = tokenizer(*texts, truncation=False, verbose=False, return_attention_mask=True)
+        if len(inputs["input_ids"]) <= context_length:
+            return dict(inputs), False
+        return dict(tokenizer(*texts, truncation=True, max_length=context_length, return_attention_mask=True)), True
+
+
+def _columns(model: Any, label: str) -> list[int]:
+    """Return where entailment and contradiction are among the model's classes."""
+    classes = {str(name).lower(): int(column) for column, name in model.config.id2label.items()}
+    if not all(name in classes for name in _LABELS):
+        raise ValueError(
+            f"The model {label} has the classes {some(list(classes), 3)}. Use a model of natural language "
+            f"inference whose configuration names 'entailment' and 'contradiction', such as {DEFAULT_MODEL}."
+        )
+    return [classes[name] for name in _LABELS]

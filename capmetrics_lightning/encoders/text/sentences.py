@@ -31,7 +31,7 @@ class SentenceEncoder(TextEncoder):
     @property
     def is_english(self) -> bool:
         # MPNet has BERT's English vocabulary at other numbers.
-        return self.backbone.is_english or self.backbone.model.config.model_type == "mpnet"
+        return super().is_english or self.shared.model.config.model_type == "mpnet"
 
     def sentences(self, texts: Sequence[str], device: torch.device, *, lasting: bool) -> list[SentenceFeatures]:
         """Return the features of whole texts. ``lasting`` says that they will come again, as references do."""
@@ -42,17 +42,17 @@ class SentenceEncoder(TextEncoder):
 
         def encode(missing: list[Parts]) -> Iterable[TokenFeatures]:
             pieces = list(map(self._pieces, missing))
-            rows, truncated = zip(*(self.backbone.enclose(list(chain(*parts))) for parts in pieces), strict=True)
-            states = self._states(rows, self.backbone.layers, device, lambda states: states)
+            rows, truncated = zip(*(self.enclose(list(chain(*parts))) for parts in pieces), strict=True)
+            states = self._states(rows, self.layers, device, lambda states: states)
             with plain_float32(CPU):
                 return list(map(TokenFeatures, repeat([]), map(_pooled, states, pieces, missing), truncated))
 
         self.refresh()
-        held = self.backbone.recall(texts, encode, lasting=lasting)
+        held = self.shared.features.get_many(texts, encode, lasting=lasting)
         return [SentenceFeatures(vectors[0], vectors[1:], truncated) for _, vectors, truncated in held]
 
     def _pieces(self, text: Parts) -> list[list[int]]:
-        return [self.backbone.pieces(f" {part}" if place else part) for place, (part, _) in enumerate(text)]
+        return [self.pieces(f" {part}" if place else part) for place, (part, _) in enumerate(text)]
 
 
 def _pooled(states: Tensor, pieces: list[list[int]], text: Parts) -> Tensor:

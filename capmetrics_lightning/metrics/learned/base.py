@@ -16,7 +16,7 @@ from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.learned.training import Epoch, Lesson, Schedule, seeded, train
+from capmetrics_lightning.metrics.learned.training import Epoch, Schedule, TrainingTask, seeded, train
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
 from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
 from capmetrics_lightning.metrics.remarks import count_remarks
@@ -61,12 +61,12 @@ class LearnedMetric(CaptionMetric):
         if weights is not None:
             if not isinstance(weights, str | os.PathLike):
                 raise TypeError(f"weights must be the path of a file that save() wrote, not {weights!r:.80}.")
-            self._read(weights)
+            self._load_weights(weights)
 
     # What a learned metric supplies, beside `measure`.
 
     @abstractmethod
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         """Prepare the examples. All chance comes from ``rng`` or from torch's generator, which is seeded."""
 
     @abstractmethod
@@ -116,25 +116,25 @@ class LearnedMetric(CaptionMetric):
         data = check_training_data(references, machine_captions, videos)
         self._check_language(data.as_batch())
         with seeded(seed, self.work_device):
-            lesson = self._lesson(data, Random(seed))
-        # Seeded anew, since preparing the lesson may draw numbers or not, depending on what is cached.
+            task = self._training_task(data, Random(seed))
+        # Seeded anew, since preparing the task may draw numbers or not, depending on what is cached.
         with seeded(seed, self.work_device):
-            layout = _as_stored(lesson.layout)
+            layout = _as_stored(task.layout)
             network = self._build(layout)
-            if lesson.initialize is not None:
-                lesson.initialize(network)
-            kept = train(network, lesson, schedule, self.work_device, on_epoch or (lambda epoch: None))
+            if task.initialize is not None:
+                task.initialize(network)
+            best = train(network, task, schedule, self.work_device, on_epoch or (lambda epoch: None))
         record = {
             "clips": len(data),
             "references": fingerprint(clip.digest for clip in data.references),
             "machine_captions": sum(map(len, data.machine_captions)),
             "seed": seed,
             **asdict(schedule),
-            "kept_epoch": kept.number,
-            "loss": kept.loss,
-            "held_out_loss": kept.held_out_loss,
+            "kept_epoch": best.number,
+            "loss": best.loss,
+            "held_out_loss": best.held_out_loss,
         }
-        self._adopt(
+        self._set_weights(
             Fitted(network, Description(self.registry_name, self._options, self._bound_settings, layout, record))
         )
         return self
@@ -229,10 +229,10 @@ class LearnedMetric(CaptionMetric):
         if videos is not None and not self.needs_videos:
             raise ValueError(f"{metric} does not look at videos with these options. Leave out videos=.")
 
-    def _read(self, path: PathLike) -> None:
-        self._adopt(load_fitted(path, self.registry_name, self._bound_settings, self._build))
+    def _load_weights(self, path: PathLike) -> None:
+        self._set_weights(load_fitted(path, self.registry_name, self._bound_settings, self._build))
 
-    def _adopt(self, fitted: Fitted) -> None:
+    def _set_weights(self, fitted: Fitted) -> None:
         self._fitted = fitted
         self.settings["weights"] = fitted.digest
         # A MetricCollection would merge two metrics that differ only in their weights, unless their states' names do.

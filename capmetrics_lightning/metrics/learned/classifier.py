@@ -24,7 +24,7 @@ from capmetrics_lightning.metrics.learned.examples import (
 )
 from capmetrics_lightning.metrics.learned.feature_network import FeatureNetwork
 from capmetrics_lightning.metrics.learned.features import shared_features
-from capmetrics_lightning.metrics.learned.training import Lesson, shuffled_batches
+from capmetrics_lightning.metrics.learned.training import TrainingTask, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.weights_file import OtherSettingsError
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -74,7 +74,7 @@ class FeatureClassifier(LearnedMetric):
         )
         if weights is None:
             try:
-                self._read(SHIPPED_WEIGHTS / f"{self.registry_name}.safetensors")
+                self._load_weights(SHIPPED_WEIGHTS / f"{self.registry_name}.safetensors")
             except OtherSettingsError as error:
                 self._why_unfitted = f" The shipped weights do not serve: {error}"
 
@@ -95,10 +95,10 @@ class FeatureClassifier(LearnedMetric):
     def _build(self, layout: Mapping[str, Any]) -> nn.Module:
         return FeatureNetwork(len(self.feature_names), self._hidden, square_root=self.square_root)
 
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         parts = usable_clips(data).hold_out(HELD_OUT_SHARE, rng)
         seen, held_out = [self._columns(draw_examples(part, rng, corruptions=not self.paper_recipe)) for part in parts]
-        return Lesson(
+        return TrainingTask(
             batches=lambda size: (
                 [column[rows] for column in seen] for rows in shuffled_batches(len(seen[0]), size, rng)
             ),

@@ -13,18 +13,11 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice, FeatureTable
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.regions import GRID, CLIPRegions
-from capmetrics_lightning.encoders.detection import (
-    DETR_RESNET_50,
-    REGIONS,
-    Detections,
-    Detector,
-    DetectorChoice,
-    as_detector,
-)
+from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.faier_network import FAIErNetwork, Text, hardest_negative_loss
-from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
+from capmetrics_lightning.metrics.learned.training import Schedule, TrainingTask, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.visual.base import as_encoder
@@ -112,9 +105,9 @@ class FAIEr(LearnedMetric):
         self._width = whole_number("width", width, 1)
         self._parser = SpacyParser(DEFAULT_MODEL) if parser is None else CustomParser(parser)
         grid = None if model is None else CLIPRegions(as_encoder(model), None)
-        detector = None if table or grid else as_detector(DETR_RESNET_50 if detector is None else detector)
+        detector = None if table or grid else as_detector(detector)
         self.encoder = grid or detector or GivenFeatures(2, {})
-        stand_ins = [grid.backbone.family] if grid else ["detr"] if detector else []
+        stand_ins = [grid.shared.family] if grid else ["detr"] if detector else []
         self._images = VideoInput(self.encoder, self.sampling, skip_unreadable, table)
         super().__init__(
             weights=weights,
@@ -155,7 +148,7 @@ class FAIEr(LearnedMetric):
             scores = torch.cat([network(images[part], references[part], captions[part]) for part in parts])
         return Measured(scores[:, None], empty=[not caption.words for caption in captions], details=remarks)
 
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         images, feature_width = {}, None
         for part in self._images.parts(data.videos, data.ids, len(data), self.device, type(self).__name__):
             for position, frames in part.items():
@@ -183,7 +176,7 @@ class FAIEr(LearnedMetric):
                     torch.tensor([[other[0] in clip for other in drawn] for clip in drawn], device="cpu"),
                 )
 
-        return Lesson(
+        return TrainingTask(
             batches=batches,
             loss=lambda network, batch: hardest_negative_loss(network(*batch[:3], all_pairs=True), batch[3]),
             layout={"vocabulary": vocabulary, "feature_width": feature_width, "width": self._width},

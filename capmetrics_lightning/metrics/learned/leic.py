@@ -16,7 +16,7 @@ from capmetrics_lightning.kernels.ragged import sum_by
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
 from capmetrics_lightning.metrics.learned.leic_examples import ExampleDraws, critic_loss
 from capmetrics_lightning.metrics.learned.leic_network import HUMAN, MOST_WORDS, Critic, frequent_words, words_of
-from capmetrics_lightning.metrics.learned.training import Lesson, Schedule
+from capmetrics_lightning.metrics.learned.training import Schedule, TrainingTask
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.remarks import warn_of_unscorable
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -103,7 +103,7 @@ class LEIC(LearnedMetric):
                 model if isinstance(model, ResNetEncoder) else ResNetEncoder(RESNET_152 if model is None else model)
             )
             images, model = VideoInput(encoder, sampling, skip_unreadable), encoder.location
-            variant = f"resnet{encoder.backbone.layers}"
+            variant = f"resnet{encoder.layers}"
         network = {"image_free": image_free, "bilinear": self._bilinear, "width": width}
         super().__init__(
             weights=weights,
@@ -120,7 +120,7 @@ class LEIC(LearnedMetric):
         sizes = {size: layout[size] for size in ("word_width", "image_width", "clips")}
         return Critic(layout["vocabulary"], width=self._width, bilinear=self._bilinear, **sizes)
 
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         vocabulary = frequent_words(text for clip in data.references for text in clip)
         if not vocabulary:
             raise ValueError("No word occurs twice in the references. Pass more clips, with spaces between words.")
@@ -153,7 +153,7 @@ class LEIC(LearnedMetric):
             "image_width": image_width,
             "clips": len(data),
         }
-        return Lesson(draws.batches, critic_loss, layout, initialize)
+        return TrainingTask(draws.batches, critic_loss, layout, initialize)
 
     def measure(self, batch: Batch) -> Measured:
         measured = self.images.measure_frames(self, batch, self._score) if self.images else self._score(batch, [])

@@ -36,8 +36,8 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What a metric makes of its training data.
+class TrainingTask:
+    """Batches, loss and initialiser for ``fit``.
 
     Attributes:
         batches: Gives one epoch's batches, given their size. Tensors in them are moved to the network's device.
@@ -75,7 +75,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def train(
-    network: nn.Module, lesson: Lesson, schedule: Schedule, device: torch.device, on_epoch: Callable[[Epoch], None]
+    network: nn.Module, task: TrainingTask, schedule: Schedule, device: torch.device, on_epoch: Callable[[Epoch], None]
 ) -> Epoch:
     """Train the network in place in this process alone, and return the epoch whose weights it is left with."""
     from lightning.fabric import Fabric
@@ -91,16 +91,16 @@ def train(
         precision="32-true",
         plugins=[LightningEnvironment()],
     )
-    objective = fabric.setup_module(_Objective(network, lesson.loss))
+    objective = fabric.setup_module(_Objective(network, task.loss))
     adam = torch.optim.Adam([weight for weight in network.parameters() if weight.requires_grad], schedule.learning_rate)
     optimizer: Any = fabric.setup_optimizers(adam)
-    kept, kept_weights, lowest = None, None, math.inf
+    best, best_weights, lowest = None, None, math.inf
     for number in range(1, schedule.epochs + 1):
         for group in adam.param_groups:
             group["lr"] = schedule.learning_rate * schedule.decay ** (number - 1)
         network.train()
         losses = []
-        for batch in lesson.batches(schedule.batch_size):
+        for batch in task.batches(schedule.batch_size):
             optimizer.zero_grad()
             with torch.enable_grad():
                 loss = objective(fabric.to_device(batch))
@@ -110,19 +110,19 @@ def train(
                     objective, optimizer, max_norm=schedule.max_gradient_norm, error_if_nonfinite=False
                 )
             optimizer.step()
-            if lesson.after_step is not None:
-                lesson.after_step(network)
+            if task.after_step is not None:
+                task.after_step(network)
             losses.append(loss.item())
         network.eval()
-        held_out = None if lesson.held_out_loss is None else lesson.held_out_loss(network)
+        held_out = None if task.held_out_loss is None else task.held_out_loss(network)
         epoch = Epoch(number, schedule.epochs, _mean_loss(losses, network, number), held_out)
         if held_out is not None and held_out < lowest:
-            kept, kept_weights, lowest = epoch, copy.deepcopy(network.state_dict()), held_out
+            best, best_weights, lowest = epoch, copy.deepcopy(network.state_dict()), held_out
         on_epoch(epoch)
-    if kept_weights is not None:
-        network.load_state_dict(kept_weights)
+    if best_weights is not None:
+        network.load_state_dict(best_weights)
     network.zero_grad()
-    return kept or epoch
+    return best or epoch
 
 
 class _Objective(nn.Module):

@@ -12,7 +12,7 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureChoice
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.metrics.learned.base import LearnedMetric, needs_fitting
-from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
+from capmetrics_lightning.metrics.learned.training import Schedule, TrainingTask, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -113,11 +113,12 @@ class UMIC(LearnedMetric):
     def _check_sources(self, machine_captions: Any, videos: Any) -> None:
         if self._is_ready_made:
             raise ValueError(
-                "Fitting would belie the key of this UMIC. Leave out matching_head, features and backbone='umic'."
+                "This UMIC uses a ready-made head and cannot be fitted. "
+                "Leave out matching_head, features and backbone='umic'."
             )
         super()._check_sources(machine_captions, videos)
 
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         source = self._source
         assert isinstance(source, ModelInput)
         videos = check_videos(data.videos, data.ids, len(data))
@@ -126,8 +127,8 @@ class UMIC(LearnedMetric):
         for part in source.images.parts(videos, data.ids, len(data), self.device, "UMIC"):
             readable += part
             clip, frames = next(iter(part.items()))
-            with source.encoder.shared.running_on(self.device) as backbone:
-                source.encoder.check_that_it_sees(backbone.model.pooled, data.references[clip][0], frames[0])
+            with source.encoder.shared.running_on(self.device) as model:
+                source.encoder.check_that_it_sees(model.pooled, data.references[clip][0], frames[0])
         negatives = Negatives(data.references, rng)
         positives = [(clip, caption) for clip in sorted(readable) for caption in data.references[clip]]
 
@@ -141,7 +142,7 @@ class UMIC(LearnedMetric):
                     )
                     yield Contrasts(right, wrong, list(map(rng.choice, frames)))
 
-        return Lesson(batches, ranking_loss)
+        return TrainingTask(batches, ranking_loss)
 
     def _check_ready(self) -> None:
         if self._is_ready_made:
@@ -169,8 +170,8 @@ class UMIC(LearnedMetric):
         encoder = self.encoder
         assert encoder is not None
         if self._is_ready_made:
-            with encoder.shared.running_on(self.device) as backbone:
-                logits = encoder.match_logits(backbone.model, batch.captions, frames)
+            with encoder.shared.running_on(self.device) as model:
+                logits = encoder.match_logits(model, batch.captions, frames)
         else:
             with self._network() as network:
                 logits = encoder.match_logits(network, batch.captions, frames)
@@ -188,7 +189,7 @@ def _check_members(encoder: JointEncoder) -> None:
     head = getattr(encoder.model, "head", None)
     if not (hasattr(encoder.model, "pooled") and isinstance(head, nn.Linear) and head.out_features == 1):
         raise ValueError(
-            f"UMIC starts from an image-text matching head, and the model {encoder.backbone.label} has none. "
+            f"UMIC starts from an image-text matching head, and the model {encoder.shared.label} has none. "
             "Use a ViltForImageAndTextRetrieval. A model of your own needs pooled(texts, images) and, as head, a "
             "linear layer with one output."
         )

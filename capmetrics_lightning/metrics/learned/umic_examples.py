@@ -51,7 +51,7 @@ class Negatives:
         ]
         for kind in rng.sample(kinds, len(kinds)):
             if (wrong := kind()) and wrong not in self._clips[clip]:
-                return _dressed_like(caption, wrong)
+                return _punctuated_like(caption, wrong)
         return None
 
     def _of_another_clip(self, clip: int) -> str | None:
@@ -83,7 +83,7 @@ def _plain(caption: str) -> str:
     return text[:1].lower() + text[1:]
 
 
-def _dressed_like(caption: str, plain: str) -> str:
+def _punctuated_like(caption: str, plain: str) -> str:
     caption = caption.strip()
     first = plain[:1].upper() if caption[:1].isupper() else plain[:1]
     return first + plain[1:] + caption[len(caption.rstrip(" .!?")) :]

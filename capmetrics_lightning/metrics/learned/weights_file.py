@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from capmetrics_lightning.encoders.backbone import weights_checksum
 from capmetrics_lightning.encoders.isolation import loading
+from capmetrics_lightning.encoders.shared_model import weights_checksum
 from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
 from capmetrics_lightning.support.storage import PathLike
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.pretrained import Place
+from capmetrics_lightning.encoders.pretrained import label_of, locate
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
@@ -75,32 +75,24 @@ class BERTScore(CaptionMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        label = Place.of(model).label
+        label = label_of(locate(model))
         layer = choose_layer(label, layer)
         baseline = choose_baseline(label, layer, rescale)
-        encoder = TextEncoder(
-            model,
-            allow_untrained=allow_untrained,
-            batch_tokens=batch_tokens,
-            cache_bytes=cache_bytes,
-            spill_bytes=spill_bytes,
-        )
-        backbone = encoder.backbone
-        whole_number("layer", layer, 0, backbone.layers)
+        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        whole_number("layer", layer, 0, encoder.layers)
         corpus_idf = idf is True or (isinstance(idf, str) and idf == "corpus")
         weights, weighting = None, "references" if corpus_idf else "none"
         if idf is not False and not corpus_idf:
             tokens, sentences, count, weighting = read_corpus(idf, lambda text: encoder.tokenize(text)[0], "a bool")
-            weights = _idf(tokens, sentences, count, backbone.vocabulary_size)
+            weights = _idf(tokens, sentences, count, encoder.vocabulary_size)
         settings = {
-            "model": label,
-            "checksum": backbone.checksum,
+            **encoder.signature,
             "layer": layer,
             "idf": weighting,
             "baseline": " ".join(map(str, baseline)) if any(baseline) else "none",
         }
         super().__init__(name=name, settings=settings, **kwargs)
-        self.english_only = backbone.is_english
+        self.english_only = encoder.is_english
         self._encoder = encoder
         self._layer = layer
         self._baseline = baseline
@@ -132,7 +124,7 @@ class BERTScore(CaptionMetric):
             matches = best_matches([(caption.vectors, other.vectors) for caption, other in pairs], self.work_device)
             similarities.append(torch.cat([side for pair in matches for side in pair]).float())
         if any(truncated):
-            warn_of_truncation(self, self._encoder.backbone.context_length)
+            warn_of_truncation(self, self._encoder.context_length)
         tokens, sizes = torch.tensor(marked, dtype=torch.int32, device="cpu"), torch.tensor(lengths, device="cpu")
         best = torch.cat(similarities)
         if not self._corpus_idf:
@@ -168,11 +160,11 @@ class BERTScore(CaptionMetric):
         return torch.roll((best - baseline) / (1 - baseline), 1, dims=1)
 
     def _weights(self, tokens: Tensor, runs: Tensor, pairs: int) -> Tensor:
-        backbone = self._encoder.backbone
-        plain: Tensor = ((tokens != backbone.start) & (tokens != backbone.end)).double()
+        encoder = self._encoder
+        plain: Tensor = ((tokens != encoder.start) & (tokens != encoder.end)).double()
         if self._corpus_idf:
             in_reference = runs % 2 == 1
-            weights = _idf(tokens[in_reference], runs[in_reference], pairs, backbone.vocabulary_size)[tokens]
+            weights = _idf(tokens[in_reference], runs[in_reference], pairs, encoder.vocabulary_size)[tokens]
         elif self._fixed_idf is not None:
             weights = self._fixed_idf[tokens]
         else:

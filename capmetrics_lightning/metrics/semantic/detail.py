@@ -13,10 +13,9 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text import sentences
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.semantic.claim_models import claim_models
+from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.detail_explanation import write_findings
 from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
-from capmetrics_lightning.metrics.semantic.fidelity import USUAL_ENCODER, is_among
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.scoring.measured import Measured
@@ -31,7 +30,7 @@ ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 1
-_USUAL_JUDGE = {ENTAILMENT_MODEL, "ee01adb2febc6d9f"}
+_DEFAULT_CLASSIFIER = {ENTAILMENT_MODEL, "ee01adb2febc6d9f"}
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 64
 # About 2,000 words. It bounds the cost of a runaway generation.
@@ -104,25 +103,12 @@ class DetailScore(CaptionMetric):
     ) -> None:
         if not isinstance(event_lists, bool):
             raise TypeError(f"event_lists must be True or False, not {event_lists!r:.80}. Pass events as references.")
-        encoder, judge, parser = claim_models(
-            model,
-            entailment_model,
-            allow_untrained=allow_untrained,
-            batch_tokens=batch_tokens,
-            cache_bytes=cache_bytes,
-            spill_bytes=spill_bytes,
-        )
-        settings = {
-            "design": _DESIGN,
-            **encoder.signature,
-            **{f"entailment_{key}": value for key, value in judge.signature.items()},
-            "parser": "-".join(parser),
-            "event_lists": event_lists,
-        }
+        models = ClaimModels(model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        settings = {"design": _DESIGN, **models.settings, "event_lists": event_lists}
         super().__init__(name=name, settings=settings, **kwargs)
-        self._encoder, self._judge, self._parser, self._event_lists = encoder, judge, parser, event_lists
-        is_usual = is_among(encoder.backbone, USUAL_ENCODER) and is_among(judge.backbone, _USUAL_JUDGE)
-        self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
+        self._encoder, self._classifier, self._parser = models.encoder, models.classifier, models.parser
+        self._event_lists = event_lists
+        self._key = name_with_stand_ins(name, self.registry_name, models.stand_ins(_DEFAULT_CLASSIFIER))
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -179,7 +165,7 @@ class DetailScore(CaptionMetric):
             for place, (caption, references, _) in usable.items()
         }
         asked = [pair for matching in matchings.values() for pair in matching.questions() if pair[0] != pair[1]]
-        answers = dict(zip(asked, self._judge.infer(asked, self.device), strict=True))
+        answers = dict(zip(asked, self._classifier.infer(asked, self.device), strict=True))
         cosine, cut = self._cosine(chain(own, theirs)), cut | own_cut
         for place, sample in enumerate(samples):
             if place not in matchings:

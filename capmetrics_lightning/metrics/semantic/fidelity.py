@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.text import entailment, sentences
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
-from capmetrics_lightning.metrics.semantic.claim_models import claim_models
+from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
@@ -33,9 +32,8 @@ from capmetrics_lightning.text.words import split_sentences, without_markup, wor
 
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 2
-# The default models by name, and by checksum for a copy in a folder.
-USUAL_ENCODER = {sentences.DEFAULT_MODEL, "437ee8076fb48344"}
-_USUAL_JUDGE = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
+# By name, and by checksum for a copy in a folder.
+_DEFAULT_CLASSIFIER = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
 # It bounds the features held at once when a whole data set comes as one batch.
 _SAMPLES_AT_ONCE = 256
 # Beyond this many words, the classifier starts to find that unrelated texts entail each other.
@@ -112,24 +110,11 @@ class Fidelity(TokenizedMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        encoder, judge, parser = claim_models(
-            model,
-            entailment_model,
-            allow_untrained=allow_untrained,
-            batch_tokens=batch_tokens,
-            cache_bytes=cache_bytes,
-            spill_bytes=spill_bytes,
-        )
-        settings = {
-            "design": _DESIGN,
-            **encoder.signature,
-            **{f"entailment_{key}": value for key, value in judge.signature.items()},
-            "parser": "-".join(parser),
-        }
+        models = ClaimModels(model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        settings = {"design": _DESIGN, **models.settings}
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
-        self._encoder, self._judge, self._parser = encoder, judge, parser
-        is_usual = is_among(encoder.backbone, USUAL_ENCODER) and is_among(judge.backbone, _USUAL_JUDGE)
-        self._key = name_with_stand_ins(name, self.registry_name, [] if is_usual else ["custom"])
+        self._encoder, self._classifier, self._parser = models.encoder, models.classifier, models.parser
+        self._key = name_with_stand_ins(name, self.registry_name, models.stand_ins(_DEFAULT_CLASSIFIER))
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -192,7 +177,7 @@ class Fidelity(TokenizedMetric):
         return scored
 
     def _infer(self, pairs: list[tuple[str, str]]) -> list[Inference]:
-        """Judge each (reference, caption). A paragraph is entailed only as far as each of its sentences is."""
+        """Classify each (reference, caption). A paragraph is entailed only as far as each of its sentences is."""
         groups, were_cut = [], []
         for reference, caption in pairs:
             premises, claims = self._sentences(reference), self._sentences(caption)
@@ -200,14 +185,14 @@ class Fidelity(TokenizedMetric):
             claims = claims[:_MOST_SENTENCES]
             groups.append(list(zip(self._nearest(premises, claims), claims, strict=True)))
         asked = [(_as_sentence(premise), _as_sentence(claim)) for premise, claim in chain(*groups)]
-        answers, inferences = iter(self._judge.infer(asked, self.device)), []
+        answers, inferences = iter(self._classifier.infer(asked, self.device)), []
         for group, was_cut in zip(groups, were_cut, strict=True):
             entailed, contradicted, truncated = zip(*islice(answers, len(group)), strict=True)
             inferences.append(Inference(min(entailed), sum(contradicted) / len(group), was_cut or any(truncated)))
         return inferences
 
     def _sentences(self, text: str) -> list[str]:
-        """Return a text's words in parts that the classifier can judge: all at once, unless they are many."""
+        """Return a text's words in parts that the classifier can read: all at once, unless they are many."""
         (whole,) = self._words([text])
         if len(whole.split()) <= _LONGEST_SENTENCE:
             return [whole]
@@ -231,10 +216,6 @@ class Fidelity(TokenizedMetric):
         words = [tuple((word, word not in STOP_WORDS) for word in text.split()) for text in texts]
         features = self._encoder.features(words, self.device, lasting=lasting)
         return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
-
-
-def is_among(backbone: Backbone, usual: set[str]) -> bool:
-    return backbone.label in usual or backbone.checksum in usual
 
 
 def _is_paragraph(text: str) -> bool:

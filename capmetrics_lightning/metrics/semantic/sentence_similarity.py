@@ -50,13 +50,7 @@ class SentenceSimilarity(CaptionMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        encoder = SentenceEncoder(
-            model,
-            allow_untrained=allow_untrained,
-            batch_tokens=batch_tokens,
-            cache_bytes=cache_bytes,
-            spill_bytes=spill_bytes,
-        )
+        encoder = SentenceEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
         super().__init__(name=name, settings=encoder.signature, **kwargs)
         self.english_only = encoder.is_english
         self._encoder = encoder
@@ -77,5 +71,5 @@ class SentenceSimilarity(CaptionMetric):
                 scores.append([max(-1.0, min(total / len(clip), 1.0)) if caption.strip() else 0.0])
                 truncated.append(is_truncated(self, own.truncated, (other.truncated for other in references)))
         if any(truncated):
-            warn_of_truncation(self, self._encoder.backbone.context_length)
+            warn_of_truncation(self, self._encoder.context_length)
         return Measured(torch.tensor(scores, dtype=torch.float64, device=self.work_device), truncated=truncated)

@@ -63,15 +63,11 @@ class SMURF(CaptionMetric):
         **kwargs: Any,
     ) -> None:
         word_tokenizer()
-        style, grammar = (
-            TextEncoder(model, allow_untrained=allow_untrained, batch_tokens=batch_tokens, cache_bytes=_CACHE_BYTES)
-            for model in (style_model, grammar_model)
-        )
-        if not style.backbone.marks_spaces:
+        style = TextEncoder(style_model, allow_untrained, batch_tokens, _CACHE_BYTES)
+        grammar = TextEncoder(grammar_model, allow_untrained, batch_tokens, _CACHE_BYTES)
+        if not style.marks_spaces:
             raise ValueError(f"style_model must be a RoBERTa, such as {STYLE_MODEL!r}, and {style_model} is not.")
-        settings = {"nltk": version("nltk")}
-        for role, backbone in (("style", style.backbone), ("grammar", grammar.backbone)):
-            settings |= {f"{role}_model": backbone.label, f"{role}_checksum": backbone.checksum}
+        settings = {"nltk": version("nltk"), **style.signature_as("style"), **grammar.signature_as("grammar")}
         super().__init__(name=name, settings=settings, **kwargs)
         self._style, self._grammar = style, grammar
         self._stop_tokens = self._style_tokens(STOP_WORDS)
@@ -84,9 +80,9 @@ class SMURF(CaptionMetric):
     def measure(self, batch: Batch) -> Measured:
         captions = list(map(clean, batch.captions))
         empty = [not caption.strip() for caption in captions]
-        style, grammar = self._style.backbone, self._grammar.backbone
-        spurts, cut_for_style = self._flows(self._style, [self._distinctive(style.pieces(text)) for text in captions])
-        typicality, cut_for_grammar = self._flows(self._grammar, list(map(grammar.pieces, captions)))
+        style, grammar = self._style, self._grammar
+        spurts, cut_for_style = self._flows(style, [self._distinctive(style.pieces(text)) for text in captions])
+        typicality, cut_for_grammar = self._flows(grammar, list(map(grammar.pieces, captions)))
         truncated = list(map(max, cut_for_style, cut_for_grammar))
         if any(truncated):
             remedy = "Only style and grammar are affected. Score a paragraph sentence by sentence"
@@ -101,17 +97,17 @@ class SMURF(CaptionMetric):
         return Measured(torch.column_stack([_fuse(parts), parts]), empty=empty, truncated=truncated)
 
     def _style_tokens(self, words: frozenset[str]) -> set[int]:
-        vocabulary = self._style.backbone.vocabulary
-        return {vocabulary[token] for word in words for token in (word, f"Ġ{word}") if token in vocabulary}
+        numbers = (self._style.token_id(token) for word in words for token in (word, f"Ġ{word}"))
+        return {number for number in numbers if number is not None}
 
     def _distinctive(self, pieces: list[int]) -> list[int]:
         """Drop punctuation and hide stop words. As in the authors' code, that includes fragments that look like one."""
-        hidden = self._style.backbone.padding
+        hidden = self._style.padding
         kept = (piece for piece in pieces if piece not in self._punctuation_tokens)
         return [hidden if piece in self._stop_tokens else piece for piece in kept]
 
     def _flows(self, encoder: TextEncoder, texts: list[list[int]]) -> tuple[list[float], Sequence[bool]]:
-        rows, truncated = zip(*map(encoder.backbone.enclose, texts), strict=True)
+        rows, truncated = zip(*map(encoder.enclose, texts), strict=True)
         return encoder.flows(list(map(tuple, rows)), self.device), truncated
 
 

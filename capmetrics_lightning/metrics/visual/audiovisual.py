@@ -11,8 +11,9 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.transcripts import TranscriptChoice, Transcripts
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
-from capmetrics_lightning.encoders.speech import Footage, FootageSource, SpeechEncoder
+from capmetrics_lightning.encoders.footage import Footage, FootageSource
 from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
+from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
@@ -108,9 +109,9 @@ class AudioVisualScore(CaptionMetric):
         settings = {"design": _DESIGN, **videos.settings, **({} if given is None else {"transcripts": "given"})}
         if speech or given is not None:
             sentences = SentenceEncoder(
-                text_model, allow_untrained=allow_untrained, batch_tokens=2048, cache_bytes=2**30, spill_bytes=2**33
+                text_model, allow_untrained, batch_tokens=2048, cache_bytes=2**30, spill_bytes=2**33
             )
-            settings |= {f"text_{key}": value for key, value in sentences.signature.items()}
+            settings |= sentences.signature_as("text")
         identity = videos.identity + encoder.identity + (given.identity if given else "")
         super().__init__(name=name, settings=settings, identity=identity, **kwargs)
         self.encoder, self.frame_source, self.sampling = encoder, source, sampling
@@ -148,7 +149,7 @@ class AudioVisualScore(CaptionMetric):
                 details.append("the caption says nothing")
                 continue
             unread = len(whole[at]) - len(read[at])
-            scores, evidence = support.judge(read[at], unread, clip, seen[at], heard)
+            scores, evidence = support.score_caption(read[at], unread, clip, seen[at], heard)
             is_cut[at] |= unread > 0
             rows.append(scores)
             details.append("\n".join([*map(str, evidence), *[_NO_SPEECH] * (not clip.lines)]))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.encoders.speech import Footage
+from capmetrics_lightning.encoders.footage import Footage
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence
 from capmetrics_lightning.text.statements import (
@@ -93,7 +93,7 @@ def speech_support(cosines: Floats) -> Floats:
     return np.asarray(expit((cosines - middle) / _SPEECH_SCALE))
 
 
-def judge(
+def score_caption(
     statements: Sequence[str], unread: int, footage: Footage, seen: Floats, heard: Floats
 ) -> tuple[Scores, list[Evidence]]:
     """Score a caption from its support in each frame and passage. ``unread`` more statements count as unsupported."""

@@ -81,7 +81,7 @@ class CLIPMetric(CaptionMetric):
     ) -> None:
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a string, which may be empty, not {prefix!r}.")
-        family = encoder.backbone.family
+        family = encoder.shared.family
         stand_ins = [family] * (family != self.family) + list(self._extensions)
         # None is for a metric that reads long texts whole under its bare key.
         if by_sentence is not None and true_or_false("by_sentence", by_sentence):
@@ -123,7 +123,7 @@ class CLIPMetric(CaptionMetric):
     def measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
         if any(measured.truncated):
-            warn_of_truncation(self, self.encoder.backbone.context_length, READ_BY_SENTENCE)
+            warn_of_truncation(self, self.encoder.shared.context_length, READ_BY_SENTENCE)
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:

@@ -126,9 +126,9 @@ class SigLIPScore(CLIPMetric):
         **kwargs: Any,
     ) -> None:
         sampling, encoder = ten_by_default(num_frames, fps, middle), as_encoder(model)
-        if encoder.backbone.family != self.family:
+        if encoder.shared.family != self.family:
             raise ValueError(
-                f"{encoder.backbone.label} is a CLIP model. Use CLIPScore, or a model such as {SIGLIP_BASE}."
+                f"{encoder.shared.label} is a CLIP model. Use CLIPScore, or a model such as {SIGLIP_BASE}."
             )
         super().__init__(
             encoder=encoder,

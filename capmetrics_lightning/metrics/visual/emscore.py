@@ -133,7 +133,7 @@ class EMScore(CLIPMetric):
 
     def _fine(self, precision: Tensor, recall: Tensor) -> Tensor:
         # SigLIP's cosines lie on both sides of 0, where a harmonic mean has no bound.
-        return harmonic_mean(precision, recall) if self.encoder.backbone.family == "clip" else (precision + recall) / 2
+        return harmonic_mean(precision, recall) if self.encoder.shared.family == "clip" else (precision + recall) / 2
 
     def _token_weights(self, tokens: Tensor, runs: Tensor, is_document: Tensor) -> Tensor:
         if self._weights is not None:

@@ -82,6 +82,8 @@ class GroundedMetric(CaptionMetric):
 
     # Why a frame that is too uniform for the metric is skipped.
     uniform_remark: ClassVar[str]
+    # What a subclass's own options add to the signature.
+    _own_settings: Mapping[str, Any] = {}
 
     revision = 2
     needs_videos = True
@@ -93,17 +95,16 @@ class GroundedMetric(CaptionMetric):
 
     def __init__(
         self,
+        model: ModelChoice | None = None,
         *,
-        model: ModelChoice | None,
-        detector: DetectorChoice | None,
-        features: FeatureChoice | None,
-        words: WordsChoice | None,
-        backbone: str | None,
-        num_frames: NumFrames,
-        by_sentence: bool,
-        skip_unreadable: bool,
-        name: str | None,
-        settings: Mapping[str, Any],
+        detector: DetectorChoice | None = None,
+        features: FeatureChoice | None = None,
+        words: WordsChoice | None = None,
+        backbone: str | None = None,
+        num_frames: NumFrames = "middle",
+        by_sentence: bool = False,
+        skip_unreadable: bool = False,
+        name: str | None = None,
         **kwargs: Any,
     ) -> None:
         _check_choices(model, detector, features, words, backbone)
@@ -117,7 +118,7 @@ class GroundedMetric(CaptionMetric):
         text_encoder: _CLIPWords | _GivenWords
         if words is None:
             clip = as_encoder(OPENAI_VIT_B_32 if model is None else model)
-            text_encoder, backbone = _CLIPWords(clip, by_sentence), clip.backbone.family
+            text_encoder, backbone = _CLIPWords(clip, by_sentence), clip.shared.family
             regions = CLIPRegions(clip, None if detector is None else as_detector(detector))
             encoder = regions if table is None else GivenFeatures(2, clip.signature)
         else:
@@ -125,7 +126,7 @@ class GroundedMetric(CaptionMetric):
             encoder = GivenFeatures(2, {"words": "given"})
         images = VideoInput(encoder, sampling, skip_unreadable, table)
         stand_ins = [backbone] * (backbone != _SCAN) + ["by_sentence"] * by_sentence
-        settings = {**settings, "by_sentence": True} if by_sentence else settings
+        settings = {**self._own_settings, "by_sentence": True} if by_sentence else self._own_settings
         super().__init__(
             name=name_with_stand_ins(name, self.registry_name, stand_ins),
             settings={"backbone": backbone, **images.settings, **settings},
@@ -154,7 +155,7 @@ class GroundedMetric(CaptionMetric):
             self._words.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
         if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(self, self._words.clip.backbone.context_length, READ_BY_SENTENCE)
+            warn_of_truncation(self, self._words.clip.shared.context_length, READ_BY_SENTENCE)
         return warn_of_unscorable(self, batch, measured)
 
     def for_reward(self) -> CaptionMetric:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
-from capmetrics_lightning.encoders.clip.sources import Named
 from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.metrics.visual.base import CLIPMetric
 from capmetrics_lightning.metrics.visual.clip_score import CLIPScore
@@ -158,9 +157,9 @@ def _encoder(checkpoint: CLIPEncoder | PathLike | None, architecture: str, norma
     if not isinstance(checkpoint, CLIPEncoder):
         options = {"checkpoint": checkpoint, "architecture": architecture, "normalization": normalization}
         return CLIPEncoder(**_encoder_arguments(options))
-    source = checkpoint.shared.source
-    if isinstance(source, Named) and source.path is None:
-        raise ValueError(f"Plain CLIP, such as {source.name!r}, is not PAC-S. {_REMEDY}")
-    if normalization not in (None, getattr(source, "normalization", None)):
+    named = checkpoint.name
+    if named and named.path is None:
+        raise ValueError(f"Plain CLIP, such as {named.name!r}, is not PAC-S. {_REMEDY}")
+    if normalization not in (None, named and named.normalization):
         raise ValueError("An encoder that is made already keeps its normalisation. Pass normalization= to CLIPEncoder.")
     return checkpoint

@@ -68,6 +68,7 @@ class REO(GroundedMetric):
     ) -> None:
         true_or_false("with_references", with_references)
         label, factor = _read_covariance(covariance)
+        self._own_settings = {"with_references": with_references, "covariance": label}
         super().__init__(
             model=model,
             detector=detector,
@@ -78,7 +79,6 @@ class REO(GroundedMetric):
             by_sentence=by_sentence,
             skip_unreadable=skip_unreadable,
             name=name,
-            settings={"with_references": with_references, "covariance": label},
             **kwargs,
         )
         self.needs_references = with_references

@@ -1,15 +1,9 @@
 """TIGEr."""
 
-from typing import Any
-
 from torch import Tensor
 
-from capmetrics_lightning.data.feature_table import FeatureChoice
-from capmetrics_lightning.encoders.detection import DetectorChoice
 from capmetrics_lightning.kernels.grounding import cosines, is_flat, rank_similarity, weight_similarity
-from capmetrics_lightning.metrics.visual.base import ModelChoice
-from capmetrics_lightning.metrics.visual.grounded import GroundedMetric, WordsChoice
-from capmetrics_lightning.metrics.visual.video_input import NumFrames
+from capmetrics_lightning.metrics.visual.grounded import GroundedMetric
 
 
 class TIGEr(GroundedMetric):
@@ -46,34 +40,6 @@ class TIGEr(GroundedMetric):
 
     registry_name = "tiger"
     uniform_remark = "its regions are all alike, as in a black frame, so any caption would rank them rightly"
-
-    def __init__(
-        self,
-        model: ModelChoice | None = None,
-        *,
-        detector: DetectorChoice | None = None,
-        features: FeatureChoice | None = None,
-        words: WordsChoice | None = None,
-        backbone: str | None = None,
-        num_frames: NumFrames = "middle",
-        by_sentence: bool = False,
-        skip_unreadable: bool = False,
-        name: str | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            model=model,
-            detector=detector,
-            features=features,
-            words=words,
-            backbone=backbone,
-            num_frames=num_frames,
-            by_sentence=by_sentence,
-            skip_unreadable=skip_unreadable,
-            name=name,
-            settings={},
-            **kwargs,
-        )
 
     def _compare(self, regions: Tensor, candidate: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
         scores, target = cosines(regions, candidate), cosines(regions, references).mean(0)

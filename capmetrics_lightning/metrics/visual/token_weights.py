@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.clip.backbone import Vocabulary
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
+from capmetrics_lightning.encoders.clip.model import Vocabulary
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
 
 IdfChoice = Literal["corpus", "uniform", "words"] | Sequence[str] | Mapping[Any, Sequence[str]]

@@ -86,7 +86,7 @@ class VIFIDEL(CaptionMetric):
         self._labels = None if labels is None else read_object_labels(labels, encoding)
         if self._labels is None:
             self.sampling, threshold = image_sampling(num_frames), _checked_threshold(threshold)
-            self.encoder = as_detector(DETR_RESNET_50 if detector is None else detector)
+            self.encoder = as_detector(detector)
             self._images = VideoInput(self.encoder, self.sampling, skip_unreadable)
             settings |= {**self._images.settings, "threshold": threshold}
         elif (detector, threshold, num_frames, skip_unreadable) != (None, None, "middle", False):
@@ -115,7 +115,7 @@ class VIFIDEL(CaptionMetric):
         return warn_of_unscorable(self, batch, measured)
 
     def _score_frames(self, batch: Batch, frames: list[Tensor]) -> Measured:
-        names = self.encoder.backbone.class_names
+        names = self.encoder.shared.model.config.id2label
         detections = map(Detections.unpack, frames)
         classes = [found.classes[found.confidences > self.settings["threshold"]].tolist() for found in detections]
         return self._score(batch, [[names[number] for number in frame] for frame in classes])

@@ -1,6 +1,6 @@
 import pytest
 
-from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIPBackbone
+from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIP
 from tests.support.tiny_clip import seeded_clip
 
 
@@ -15,11 +15,11 @@ def seen(monkeypatch):
     """The shapes of the batches that open_clip backbones are given. Clear it after the probe of their loading."""
     shapes = {"image_features": [], "token_features": []}
     for method, calls in shapes.items():
-        original = getattr(OpenCLIPBackbone, method)
+        original = getattr(OpenCLIP, method)
 
         def recording(self, batch, original=original, calls=calls):
             calls.append(tuple(batch.shape))
             return original(self, batch)
 
-        monkeypatch.setattr(OpenCLIPBackbone, method, recording)
+        monkeypatch.setattr(OpenCLIP, method, recording)
     return shapes

@@ -115,7 +115,7 @@ def test_features_from_validation_can_be_used_in_training(model):
 def test_a_backbone_follows_the_metric_and_leaves_the_users_model(model):
     metric = EMScoreRef(model).cuda()
     assert scores(metric) == near(scores(EMScoreRef(seeded_clip())))
-    assert next(metric.encoder.backbone.model.parameters()).is_cuda
+    assert next(metric.encoder.shared.model.parameters()).is_cuda
     assert not next(model.parameters()).is_cuda
 
 

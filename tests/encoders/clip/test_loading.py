@@ -130,7 +130,7 @@ def test_loading_is_isolated_from_its_surroundings(saved, tmp_path, expected):
         finally:
             torch.set_default_dtype(torch.float32)
         assert random_state() == before
-        assert not any(weights.is_inference() for weights in encoder.backbone.model.parameters())
+        assert not any(weights.is_inference() for weights in encoder.shared.model.parameters())
         assert scores(encoder) == pytest.approx(expected, abs=1e-5)
 
 
@@ -303,17 +303,15 @@ def test_pac_scores_large_model_gets_its_own_normalisation_and_a_bare_file_is_re
         )
     with pytest.raises(ValueError, match=r"ViT-L-14:laion2b_s32b_b82k.*normalization="):
         CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False)
-    assert (
-        CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False, normalization="half").backbone.preprocessing.std == (0.5,) * 3
-    )
+    assert CLIPEncoder(f"ViT-L-14:{file}", quick_gelu=False, normalization="half").shared.processor.std == (0.5,) * 3
 
 
-def test_a_folder_without_its_image_processor_is_refused_and_a_pickle_of_it_opens(saved, tmp_path):
+def test_a_folder_without_its_image_processor_is_refused(saved, tmp_path):
     folder = shutil.copytree(saved / "transformers", tmp_path / "clip")
     pickled = pickle.dumps(CLIPScore(folder))
     (folder / "preprocessor_config.json").unlink()
-    metric, loaded = pickle.loads(pickled), transformers.CLIPModel.from_pretrained(folder)
-    for use in (lambda: CLIPScore(folder), lambda: CLIPScore(loaded), lambda: metric.score(**arguments(SAMPLES))):
+    loaded = transformers.CLIPModel.from_pretrained(folder)
+    for use in (lambda: CLIPScore(folder), lambda: CLIPScore(loaded), lambda: pickle.loads(pickled)):
         with pytest.raises(ValueError, match=r"does not say how its images were normalised.*image processor"):
             use()
 

@@ -17,7 +17,7 @@ def folder(tmp_path):
 
 def calls_of_layer(metric, number):
     calls = []
-    metric._encoder.backbone.model.encoder.layer[number].register_forward_hook(lambda *_: calls.append(1))
+    metric._encoder.shared.model.encoder.layer[number].register_forward_hook(lambda *_: calls.append(1))
     return calls
 
 
@@ -27,7 +27,7 @@ def test_one_model_serves_all_layers_and_copies_and_upper_layers_do_not_run(fold
     metric.score(**BATCH)
     assert (bool(lower), upper) == (True, [])
     for other in (BERTScore(folder, layer=2), metric.clone(), pickle.loads(pickle.dumps(metric))):
-        assert other._encoder.backbone is metric._encoder.backbone
+        assert other._encoder.shared is metric._encoder.shared
 
 
 @pytest.mark.parametrize("cache_bytes", [10**9, 20_000])
@@ -37,7 +37,7 @@ def test_references_are_encoded_once_in_memory_or_on_disk(folder, monkeypatch, c
     batch = [clip[0] for clip in BATCH["target"]], BATCH["target"][::-1]
     first, calls = metric.evaluate(*batch), calls_of_layer(metric, 0)
     assert (metric.evaluate(*batch), calls) == (first, [])
-    assert bool(metric._encoder.backbone.spilled.size) == (cache_bytes < 10**9)
+    assert bool(metric._encoder.shared.features._spill.size) == (cache_bytes < 10**9)
 
 
 @pytest.mark.parametrize(("cache", "spill_bytes"), [("cache", 2000), ("config.json/cache", 10**9)])
@@ -46,7 +46,7 @@ def test_a_full_or_unwritable_disk_changes_no_score(folder, monkeypatch, cache, 
     metric = BERTScore(folder, layer=1, cache_bytes=0, spill_bytes=spill_bytes)
     with pytest.warns(UserWarning, match="encoded again"):
         corpus = metric.evaluate(**BATCH).corpus
-    assert metric._encoder.backbone.spilled.size <= 2000
+    assert metric._encoder.shared.features._spill.size <= 2000
     assert corpus == pytest.approx(BERTScore(folder, layer=1).evaluate(**BATCH).corpus, abs=1e-5)
 
 

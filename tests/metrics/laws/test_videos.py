@@ -110,6 +110,6 @@ def test_metrics_that_name_one_model_share_it(model):
 @every_visual_metric
 def test_a_backbone_ignores_the_modes_and_casts_of_the_parent(name):
     metric = torch.nn.ModuleList([make(name)]).train().half().requires_grad_(True)[0]
-    model = metric.encoder.backbone.model
+    model = metric.encoder.shared.model
     assert not any(layer.training for layer in model.modules())
     assert {(weights.dtype, weights.requires_grad) for weights in model.parameters()} == {(torch.float32, False)}

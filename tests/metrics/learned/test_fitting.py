@@ -10,7 +10,7 @@ import pytest
 import torch
 from torchmetrics import MetricCollection
 
-from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, seeded, train
+from capmetrics_lightning.metrics.learned.training import Schedule, TrainingTask, seeded, train
 from tests.metrics.learned.word_counter import HUMAN, MACHINE, WordCounter
 
 CAPTIONS = ["a cat leaps", "a cat is is"]
@@ -172,19 +172,17 @@ def test_a_failed_fit_says_why_and_keeps_the_old_weights(arguments, message):
 
 
 def test_the_rate_decays_and_the_epoch_with_the_lowest_held_out_loss_is_kept():
-    def run(lesson):
+    def run(task):
         network = torch.nn.Linear(1, 1, bias=False)
         torch.nn.init.zeros_(network.weight)
         with seeded(0, CPU):
-            kept = train(network, lesson, Schedule(3, 1, learning_rate=1.0, decay=0.5), CPU, lambda epoch: None)
+            kept = train(network, task, Schedule(3, 1, learning_rate=1.0, decay=0.5), CPU, lambda epoch: None)
         return kept.number, network.weight.item()
 
     # Under a constant gradient, each of Adam's steps is as long as the learning rate: 1, 0.5, 0.25.
-    lesson = Lesson(lambda size: [None], lambda network, batch: -network.weight.sum())
-    assert run(lesson) == pytest.approx((3, 1.75))
-    assert run(replace(lesson, held_out_loss=lambda network: abs(network.weight.item() - 1.4))) == pytest.approx(
-        (2, 1.5)
-    )
+    task = TrainingTask(lambda size: [None], lambda network, batch: -network.weight.sum())
+    assert run(task) == pytest.approx((3, 1.75))
+    assert run(replace(task, held_out_loss=lambda network: abs(network.weight.item() - 1.4))) == pytest.approx((2, 1.5))
 
 
 @pytest.mark.cuda

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import UMIC, ViLBERTScore
-from capmetrics_lightning.encoders.backbone import weights_checksum
+from capmetrics_lightning.encoders.shared_model import weights_checksum
 from capmetrics_lightning.metrics.learned.umic_examples import Contrasts, Negatives, ranking_loss
 from tests.support.picture_models import TINY_UMIC, TINY_VILT, save_vilt, seeded_vilt, tagging_by_length
 from tests.support.region_reader import RegionReader
@@ -94,7 +94,7 @@ def test_options_that_would_belie_the_key_are_refused():
         UMIC(TINY_VILT, weights=TINY_UMIC, matching_head=True)
     with pytest.raises(ValueError, match="ViLT is a stand-in"):
         UMIC(TINY_VILT, backbone="umic")
-    with pytest.raises(ValueError, match="belie the key"):
+    with pytest.raises(ValueError, match="ready-made head and cannot be fitted"):
         UMIC(TINY_VILT, matching_head=True).fit(REFERENCES, videos=VIDEOS)
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
-from capmetrics_lightning.metrics.learned.training import Lesson, Schedule, shuffled_batches
+from capmetrics_lightning.metrics.learned.training import Schedule, TrainingTask, shuffled_batches
 from capmetrics_lightning.scoring.measured import Measured
 
 HUMAN = {f"clip{n}": [f"a {noun} leaps", f"the {noun} dozes"] for n, noun in enumerate(["dog", "cat", "fox", "hen"])}
@@ -29,13 +29,13 @@ class WordCounter(LearnedMetric):
         network.register_buffer("scalar", torch.tensor(1.0))
         return network
 
-    def _lesson(self, data, rng):
+    def _training_task(self, data, rng):
         human = [caption for clip in data.references for caption in clip]
         machine = [caption for clip in data.machine_captions for caption in clip]
         vocabulary = sorted({word for caption in human + machine for word in caption.split()})
         counts = self._counts(human + machine, vocabulary)
         labels = torch.tensor([[1.0]] * len(human) + [[0.0]] * len(machine))
-        return Lesson(
+        return TrainingTask(
             batches=lambda size: ((counts[rows], labels[rows]) for rows in shuffled_batches(len(labels), size, rng)),
             loss=lambda network, batch: nn.functional.binary_cross_entropy_with_logits(network(batch[0]), batch[1]),
             layout={"vocabulary": vocabulary},

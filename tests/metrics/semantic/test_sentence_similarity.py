@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import SentenceSimilarity
-from capmetrics_lightning.encoders.text.backbone import TextBackbone
+from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL
 from tests.support.text_models import GYM_CAPTIONS, GYM_REFERENCES, TINY_ROBERTA, require_model, save_tiny_model
 
@@ -41,8 +41,8 @@ def test_truncation_is_counted_and_warned_of():
 def test_references_are_encoded_once_in_memory_or_on_disk(cache_bytes, tmp_path, monkeypatch):
     metric, seen = SentenceSimilarity(save_tiny_model(tmp_path), cache_bytes=cache_bytes), []
     first = metric.score(["a dog"], [["a man runs", "two cats"]])
-    run = TextBackbone.hidden_states
-    monkeypatch.setattr(TextBackbone, "hidden_states", lambda *given: seen.append(len(given[1])) or run(*given))
+    run = TextEncoder._hidden_states
+    monkeypatch.setattr(TextEncoder, "_hidden_states", lambda *given: seen.append(len(given[1])) or run(*given))
     metric.score(["a woman"], [["a man runs", "two cats"]])
     assert seen == [1]
     assert metric.score(["a dog"], [["a man runs", "two cats"]]) == first

@@ -14,11 +14,11 @@ from torch.utils.data import DataLoader
 
 from capmetrics_lightning import AudioVisualScore, CaptionEvaluator, CLIPEncoder, VideoError, VideoSegment, clear_caches
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.encoders.speech import Footage
-from capmetrics_lightning.encoders.whisper import WhisperBackbone
+from capmetrics_lightning.encoders.footage import Footage
+from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.metrics.visual import audiovisual_support
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import read_evidence
-from capmetrics_lightning.metrics.visual.audiovisual_support import judge, picture_support, speech_support
+from capmetrics_lightning.metrics.visual.audiovisual_support import picture_support, score_caption, speech_support
 from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from capmetrics_lightning.video import check_video, clips
 from capmetrics_lightning.video.errors import Unreadable
@@ -59,7 +59,7 @@ def judged(videos):
     def run(*rows, lines=LINES, unread=0):
         statements, seen, heard = zip(*rows, strict=True)
         footage = Footage(check_video(videos / "mute.mp4"), None, [0, 4, 8], (0, 10), lines)
-        scores, evidence = judge(statements, unread, footage, np.array(seen, float), np.array(heard, float))
+        scores, evidence = score_caption(statements, unread, footage, np.array(seen, float), np.array(heard, float))
         return scores, list(map(str, evidence))
 
     return run
@@ -133,12 +133,12 @@ def test_files_are_heard_alike_on_any_device_and_in_any_batch(videos, device):
     assert [expected.samples["audiovisual_speech"][name] > 0 for name in CAPTIONS] == [True, True, False]
     clear_caches()
     metric = pickle.loads(pickle.dumps(tiny())).to(device)
-    metric.frame_source.speech.backbone.lasting.clear()
+    metric.frame_source.speech.shared.features._lasting.clear()
     state = torch.get_rng_state()
     with torch.autocast(device, torch.bfloat16), torch.inference_mode():
         for name in reversed(CAPTIONS):
             metric.update([CAPTIONS[name]], ids=[name], videos=videos)
-    assert metric.frame_source.speech.backbone.device.type == device
+    assert metric.frame_source.speech.shared.device.type == device
     assert (metric.report().corpus, metric.report().details) == (
         pytest.approx(expected.corpus, abs=1e-4),
         expected.details,
@@ -162,7 +162,7 @@ class Captioner(pl.LightningModule):
 
     def on_train_epoch_start(self):
         if self.current_epoch == 1:
-            for owner, name in ((av, "open"), (CLIPEncoder, "_encode_frames"), (WhisperBackbone, "transcribe")):
+            for owner, name in ((av, "open"), (CLIPEncoder, "_encode_frames"), (SpeechEncoder, "_spoken_lines")):
                 mock.patch.object(owner, name, side_effect=AssertionError(f"{name} was called again")).start()
 
     def configure_optimizers(self):
@@ -199,7 +199,7 @@ def test_transcripts_outlast_the_process_and_damage(videos, tmp_path, monkeypatc
     with pytest.warns(UserWarning, match="is damaged"):
         assert report_of(metric, videos) == expected
     clear_caches()
-    monkeypatch.delattr(WhisperBackbone, "transcribe")
+    monkeypatch.delattr(SpeechEncoder, "_spoken_lines")
     assert report_of(metric, videos) == expected
 
 
@@ -262,7 +262,7 @@ def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):
     with pytest.warns(UserWarning, match="made for English"):
         tiny().score([german], videos=image)
     metric = tiny(transcripts=lambda _: german)
-    monkeypatch.setattr(metric._sentences.backbone, "is_english", True)
+    monkeypatch.setattr(type(metric._sentences), "is_english", True)
     with pytest.warns(WithheldWarning, match="the speech looks like another language"):
         assert metric.evaluate(["a man cuts bread"], ids=["a"], videos=image).corpus == {}
 

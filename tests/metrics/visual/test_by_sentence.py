@@ -13,7 +13,7 @@ from capmetrics_lightning import (
     SigLIPScore,
     TIGEr,
 )
-from capmetrics_lightning.encoders.clip.backbone import CLIPBackbone
+from capmetrics_lightning.encoders.clip.model import SharedCLIP
 from tests.support.plain_clip import PlainClip, as_images, harmonic, unit
 from tests.support.samples import video
 from tests.support.tiny_clip import TINY_CLIP, seeded_clip
@@ -105,7 +105,7 @@ def test_a_metric_reads_whole_as_a_reward_and_is_itself_unchanged(kind):
 
 def test_texts_that_fit_are_tokenized_once(monkeypatch):
     reward, seen = CLIPScoreReward({"a": VIDEO}, model=TINY_CLIP, prefix=""), []
-    tokenize = CLIPBackbone.tokenize
-    monkeypatch.setattr(CLIPBackbone, "tokenize", lambda self, text: seen.append(text) or tokenize(self, text))
+    tokenize = SharedCLIP.tokenize
+    monkeypatch.setattr(SharedCLIP, "tokenize", lambda self, text: seen.append(text) or tokenize(self, text))
     reward([["a caption of this test alone"] * 3], ["a"])
     assert seen == ["a caption of this test alone"]

@@ -13,8 +13,8 @@ from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from capmetrics_lightning import REO, VIFIDEL, CLIPEncoder, TIGEr, VideoError
-from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIPBackbone
-from capmetrics_lightning.encoders.detection import DETR, Detections, Detector
+from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIP
+from capmetrics_lightning.encoders.detection import Detections, Detector
 from capmetrics_lightning.support.warning_types import CoverageWarning
 from capmetrics_lightning.video import Clip
 from tests.support.clips import write_clip
@@ -217,20 +217,20 @@ def test_a_clip_is_decoded_detected_and_encoded_once_for_all_metrics_and_epochs(
         VIFIDEL(SAMPLE_VECTORS, detector=detector, threshold=0.1),
         REO(clip, detector=detector),
     ]
-    detector.backbone.lasting.clear()
+    detector.shared.features._lasting.clear()
     calls = []
 
     def record(owner, name):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, **kwargs: calls.append(name) or method(*args, **kwargs))
 
-    for owner, name in ((Clip, "chunks"), (DETR, "detect"), (OpenCLIPBackbone, "image_features")):
+    for owner, name in ((Clip, "chunks"), (Detector, "_detect"), (OpenCLIP, "image_features")):
         record(owner, name)
     first = [values(metric, [tmp_path / "clip.mp4"]) for metric in metrics]
-    clip.backbone.lasting.clear()
+    clip.shared.features._lasting.clear()
     for metric, expected in zip(metrics, first, strict=True):
         assert values(metric.clone(), [tmp_path / "clip.mp4"]) == pytest.approx(expected, rel=1e-5)
-    assert calls == ["chunks", "detect", "image_features"]
+    assert calls == ["chunks", "_detect", "image_features"]
 
 
 @pytest.mark.parametrize("kind", [TIGEr, REO])

@@ -1,10 +1,7 @@
-"""Clips in, their frames' features and what is said in them out. Each is decoded and transcribed once."""
+"""Clips in, their frames' features and what is said in them out."""
 
-import json
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -12,45 +9,10 @@ from torch import Tensor
 
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
-from capmetrics_lightning.encoders.feature_folder import FeatureFolder
-from capmetrics_lightning.encoders.holder import Encoder
-from capmetrics_lightning.encoders.pretrained import Place, Pretrained
-from capmetrics_lightning.encoders.whisper import WhisperBackbone
-from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import CPU
+from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError
 from capmetrics_lightning.video.clips import FileClip, FramesClip, ImageFilesClip
 from capmetrics_lightning.video.segment import Span
-
-# Raise it whenever the same file and model start to give another transcript.
-_VERSION = 1
-_CACHE_BYTES = 2**29
-
-
-class SpeechEncoder(Encoder[WhisperBackbone]):
-    """Encoders that name the same model share one copy of it and one memory of its transcripts."""
-
-    is_public = False
-
-    def __init__(self, model: PathLike, *, allow_untrained: bool, cache_dir: Path | None) -> None:
-        source = Pretrained(Place.of(model, "speech_model", "clip"), WhisperBackbone)
-        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES)
-        self._folder = None if cache_dir is None else FeatureFolder(cache_dir, "transcript", _VERSION)
-
-    def transcribe(self, clip: FileClip, device: torch.device) -> list[Event]:
-        """Return the spoken lines, with times on the file's clock."""
-        folder, key = self._folder, f"transcript {self.backbone.checksum} {clip.key}"
-        text, is_stored = self.backbone.lasting.find(key), folder is not None and key in folder
-        if text is None:
-            if folder and (stored := folder.get(key)) is not None:
-                text = stored.numpy().tobytes().decode()
-            else:
-                with self.shared.running_on(device) as backbone, closing(clip.sound()) as sound:
-                    text, is_stored = json.dumps(list(backbone.transcribe(sound, device))), False
-            self.backbone.lasting.put_many({key: text})
-        if folder and not is_stored:
-            folder.put(key, torch.tensor(list(text.encode()), dtype=torch.uint8, device=CPU))
-        return [Event(*line) for line in json.loads(text)]
 
 
 class Footage(NamedTuple):
@@ -77,8 +39,7 @@ class FootageSource:
 
     @property
     def signature(self) -> dict[str, Any]:
-        heard = self.speech.signature if self.speech else {}
-        return {**self.picture.signature, **{f"speech_{key}": value for key, value in heard.items()}}
+        return {**self.picture.signature, **(self.speech.signature_as("speech") if self.speech else {})}
 
     def refresh(self) -> None:
         self.picture.refresh()
@@ -104,7 +65,7 @@ class FootageSource:
 
     def _footage(self, video: Video, frames: Tensor, sampling: Sampling, device: torch.device) -> Footage:
         if isinstance(video, FileClip):
-            (timing,) = self.picture.backbone.recall(
+            (timing,) = self.picture.shared.features.get_many(
                 [("moments", video.key, sampling)], lambda _: [video.moments(sampling)], lasting=True
             )
             return Footage(video, frames, *timing, self.speech.transcribe(video, device) if self.speech else [])

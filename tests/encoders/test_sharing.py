@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from capmetrics_lightning import BERTScore, CLIPScore, clear_caches, set_cache_limit
-from capmetrics_lightning.encoders.backbone import Backbone
 from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.shared_model import SharedModel
 from tests.support.samples import arguments, make_samples
 from tests.support.text_models import save_tiny_model
 from tests.support.tiny_clip import save_open_clip, seeded_clip
@@ -21,14 +21,14 @@ BATCH = arguments(make_samples(4))
 
 def test_the_last_named_model_stays_loaded_until_the_caches_are_cleared(tmp_path):
     folder = save_open_clip(seeded_clip(), tmp_path)
-    backbone = weakref.ref(CLIPScore(folder).encoder.backbone)
+    backbone = weakref.ref(CLIPScore(folder).encoder.shared)
     gc.collect()
     metric = CLIPScore(folder)
-    assert metric.encoder.backbone is backbone()
+    assert metric.encoder.shared is backbone()
     before = metric.evaluate(**BATCH)
-    assert len(backbone().lasting) == len(backbone().passing) == 4
+    assert len(backbone().features._lasting) == len(backbone().features._candidates) == 4
     clear_caches()
-    assert len(backbone().lasting) == len(backbone().passing) == 0
+    assert len(backbone().features._lasting) == len(backbone().features._candidates) == 0
     assert metric.evaluate(**BATCH) == before
     del metric
     gc.collect()
@@ -40,7 +40,7 @@ def test_features_obey_the_shared_limit():
     set_cache_limit(0)
     try:
         limited = metric.evaluate(**BATCH)
-        assert len(metric.encoder.backbone.lasting) == 0
+        assert len(metric.encoder.shared.features._lasting) == 0
     finally:
         set_cache_limit(None)
     assert limited == metric.evaluate(**BATCH)
@@ -48,9 +48,9 @@ def test_features_obey_the_shared_limit():
 
 def test_a_backbone_goes_back_to_the_host_with_its_last_metric(tmp_path, monkeypatch):
     first = CLIPScore(save_open_clip(seeded_clip(), tmp_path))
-    second, backbone, moves = pickle.loads(pickle.dumps(first)), first.encoder.backbone, []
+    second, backbone, moves = pickle.loads(pickle.dumps(first)), first.encoder.shared, []
     monkeypatch.setattr(backbone, "device", torch.device("cuda"))
-    monkeypatch.setattr(Backbone, "move_to", lambda moved, device: moved is backbone and moves.append(device.type))
+    monkeypatch.setattr(SharedModel, "_move_to", lambda moved, device: moved is backbone and moves.append(device.type))
     del first
     gc.collect()
     assert moves == []
@@ -62,7 +62,7 @@ def test_a_backbone_goes_back_to_the_host_with_its_last_metric(tmp_path, monkeyp
 @pytest.mark.cuda
 def test_a_backbone_leaves_the_gpu_with_its_last_metric(tmp_path):
     metric = CLIPScore(save_open_clip(seeded_clip(), tmp_path)).cuda()
-    before, model = metric.evaluate(**BATCH).corpus, metric.encoder.backbone.model
+    before, model = metric.evaluate(**BATCH).corpus, metric.encoder.shared.model
     assert next(model.parameters()).is_cuda
     del metric
     gc.collect()

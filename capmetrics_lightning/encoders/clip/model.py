@@ -4,17 +4,16 @@ import hashlib
 import html
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.encoders.backbone import Backbone
-from capmetrics_lightning.encoders.pixels import Preprocessing
-from capmetrics_lightning.encoders.pretrained import without_surrogates
-from capmetrics_lightning.encoders.tokens import padded
+from capmetrics_lightning.encoders.pixels import Preprocessing, normalized
+from capmetrics_lightning.encoders.shared_model import SharedModel
+from capmetrics_lightning.encoders.tokens import padded, without_surrogates
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.transfer import CPU
 
@@ -29,12 +28,18 @@ class Vocabulary(NamedTuple):
     end: int
 
 
-class CLIPBackbone(Backbone, ABC):
-    """A CLIP model with its tokenizer and preprocessing. ``family`` is what result keys call it."""
+class SharedCLIP(SharedModel, ABC):
+    """A CLIP or SigLIP model with its tokenizer and preprocessing. ``family`` is what result keys call it.
 
-    family: ClassVar[str] = "clip"
-    # Why the mean and deviation in `preprocessing` are only a guess, and the remedy; or nothing.
-    unknown_normalization = ""
+    SigLIP reads a text in both directions, padded to the whole context, and takes the sentence from the last position.
+    It has no start token. The metrics need one, so ``vocabulary.start`` lies past the model's tokens, and the
+    sentence's features stand for both the start and the end.
+
+    Args:
+        padding: SigLIP's padding token; None for CLIP.
+    """
+
+    processor: Preprocessing
 
     def __init__(
         self,
@@ -44,9 +49,10 @@ class CLIPBackbone(Backbone, ABC):
         preprocessing: Preprocessing,
         context_length: int,
         vocabulary: Vocabulary,
+        padding: int | None = None,
     ) -> None:
-        super().__init__(model, label, repr(preprocessing))
-        self.tokenizer, self.preprocessing = tokenizer, preprocessing
+        super().__init__(model, label, repr(preprocessing), tokenizer=tokenizer, processor=preprocessing)
+        self.family, self._padding = ("clip", 0) if padding is None else ("siglip", padding)
         self.context_length, self.vocabulary = context_length, vocabulary
         self.has_quick_gelu = any("QuickGELU" in type(layer).__name__ for layer in model.modules())
         self._fix_text = import_extra("ftfy", "clip").fix_text
@@ -68,25 +74,44 @@ class CLIPBackbone(Backbone, ABC):
     def _own_sentence_features(self, text: str) -> Tensor:
         """Return ``[1, width]`` by the library's own tokenizer call and pooling."""
 
+    @property
+    def kind(self) -> Hashable:
+        return type(self), self.family
+
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end, and whether words were cut to fit."""
-        # OpenAI's tokenizer cleans text in this way, and that of transformers does not.
-        cleaned = html.unescape(html.unescape(self._fix_text(text)))
-        tokens = self._word_tokens(_MARKER.sub("< ", " ".join(cleaned.split())))
         _, start, end = self.vocabulary
-        words = [token for token in tokens if token not in (start, end)]
-        room = self.context_length - 2
+        if self.family == "siglip":
+            # SigLIP 2 was trained on lower case, which its tokenizer may not know.
+            tokens = self._word_tokens(" ".join(without_surrogates(text).lower().split()))
+            words = [token for token in tokens if token < start and token not in (end, self._padding)]
+            room = self.context_length - 1
+        else:
+            # OpenAI's tokenizer cleans text in this way, and that of transformers does not.
+            cleaned = html.unescape(html.unescape(self._fix_text(text)))
+            tokens = self._word_tokens(_MARKER.sub("< ", " ".join(cleaned.split())))
+            words = [token for token in tokens if token not in (start, end)]
+            room = self.context_length - 2
         return [start, *words[:room], end], len(words) > room
 
     def padded_length(self, row: Sequence[int]) -> int:
         """Return how many positions the model needs for these tokens."""
-        return len(row)
+        return self.context_length if self.family == "siglip" else len(row)
 
     def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
         """Yield unit vectors ``[tokens, width]`` for each row from ``tokenize``. The end token's is the sentence's."""
-        # Under the causal mask no token sees the padding that follows it.
-        for row, features in zip(rows, unit(self.token_features(padded(rows, 0, device))), strict=True):
-            yield features[: len(row)]
+        if self.family == "siglip":
+            filled = [[*row[1:], *[self._padding] * (self.context_length + 1 - len(row))] for row in rows]
+            for row, features in zip(rows, unit(self.token_features(padded(filled, 0, device))), strict=True):
+                yield torch.cat([features[-1:], features[: len(row) - 2], features[-1:]])
+        else:
+            # Under the causal mask no token sees the padding that follows it.
+            for row, features in zip(rows, unit(self.token_features(padded(rows, 0, device))), strict=True):
+                yield features[: len(row)]
+
+    def encode_crops(self, crops: Tensor) -> Tensor:
+        """Return unit vectors for uint8 images of the model's size."""
+        return unit(self.image_features(normalized(crops, self.processor)))
 
     @cached_property
     def image_fingerprint(self) -> str:
@@ -109,36 +134,6 @@ class CLIPBackbone(Backbone, ABC):
                 "as CLIP does, nor from its last position, as SigLIP does. Or the tokenizer belongs to another model."
             )
         return ours.shape[1]
-
-
-class SigLIPBackbone(CLIPBackbone, ABC):
-    """Reads a text in both directions, padded to the whole context, and takes the sentence from the last position.
-
-    It has no start token. The metrics need one, so ``vocabulary.start`` lies past the model's tokens, and the
-    sentence's features stand for both the start and the end.
-    """
-
-    family = "siglip"
-
-    @property
-    @abstractmethod
-    def _padding(self) -> int: ...
-
-    def tokenize(self, text: str) -> tuple[list[int], bool]:
-        _, start, end = self.vocabulary
-        # SigLIP 2 was trained on lower case, which its tokenizer may not know.
-        tokens = self._word_tokens(" ".join(without_surrogates(text).lower().split()))
-        words = [token for token in tokens if token < start and token not in (end, self._padding)]
-        room = self.context_length - 1
-        return [start, *words[:room], end], len(words) > room
-
-    def padded_length(self, row: Sequence[int]) -> int:
-        return self.context_length
-
-    def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
-        filled = [[*row[1:], *[self._padding] * (self.context_length + 1 - len(row))] for row in rows]
-        for row, features in zip(rows, unit(self.token_features(padded(filled, 0, device))), strict=True):
-            yield torch.cat([features[-1:], features[: len(row) - 2], features[-1:]])
 
 
 def siglip_vocabulary(size: int, tokenizer: Any, label: str) -> Vocabulary:

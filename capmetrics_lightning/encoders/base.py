@@ -1,0 +1,131 @@
+"""What every encoder does: find its model among those that are loaded or else load it, and check its weights."""
+
+import copy
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+from torch import nn
+
+from capmetrics_lightning.encoders.isolation import loading
+from capmetrics_lightning.encoders.pretrained import location_key
+from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
+from capmetrics_lightning.support.memory_cache import on_clearing
+from capmetrics_lightning.support.options import whole_number
+
+_loaded: "WeakValueDictionary[Hashable, SharedModel]" = WeakValueDictionary()
+# Repeated calls of evaluate() with metric names hold no metric in between, and should not load the model again.
+_recent: dict[Hashable, SharedModel] = {}
+on_clearing(_recent.clear)
+
+
+class Encoder(ABC):
+    """A frozen model with one user's options. A subclass supplies ``_load``, and the methods that run the model.
+
+    Args:
+        source: What ``_load`` makes the model from: a location that ``locate`` gave, or a module of the user's.
+        allow_untrained: Accept a model that is wholly or partly as it was initialised.
+        cache_bytes: The most main memory that features take. Where encoders share a model, the largest holds.
+        spill_bytes: Likewise for the disk, which takes the references that do not fit in memory.
+
+    Attributes:
+        max_idle_models: How many of the latest models of one kind stay loaded when no encoder holds them.
+        follows_weights: Whether its metrics renew their signature when the weights change. Else that is an error.
+        is_public: Whether users make the encoder themselves, or give its options to a metric.
+    """
+
+    max_idle_models: ClassVar[int] = 1
+    follows_weights: ClassVar[bool] = False
+    is_public: ClassVar[bool] = False
+    shared: SharedModel
+
+    def __init__(self, source: Any, *, allow_untrained: bool, cache_bytes: int, spill_bytes: int = 0) -> None:
+        self.location = source if isinstance(source, str) else None
+        self._source, self._allow_untrained = source, allow_untrained
+        self._cache_bytes = whole_number("cache_bytes", cache_bytes, 0)
+        self._spill_bytes = whole_number("spill_bytes", spill_bytes, 0)
+        self._connect()
+        self._checksum = None if self.follows_weights else self.shared.checksum
+        self.refresh()
+
+    @abstractmethod
+    def _load(self, source: Any) -> SharedModel: ...
+
+    def _source_key(self) -> Hashable:
+        """Equal for sources that give the same model, and different once a local file is rewritten."""
+        return id(self._source) if isinstance(self._source, nn.Module) else location_key(self._source)
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        """All that the features depend on."""
+        return {"model": self.shared.label, "checksum": self.shared.checksum}
+
+    def signature_as(self, role: str) -> dict[str, Any]:
+        """Return the signature with ``role`` before each key, for a metric that has several models."""
+        return {f"{role}_{key}": value for key, value in self.signature.items()}
+
+    @property
+    def identity(self) -> str:
+        """What else tells it from others: two models of the user's may have equal weights, and differ or part later."""
+        return repr(self._source_key()) if isinstance(self._source, nn.Module) else ""
+
+    def refresh(self) -> None:
+        """Check the weights, and give the feature store its limits. Call it before encoding each batch."""
+        shared = self.shared
+        shared.features.allow(self._cache_bytes, self._spill_bytes)
+        if shared.flaw and not self._allow_untrained:
+            option = f"{type(self).__name__}(..., allow_untrained=True)" if self.is_public else "allow_untrained=True"
+            raise ValueError(
+                f"The model {shared.label} is untrained or partly loaded: {shared.flaw}. Load or save the whole "
+                f"trained model. If you mean to score with it anyway, pass {option}."
+            )
+        if self._checksum and shared.checksum != self._checksum:
+            raise ValueError(
+                f"The weights of {shared.label} have changed since this metric was made, so its signature would be "
+                "wrong. Make the metric anew."
+            )
+
+    def _connect(self, *, reload: bool = False) -> None:
+        """Set ``shared``, loading the model if nobody has. ``reload`` replaces it for all its encoders."""
+        with MODEL_LOCK:
+            key = type(self)._load, self._source_key()
+            if reload or (shared := _loaded.get(key)) is None:
+                with loading():
+                    shared = _loaded[key] = self._load(self._source)
+                shared.key, shared.source = key, self._source
+            for encoder in list(self.shared.users) if reload else [self]:
+                shared.add_user(encoder)
+            if not isinstance(self._source, nn.Module):
+                _recent.pop(key, None)
+                _recent[key] = shared
+                alike = [other for other in list(_recent.values()) if other.kind == shared.kind]
+                for other in alike[: -self.max_idle_models]:
+                    _recent.pop(other.key, None)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.shared.label!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shared"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._connect()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Encoder":
+        # Where a module that holds both the model and the metric is being copied, the copies belong together.
+        if not (isinstance(self._source, nn.Module) and id(self._source) in memo):
+            return self
+        twin = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __del__(self) -> None:
+        if sys.is_finalizing() or "shared" not in vars(self):
+            return
+        shared = self.shared
+        shared.users.discard(self)
+        if not shared.users and _recent.get(shared.key) is shared and not shared.go_idle():
+            _recent.pop(shared.key, None)

@@ -4,7 +4,7 @@ import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 from weakref import WeakValueDictionary
 
 from torch import nn
@@ -15,10 +15,26 @@ from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.support.memory_cache import on_clearing
 from capmetrics_lightning.support.options import whole_number
 
-_loaded: "WeakValueDictionary[Hashable, SharedModel]" = WeakValueDictionary()
+# An encoder's loader, and the key of its source.
+_Key = tuple[Hashable, Hashable]
+
+_leases: "WeakValueDictionary[_Key, _Lease]" = WeakValueDictionary()
 # Repeated calls of evaluate() with metric names hold no metric in between, and should not load the model again.
-_recent: dict[Hashable, SharedModel] = {}
+_recent: dict[_Key, SharedModel] = {}
 on_clearing(_recent.clear)
+
+
+class _Lease:
+    """All encoders of a model hold this one object, so its end tells that the model is idle."""
+
+    def __init__(self, key: _Key, source: Any, shared: Any) -> None:
+        # Holding a module keeps another from getting the id that is in the key.
+        self.key, self.source, self.shared = key, source, shared
+        shared.features.set_idle(False)
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing() and self.key in _recent and not self.shared.go_idle():
+            _recent.pop(self.key, None)
 
 
 class Encoder(ABC):
@@ -39,7 +55,6 @@ class Encoder(ABC):
     max_idle_models: ClassVar[int] = 1
     follows_weights: ClassVar[bool] = False
     is_public: ClassVar[bool] = False
-    shared: SharedModel
 
     def __init__(self, source: Any, *, allow_untrained: bool, cache_bytes: int, spill_bytes: int = 0) -> None:
         self.location = source if isinstance(source, str) else None
@@ -56,6 +71,10 @@ class Encoder(ABC):
     def _source_key(self) -> Hashable:
         """Equal for sources that give the same model, and different once a local file is rewritten."""
         return id(self._source) if isinstance(self._source, nn.Module) else location_key(self._source)
+
+    @property
+    def shared(self) -> SharedModel:
+        return cast(SharedModel, self._lease.shared)
 
     @property
     def signature(self) -> dict[str, Any]:
@@ -87,28 +106,22 @@ class Encoder(ABC):
                 "wrong. Make the metric anew."
             )
 
-    def _connect(self, *, reload: bool = False) -> None:
-        """Set ``shared``, loading the model if nobody has. ``reload`` replaces it for all its encoders."""
+    def _connect(self) -> None:
+        """Get hold of the model, loading it if nobody has."""
         with MODEL_LOCK:
             key = type(self)._load, self._source_key()
-            if reload or (shared := _loaded.get(key)) is None:
+            if (lease := _leases.get(key)) is None:
                 with loading():
-                    shared = _loaded[key] = self._load(self._source)
-                shared.key, shared.source = key, self._source
-            for encoder in list(self.shared.users) if reload else [self]:
-                shared.add_user(encoder)
+                    lease = _Lease(key, self._source, _recent.get(key) or self._load(self._source))
+            self._lease = _leases[key] = lease
             if not isinstance(self._source, nn.Module):
-                _recent.pop(key, None)
-                _recent[key] = shared
-                alike = [other for other in list(_recent.values()) if other.kind == shared.kind]
-                for other in alike[: -self.max_idle_models]:
-                    _recent.pop(other.key, None)
+                _keep_loaded(key, lease.shared, self.max_idle_models)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.shared.label!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "shared"}
+        return {name: value for name, value in vars(self).items() if name != "_lease"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -122,10 +135,11 @@ class Encoder(ABC):
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
-    def __del__(self) -> None:
-        if sys.is_finalizing() or "shared" not in vars(self):
-            return
-        shared = self.shared
-        shared.users.discard(self)
-        if not shared.users and _recent.get(shared.key) is shared and not shared.go_idle():
-            _recent.pop(shared.key, None)
+
+def _keep_loaded(key: _Key, shared: SharedModel, limit: int) -> None:
+    """Make this the most recent model, and let go of those of its loader and kind that are beyond the limit."""
+    _recent.pop(key, None)
+    _recent[key] = shared
+    alike = [other for other, model in list(_recent.items()) if other[0] == key[0] and model.kind == shared.kind]
+    for other in alike[:-limit]:
+        _recent.pop(other, None)

@@ -58,15 +58,13 @@ class GivenFeatures:
     def encode_videos(
         self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
     ) -> list[list[Tensor] | VideoError]:
-        """Return the sampled features of each video."""
+        """Return the sampled features of each video. Nothing is read, so no new error arises."""
         for video in videos:
             if isinstance(video, Clip):
                 raise ValueError(
                     f"The video of {video.name} is pixels, but the metric was set up for features of your own and "
                     "has no model to encode it. Pass its features as floats."
                 )
-            if isinstance(video, VideoError) and not keep_errors:
-                raise video
         # Features on the host stay there, since fitting holds those of a whole data set.
         are_on_host = all(video.values.is_cpu for video in videos if isinstance(video, Embeddings))
         place = CPU if are_on_host else device

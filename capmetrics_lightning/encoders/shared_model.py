@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
-from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -32,13 +31,10 @@ class SharedModel:
         processor: Prepares images or sound, as ``tokenizer`` does texts.
 
     Attributes:
-        key: Under which encoders find it: their loader, and the key of its source.
-        source: What it was loaded from. Holding a module keeps another from getting the ``id`` in ``key``.
-        users: The encoders that hold it.
+        kind: Models of one encoder class and kind count against one ``max_idle_models``.
     """
 
-    key: tuple[Hashable, Hashable]
-    source: Any
+    kind: Hashable = None
 
     def __init__(
         self,
@@ -54,23 +50,12 @@ class SharedModel:
         self.label, self.tokenizer, self.processor = label, tokenizer, processor
         self.flaw = _find_flaw(model, missing)
         self.features = FeatureStore()
-        self.users: WeakSet[Any] = WeakSet()
         self.device: torch.device | None = CPU
         self._input_settings, self._process = input_settings, os.getpid()
-
-    @property
-    def kind(self) -> Hashable:
-        """Equal for the models that count against one ``max_idle_models``."""
-        return self.key[0]
 
     @cached_property
     def checksum(self) -> str:
         return weights_checksum(self.model, self._input_settings)
-
-    def add_user(self, encoder: Any) -> None:
-        encoder.shared = self
-        self.users.add(encoder)
-        self.features.set_idle(False)
 
     @contextmanager
     def running_on(self, device: torch.device) -> Iterator[Any]:

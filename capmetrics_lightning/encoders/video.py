@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.encoders.base import Encoder
-from capmetrics_lightning.encoders.feature_file import FeatureFile
+from capmetrics_lightning.encoders.feature_store import FeatureFile
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.video import Backend, Clip, Embeddings, Sampling, Video, VideoError, check_backend, prefetch

@@ -18,7 +18,7 @@ from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.transcripts import spoken_part
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.base import Encoder
-from capmetrics_lightning.encoders.feature_file import FeatureFile
+from capmetrics_lightning.encoders.feature_store import FeatureFile
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.storage import PathLike
@@ -85,12 +85,12 @@ class SpeechEncoder(Encoder):
         size = self.shared.processor.n_samples
         for start, blocks in _stretches(sound, size):
             held = np.zeros(0, np.float32)
-            while len(held := _filled(held, blocks, size)) >= _SHORTEST_SECONDS * SAMPLE_RATE:
-                lines, done = self._listen(held[:size], device)
+            while len(held := _fill_window(held, blocks, size)) >= _SHORTEST_SECONDS * SAMPLE_RATE:
+                lines, done = self._transcribe_window(held[:size], device)
                 yield from (Event(round(start + a, 2), round(start + b, 2), text) for a, b, text in lines)
                 start, held = start + done / SAMPLE_RATE, held[done:]
 
-    def _listen(self, samples: Samples, device: torch.device) -> tuple[list[Event], int]:
+    def _transcribe_window(self, samples: Samples, device: torch.device) -> tuple[list[Event], int]:
         """Return the lines of one window, and how many of its samples they deal with."""
         is_audible = np.abs(samples) >= _SILENCE
         # Whisper would let a line start with the silence before it.
@@ -113,7 +113,7 @@ class SpeechEncoder(Encoder):
             text = spoken_part(self.shared.tokenizer.backend_tokenizer.decode(tokens[words]))
             is_sure = text and np.mean(log_probabilities[words]) >= _LEAST_LOG_PROBABILITY
             if is_sure and len(text.encode()) <= _MOST_COMPRESSION * len(zlib.compress(text.encode())):
-                lines.append(_tightened(Event(start, min(end, length), text), length))
+                lines.append(_trim_times(Event(start, min(end, length), text), length))
         counts = Counter(line.caption for line in lines)
         return [line for line in lines if counts[line.caption] < _LOOP and line.start < length], done
 
@@ -162,7 +162,7 @@ def _languages(rules: Any) -> list[int]:
     return sorted(rules.lang_to_id.values()) if getattr(rules, "is_multilingual", False) else []
 
 
-def _tightened(line: Event, length: float) -> Event:
+def _trim_times(line: Event, length: float) -> Event:
     """Whisper lets a line take in the music before it, or else all that is left of the window."""
     longest = _PAUSE_SECONDS + len(line.caption.encode()) / _SLOWEST_BYTES_A_SECOND
     if line.end > length - _SHORTEST_SECONDS:
@@ -186,7 +186,7 @@ def _stretches(sound: Sound, longest_gap: int) -> Iterator[tuple[float, Iterator
         yield block[0], blocks(block[0])
 
 
-def _filled(held: Samples, blocks: Iterator[Samples], size: int) -> Samples:
+def _fill_window(held: Samples, blocks: Iterator[Samples], size: int) -> Samples:
     parts, count = [held], len(held)
     while count < size and (block := next(blocks, None)) is not None:
         parts.append(block)

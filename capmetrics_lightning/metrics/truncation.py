@@ -13,8 +13,12 @@ def is_truncated(metric: CaptionMetric, caption: bool, references: Iterable[bool
     return caption or (not metric.is_reward and any(references))
 
 
-def warn_of_truncation(metric: CaptionMetric, context_length: int | None = None, remedy: str = _REMEDY) -> None:
-    """Say that some texts did not fit the model's context, and how many tokens that has if it is known."""
+def warn_of_truncation(
+    metric: CaptionMetric, truncated: Iterable[bool], context_length: int | None = None, remedy: str = _REMEDY
+) -> None:
+    """If any sample is marked, say that texts did not fit the model's context, and how many tokens that has."""
+    if not any(truncated):
+        return
     size = "" if context_length is None else f" of {context_length} tokens"
     effect = (
         "As a reward, it gives such a caption no more than an empty one"

@@ -1,5 +1,6 @@
 """How long a backbone stays loaded and where, and that it loads whole in a sharded job."""
 
+import copy
 import gc
 import os
 import pickle
@@ -9,7 +10,7 @@ from unittest import mock
 import pytest
 import torch
 
-from capmetrics_lightning import BERTScore, CLIPScore, clear_caches, set_cache_limit
+from capmetrics_lightning import BERTScore, CLIPEncoder, CLIPScore, TIGEr, clear_caches, set_cache_limit
 from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from tests.support.samples import arguments, make_samples
@@ -33,6 +34,34 @@ def test_the_last_named_model_stays_loaded_until_the_caches_are_cleared(tmp_path
     del metric
     gc.collect()
     assert backbone() is None
+
+
+def test_all_encoders_of_a_changed_model_move_to_one_new_copy():
+    model = seeded_clip()
+    first, second, regions = CLIPEncoder(model), CLIPEncoder(model, batch_size=1), TIGEr(model).encoder
+    before = weakref.ref(first.shared)
+    model.load_state_dict(seeded_clip(seed=1).state_dict())
+    first.refresh()
+    assert before() is None
+    assert first.shared is second.shared is regions.shared
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+def test_regions_follow_the_model_that_is_copied_with_them(duplicate):
+    model = seeded_clip()
+    parent = torch.nn.ModuleDict({"clip": model, "metric": TIGEr(model)})
+    twin, before = duplicate(parent), parent.metric.evaluate(**BATCH)
+    twin.clip.load_state_dict(seeded_clip(seed=1).state_dict())
+    assert twin.metric.evaluate(**BATCH) == TIGEr(seeded_clip(seed=1)).evaluate(**BATCH) != before
+    assert parent.metric.evaluate(**BATCH) == before
+
+
+def test_an_encoder_is_pickled_without_weights_and_features(tmp_path):
+    encoder = CLIPEncoder(save_open_clip(seeded_clip(), tmp_path))
+    CLIPScore(encoder).score(**BATCH)
+    pickled = pickle.dumps(encoder)
+    assert len(pickled) < 2000
+    assert pickle.loads(pickled).shared is copy.deepcopy(encoder).shared is encoder.shared
 
 
 def test_features_obey_the_shared_limit():

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
 from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, unit
 from capmetrics_lightning.encoders.clip.names import parse_name
+from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
 from capmetrics_lightning.encoders.pretrained import location_key
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
@@ -64,7 +65,6 @@ class CLIPEncoder(VideoEncoder):
     """
 
     follows_weights = True
-    shared: SharedCLIP
 
     def __init__(
         self,
@@ -112,6 +112,10 @@ class CLIPEncoder(VideoEncoder):
         )
 
     @property
+    def shared(self) -> SharedCLIP:
+        return cast(SharedCLIP, super().shared)
+
+    @property
     def signature(self) -> dict[str, str]:
         """The model's name, the checksum of its weights and preprocessing, and its activation."""
         return {**super().signature, "activation": "quick_gelu" if self.shared.has_quick_gelu else "gelu"}
@@ -132,7 +136,8 @@ class CLIPEncoder(VideoEncoder):
         """Catch up with a model that the user holds, and check the weights. Call it before encoding each batch."""
         with MODEL_LOCK:
             if self.name is None and _has_changed(self._source, self.shared):
-                self._connect(reload=True)
+                with loading():
+                    self._lease.shared = self._load(self._source)
         super().refresh()
 
     def tokenize(self, text: str) -> list[int]:

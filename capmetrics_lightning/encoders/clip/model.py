@@ -4,7 +4,7 @@ import hashlib
 import html
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -53,6 +53,7 @@ class SharedCLIP(SharedModel, ABC):
     ) -> None:
         super().__init__(model, label, repr(preprocessing), tokenizer=tokenizer, processor=preprocessing)
         self.family, self._padding = ("clip", 0) if padding is None else ("siglip", padding)
+        self.kind = type(self), self.family
         self.context_length, self.vocabulary = context_length, vocabulary
         self.has_quick_gelu = any("QuickGELU" in type(layer).__name__ for layer in model.modules())
         self._fix_text = import_extra("ftfy", "clip").fix_text
@@ -73,10 +74,6 @@ class SharedCLIP(SharedModel, ABC):
     @abstractmethod
     def _own_sentence_features(self, text: str) -> Tensor:
         """Return ``[1, width]`` by the library's own tokenizer call and pooling."""
-
-    @property
-    def kind(self) -> Hashable:
-        return type(self), self.family
 
     def tokenize(self, text: str) -> tuple[list[int], bool]:
         """Return the tokens from start to end, and whether words were cut to fit."""

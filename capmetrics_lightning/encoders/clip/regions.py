@@ -11,7 +11,6 @@ from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.clip.model import SharedCLIP
 from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector
 from capmetrics_lightning.encoders.image import ImageEncoder
-from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
 from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.video import Clip, Sampling
 
@@ -30,20 +29,16 @@ class CLIPRegions(ImageEncoder):
     It has the model, the memory and the options of ``clip``.
     """
 
-    shared: SharedCLIP
-
     def __init__(self, clip: CLIPEncoder, detector: Detector | None) -> None:
         vars(self).update(vars(clip))
         self.clip, self.detector = clip, detector
         self._crops_at_once, self._batch_size = self._batch_size, 1
-        self._connect()
 
     def _load(self, source: Any) -> SharedCLIP:
         return self.clip.shared
 
-    def _connect(self, *, reload: bool = False) -> None:
-        with MODEL_LOCK:
-            self.clip.shared.add_user(self)
+    def _connect(self) -> None:
+        self._lease = self.clip._lease
 
     @property
     def signature(self) -> dict[str, str]:
@@ -57,7 +52,7 @@ class CLIPRegions(ImageEncoder):
 
     @property
     def _fingerprint(self) -> str:
-        return f"{self.shared.image_fingerprint} {super()._fingerprint}"
+        return f"{self.clip.shared.image_fingerprint} {super()._fingerprint}"
 
     def _memory_key(self, clip: Clip, sampling: Sampling) -> Hashable:
         return self._fingerprint, super()._memory_key(clip, sampling)
@@ -68,8 +63,8 @@ class CLIPRegions(ImageEncoder):
             if self.detector:
                 boxes = Detections.unpack(self.detector.detect(frame, device)).boxes[:REGIONS].tolist()
             pixels = upload(frame, device)
-            crops = torch.cat([self.shared.processor.crop(_cut(pixels, *box)[None], device) for box in boxes])
-            yield torch.cat([self.shared.encode_crops(part) for part in crops.split(self._crops_at_once)])
+            crops = torch.cat([self.clip.shared.processor.crop(_cut(pixels, *box)[None], device) for box in boxes])
+            yield torch.cat([self.clip.shared.encode_crops(part) for part in crops.split(self._crops_at_once)])
 
 
 def _cut(frame: Tensor, left: float, top: float, right: float, bottom: float) -> Tensor:

@@ -1,6 +1,7 @@
-"""A model of the BERT family: texts in, token vectors or attention flow out, each worked out once."""
+"""A model of the BERT family: texts in; token vectors, sentence vectors or attention flow out, each worked out once."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import torch
@@ -8,11 +9,18 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.base import Encoder
+from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.encoders.tokens import padded, plain_tokenizer, presence, run_batches, word_pieces
 from capmetrics_lightning.kernels.attention import information_flow
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
+from capmetrics_lightning.support.transfer import CPU
+
+SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+# A text in parts, each with whether its vector is wanted.
+TextParts = tuple[tuple[str, bool], ...]
 
 # The English vocabularies of BERT, uncased and cased, and of RoBERTa, which many other models have taken over.
 _ENGLISH_TOKENS = (("the", 1996), ("the", 1103), ("Ġthe", 5))
@@ -24,6 +32,14 @@ class TokenFeatures(NamedTuple):
 
     tokens: list[int]
     vectors: Tensor
+    truncated: bool
+
+
+class SentenceFeatures(NamedTuple):
+    """On the CPU: the unit vector of a text, and the sum of the tokens' vectors of each wanted part."""
+
+    vector: Tensor
+    parts: Tensor
     truncated: bool
 
 
@@ -45,6 +61,9 @@ class TextEncoder(Encoder):
         # Another thread may be running the model with some of its layers taken out.
         with MODEL_LOCK:
             self.layers = len(_stack(network).layer)
+        self.has_english_vocabulary = any(self.token_id(token) == number for token, number in _ENGLISH_TOKENS)
+        # MPNet has BERT's English vocabulary at other numbers.
+        self.is_english = self.has_english_vocabulary or network.config.model_type == "mpnet"
         self.marks_spaces = network.config.model_type == "roberta" and self.token_id("Ġ") is not None
         # RoBERTa's positions start after the number of its padding token.
         unused_positions = getattr(network.embeddings, "padding_idx", -1) + 1
@@ -68,10 +87,6 @@ class TextEncoder(Encoder):
         pretrained.check_tokenizer(tokenizer, model.config, label)
         settings = sorted(tokenizer.get_vocab().items()), word_pieces(plain_tokenizer(tokenizer), _PROBE)
         return SharedModel(model, label, repr(settings), missing, tokenizer=tokenizer)
-
-    @property
-    def is_english(self) -> bool:
-        return any(self.token_id(token) == number for token, number in _ENGLISH_TOKENS)
 
     def token_id(self, token: str) -> int | None:
         number: int | None = self.shared.tokenizer.backend_tokenizer.token_to_id(token)
@@ -104,6 +119,30 @@ class TextEncoder(Encoder):
 
         self.refresh()
         return self.shared.features.get_many([(text, layer) for text in texts], encode, lasting=lasting)
+
+    def sentences(self, texts: Sequence[str], device: torch.device, *, lasting: bool) -> list[SentenceFeatures]:
+        """Return the features of whole texts. ``lasting`` says that they will come again, as references do."""
+        return self.features([((text.strip(), False),) for text in texts], device, lasting=lasting)
+
+    def features(self, texts: Sequence[TextParts], device: torch.device, *, lasting: bool) -> list[SentenceFeatures]:
+        """Return the features of texts whose parts are joined by spaces. A part that was cut off has a zero vector.
+
+        A text's vector is the mean of the last layer's, as the ``all-*`` models of Sentence Transformers are used.
+        """
+
+        def encode(missing: list[TextParts]) -> Iterable[TokenFeatures]:
+            pieces = list(map(self._pieces_of_parts, missing))
+            rows, truncated = zip(*(self.enclose(list(chain(*parts))) for parts in pieces), strict=True)
+            states = self._states(rows, self.layers, device, lambda states: states)
+            with plain_float32(CPU):
+                return list(map(TokenFeatures, repeat([]), map(_pooled, states, pieces, missing), truncated))
+
+        self.refresh()
+        held = self.shared.features.get_many(texts, encode, lasting=lasting)
+        return [SentenceFeatures(vectors[0], vectors[1:], truncated) for _, vectors, truncated in held]
+
+    def _pieces_of_parts(self, text: TextParts) -> list[list[int]]:
+        return [self.pieces(f" {part}" if place else part) for place, (part, _) in enumerate(text)]
 
     def flows(self, rows: Sequence[tuple[int, ...]], device: torch.device) -> list[float]:
         """Return the information flow of each row of tokens. Nothing attends to a padding token within a row."""
@@ -139,6 +178,15 @@ class TextEncoder(Encoder):
             return self.shared.model(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state
         finally:
             stack.layer = whole
+
+
+def _pooled(states: Tensor, pieces: list[list[int]], text: TextParts) -> Tensor:
+    rows, inner, start = [torch.nn.functional.normalize(states.mean(0), dim=0)], states[1:-1], 0
+    for part, (_, is_wanted) in zip(pieces, text, strict=True):
+        if is_wanted:
+            rows.append(inner[start : start + len(part)].sum(0))
+        start += len(part)
+    return torch.stack(rows)
 
 
 def _stack(model: Any) -> Any:

@@ -32,7 +32,7 @@ from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
@@ -50,25 +50,26 @@ class FeatureClassifier(LearnedMetric):
     requirements = Requirements(extras=("semantic",), pipeline=DEFAULT_PIPELINE, remark="With retrained weights.")
     feature_names: ClassVar[tuple[str, ...]]
     square_root: ClassVar[bool] = False
+    # The widths of the hidden layers, and what a subclass's own options add to the settings.
+    _hidden: Sequence[int]
+    _own_settings: Mapping[str, Any] = {}
 
     def __init__(
         self,
         *,
-        weights: PathLike | None,
-        vectors: PathLike,
-        paper_recipe: bool,
-        hidden: Sequence[int],
-        options: Mapping[str, Any],
-        name: str | None,
+        weights: PathLike | None = None,
+        vectors: PathLike = DEFAULT_VECTORS,
+        paper_recipe: bool = False,
+        name: str | None = None,
         **kwargs: Any,
     ) -> None:
         true_or_false("paper_recipe", paper_recipe)
         opened = WordVectors.open(vectors)
-        self._features, self._hidden, self.paper_recipe = shared_features(opened), hidden, paper_recipe
+        self._features, self.paper_recipe = shared_features(opened), paper_recipe
         super().__init__(
             weights=weights,
-            options={"vectors": opened.source, "paper_recipe": paper_recipe, **options},
-            settings={**self._features.settings, "paper_recipe": paper_recipe, **options},
+            options={"vectors": opened.source, "paper_recipe": paper_recipe, **self._own_settings},
+            settings={**self._features.settings, "paper_recipe": paper_recipe, **self._own_settings},
             name=name_with_stand_ins(name, self.registry_name, ["retrained"]),
             **kwargs,
         )

@@ -107,7 +107,7 @@ class FAIEr(LearnedMetric):
         grid = None if model is None else CLIPRegions(as_encoder(model), None)
         detector = None if table or grid else as_detector(detector)
         self.encoder = grid or detector or GivenFeatures(2, {})
-        stand_ins = [grid.shared.family] if grid else ["detr"] if detector else []
+        stand_ins = [grid.clip.shared.family] if grid else ["detr"] if detector else []
         self._images = VideoInput(self.encoder, self.sampling, skip_unreadable, table)
         super().__init__(
             weights=weights,

@@ -95,18 +95,17 @@ class Features:
     def _remembered(self, group: tuple[str, ...], batch: Batch) -> list[list[float]]:
         samples = zip(batch.captions, batch.references, strict=True)
         keys: list[Hashable] = [(group, self._vectors.fingerprint, caption, clip.digest) for caption, clip in samples]
-        positions = {key: position for position, key in enumerate(keys)}
         ids = batch.ids or [str(position) for position in range(len(keys))]
 
-        def measure(missing: list[Hashable]) -> list[list[float]]:
+        def measure(missing: list[int]) -> list[list[float]]:
             rows = []
             for start in range(0, len(missing), _SAMPLES_AT_ONCE):
-                part = [positions[key] for key in missing[start : start + _SAMPLES_AT_ONCE]]
+                part = missing[start : start + _SAMPLES_AT_ONCE]
                 captions, references = [batch.captions[at] for at in part], [batch.references[at] for at in part]
                 rows += self._groups[group](Batch(captions, [ids[at] for at in part], references)).tolist()
             return rows
 
-        return _rows.get_many(keys, measure)
+        return _rows.get_for(range(len(keys)), keys, measure)
 
     def _bleus_and_precisions(self, batch: Batch) -> Tensor:
         counts = unchecked_statistics(self._bleu, batch)

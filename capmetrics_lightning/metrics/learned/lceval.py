@@ -11,7 +11,7 @@ from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTOR
 
 
 class LCEval(FeatureClassifier):
-    """LCEval (Sharif et al., 2019), from 0 to 1: how likely a caption is human, judged by sixteen other scores.
+    """LCEval (Sharif et al., 2019), from 0 to 1: how likely a caption is human, going by sixteen other scores.
 
     Four n-gram precisions, word recall, ROUGE-L, METEOR, WMD, SPICE, CIDEr-D, the cosine of mean word vectors and five
     head-word chain scores go through one linear layer. The corpus score is the mean. The weights are retrained on
@@ -55,13 +55,6 @@ class LCEval(FeatureClassifier):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        true_or_false("hidden_layer", hidden_layer)
-        super().__init__(
-            weights=weights,
-            vectors=vectors,
-            paper_recipe=paper_recipe,
-            hidden=(12,) if hidden_layer else (),
-            options={"hidden_layer": hidden_layer},
-            name=name,
-            **kwargs,
-        )
+        self._hidden = (12,) if true_or_false("hidden_layer", hidden_layer) else ()
+        self._own_settings = {"hidden_layer": hidden_layer}
+        super().__init__(weights=weights, vectors=vectors, paper_recipe=paper_recipe, name=name, **kwargs)

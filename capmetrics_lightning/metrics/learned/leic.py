@@ -39,7 +39,7 @@ class LEIC(LearnedMetric):
     """LEIC (Cui et al., 2018): a critic's probability, from 0 to 1, that a person wrote the caption.
 
     The critic sees the image, one reference and the caption. No weights are published: ``fit`` it on human captions,
-    their corruptions and, as ``machine_captions``, the output of the system to be judged. Then score other clips:
+    their corruptions and, as ``machine_captions``, the output of the system to be scored. Then score other clips:
     those that it was fitted on are skipped, except in a reward.
 
     Scores of two critics cannot be compared, so the key is never the bare name but, for example,
@@ -157,8 +157,7 @@ class LEIC(LearnedMetric):
 
     def measure(self, batch: Batch) -> Measured:
         measured = self.images.measure_frames(self, batch, self._score) if self.images else self._score(batch, [])
-        if any(measured.truncated):
-            warn_of_truncation(self, MOST_WORDS, "It is made for one short sentence")
+        warn_of_truncation(self, measured.truncated, MOST_WORDS, "It is made for one short sentence")
         return warn_of_unscorable(self, batch, measured)
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:

@@ -1,16 +1,12 @@
 """NNEval, with weights of our own."""
 
-from typing import Any
-
 from capmetrics_lightning.metrics.learned.classifier import FeatureClassifier
 from capmetrics_lightning.metrics.learned.features import BLEUS
 from capmetrics_lightning.metrics.learned.training import Schedule
-from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS
 
 
 class NNEval(FeatureClassifier):
-    """NNEval (Sharif et al., 2018), from 0 to 1: how likely a caption is human, judged by eight other scores.
+    """NNEval (Sharif et al., 2018), from 0 to 1: how likely a caption is human, going by eight other scores.
 
     METEOR, WMD, BLEU-1 to BLEU-4, SPICE and CIDEr-D go through two layers of 72 units. The corpus score is the mean.
     The authors' weights cannot be used without their unpublished scaler, so ours are retrained on COCO, the key is
@@ -29,23 +25,5 @@ class NNEval(FeatureClassifier):
 
     registry_name = "nneval"
     feature_names = ("meteor", "wmd", *BLEUS, "spice", "cider_d")
+    _hidden = (72, 72)
     schedule = Schedule(epochs=30, batch_size=500, learning_rate=0.003, decay=0.95)
-
-    def __init__(
-        self,
-        *,
-        weights: PathLike | None = None,
-        vectors: PathLike = DEFAULT_VECTORS,
-        paper_recipe: bool = False,
-        name: str | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            weights=weights,
-            vectors=vectors,
-            paper_recipe=paper_recipe,
-            hidden=(72, 72),
-            options={},
-            name=name,
-            **kwargs,
-        )

@@ -92,7 +92,7 @@ class BERTScore(CaptionMetric):
             "baseline": " ".join(map(str, baseline)) if any(baseline) else "none",
         }
         super().__init__(name=name, settings=settings, **kwargs)
-        self.english_only = encoder.is_english
+        self.english_only = encoder.has_english_vocabulary
         self._encoder = encoder
         self._layer = layer
         self._baseline = baseline
@@ -123,8 +123,7 @@ class BERTScore(CaptionMetric):
             marked += [token for pair in pairs for side in pair for token in (~side.tokens[0], *side.tokens[1:])]
             matches = best_matches([(caption.vectors, other.vectors) for caption, other in pairs], self.work_device)
             similarities.append(torch.cat([side for pair in matches for side in pair]).float())
-        if any(truncated):
-            warn_of_truncation(self, self._encoder.context_length)
+        warn_of_truncation(self, truncated, self._encoder.context_length)
         tokens, sizes = torch.tensor(marked, dtype=torch.int32, device="cpu"), torch.tensor(lengths, device="cpu")
         best = torch.cat(similarities)
         if not self._corpus_idf:

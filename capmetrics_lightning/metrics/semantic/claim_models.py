@@ -1,13 +1,13 @@
 """The models with which Fidelity and DetailScore check a statement."""
 
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder
-from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 
 # The default sentence encoder by name, and by checksum for a copy in a folder.
-_DEFAULT_ENCODER = {DEFAULT_MODEL, "437ee8076fb48344"}
+_DEFAULT_ENCODER = {SENTENCE_MODEL, "437ee8076fb48344"}
 
 
 class ClaimModels:
@@ -25,7 +25,7 @@ class ClaimModels:
         # Asked for first, since its extra also brings spaCy.
         import_extra("transformers", "semantic")
         self.parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
-        self.encoder = SentenceEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        self.encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
         self.classifier = EntailmentEncoder(classifier, allow_untrained, batch_tokens)
         self.settings = {
             **self.encoder.signature,

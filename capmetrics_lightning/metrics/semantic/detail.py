@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.text import sentences
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.detail_explanation import write_findings
-from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, Encoded, Matching
+from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, EncodedClause, Matching
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.scoring.measured import Measured
@@ -84,13 +84,13 @@ class DetailScore(CaptionMetric):
 
     registry_name = "detail"
     requirements = Requirements(
-        extras=("semantic",), pipeline=pipeline.DEFAULT_MODEL, models=(sentences.DEFAULT_MODEL, ENTAILMENT_MODEL)
+        extras=("semantic",), pipeline=pipeline.DEFAULT_MODEL, models=(SENTENCE_MODEL, ENTAILMENT_MODEL)
     )
     english_only = True
 
     def __init__(
         self,
-        model: PathLike = sentences.DEFAULT_MODEL,
+        model: PathLike = SENTENCE_MODEL,
         *,
         entailment_model: PathLike = ENTAILMENT_MODEL,
         event_lists: bool = False,
@@ -125,8 +125,7 @@ class DetailScore(CaptionMetric):
             compared += self._compare(samples[start : start + _SAMPLES_AT_ONCE])
         comparisons, did_not_fit = zip(*compared, strict=True)
         is_runaway = [sample.share_read < 1 for sample in samples]
-        if any(did_not_fit):
-            warn_of_truncation(self)
+        warn_of_truncation(self, did_not_fit)
         if any(is_runaway):
             warn(
                 CoverageWarning,
@@ -179,7 +178,7 @@ class DetailScore(CaptionMetric):
             is_cut = is_truncated(self, not cut.isdisjoint(sample.caption) or any(in_pairs), in_references)
             yield found._replace(precision=found.precision * sample.share_read), is_cut
 
-    def _encode(self, clauses: Iterable[Clause], lasting: bool) -> tuple[dict[Clause, Encoded], set[Clause]]:
+    def _encode(self, clauses: Iterable[Clause], lasting: bool) -> tuple[dict[Clause, EncodedClause], set[Clause]]:
         distinct = list(dict.fromkeys(clauses))
         texts = [tuple(zip(clause.words, map(bool, clause.lemmas), strict=True)) for clause in distinct]
         features = dict(zip(distinct, self._encoder.features(texts, self.device, lasting=lasting), strict=True))
@@ -188,7 +187,9 @@ class DetailScore(CaptionMetric):
             words = parts.numpy().astype(np.float64)
             # A word that was cut off, or that the tokenizer drops, has a zero vector.
             lengths = np.linalg.norm(words, axis=1).clip(min=1e-12)
-            encoded[clause] = Encoded(clause, vector.numpy().astype(np.float64), words / lengths[:, None], lengths)
+            encoded[clause] = EncodedClause(
+                clause, vector.numpy().astype(np.float64), words / lengths[:, None], lengths
+            )
         return encoded, {clause for clause, found in features.items() if found.truncated}
 
     def _cosine(self, clauses: Iterable[Clause]) -> Cosine:

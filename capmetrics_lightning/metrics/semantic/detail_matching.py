@@ -33,7 +33,7 @@ _SUPPORTED = 0.7
 _COVERED = 0.55
 
 
-class Encoded(NamedTuple):
+class EncodedClause(NamedTuple):
     """A clause, its unit vector, and the unit vectors in context of its content words, which weigh ``weights``."""
 
     clause: Clause
@@ -59,7 +59,7 @@ class Comparison(NamedTuple):
 class Matching:
     """A caption of which some clause has content words, and references of which every clause has."""
 
-    def __init__(self, caption: Sequence[Encoded], references: Sequence[Sequence[Encoded]]) -> None:
+    def __init__(self, caption: Sequence[EncodedClause], references: Sequence[Sequence[EncodedClause]]) -> None:
         self._own, self._theirs = caption, list(chain(*references))
         self._of_reference = _slices(references)
         self._cosines = np.stack([own.vector for own in caption]) @ np.stack([other.vector for other in self._theirs]).T
@@ -206,7 +206,7 @@ class Matching:
         return (Finding("missed", text) for text in dict.fromkeys(missed))
 
 
-def _support(own: Encoded, matches: Floats, inference: Inference) -> float:
+def _support(own: EncodedClause, matches: Floats, inference: Inference) -> float:
     """Return the mean of how well the words match and how far the nearest clause entails this one."""
     if not len(matches):
         return 0.0

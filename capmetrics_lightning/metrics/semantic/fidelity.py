@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.text import entailment, sentences
+from capmetrics_lightning.encoders.text import entailment
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
-from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
 from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
@@ -94,13 +94,13 @@ class Fidelity(TokenizedMetric):
     requirements = Requirements(
         extras=("semantic",),
         pipeline=pipeline.DEFAULT_MODEL,
-        models=(sentences.DEFAULT_MODEL, entailment.DEFAULT_MODEL),
+        models=(SENTENCE_MODEL, entailment.DEFAULT_MODEL),
     )
     english_only = True
 
     def __init__(
         self,
-        model: PathLike = sentences.DEFAULT_MODEL,
+        model: PathLike = SENTENCE_MODEL,
         *,
         entailment_model: PathLike = entailment.DEFAULT_MODEL,
         cache_bytes: int = 2 * 10**9,
@@ -126,8 +126,7 @@ class Fidelity(TokenizedMetric):
         for start in range(0, len(captions), _SAMPLES_AT_ONCE):
             scored += self._score(captions[start : start + _SAMPLES_AT_ONCE], clips[start : start + _SAMPLES_AT_ONCE])
         truncated = [is_truncated(self, sample.is_caption_cut, [sample.is_reference_cut]) for sample in scored]
-        if any(truncated):
-            warn_of_truncation(self)
+        warn_of_truncation(self, truncated)
         remarks = [_PARAGRAPHS * (2 * sum(map(_is_paragraph, clip)) > len(clip)) for clip in clips]
         rows = [[sample.parts.combined(), *sample.parts] for sample in scored]
         return Measured(

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from capmetrics_lightning.encoders.text.encoder import SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
-from capmetrics_lightning.encoders.text.sentences import SentenceFeatures
 from capmetrics_lightning.text.parsing.claims.checking import Verdicts
 from capmetrics_lightning.text.parsing.claims.statement import Statement
 from capmetrics_lightning.text.parsing.claims.wording import Joint, joints

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL, SentenceEncoder
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.scoring.measured import Measured
@@ -37,11 +37,11 @@ class SentenceSimilarity(CaptionMetric):
     """
 
     registry_name = "sentence_similarity"
-    requirements = Requirements(extras=("semantic",), models=(DEFAULT_MODEL,))
+    requirements = Requirements(extras=("semantic",), models=(SENTENCE_MODEL,))
 
     def __init__(
         self,
-        model: PathLike = DEFAULT_MODEL,
+        model: PathLike = SENTENCE_MODEL,
         *,
         cache_bytes: int = 2 * 10**9,
         spill_bytes: int = 16 * 10**9,
@@ -50,7 +50,7 @@ class SentenceSimilarity(CaptionMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        encoder = SentenceEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
         super().__init__(name=name, settings=encoder.signature, **kwargs)
         self.english_only = encoder.is_english
         self._encoder = encoder
@@ -70,6 +70,5 @@ class SentenceSimilarity(CaptionMetric):
                 total = sum(cosine for cosine, text in zip(cosines, clip, strict=True) if text.strip())
                 scores.append([max(-1.0, min(total / len(clip), 1.0)) if caption.strip() else 0.0])
                 truncated.append(is_truncated(self, own.truncated, (other.truncated for other in references)))
-        if any(truncated):
-            warn_of_truncation(self, self._encoder.context_length)
+        warn_of_truncation(self, truncated, self._encoder.context_length)
         return Measured(torch.tensor(scores, dtype=torch.float64, device=self.work_device), truncated=truncated)

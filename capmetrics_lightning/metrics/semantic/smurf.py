@@ -84,9 +84,8 @@ class SMURF(CaptionMetric):
         spurts, cut_for_style = self._flows(style, [self._distinctive(style.pieces(text)) for text in captions])
         typicality, cut_for_grammar = self._flows(grammar, list(map(grammar.pieces, captions)))
         truncated = list(map(max, cut_for_style, cut_for_grammar))
-        if any(truncated):
-            remedy = "Only style and grammar are affected. Score a paragraph sentence by sentence"
-            warn_of_truncation(self, grammar.context_length, remedy)
+        remedy = "Only style and grammar are affected. Score a paragraph sentence by sentence"
+        warn_of_truncation(self, truncated, grammar.context_length, remedy)
         rows = [
             (0.0, 0.0, 0.0) if is_empty else (_sparcs(caption, references), of_style, 1 - of_grammar)
             for caption, references, of_style, of_grammar, is_empty in zip(

@@ -12,19 +12,17 @@ from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.transcripts import TranscriptChoice, Transcripts
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.footage import Footage, FootageSource
-from capmetrics_lightning.encoders.text.sentences import SentenceEncoder
+from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual import audiovisual_support as support
-from capmetrics_lightning.metrics.visual.base import ModelChoice, as_encoder
+from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
-from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, moved
@@ -47,7 +45,7 @@ _FOREIGN_SPEECH = "the speech looks like another language than English"
 _LATE_LINES = "the transcript has lines far past the end of the video"
 
 
-class AudioVisualScore(CaptionMetric):
+class AudioVisualScore(MetricWithCLIP):
     """This library's own metric of whether a caption is true to the picture and the speech. It needs no references.
 
     Each statement of the caption is checked against the frames and against what is said. All keys run from 0 to 1:
@@ -80,7 +78,6 @@ class AudioVisualScore(CaptionMetric):
 
     registry_name = "audiovisual"
     needs_references = False
-    needs_videos = True
     requirements = Requirements(extras=("clip",), models=(SIGLIP_BASE, SPEECH_MODEL, TEXT_MODEL))
     encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder, default=SIGLIP_BASE)}
 
@@ -108,13 +105,14 @@ class AudioVisualScore(CaptionMetric):
         videos = VideoInput(source, sampling, skip_unreadable)
         settings = {"design": _DESIGN, **videos.settings, **({} if given is None else {"transcripts": "given"})}
         if speech or given is not None:
-            sentences = SentenceEncoder(
+            sentences = TextEncoder(
                 text_model, allow_untrained, batch_tokens=2048, cache_bytes=2**30, spill_bytes=2**33
             )
             settings |= sentences.signature_as("text")
         identity = videos.identity + encoder.identity + (given.identity if given else "")
         super().__init__(name=name, settings=settings, identity=identity, **kwargs)
         self.encoder, self.frame_source, self.sampling = encoder, source, sampling
+        self.clip, self.by_sentence = encoder, True
         self.english_only = encoder.is_english or bool(sentences and sentences.is_english)
         self._videos, self._given, self._sentences = videos, given, sentences
 
@@ -124,16 +122,9 @@ class AudioVisualScore(CaptionMetric):
 
     def measure(self, batch: Batch) -> Measured:
         measured = self._videos.measure(self, batch, self._score)
-        if any(measured.truncated):
-            remedy = f"It reads {_MOST_STATEMENTS} statements of a caption, so look for one that runs on or loops"
-            warn_of_truncation(self, remedy=remedy)
+        remedy = f"It reads {_MOST_STATEMENTS} statements of a caption, so look for one that runs on or loops"
+        warn_of_truncation(self, measured.truncated, remedy=remedy)
         return measured
-
-    def _report(self, records: Records) -> Report:
-        # A model that the user holds may have changed, and a rank without samples has not noticed.
-        self.encoder.refresh()
-        self.settings.update(self.encoder.signature)
-        return super()._report(records)
 
     def _score(self, batch: Batch, clips: list[Footage]) -> Measured:
         if self._given:

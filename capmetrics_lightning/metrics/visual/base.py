@@ -55,10 +55,31 @@ class Encoded:
         return max_by(owners, cosines, len(self.captions))
 
 
-class CLIPMetric(CaptionMetric):
-    """A metric over CLIP features. ``prefix`` goes before captions and references."""
+class MetricWithCLIP(CaptionMetric):
+    """Keeps its signature in step with ``clip``, and as a reward reads long texts whole."""
 
     needs_videos = True
+    clip: CLIPEncoder | None
+    by_sentence: bool
+
+    def for_reward(self) -> CaptionMetric:
+        metric = cast(MetricWithCLIP, super().for_reward())
+        if metric.clip and not metric.by_sentence:
+            metric.by_sentence = True
+            metric.settings |= {"by_sentence": True, "revision": max(self.revision, _READS_LONG_SENTENCES)}
+        return metric
+
+    def _report(self, records: Records) -> Report:
+        if self.clip:
+            # A model that the user holds may have changed, and a rank without samples has not noticed.
+            self.clip.refresh()
+            self.settings.update(self.clip.signature)
+        return super()._report(records)
+
+
+class CLIPMetric(MetricWithCLIP):
+    """A metric over CLIP features. ``prefix`` goes before captions and references."""
+
     requirements = CLIP_REQUIREMENTS
     encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder)}
     needs_token_features: ClassVar[bool] = False
@@ -99,7 +120,7 @@ class CLIPMetric(CaptionMetric):
         )
         if encoder.is_english:
             self.english_only = True
-        self.encoder = encoder
+        self.encoder = self.clip = encoder
         self.sampling = sampling
         self.prefix = prefix
         self.by_sentence = by_sentence
@@ -109,21 +130,13 @@ class CLIPMetric(CaptionMetric):
     def _published_key(self) -> str:
         return self.registry_name
 
-    def for_reward(self) -> CaptionMetric:
-        metric = cast(CLIPMetric, super().for_reward())
-        if not metric.by_sentence:
-            metric.by_sentence = True
-            metric.settings |= {"by_sentence": True, "revision": max(self.revision, _READS_LONG_SENTENCES)}
-        return metric
-
     @abstractmethod
     def _values(self, encoded: Encoded) -> Tensor | Ragged:
         """Return what the state keeps of each sample."""
 
     def measure(self, batch: Batch) -> Measured:
         measured = VideoInput(self.encoder, self.sampling, self.skip_unreadable).measure(self, batch, self._score)
-        if any(measured.truncated):
-            warn_of_truncation(self, self.encoder.shared.context_length, READ_BY_SENTENCE)
+        warn_of_truncation(self, measured.truncated, self.encoder.shared.context_length, READ_BY_SENTENCE)
         return measured
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
@@ -131,12 +144,6 @@ class CLIPMetric(CaptionMetric):
         texts = zip(encoded.captions, encoded.references, strict=True)
         truncated = [any(text.truncated for text in (caption, *references)) for caption, references in texts]
         return Measured(self._values(encoded), truncated=truncated)
-
-    def _report(self, records: Records) -> Report:
-        # A model that the user holds may have changed, and a rank without samples has not noticed.
-        self.encoder.refresh()
-        self.settings.update(self.encoder.signature)
-        return super()._report(records)
 
     def _with_texts(self, batch: Batch, frames: list[Tensor]) -> Encoded:
         def encode(texts: list[str], lasting: bool) -> list[TextFeatures]:
@@ -146,9 +153,7 @@ class CLIPMetric(CaptionMetric):
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
         references = iter(encode([text for clip in clips for text in clip], lasting=True))
         return Encoded(
-            encode(batch.captions, lasting=False),
-            [[next(references) for _ in clip] for clip in clips],
-            frames,
+            encode(batch.captions, lasting=False), [[next(references) for _ in clip] for clip in clips], frames
         )
 
 

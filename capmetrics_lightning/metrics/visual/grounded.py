@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,15 +16,18 @@ from capmetrics_lightning.encoders.clip.regions import CLIPRegions
 from capmetrics_lightning.encoders.detection import REGIONS, Detector, DetectorChoice, as_detector
 from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.kernels.grounding import context_vectors
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.remarks import warn_of_unscorable
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins, own_backbone
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
-from capmetrics_lightning.metrics.visual.base import CLIP_REQUIREMENTS, READ_BY_SENTENCE, ModelChoice, as_encoder
+from capmetrics_lightning.metrics.visual.base import (
+    CLIP_REQUIREMENTS,
+    READ_BY_SENTENCE,
+    MetricWithCLIP,
+    ModelChoice,
+    as_encoder,
+)
 from capmetrics_lightning.metrics.visual.video_input import NumFrames, VideoInput, image_sampling
 from capmetrics_lightning.scoring.measured import Measured
-from capmetrics_lightning.scoring.records import Records
-from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.function_names import identify
 from capmetrics_lightning.support.options import true_or_false
@@ -34,20 +37,6 @@ WordsChoice = FeatureChoice | Callable[[str], Any]
 
 _SCAN = "scan"
 _SCAN_SHAPE = (REGIONS, 1024)
-
-
-class _CLIPWords:
-    """The vectors of all of a text's tokens, with its start and end as in SCAN."""
-
-    def __init__(self, clip: CLIPEncoder, by_sentence: bool) -> None:
-        self.clip, self.by_sentence = clip, by_sentence
-        self.identity = clip.identity
-
-    def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
-        encoded = self.clip.encode_captions(
-            texts, device, prefix="", by_sentence=self.by_sentence, per_token=True, lasting=lasting
-        )
-        return [(text.vectors, text.truncated) for text in encoded]
 
 
 class _GivenWords:
@@ -64,10 +53,7 @@ class _GivenWords:
     def __deepcopy__(self, memo: dict[int, Any]) -> "_GivenWords":
         return self
 
-    def __call__(self, texts: list[str], device: torch.device, *, lasting: bool) -> list[tuple[Tensor, bool]]:
-        return [(self._vectors(text), False) for text in texts]
-
-    def _vectors(self, text: str) -> Tensor:
+    def __call__(self, text: str) -> Tensor:
         found = self._find(text)
         if found is None:
             raise ValueError(f"words has nothing for {text!r:.120}. It needs every caption and reference, as written.")
@@ -77,7 +63,7 @@ class _GivenWords:
         return vectors
 
 
-class GroundedMetric(CaptionMetric):
+class GroundedMetric(MetricWithCLIP):
     """A metric over the context vectors that SCAN's attention gives each region. ``TIGEr`` documents the options."""
 
     # Why a frame that is too uniform for the metric is skipped.
@@ -86,7 +72,6 @@ class GroundedMetric(CaptionMetric):
     _own_settings: Mapping[str, Any] = {}
 
     revision = 2
-    needs_videos = True
     requirements = CLIP_REQUIREMENTS
     encoder_options: ClassVar = {
         "model": EncoderOption(CLIPEncoder, unless=("words",)),
@@ -115,10 +100,10 @@ class GroundedMetric(CaptionMetric):
         sampling = image_sampling(num_frames)
         table = None if features is None else FeatureTable(features, "features")
         encoder: CLIPRegions | GivenFeatures
-        text_encoder: _CLIPWords | _GivenWords
+        text_encoder: CLIPEncoder | _GivenWords
         if words is None:
-            clip = as_encoder(OPENAI_VIT_B_32 if model is None else model)
-            text_encoder, backbone = _CLIPWords(clip, by_sentence), clip.shared.family
+            text_encoder = clip = as_encoder(OPENAI_VIT_B_32 if model is None else model)
+            backbone = clip.shared.family
             regions = CLIPRegions(clip, None if detector is None else as_detector(detector))
             encoder = regions if table is None else GivenFeatures(2, clip.signature)
         else:
@@ -136,7 +121,9 @@ class GroundedMetric(CaptionMetric):
         self.encoder = encoder
         self.sampling = sampling
         self.needs_videos = table is None
-        self.english_only = isinstance(text_encoder, _CLIPWords) and text_encoder.clip.is_english
+        self.clip = text_encoder if isinstance(text_encoder, CLIPEncoder) else None
+        self.by_sentence = by_sentence
+        self.english_only = self.clip is not None and self.clip.is_english
         self._images = images
         self._words = text_encoder
 
@@ -151,25 +138,12 @@ class GroundedMetric(CaptionMetric):
         """
 
     def measure(self, batch: Batch) -> Measured:
-        if isinstance(self._words, _CLIPWords) and not self.needs_videos:
-            self._words.clip.refresh()
+        if self.clip and not self.needs_videos:
+            self.clip.refresh()
         measured = self._images.measure_frames(self, batch, self._score)
-        if any(measured.truncated) and isinstance(self._words, _CLIPWords):
-            warn_of_truncation(self, self._words.clip.shared.context_length, READ_BY_SENTENCE)
+        if self.clip:
+            warn_of_truncation(self, measured.truncated, self.clip.shared.context_length, READ_BY_SENTENCE)
         return warn_of_unscorable(self, batch, measured)
-
-    def for_reward(self) -> CaptionMetric:
-        metric = cast(GroundedMetric, super().for_reward())
-        if isinstance(metric._words, _CLIPWords):
-            metric._words.by_sentence = metric.settings["by_sentence"] = True
-        return metric
-
-    def _report(self, records: Records) -> Report:
-        if isinstance(self._words, _CLIPWords):
-            # A model that the user holds may have changed, and a rank without samples has not noticed.
-            self._words.clip.refresh()
-            self.settings.update(self._words.clip.signature)
-        return super()._report(records)
 
     def _score(self, batch: Batch, frames: list[Tensor]) -> Measured:
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
@@ -190,8 +164,14 @@ class GroundedMetric(CaptionMetric):
 
     def _encode(self, texts: list[str], *, lasting: bool) -> dict[str, tuple[Tensor, bool]]:
         distinct = list(dict.fromkeys(texts))
-        found = zip(distinct, self._words(distinct, self.device, lasting=lasting), strict=True)
-        return {text: (normalize(vectors.double(), dim=1), truncated) for text, (vectors, truncated) in found}
+        if isinstance(self._words, _GivenWords):
+            return {text: (normalize(self._words(text).double(), dim=1), False) for text in distinct}
+        # As in SCAN, the start and end tokens count as words.
+        encoded = self._words.encode_captions(
+            distinct, self.device, prefix="", by_sentence=self.by_sentence, per_token=True, lasting=lasting
+        )
+        found = zip(distinct, encoded, strict=True)
+        return {text: (normalize(vectors.double(), dim=1), truncated) for text, (_, vectors, truncated) in found}
 
     def _check_shapes(self, caption: str, regions: Tensor, texts: list[Tensor]) -> None:
         subject = f"The regions that go with the caption {caption!r:.80}"

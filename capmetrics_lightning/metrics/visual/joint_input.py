@@ -37,8 +37,7 @@ class ModelInput:
     ) -> Measured:
         """Do a metric's ``measure``, as ``VideoInput.measure_frames`` does."""
         measured = self.images.measure_frames(metric, batch, score)
-        if any(measured.truncated):
-            warn_of_truncation(metric)
+        warn_of_truncation(metric, measured.truncated)
         return measured
 
 

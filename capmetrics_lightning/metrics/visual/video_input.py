@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.feature_table import FeatureTable
+from capmetrics_lightning.encoders.footage import FootageSource
+from capmetrics_lightning.encoders.image import GivenFeatures
+from capmetrics_lightning.encoders.video import VideoEncoder
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.measured import Measured
@@ -22,19 +25,6 @@ NumFrames = int | Literal["middle"] | None
 
 # It bounds the features held at once when a whole data set comes as one batch.
 _VIDEOS_AT_ONCE = 128
-
-
-class FrameSource(Protocol):
-    """A ``VideoEncoder``, or ``GivenFeatures``."""
-
-    @property
-    def signature(self) -> dict[str, Any]: ...
-
-    def refresh(self) -> None: ...
-
-    def encode_videos(
-        self, videos: Sequence[Video], sampling: Sampling, device: torch.device, *, keep_errors: bool
-    ) -> Sequence[Any]: ...
 
 
 def image_sampling(num_frames: NumFrames) -> Sampling:
@@ -50,7 +40,7 @@ def image_sampling(num_frames: NumFrames) -> Sampling:
 class VideoInput:
     """A metric holds one and hands it each batch. With ``features``, ids are looked up and videos are ignored."""
 
-    encoder: FrameSource
+    encoder: VideoEncoder | FootageSource | GivenFeatures
     sampling: Sampling
     skip_unreadable: bool = False
     features: FeatureTable | None = None

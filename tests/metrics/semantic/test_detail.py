@@ -7,11 +7,11 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from capmetrics_lightning import CaptionEvaluator, DetailScore, MetricReward, Report, check_metric
-from capmetrics_lightning.encoders.text import sentences
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.semantic import detail as module
 from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, read_findings, write_findings
-from capmetrics_lightning.metrics.semantic.detail_matching import Encoded, Matching
+from capmetrics_lightning.metrics.semantic.detail_matching import EncodedClause, Matching
 from capmetrics_lightning.text.parsing.claims.clauses import Clause
 from capmetrics_lightning.text.parsing.claims.statement import Statement
 from tests.analysis.html.conftest import browser, show  # noqa: F401
@@ -40,7 +40,7 @@ def tiny(**options):
 @pytest.fixture(scope="module")
 def detail():
     require_pipeline()
-    return DetailScore(require_model(sentences.DEFAULT_MODEL), entailment_model=require_model(module.ENTAILMENT_MODEL))
+    return DetailScore(require_model(SENTENCE_MODEL), entailment_model=require_model(module.ENTAILMENT_MODEL))
 
 
 def compared(caption, references, inferences):
@@ -49,7 +49,7 @@ def compared(caption, references, inferences):
     def encode(text):
         words = np.eye(26)[[ord(letter) - ord("a") for letter in text]]
         clause = Clause(text, tuple(text), tuple(text), Statement(f"the {text}", (), (), (), ()), False)
-        return Encoded(clause, words.sum(0) / math.sqrt(len(text)), words, np.ones(len(text)))
+        return EncodedClause(clause, words.sum(0) / math.sqrt(len(text)), words, np.ones(len(text)))
 
     own, *theirs = (list(map(encode, text.split())) for text in (caption, *references))
     return Matching(own, theirs).compare(inferences, None)

@@ -8,9 +8,9 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from capmetrics_lightning import CaptionEvaluator, Fidelity, MetricReward
-from capmetrics_lightning.encoders.text import entailment, sentences
+from capmetrics_lightning.encoders.text import entailment
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures, TextEncoder
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
-from capmetrics_lightning.encoders.text.sentences import SentenceEncoder, SentenceFeatures
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from tests.analysis.html.conftest import browser, show  # noqa: F401
@@ -38,7 +38,7 @@ def tiny(**options):
 @pytest.fixture(scope="module")
 def fidelity():
     require_pipeline()
-    return Fidelity(require_model(sentences.DEFAULT_MODEL), entailment_model=require_model(entailment.DEFAULT_MODEL))
+    return Fidelity(require_model(SENTENCE_MODEL), entailment_model=require_model(entailment.DEFAULT_MODEL))
 
 
 def test_the_parts_by_hand():
@@ -70,7 +70,7 @@ def test_the_encoders_equal_their_models_run_plainly():
         contradicted, entailed, _ = classifier(**tokenizer(*pair, return_tensors="pt")).logits[0].softmax(0).tolist()
         assert inference[:2] == pytest.approx((entailed, contradicted), abs=1e-5)
 
-    encoder = SentenceEncoder(folder, allow_untrained=False, batch_tokens=100, cache_bytes=0)
+    encoder = TextEncoder(folder, allow_untrained=False, batch_tokens=100, cache_bytes=0)
     (features,) = encoder.features([(("a", False), ("xyz", True), ("runs", True))], CPU, lasting=False)
     # The tokens are [CLS] a x ##y ##z runs [SEP].
     states = classifier.bert(**tokenizer("a xyz runs", return_tensors="pt")).last_hidden_state[0]

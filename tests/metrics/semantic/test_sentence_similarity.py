@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import SentenceSimilarity
-from capmetrics_lightning.encoders.text.encoder import TextEncoder
-from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from tests.support.text_models import GYM_CAPTIONS, GYM_REFERENCES, TINY_ROBERTA, require_model, save_tiny_model
 
 
@@ -16,7 +15,7 @@ def plain_vector(model, tokenizer, text):
 def test_it_is_the_mean_cosine_of_mean_token_vectors(real):
     import transformers
 
-    name = require_model(DEFAULT_MODEL) if real else TINY_ROBERTA.__fspath__()
+    name = require_model(SENTENCE_MODEL) if real else TINY_ROBERTA.__fspath__()
     parts = transformers.AutoModel.from_pretrained(name).eval(), transformers.AutoTokenizer.from_pretrained(name)
     references = torch.stack([plain_vector(*parts, text) for text in GYM_REFERENCES])
     expected = [torch.cosine_similarity(references, plain_vector(*parts, text)).mean().item() for text in GYM_CAPTIONS]

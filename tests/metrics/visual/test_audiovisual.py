@@ -262,7 +262,7 @@ def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):
     with pytest.warns(UserWarning, match="made for English"):
         tiny().score([german], videos=image)
     metric = tiny(transcripts=lambda _: german)
-    monkeypatch.setattr(type(metric._sentences), "is_english", True)
+    monkeypatch.setattr(metric._sentences, "is_english", True)
     with pytest.warns(WithheldWarning, match="the speech looks like another language"):
         assert metric.evaluate(["a man cuts bread"], ids=["a"], videos=image).corpus == {}
 

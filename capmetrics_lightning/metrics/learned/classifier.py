@@ -24,7 +24,7 @@ from capmetrics_lightning.metrics.learned.examples import (
 )
 from capmetrics_lightning.metrics.learned.feature_network import FeatureNetwork
 from capmetrics_lightning.metrics.learned.features import shared_features
-from capmetrics_lightning.metrics.learned.training import Lesson, shuffled_batches
+from capmetrics_lightning.metrics.learned.training import TrainingTask, shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.metrics.learned.weights_file import OtherSettingsError
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -32,7 +32,7 @@ from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
+from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
@@ -50,31 +50,32 @@ class FeatureClassifier(LearnedMetric):
     requirements = Requirements(extras=("semantic",), pipeline=DEFAULT_PIPELINE, remark="With retrained weights.")
     feature_names: ClassVar[tuple[str, ...]]
     square_root: ClassVar[bool] = False
+    # The widths of the hidden layers, and what a subclass's own options add to the settings.
+    _hidden: Sequence[int]
+    _own_settings: Mapping[str, Any] = {}
 
     def __init__(
         self,
         *,
-        weights: PathLike | None,
-        vectors: PathLike,
-        paper_recipe: bool,
-        hidden: Sequence[int],
-        options: Mapping[str, Any],
-        name: str | None,
+        weights: PathLike | None = None,
+        vectors: PathLike = DEFAULT_VECTORS,
+        paper_recipe: bool = False,
+        name: str | None = None,
         **kwargs: Any,
     ) -> None:
         true_or_false("paper_recipe", paper_recipe)
         opened = WordVectors.open(vectors)
-        self._features, self._hidden, self.paper_recipe = shared_features(opened), hidden, paper_recipe
+        self._features, self.paper_recipe = shared_features(opened), paper_recipe
         super().__init__(
             weights=weights,
-            options={"vectors": opened.source, "paper_recipe": paper_recipe, **options},
-            settings={**self._features.settings, "paper_recipe": paper_recipe, **options},
+            options={"vectors": opened.source, "paper_recipe": paper_recipe, **self._own_settings},
+            settings={**self._features.settings, "paper_recipe": paper_recipe, **self._own_settings},
             name=name_with_stand_ins(name, self.registry_name, ["retrained"]),
             **kwargs,
         )
         if weights is None:
             try:
-                self._read(SHIPPED_WEIGHTS / f"{self.registry_name}.safetensors")
+                self._load_weights(SHIPPED_WEIGHTS / f"{self.registry_name}.safetensors")
             except OtherSettingsError as error:
                 self._why_unfitted = f" The shipped weights do not serve: {error}"
 
@@ -95,10 +96,10 @@ class FeatureClassifier(LearnedMetric):
     def _build(self, layout: Mapping[str, Any]) -> nn.Module:
         return FeatureNetwork(len(self.feature_names), self._hidden, square_root=self.square_root)
 
-    def _lesson(self, data: TrainingData, rng: Random) -> Lesson:
+    def _training_task(self, data: TrainingData, rng: Random) -> TrainingTask:
         parts = usable_clips(data).hold_out(HELD_OUT_SHARE, rng)
         seen, held_out = [self._columns(draw_examples(part, rng, corruptions=not self.paper_recipe)) for part in parts]
-        return Lesson(
+        return TrainingTask(
             batches=lambda size: (
                 [column[rows] for column in seen] for rows in shuffled_batches(len(seen[0]), size, rng)
             ),

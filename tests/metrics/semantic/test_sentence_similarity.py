@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import SentenceSimilarity
-from capmetrics_lightning.encoders.text.backbone import TextBackbone
-from capmetrics_lightning.encoders.text.sentences import DEFAULT_MODEL
+from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from tests.support.text_models import GYM_CAPTIONS, GYM_REFERENCES, TINY_ROBERTA, require_model, save_tiny_model
 
 
@@ -16,7 +15,7 @@ def plain_vector(model, tokenizer, text):
 def test_it_is_the_mean_cosine_of_mean_token_vectors(real):
     import transformers
 
-    name = require_model(DEFAULT_MODEL) if real else TINY_ROBERTA.__fspath__()
+    name = require_model(SENTENCE_MODEL) if real else TINY_ROBERTA.__fspath__()
     parts = transformers.AutoModel.from_pretrained(name).eval(), transformers.AutoTokenizer.from_pretrained(name)
     references = torch.stack([plain_vector(*parts, text) for text in GYM_REFERENCES])
     expected = [torch.cosine_similarity(references, plain_vector(*parts, text)).mean().item() for text in GYM_CAPTIONS]
@@ -41,8 +40,8 @@ def test_truncation_is_counted_and_warned_of():
 def test_references_are_encoded_once_in_memory_or_on_disk(cache_bytes, tmp_path, monkeypatch):
     metric, seen = SentenceSimilarity(save_tiny_model(tmp_path), cache_bytes=cache_bytes), []
     first = metric.score(["a dog"], [["a man runs", "two cats"]])
-    run = TextBackbone.hidden_states
-    monkeypatch.setattr(TextBackbone, "hidden_states", lambda *given: seen.append(len(given[1])) or run(*given))
+    run = TextEncoder._hidden_states
+    monkeypatch.setattr(TextEncoder, "_hidden_states", lambda *given: seen.append(len(given[1])) or run(*given))
     metric.score(["a woman"], [["a man runs", "two cats"]])
     assert seen == [1]
     assert metric.score(["a dog"], [["a man runs", "two cats"]]) == first

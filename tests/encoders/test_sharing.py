@@ -1,5 +1,6 @@
 """How long a backbone stays loaded and where, and that it loads whole in a sharded job."""
 
+import copy
 import gc
 import os
 import pickle
@@ -9,9 +10,9 @@ from unittest import mock
 import pytest
 import torch
 
-from capmetrics_lightning import BERTScore, CLIPScore, clear_caches, set_cache_limit
-from capmetrics_lightning.encoders.backbone import Backbone
+from capmetrics_lightning import BERTScore, CLIPEncoder, CLIPScore, TIGEr, clear_caches, set_cache_limit
 from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.shared_model import SharedModel
 from tests.support.samples import arguments, make_samples
 from tests.support.text_models import save_tiny_model
 from tests.support.tiny_clip import save_open_clip, seeded_clip
@@ -21,18 +22,46 @@ BATCH = arguments(make_samples(4))
 
 def test_the_last_named_model_stays_loaded_until_the_caches_are_cleared(tmp_path):
     folder = save_open_clip(seeded_clip(), tmp_path)
-    backbone = weakref.ref(CLIPScore(folder).encoder.backbone)
+    backbone = weakref.ref(CLIPScore(folder).encoder.shared)
     gc.collect()
     metric = CLIPScore(folder)
-    assert metric.encoder.backbone is backbone()
+    assert metric.encoder.shared is backbone()
     before = metric.evaluate(**BATCH)
-    assert len(backbone().lasting) == len(backbone().passing) == 4
+    assert len(backbone().features._lasting) == len(backbone().features._candidates) == 4
     clear_caches()
-    assert len(backbone().lasting) == len(backbone().passing) == 0
+    assert len(backbone().features._lasting) == len(backbone().features._candidates) == 0
     assert metric.evaluate(**BATCH) == before
     del metric
     gc.collect()
     assert backbone() is None
+
+
+def test_all_encoders_of_a_changed_model_move_to_one_new_copy():
+    model = seeded_clip()
+    first, second, regions = CLIPEncoder(model), CLIPEncoder(model, batch_size=1), TIGEr(model).encoder
+    before = weakref.ref(first.shared)
+    model.load_state_dict(seeded_clip(seed=1).state_dict())
+    first.refresh()
+    assert before() is None
+    assert first.shared is second.shared is regions.shared
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+def test_regions_follow_the_model_that_is_copied_with_them(duplicate):
+    model = seeded_clip()
+    parent = torch.nn.ModuleDict({"clip": model, "metric": TIGEr(model)})
+    twin, before = duplicate(parent), parent.metric.evaluate(**BATCH)
+    twin.clip.load_state_dict(seeded_clip(seed=1).state_dict())
+    assert twin.metric.evaluate(**BATCH) == TIGEr(seeded_clip(seed=1)).evaluate(**BATCH) != before
+    assert parent.metric.evaluate(**BATCH) == before
+
+
+def test_an_encoder_is_pickled_without_weights_and_features(tmp_path):
+    encoder = CLIPEncoder(save_open_clip(seeded_clip(), tmp_path))
+    CLIPScore(encoder).score(**BATCH)
+    pickled = pickle.dumps(encoder)
+    assert len(pickled) < 2000
+    assert pickle.loads(pickled).shared is copy.deepcopy(encoder).shared is encoder.shared
 
 
 def test_features_obey_the_shared_limit():
@@ -40,7 +69,7 @@ def test_features_obey_the_shared_limit():
     set_cache_limit(0)
     try:
         limited = metric.evaluate(**BATCH)
-        assert len(metric.encoder.backbone.lasting) == 0
+        assert len(metric.encoder.shared.features._lasting) == 0
     finally:
         set_cache_limit(None)
     assert limited == metric.evaluate(**BATCH)
@@ -48,9 +77,9 @@ def test_features_obey_the_shared_limit():
 
 def test_a_backbone_goes_back_to_the_host_with_its_last_metric(tmp_path, monkeypatch):
     first = CLIPScore(save_open_clip(seeded_clip(), tmp_path))
-    second, backbone, moves = pickle.loads(pickle.dumps(first)), first.encoder.backbone, []
+    second, backbone, moves = pickle.loads(pickle.dumps(first)), first.encoder.shared, []
     monkeypatch.setattr(backbone, "device", torch.device("cuda"))
-    monkeypatch.setattr(Backbone, "move_to", lambda moved, device: moved is backbone and moves.append(device.type))
+    monkeypatch.setattr(SharedModel, "_move_to", lambda moved, device: moved is backbone and moves.append(device.type))
     del first
     gc.collect()
     assert moves == []
@@ -62,7 +91,7 @@ def test_a_backbone_goes_back_to_the_host_with_its_last_metric(tmp_path, monkeyp
 @pytest.mark.cuda
 def test_a_backbone_leaves_the_gpu_with_its_last_metric(tmp_path):
     metric = CLIPScore(save_open_clip(seeded_clip(), tmp_path)).cuda()
-    before, model = metric.evaluate(**BATCH).corpus, metric.encoder.backbone.model
+    before, model = metric.evaluate(**BATCH).corpus, metric.encoder.shared.model
     assert next(model.parameters()).is_cuda
     del metric
     gc.collect()

@@ -10,7 +10,7 @@ from benchmarks.timing import data_folder, in_new_process, peak_megabytes, print
 from benchmarks.validation import COUNTING, our_pass, updated
 from capmetrics_lightning import CIDErDReward, References
 from capmetrics_lightning.data.coco_distribution import coco_captions
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
 from tests.support.datasets import msrvtt_test
 from tests.support.ranks import Ranks
 

@@ -26,7 +26,8 @@ from benchmarks.timing import (
     seconds,
 )
 from capmetrics_lightning import CaptionEvaluator, CaptionMetric, References
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, make_metrics, metric_class
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import make_metrics, metric_class
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.callbacks.scripted import Scripted, loader, make_trainer
 from tests.support.datasets import msrvtt_test

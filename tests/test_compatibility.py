@@ -9,7 +9,7 @@ import click
 import capmetrics_lightning
 from capmetrics_lightning import compat
 from capmetrics_lightning.cli.main import main
-from capmetrics_lightning.scoring.registry import METRICS
+from capmetrics_lightning.scoring.names import METRICS
 
 RECORD = Path(__file__).with_name("released_interface.json")
 

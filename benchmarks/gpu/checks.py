@@ -30,7 +30,8 @@ from capmetrics_lightning import (
     leave_one_out_advantages,
     self_critical_loss,
 )
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, make_metrics
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import make_metrics
 from tests.support.devices import without_waiting
 
 Difference = tuple[float, float]

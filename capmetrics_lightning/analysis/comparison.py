@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
-from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, require_report
+from capmetrics_lightning.analysis.reduction import Reducer, find_reducers, require_report
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.analysis.terms import Notes, Terms, warn_of
@@ -77,7 +77,7 @@ def compare_on(
     terms: Terms, report_a: Report, report_b: Report, resampling: Resampling, intersect: bool
 ) -> Table[str, Difference]:
     """Return what ``compare`` does, on terms that are settled already."""
-    (scorers_a, left_out_a), (scorers_b, left_out_b) = find_scorers(report_a), find_scorers(report_b)
+    (scorers_a, left_out_a), (scorers_b, left_out_b) = find_reducers(report_a), find_reducers(report_b)
     mismatches = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
     notes: Notes = {**dict.fromkeys(mismatches, ComparisonWarning), **terms.notes}
     differences: dict[str, Difference] = {}
@@ -105,14 +105,14 @@ def compare_on(
     return Table(differences, left_out, warn_of(notes))
 
 
-def statistics_form(scorer: Scorer) -> tuple[object, ...]:
+def statistics_form(reducer: Reducer) -> tuple[object, ...]:
     """Return what must be equal for the rows of two reports to mean the same."""
-    width = len(next(iter(scorer.statistics.rows.values()), ()))
-    return scorer.owner.reduce, scorer.statistics.metric, scorer.statistics.keys, width
+    width = len(next(iter(reducer.statistics.rows.values()), ()))
+    return reducer.owner.reduce, reducer.statistics.metric, reducer.statistics.keys, width
 
 
 def _differences(
-    a: Scorer, b: Scorer, ids: list[str], clips: dict[str, int], resampling: Resampling
+    a: Reducer, b: Reducer, ids: list[str], clips: dict[str, int], resampling: Resampling
 ) -> Iterator[tuple[str, Difference]]:
     rows_a, rows_b, count = a.rows(ids), b.rows(ids), len(ids)
     scores_a, scores_b = a.reduce(rows_a.sum(0), count).tolist(), b.reduce(rows_b.sum(0), count).tolist()

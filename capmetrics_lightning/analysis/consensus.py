@@ -15,9 +15,7 @@ from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Rows, bounds_of
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
-from capmetrics_lightning.metrics.lexical.cider import CIDErD, CIDErPlain
-from capmetrics_lightning.metrics.lexical.cider_r import CIDErR
+from capmetrics_lightning.metrics.counting import BLEU, CIDErD, CIDErPlain, CIDErR
 from capmetrics_lightning.metrics.lexical.frequencies import host_table, table_objection
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.scoring.registry import choose_key, make_metrics

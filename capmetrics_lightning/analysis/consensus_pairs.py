@@ -19,7 +19,7 @@ from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pai
 from capmetrics_lightning.kernels.rows import Floats, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
+from capmetrics_lightning.metrics.counting import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.text.cleaning import Cleaning
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from capmetrics_lightning.data.references import References, as_references
 from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.scorer import Scorer, reduce_array
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warning_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
@@ -63,7 +62,7 @@ def human_baseline(
     cleaning, checked = Cleaning(clean), as_references(references)
     cleaned = cleaning.references_by_id(checked)
     named = default_metric_names(reference_traits(list(cleaned.values()))) if metrics is None else metrics
-    chosen = [metric.with_defaults(cleaning) for metric in make_metrics(named)]
+    chosen = [metric.with_defaults(cleaning) for metric in make_metrics(named, stateless=True)]
     clips = {name: list(texts) for name, texts in cleaned.items() if len(texts) > 1}
     if not clips:
         raise ValueError("A human baseline needs clips with at least two references, and there are none.")
@@ -99,7 +98,7 @@ def human_baseline(
 class _Tally:
     """What one metric has found in the rounds so far."""
 
-    def __init__(self, metric: CaptionMetric) -> None:
+    def __init__(self, metric: Scorer) -> None:
         self._metric = metric
         self._sums: dict[str, Floats] = {}
         self._by_round: list[list[float]] = []
@@ -122,7 +121,7 @@ class _Tally:
             return dict.fromkeys(self._metric.result_keys, np.nan)
         if self._metric.resamplable:
             totals = np.sum([row / self.turns[name] for name, row in self._sums.items()], axis=0)
-            scores = self._metric.reduce(torch.from_numpy(totals), len(self._sums)).tolist()
+            scores = reduce_array(type(self._metric), totals, len(self._sums)).tolist()
         else:
             scores = np.mean(self._by_round, axis=0).tolist()
         return dict(zip(self._metric.result_keys, scores, strict=True))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.reduction import find_reducers
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.analysis.terms import warn_of
@@ -38,12 +38,12 @@ def confidence_intervals(
         (0.5, 0.4, 0.6)
     """
     resampling = Resampling(confidence, resamples, seed)
-    scorers, left_out = find_scorers(report)
+    reducers, left_out = find_reducers(report)
     intervals = {}
-    for scorer in scorers.values():
-        ids = sorted(scorer.statistics.rows)
-        resampled = scorer.reduce(resampling.bootstrap_totals(scorer.rows(ids)), len(ids))
-        for key, scores in zip(scorer.statistics.keys, resampled.T, strict=True):
+    for reducer in reducers.values():
+        ids = sorted(reducer.statistics.rows)
+        resampled = reducer.reduce(resampling.bootstrap_totals(reducer.rows(ids)), len(ids))
+        for key, scores in zip(reducer.statistics.keys, resampled.T, strict=True):
             if np.isfinite(scores).all():
                 clips = clips_with_a_score(ids, report.samples[key])
                 intervals[key] = Interval(report.corpus[key], *resampling.bounds(scores, clips), clips)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.reduction import find_reducers
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.registry import MetricLike, make_metric
 from capmetrics_lightning.scoring.report import Report
@@ -156,7 +156,7 @@ def _isolation(trial: _Trial) -> None:
 def _analysis(trial: _Trial) -> None:
     with tempfile.TemporaryDirectory() as folder:
         trial.expected.save(Path(folder, "report.json"))
-        find_scorers(Report.load(Path(folder, "report.json")))
+        find_reducers(Report.load(Path(folder, "report.json")))
 
 
 def _early_outputs(trial: _Trial) -> None:

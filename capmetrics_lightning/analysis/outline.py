@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
+import numpy as np
 
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.kernels.rows import Floats, Int64s
 from capmetrics_lightning.scoring.ranking import ranking_note
 from capmetrics_lightning.scoring.report import Report
 
@@ -92,11 +93,11 @@ def _negligible(report: Report, references: Any) -> Iterator[tuple[str, str]]:
             ids, scores = list(report.samples[key]), list(report.samples[key].values())
             has_references = isinstance(references, References) and all(clip in references for clip in ids)
             lengths = partial(_lengths, report, references, ids) if has_references else None
-            if note := ranking_note(key, torch.tensor(scores, device="cpu"), sigma, lengths):
+            if note := ranking_note(key, np.array(scores), sigma, lengths):
                 yield key, note
 
 
-def _lengths(report: Report, references: References, ids: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
+def _lengths(report: Report, references: References, ids: list[str]) -> tuple[Int64s, Floats]:
     own = [len(report.captions[clip].split()) for clip in ids]
     theirs = [sum(len(text.split()) for text in references[clip]) / len(references[clip]) for clip in ids]
-    return torch.tensor(own, device="cpu"), torch.tensor(theirs, device="cpu")
+    return np.array(own), np.array(theirs)

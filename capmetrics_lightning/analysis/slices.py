@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from capmetrics_lightning.analysis.reduction import Scorer, find_scorers, on_clips
+from capmetrics_lightning.analysis.reduction import Reducer, find_reducers, on_clips
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.events.video_references import as_any_references
@@ -41,7 +41,7 @@ def scores_by_slice(
         animals       1   1.0000
         vehicles      1   0.0000
     """
-    scorers, left_out = find_scorers(report)
+    reducers, left_out = find_reducers(report)
     ids = sorted(report.captions)
     if isinstance(groups, str):
         members = _by_quartile(ids, _lengths(report, ids, groups, references))
@@ -50,16 +50,16 @@ def scores_by_slice(
     ungrouped = len(ids) - sum(map(len, members.values()))
     notes = [f"{ungrouped} of {len(ids)} clips are in no group."] if ungrouped else []
     notes += [
-        f"{name} skipped {len(ids) - len(scorer.statistics.rows)} clips, which count under clips all the same."
-        for name, scorer in scorers.items()
-        if len(scorer.statistics.rows) < len(ids)
+        f"{name} skipped {len(ids) - len(reducer.statistics.rows)} clips, which count under clips all the same."
+        for name, reducer in reducers.items()
+        if len(reducer.statistics.rows) < len(ids)
     ]
-    parts = {group: _part(report, scorers, clips, group) for group, clips in members.items()}
+    parts = {group: _part(report, reducers, clips, group) for group, clips in members.items()}
     return Table(parts, left_out, notes, cells=lambda part: {"clips": part.counts["scored"], **part.corpus})
 
 
-def _part(report: Report, scorers: dict[str, Scorer], ids: list[str], group: Hashable) -> Report:
-    part = on_clips(report, scorers, ids)
+def _part(report: Report, reducers: dict[str, Reducer], ids: list[str], group: Hashable) -> Report:
+    part = on_clips(report, reducers, ids)
     settings = {name: report.signature["metrics"][name] for name in part.statistics}
     return Report(
         corpus=part.corpus,

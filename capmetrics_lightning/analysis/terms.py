@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from capmetrics_lightning.analysis.outline import Outline
-from capmetrics_lightning.analysis.reduction import find_scorers, on_clips
+from capmetrics_lightning.analysis.reduction import find_reducers, on_clips
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import (
@@ -66,11 +66,11 @@ class Terms:
         wider = {name for name, part in report.statistics.items() if len(part.rows) > len(self.clips[name])}
         if not wider:
             return report
-        scorers, reasons = find_scorers(report)
+        reducers, reasons = find_reducers(report)
         corpus, samples, statistics = dict(report.corpus), dict(report.samples), dict(report.statistics)
         for name in (name for name in report.statistics if name in wider):
-            if name in scorers and self.clips[name]:
-                part = on_clips(report, {name: scorers[name]}, sorted(self.clips[name]))
+            if name in reducers and self.clips[name]:
+                part = on_clips(report, {name: reducers[name]}, sorted(self.clips[name]))
                 corpus, samples, statistics = corpus | part.corpus, samples | part.samples, statistics | part.statistics
                 continue
             for key in statistics.pop(name).keys:

@@ -16,7 +16,8 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.schedule import Schedule
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import read_step
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.storage import PathLike
@@ -47,7 +48,7 @@ class CaptionEvaluator(Callback):
         videos: A folder or mapping in which the visual metrics look up ids. Without it, they come from the step.
         generate: A function of the module and the batch, or the name of a method that takes the batch. It returns
             the captions, or a dict like the step's.
-        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        decode: A tokenizer or processor, or a function of one or all rows of token ids. The captions may then be ids.
         clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
             scores captions and references as they are.
         tokenizer: For the metrics that were not given one; by default it follows each clip's references.

@@ -9,7 +9,7 @@ from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.failures import warn_on_failure
-from capmetrics_lightning.metrics.diagnostic.novel_captions import NovelCaptions
+from capmetrics_lightning.metrics.counting import NovelCaptions
 from capmetrics_lightning.rewards.samples import decode_tokens, flat_texts
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.options import whole_number
@@ -34,7 +34,7 @@ class RewardMonitor(Callback):
     Args:
         training_references: With them, the share of captions that the training set lacks is logged too.
         metrics: Reference-free metrics to take the place of the usual diagnostics.
-        decode: A tokenizer, or a function of lists of token ids. It is called only in steps that are logged.
+        decode: A tokenizer, or a function of one or all rows of token ids. It is called only in steps that are logged.
         clean: As for ``CIDErDReward``, so that it looks at what the reward scores.
         every_n_steps: By default, the Trainer's ``log_every_n_steps``.
         prefix: The start of every key.

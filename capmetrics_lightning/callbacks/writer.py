@@ -37,7 +37,7 @@ class CaptionWriter(Callback):
         format: ``"coco"`` for COCO results, ``[{"image_id": ..., "caption": ...}]``; ``"plain"`` for ``{id: caption}``;
             ``"activitynet"`` for that challenge, where each video has a list of ``Event`` in place of a caption. By
             default, ``"coco"`` for captions and ``"activitynet"`` for events.
-        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        decode: A tokenizer or processor, or a function of one or all rows of token ids. The captions may then be ids.
         clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
             writes the whole output.
     """

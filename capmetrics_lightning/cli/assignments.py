@@ -8,6 +8,7 @@ from inspect import Parameter
 from typing import Any
 
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.scoring.names import usual_name
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -25,7 +26,7 @@ def parts_of_assignment(assignment: str) -> tuple[str, str, str]:
     owner, dot, option = target.rpartition(".")
     if not (equals and dot and option):
         raise ValueError(f"--set takes METRIC.OPTION=VALUE, such as cider_d.sigma=6, not {_quoted(assignment)}.")
-    return owner, option, text
+    return usual_name(owner), option, text
 
 
 def split_assignments(assignments: Sequence[str], owners: Sequence[str]) -> dict[str, dict[str, str]]:

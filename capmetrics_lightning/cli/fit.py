@@ -42,7 +42,8 @@ def fit(metric: str, references: Path, output: Path, machine_captions: tuple[Pat
 
     METRIC is a learned metric such as lceval, or module:name for one of your own.
     """
-    from capmetrics_lightning.scoring.registry import METRICS, metric_class
+    from capmetrics_lightning.scoring.names import METRICS
+    from capmetrics_lightning.scoring.registry import metric_class
 
     choice = options.take(MetricChoice, {**flags, "metrics": [metric]})
     if choice.names() != [metric] or not metric_class(metric).can_be_fitted:

@@ -4,15 +4,13 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from capmetrics_lightning.cli.assignments import read_options, split_assignments
 from capmetrics_lightning.cli.judge_choice import JUDGE, make_judge
 from capmetrics_lightning.cli.options import find_modules_here
-
-if TYPE_CHECKING:
-    from capmetrics_lightning.metrics.base import CaptionMetric
-    from capmetrics_lightning.scoring.requirements import EncoderOption
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS, usual_name
+from capmetrics_lightning.scoring.requirements import EncoderOption
 
 _ENCODER = "encoder"
 
@@ -33,21 +31,19 @@ class MetricChoice:
     encoding: str | None = field(default=None, compare=False)
 
     def names(self, default: Sequence[str] = ()) -> list[str]:
-        from capmetrics_lightning.scoring.registry import DEFAULT_METRICS
-
-        chosen = [name.strip() for listed in self.metrics for name in listed.split(",") if name.strip()]
+        chosen = [usual_name(name.strip()) for listed in self.metrics for name in listed.split(",") if name.strip()]
         if any(":" in name for name in chosen):
             find_modules_here()
         return list(dict.fromkeys(chosen if self.metrics else default or DEFAULT_METRICS))
 
-    def build(self, default: Sequence[str] = ()) -> list["CaptionMetric"]:
+    def build(self, default: Sequence[str] = (), *, stateless: bool = False) -> list[Any]:
         """Return the metrics on their device. A flag that would have no effect is an error."""
-        from capmetrics_lightning.metrics.judged.base import JudgedMetric
         from capmetrics_lightning.scoring.registry import make_metric, make_metrics, metric_class
 
-        classes = {name: metric_class(name) for name in self.names(default)}
+        stateless = stateless and self.device is None
+        classes = {name: metric_class(name, stateless=stateless) for name in self.names(default)}
         may_encode = any(kind.encoder_options for kind in classes.values())
-        judged = [name for name, kind in classes.items() if issubclass(kind, JudgedMetric)]
+        judged = [name for name, kind in classes.items() if kind.asks_judge]
         owners = [*classes, *([_ENCODER] if may_encode else []), *([JUDGE] if judged else [])]
         texts = split_assignments(self.assignments, owners)
         options = {
@@ -73,7 +69,7 @@ class MetricChoice:
         known = {option: found for *_, use in encoders for option, found in _shared_parameters(use).items()}
         shared = {"cache_dir": self.feature_cache} if self.feature_cache else {}
         shared |= read_options(_ENCODER, texts.get(_ENCODER, {}), known)
-        device = self._device()
+        device = self.device and self._device()
         for name in with_tokenizer if self.tokenizer is not None else ():
             options[name].setdefault("tokenizer", self.tokenizer)
         for name, option, use in encoders:
@@ -82,20 +78,19 @@ class MetricChoice:
             judge = make_judge(self.judge, self.judge_url, texts[JUDGE])
             for name in judged:
                 options[name].setdefault("judge", judge)
-        return make_metrics([make_metric(name, **options[name]).to(device) for name in classes])
+        metrics = [make_metric(name, stateless=stateless, **options[name]) for name in classes]
+        return make_metrics([metric.to(device) if device else metric for metric in metrics])
 
     def _device(self) -> Any:
         import torch
 
         try:
-            return torch.zeros(1, device=self.device or "cpu").device
+            return torch.zeros(1, device=self.device).device
         except (AssertionError, RuntimeError) as error:
             reason = str(error).partition("\n")[0]
             raise ValueError(f"--device {self.device} cannot be used here: {reason}") from None
 
-    def _add_encoder(
-        self, options: dict[str, Any], option: str, use: "EncoderOption", given: Mapping[str, Any]
-    ) -> None:
+    def _add_encoder(self, options: dict[str, Any], option: str, use: EncoderOption, given: Mapping[str, Any]) -> None:
         """Replace the model that a metric's option names by an encoder of it, with the options for all encoders."""
         shared = {name: value for name, value in given.items() if name in _shared_parameters(use)}
         if use.arguments:
@@ -108,13 +103,13 @@ class MetricChoice:
             options[option] = use.kind(**shared)
 
 
-def _is_clip(use: "EncoderOption") -> bool:
+def _is_clip(use: EncoderOption) -> bool:
     from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 
     return use.kind is CLIPEncoder
 
 
-def _shared_parameters(use: "EncoderOption") -> dict[str, inspect.Parameter]:
+def _shared_parameters(use: EncoderOption) -> dict[str, inspect.Parameter]:
     """Return what ``--set encoder.OPTION`` reaches. The model that it names is a CLIP model."""
     parameters = inspect.signature(use.kind).parameters.items()
     return {name: found for name, found in parameters if name != "model" or _is_clip(use)}

@@ -106,7 +106,7 @@ reference_options = _together(
     click.option("--split", metavar="NAMES", help="The split of the references, several with commas, or all."),
     click.option("--reference-field", metavar="NAME", help="The key or column of the references, if not guessed."),
     click.option("--reference-id-field", metavar="NAME", help="The key or column of their ids."),
-    click.option("--encoding", metavar="NAME", help="That of the text files that are not UTF-8, such as cp949."),
+    click.option("--encoding", metavar="NAME", help="That of all the text files, if not UTF-8, such as cp949."),
 )
 file_options = _together(
     reference_options,

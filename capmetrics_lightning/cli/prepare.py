@@ -38,7 +38,7 @@ def prepare() -> None:
 @prepare.command()
 def meteor() -> None:
     """Index METEOR's paraphrases and compile its aligner."""
-    from capmetrics_lightning.metrics.lexical.meteor import METEOR
+    from capmetrics_lightning.metrics.counting import METEOR
     from capmetrics_lightning.support.disk_cache import cache_directory
 
     with _cache_is_required():
@@ -94,7 +94,8 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     known = None if references is None else load_references(references, flags)
 
     from capmetrics_lightning.encoders.video import VideoEncoder
-    from capmetrics_lightning.video import VideoError, check_videos
+    from capmetrics_lightning.video.errors import VideoError
+    from capmetrics_lightning.video.inputs import check_videos
 
     if known is None:
         files = _media(videos)

@@ -1,10 +1,12 @@
 """From the files on the command line to reports."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
@@ -14,15 +16,14 @@ from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import read_references
 from capmetrics_lightning.data.references import References, references_of
-from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.scoring.evaluation import score_each
-from capmetrics_lightning.scoring.inputs import Reading, Samples, read_inputs
-from capmetrics_lightning.scoring.registry import metric_class, metric_names
-from capmetrics_lightning.scoring.report import Report, merge_reports, other_references_notes
 from capmetrics_lightning.support.escaping import printable
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, warn
-from capmetrics_lightning.text.cleaning import Cleaning
+
+if TYPE_CHECKING:
+    from capmetrics_lightning.scoring.inputs import Reading, Samples
+    from capmetrics_lightning.scoring.report import Report
+    from capmetrics_lightning.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Runs:
     reports: list[Report]
     references: AnyReferences | None
     videos: Any
-    metrics: list[CaptionMetric] = field(default_factory=list)
+    metrics: list[Scorer] = field(default_factory=list)
     unmatched: dict[PathLike, dict[str, int]] = field(default_factory=dict)
 
     def unmatched_notes(self) -> list[str]:
@@ -61,6 +62,11 @@ def load_runs(
     paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, rescore: bool
 ) -> Runs:
     """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
+    from capmetrics_lightning.scoring.inputs import read_inputs
+    from capmetrics_lightning.scoring.registry import metric_class, metric_names
+    from capmetrics_lightning.scoring.report import Report, other_references_notes
+    from capmetrics_lightning.text.cleaning import Cleaning
+
     reports = {path: Report.load(path) for path in paths if not rescore and is_saved_report(path)}
     new_paths, choice, reading = (
         [path for path in paths if path not in reports],
@@ -75,7 +81,9 @@ def load_runs(
     saved = [
         part.metric for one in reports.values() for part in one.statistics.values() if part.metric in metric_names()
     ]
-    classes = {name: metric_class(name) for name in choice.names(saved)} if choice.metrics or saved else {}
+    classes = (
+        {name: metric_class(name, stateless=True) for name in choice.names(saved)} if choice.metrics or saved else {}
+    )
     given = list(reference_paths) if len(reference_paths) > 1 else next(iter(reference_paths), None)
     inputs = read_inputs(new_paths, given, list(classes.values()), reading)
     references = inputs.references
@@ -86,13 +94,16 @@ def load_runs(
     if not new_paths:
         return Runs([reports[path] for path in paths], references, videos)
 
-    for name, kind in (classes or {"bleu": metric_class("bleu")}).items():
+    for name, kind in (classes or {"bleu": metric_class("bleu", stateless=True)}).items():
         # Say it before a model is loaded, unless options may change what the metric needs.
         if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
             _check_needs(name, kind, references, videos)
     matched, unmatched = inputs.samples(reading, new_paths), {}
     cleaning = Cleaning(flags["clean"] is not False)
-    metrics = [one.with_defaults(cleaning) for one in choice.build(list(classes) or inputs.default_metrics(matched[0]))]
+    metrics = [
+        one.with_defaults(cleaning)
+        for one in choice.build(list(classes) or inputs.default_metrics(matched[0]), stateless=True)
+    ]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
     if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
@@ -114,6 +125,8 @@ def run_names(paths: Sequence[PathLike]) -> list[str]:
 
 
 def _reading(flags: Mapping[str, Any]) -> Reading:
+    from capmetrics_lightning.scoring.inputs import Reading
+
     def wanted(role: str) -> Wanted:
         fields = flags.get(f"{role}_id_field"), flags.get(f"{role}_field")
         return Wanted(f"{role}s", *fields, flags["encoding"], True)  # type: ignore[arg-type]
@@ -123,10 +136,13 @@ def _reading(flags: Mapping[str, Any]) -> Reading:
     return Reading(wanted("prediction"), wanted("reference"), split, keep_first, intersect, _field_flags)
 
 
-def _score(path: PathLike, samples: Samples, metrics: list[CaptionMetric], videos: Any) -> Report:
+def _score(path: PathLike, samples: Samples, metrics: list[Scorer], videos: Any) -> Report:
+    from capmetrics_lightning.scoring.evaluation import score_each
+    from capmetrics_lightning.scoring.report import merge_reports
+
     with progress_bar() as progress:
 
-        def announced() -> Iterator[CaptionMetric]:
+        def announced() -> Iterator[Scorer]:
             task = progress.add_task("", total=len(metrics))
             for metric in metrics:
                 progress.update(task, description=printable(f"{Path(path).name}: {metric.name}"))

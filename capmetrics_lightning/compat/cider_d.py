@@ -5,7 +5,7 @@ from typing import Any
 
 from capmetrics_lightning.compat.frequencies import find_frequencies
 from capmetrics_lightning.compat.scorers import Captions, MeanAndScores, check_cider_order, mean_and_scores, score_items
-from capmetrics_lightning.metrics.lexical.cider import CIDErD
+from capmetrics_lightning.metrics.counting import CIDErD
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 
 

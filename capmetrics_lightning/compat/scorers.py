@@ -12,11 +12,9 @@ from capmetrics_lightning.compat.frequencies import find_frequencies
 from capmetrics_lightning.data.references import clip_references
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.lexical.bleu import BLEU, offset_ratio
-from capmetrics_lightning.metrics.lexical.cider import CIDErD
+from capmetrics_lightning.metrics.counting import BLEU, METEOR, CIDErD, RougeL
+from capmetrics_lightning.metrics.lexical.bleu import offset_ratio
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
-from capmetrics_lightning.metrics.lexical.meteor import METEOR
-from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.text.cleaning import Cleaning

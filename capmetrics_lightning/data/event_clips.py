@@ -47,8 +47,9 @@ def event_clips(entries: Sequence[Entry]) -> tuple[dict[str, list[str]], dict[st
 def locate_segments(segments: Mapping[str, Segment], videos: Any) -> Any:
     """Turn a folder or mapping of whole videos into a mapping by clip id. A clip that is cut already is preferred."""
     # Importing these loads torch, which reading a file must not.
-    from capmetrics_lightning.video import VideoError, VideoSegment
+    from capmetrics_lightning.video.errors import VideoError
     from capmetrics_lightning.video.folder import VideoFolder
+    from capmetrics_lightning.video.segment import VideoSegment
 
     folder = None
     if isinstance(videos, str | os.PathLike) and Path(videos).expanduser().is_dir():

@@ -1,14 +1,15 @@
 """What people thought of some captions."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.file_text import read_text
 from capmetrics_lightning.data.formats.judgment_layouts import judgment_records
-from capmetrics_lightning.data.formats.judgment_records import read_judgments
+from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption, read_judgments
 from capmetrics_lightning.data.formats.loading import naming_file
 from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.support.storage import PathLike
 
 ReferencesChoice = Mapping[Any, Sequence[str]] | PathLike | None
@@ -72,6 +73,16 @@ class HumanJudgments:
             judgments.rated, judgments.preferences = read_judgments(records, by_id, wanted, rating_field, str(path))
         return judgments
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        saved = as_data("HumanJudgments", rated=self.rated, preferences=self.preferences, raters=self.raters)
+        return saved if type(self) is HumanJudgments else super().__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         ratings = sum(len(entry.ratings) for entry in self.rated)
         return f"HumanJudgments(captions={len(self.rated)}, ratings={ratings}, pairs={len(self.preferences)})"
+
+
+def judgments_of(rated: list[RatedCaption], preferences: list[Preference], raters: str) -> HumanJudgments:
+    judgments = HumanJudgments.__new__(HumanJudgments)
+    judgments.rated, judgments.preferences, judgments.raters = rated, preferences, raters
+    return judgments

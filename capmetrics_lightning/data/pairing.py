@@ -88,6 +88,23 @@ def checked_against(predicted: Loaded, references: Sequence[Loaded]) -> Loaded:
     return predicted._replace(entries=[entry for entry in predicted.entries if entry.clip in kept])
 
 
+def refuse_mixed_encodings(files: Sequence[Loaded], encoding: str | None) -> None:
+    """A named encoding holds for all files. It would garble one in UTF-8, whose words would then not match."""
+    if encoding is None:
+        return
+    texts = {
+        file.name: "".join(entry.caption or "" for entry in file.entries)
+        for file in files
+        if isinstance(file.source, str | os.PathLike)
+    }
+    contents = {name: text.encode(encoding, "replace") for name, text in texts.items() if not text.isascii()}
+    in_utf8 = [name for name, content in contents.items() if content.decode(errors="ignore").encode() == content]
+    if 0 < len(in_utf8) < len(contents):
+        raise ValueError(
+            f"{in_utf8[0]} is UTF-8, and would be garbled as {encoding}. Save all files as UTF-8, and name no encoding."
+        )
+
+
 def refuse_other_unit(name: str, seconds: float, other_seconds: float) -> None:
     """Raise if one side's usual event lasts for hours and the other's does not, so that none could overlap enough."""
     if seconds > LONGEST_USUAL_EVENT_SECONDS and 0 < other_seconds < seconds / _LEAST_RATIO_OF_UNITS:

@@ -14,6 +14,7 @@ from capmetrics_lightning.encoders.pretrained import location_key
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.support.memory_cache import on_clearing
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.pickling import Restorable
 
 # An encoder's loader, and the key of its source.
 _Key = tuple[Hashable, Hashable]
@@ -37,7 +38,7 @@ class _Lease:
             _recent.pop(self.key, None)
 
 
-class Encoder(ABC):
+class Encoder(Restorable, ABC):
     """A frozen model with one user's options. A subclass supplies ``_load``, and the methods that run the model.
 
     Args:
@@ -129,7 +130,8 @@ class Encoder(ABC):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Encoder":
         # Where a module that holds both the model and the metric is being copied, the copies belong together.
-        if not (isinstance(self._source, nn.Module) and id(self._source) in memo):
+        source = vars(self).get("_source")
+        if not (isinstance(source, nn.Module) and id(source) in memo):
             return self
         twin = object.__new__(type(self))
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))

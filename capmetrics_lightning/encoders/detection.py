@@ -11,7 +11,7 @@ from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import content_keys, upload
-from capmetrics_lightning.video import Backend
+from capmetrics_lightning.video.decoding import Backend
 
 DETR_RESNET_50 = "facebook/detr-resnet-50"
 # SCAN and FAIEr take this many regions of an image.

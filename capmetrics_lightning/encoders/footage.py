@@ -10,8 +10,10 @@ from torch import Tensor
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
-from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError
-from capmetrics_lightning.video.clips import FileClip, FramesClip, ImageFilesClip
+from capmetrics_lightning.video.clips import Embeddings, FileClip, FramesClip, ImageFilesClip
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import Video
+from capmetrics_lightning.video.sampling import Sampling
 from capmetrics_lightning.video.segment import Span
 
 

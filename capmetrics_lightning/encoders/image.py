@@ -12,7 +12,10 @@ from capmetrics_lightning.encoders.feature_store import entry_bytes
 from capmetrics_lightning.encoders.video import Decoded, VideoEncoder, sampled
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.transfer import CPU, moved
-from capmetrics_lightning.video import Clip, Embeddings, Sampling, Video, VideoError
+from capmetrics_lightning.video.clips import Clip, Embeddings
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import Video
+from capmetrics_lightning.video.sampling import Sampling
 
 # Metrics with different models take the same frames one after the other.
 _decoded: MemoryCache[Hashable, list[Tensor]] = MemoryCache(2**28, entry_bytes)

@@ -11,7 +11,9 @@ from capmetrics_lightning.encoders.pixels import Pixels, normalized
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import moved
-from capmetrics_lightning.video import Backend, Embeddings, Sampling
+from capmetrics_lightning.video.clips import Embeddings
+from capmetrics_lightning.video.decoding import Backend
+from capmetrics_lightning.video.sampling import Sampling
 
 RESNET_152 = "microsoft/resnet-152"
 

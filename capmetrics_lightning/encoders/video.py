@@ -13,7 +13,12 @@ from capmetrics_lightning.encoders.base import Encoder
 from capmetrics_lightning.encoders.feature_store import FeatureFile
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.video import Backend, Clip, Embeddings, Sampling, Video, VideoError, check_backend, prefetch
+from capmetrics_lightning.video.clips import Clip, Embeddings
+from capmetrics_lightning.video.decoding import Backend, check_backend
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import Video
+from capmetrics_lightning.video.prefetching import prefetch
+from capmetrics_lightning.video.sampling import Sampling
 
 Decoded = Iterable[tuple[Clip, Iterable[Tensor]]]
 

@@ -14,7 +14,7 @@ from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.scoring.records import conflict_rank, warn_of_conflicts
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Cleaning
-from capmetrics_lightning.video import VideoSegment
+from capmetrics_lightning.video.segment import VideoSegment
 
 _FILES = (str, os.PathLike, VideoSegment)
 _FEWEST_ROWS = 6

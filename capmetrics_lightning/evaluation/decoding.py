@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from capmetrics_lightning.data.batch import as_list
+from capmetrics_lightning.rewards.samples import decode_rows
 from capmetrics_lightning.text.chat_templates import opens_conversation
 
-Rows = list[list[int]]
+TokenRows = list[list[int]]
 
 
 class TokenDecoder:
-    """A ``decode=`` option: a tokenizer or processor of Hugging Face, or a function of lists of token ids."""
+    """A ``decode=`` option: a tokenizer or processor of Hugging Face, or a function of token ids."""
 
     def __init__(self, decode: Any) -> None:
         self._tokenizer = getattr(decode, "tokenizer", decode) if hasattr(decode, "batch_decode") else decode
         self._method = next((name for name in ("batch_decode", "decode_batch") if hasattr(decode, name)), None)
         if self._method is None and not callable(decode):
             raise TypeError(
-                "decode takes a tokenizer, a processor, or a function that turns lists of token ids into captions, "
+                "decode takes a tokenizer, a processor, or a function that turns token ids into captions, "
                 f"not {decode!r:.80}."
             )
         self._end = getattr(self._tokenizer, "eos_token_id", None)
@@ -29,7 +30,7 @@ class TokenDecoder:
         """Return one caption a row, up to its end token. Captions that are text already are returned as they are.
 
         Args:
-            sequences: Rows of token ids. Negative ids, such as the -100 that pads labels, are dropped.
+            sequences: TokenRows of token ids. Negative ids, such as the -100 that pads labels, are dropped.
             prompt_ids: The prompts, which are dropped from the rows that start with them.
             input_ids: What the model was given, which may be prompts or the ground truth.
         """
@@ -52,20 +53,17 @@ class TokenDecoder:
             for row, caption in zip(rows, captions, strict=True)
         ]
 
-    def _texts(self, rows: Rows) -> list[str]:
+    def _texts(self, rows: TokenRows) -> list[str]:
         if self._method is not None:
             return [text.strip() for text in getattr(self._tokenizer, self._method)(rows, skip_special_tokens=True)]
-        texts = as_list(self._tokenizer(rows), "What decode= returns", "caption")
-        if len(texts) != len(rows):
-            raise ValueError(f"decode= got {len(rows)} rows of token ids and returned {len(texts)} captions.")
-        return texts
+        return decode_rows(self._tokenizer, rows)
 
     def _until_end(self, row: list[int]) -> list[int]:
         # BART and GPT-2 also start with their end token, and may be padded with it on the left.
         start = next((position for position, token in enumerate(row) if token != self._end), len(row))
         return row[: row.index(self._end, start)] if self._end in row[start:] else row
 
-    def _are_echoed(self, inputs: Rows, rows: Rows) -> bool:
+    def _are_echoed(self, inputs: TokenRows, rows: TokenRows) -> bool:
         """A decoder continues its input. A perfect caption starts with the ground truth too, but that has ended."""
         if len(inputs) != len(rows) or not all(
             0 < len(given) < len(row) and row[: len(given)] == given for given, row in zip(inputs, rows, strict=True)
@@ -80,7 +78,7 @@ def _after(row: list[int], prompt: list[int]) -> list[int]:
     return row[len(prompt) :] if row[: len(prompt)] == prompt else row
 
 
-def _rows(sequences: Any, field: str) -> Rows:
+def _rows(sequences: Any, field: str) -> TokenRows:
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in as_list(sequences, field, "row of token ids")]
     for position, row in enumerate(rows):
         if not isinstance(row, list | tuple) or not all(type(token) is int for token in row):

@@ -20,7 +20,8 @@ from capmetrics_lightning.scoring.inputs import (
     references_for,
     take_events,
 )
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, MetricLike, make_metrics
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 

@@ -8,8 +8,10 @@ import torch
 
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.evaluation.ranks import Ranks
-from capmetrics_lightning.video import Clip, Embeddings, Sampling, check_videos, preview_gif
-from capmetrics_lightning.video.clips import FramesClip
+from capmetrics_lightning.video.clips import Clip, Embeddings, FramesClip
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.preview import preview_gif
+from capmetrics_lightning.video.sampling import Sampling
 
 _FRAMES = 4
 _SIDE = 96

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.names import usual_name
 from capmetrics_lightning.support.options import whole_number
 
 
@@ -14,6 +15,7 @@ class Schedule:
     ) -> None:
         names = [metric.name for metric in metrics]
         given = every_n_epochs if isinstance(every_n_epochs, Mapping) else dict.fromkeys(names, every_n_epochs)
+        given = {name if name in names else usual_name(name): period for name, period in given.items()}
         unknown = sorted(set(given) - {*names, *(metric.registry_name for metric in metrics)})
         if unknown:
             raise ValueError(f"every_n_epochs names {unknown}, but the metrics are {names}.")

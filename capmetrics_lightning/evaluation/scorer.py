@@ -11,9 +11,9 @@ from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import StepOutput
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.support.warning_types import warns_once
 from capmetrics_lightning.text.cleaning import Clean
@@ -30,7 +30,7 @@ class CaptionScorer(Restorable):
         references: References by id or their file. Without them, each ``update`` brings its own.
         metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
         videos: A folder or mapping in which the visual metrics look up ids.
-        decode: A tokenizer or processor, or a function of lists of token ids. The captions may then be token ids.
+        decode: A tokenizer or processor, or a function of one or all rows of token ids. The captions may then be ids.
         clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False
             scores captions and references as they are.
         tokenizer: For the metrics that were not given one; by default it follows each clip's references.

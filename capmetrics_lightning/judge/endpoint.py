@@ -1,5 +1,6 @@
 """An OpenAI-compatible server, at the address that the user gave and at no other."""
 
+import hashlib
 import json
 import os
 import threading
@@ -18,7 +19,7 @@ _TOP_LOGPROBS = 5
 
 
 class Endpoint:
-    """Sends one request at a time for each thread that calls it. A pickle of it holds no key."""
+    """Sends one request at a time for each thread that calls it."""
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class Endpoint:
         self._body = dict(body)
         self._timeout = timeout
         self._variable = api_key_env
-        self._has_key = api_key is not None or api_key_env is not None
+        self._has_lost_key = False
         if api_key_env is not None and not (api_key := os.environ.get(api_key_env)):
             # The value is not shown, since it may be the key itself.
             raise ValueError("api_key_env must be the name of an environment variable that is set, and holds the key.")
@@ -52,15 +53,28 @@ class Endpoint:
         with keeping_random_state():
             import_extra("openai", "judge")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_key": None, "_clients": {}, "_locks": {}}
+    def key_digest(self) -> str | None:
+        """Return what a pickle holds in place of the key. Only someone who has the key can make it for an address."""
+        place = repr((self.base_url, self._proxy)).encode()
+        return None if self._key is None else hashlib.pbkdf2_hmac("sha256", self._key.encode(), place, 100_000).hex()
+
+    def expect_key(self, digest: str | None) -> None:
+        """Keep a stranger's checkpoint from sending a variable of its choice to an address of its choice."""
+        if self._key is not None and digest != self.key_digest():
+            raise ValueError(
+                f"This Judge was saved with another key than the one in {self._variable}, which is therefore not sent "
+                f"to {self.base_url}. Make the judge anew; load_from_checkpoint takes replacements by name."
+            )
+        self._has_lost_key = self._key is None and digest is not None
 
     def __call__(self, messages: Messages, logprobs: bool) -> Any:
         """Return the body of the server's answer."""
         import openai
 
-        if self._has_key and self._key is None:
-            self._key = self._key_in_this_process()
+        if self._has_lost_key:
+            raise JudgeError(
+                "the judge was pickled, which leaves its key behind; give it api_key_env= in place of api_key="
+            )
         body = {**self._body, "messages": messages}
         if logprobs:
             body = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, **body}
@@ -107,12 +121,6 @@ class Endpoint:
         request.headers.update({"Host": request.url.netloc.decode(), "Content-Type": "application/json", **kept})
         if self._key is not None:
             request.headers["Authorization"] = f"Bearer {self._key}"
-
-    def _key_in_this_process(self) -> str:
-        with suppress(KeyError, ValueError):
-            return _checked_key(os.environ[self._variable or ""])
-        remedy = f"set {self._variable}" if self._variable else "give it api_key_env= in place of api_key="
-        raise JudgeError(f"the judge was pickled, which leaves its key behind; {remedy}")
 
     def _refusal(self, response: Any, logprobs: bool) -> JudgeError:
         status = response.status_code

@@ -27,6 +27,7 @@ from capmetrics_lightning.judge.workers import Workers
 from capmetrics_lightning.support.disk_cache import cache_directory
 from capmetrics_lightning.support.function_names import code_digest, qualified_name
 from capmetrics_lightning.support.options import positive_number, true_or_false, whole_number
+from capmetrics_lightning.support.pickling import Restorable, State
 from capmetrics_lightning.support.warning_types import CaptionWarning, ComparisonWarning, StorageWarning
 
 Verdict = TypeVar("Verdict")
@@ -36,7 +37,7 @@ _SERVER_CONCURRENCY = 8
 _MOST_REPEATS = 2
 
 
-class Judge:
+class Judge(Restorable):
     """A language model that judges captions: an OpenAI-compatible server, or a function.
 
     Requests go to ``base_url`` and nowhere else. There is no default address, no redirect is followed, and neither
@@ -134,6 +135,7 @@ class Judge:
             raise ValueError("cache_dir needs cache=True, and for a function also name=, which stands for its model.")
         folder = (cache_directory() / "judge" if cache_dir is None else Path(cache_dir).expanduser()).absolute()
         self._cache = ReplyCache(folder if is_lasting else None) if true_or_false("cache", cache) else None
+        self._save_as(api_key=None)
         self._start()
 
     def _start(self) -> None:
@@ -156,13 +158,12 @@ class Judge:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Judge":
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        kept = ("progress", "signature", "_limits", "_source", "_identity", "_cache")
-        return {name: getattr(self, name) for name in kept}
+    def _saved_state(self) -> State:
+        return {"key": self._source.key_digest() if isinstance(self._source, Endpoint) else None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start()
+    def _load_saved_state(self, state: State) -> None:
+        if isinstance(self._source, Endpoint):
+            self._source.expect_key(state.get("key"))
 
     # What metrics call.
 

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
-import torch
 from filelock import FileLock
 
 from capmetrics_lightning.support.disk_cache import CACHE_VARIABLE, cache_directory
@@ -117,7 +117,7 @@ def compiled(function: Callable[Arguments, Result]) -> CompiledFunction[Argument
 
 
 def share_among_threads(work: Callable[[int, int], object], *, at_most: int) -> None:
-    """Call ``work(thread, threads)`` once on each of as many threads as torch is allowed, and wait for them.
+    """Call ``work(thread, threads)`` once on each of as many threads as torch (or else numba) may use, and wait.
 
     No thread outlives the call, so a process that forks later inherits none. numba's own pools abort in such a child.
 
@@ -125,7 +125,8 @@ def share_among_threads(work: Callable[[int, int], object], *, at_most: int) -> 
         work: Does every ``threads``-th item from number ``thread`` on, without holding the GIL.
         at_most: How many threads the work is worth.
     """
-    threads = min(torch.get_num_threads(), at_most)
+    torch = sys.modules.get("torch")
+    threads = min(_numba().config.NUMBA_NUM_THREADS if torch is None else torch.get_num_threads(), at_most)
     if threads <= 1:
         work(0, 1)
         return

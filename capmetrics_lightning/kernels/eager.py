@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-import torch
-
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -19,7 +17,7 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         # Disabling the compiler imports it, which takes seconds. Nothing is compiled before it has been imported.
         if not untraced and "torch._dynamo" in sys.modules:
-            untraced.append(torch.compiler.disable(function))
+            untraced.append(sys.modules["torch"].compiler.disable(function))
         return untraced[0](*args, **kwargs) if untraced else function(*args, **kwargs)
 
     return call

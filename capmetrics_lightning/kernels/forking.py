@@ -1,10 +1,9 @@
 """Working in a forked process."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import torch
 
 _FIRST_PROCESS = os.getpid()
 
@@ -16,8 +15,8 @@ def fork_safe() -> Iterator[None]:
     A fork inherits the parent's OpenMP pool without its threads, and waits for them for ever in its first parallel
     operation. Evaluation scripts that use ``multiprocessing.Pool`` would hang.
     """
-    threads = torch.get_num_threads()
-    if os.getpid() == _FIRST_PROCESS or threads == 1:
+    torch = sys.modules.get("torch")
+    if os.getpid() == _FIRST_PROCESS or torch is None or (threads := torch.get_num_threads()) == 1:
         yield
         return
     torch.set_num_threads(1)

@@ -1,12 +1,9 @@
 """In how many documents each n-gram occurs, and the weight that this gives it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.compiled import compiled
@@ -51,26 +48,6 @@ class FrequencyTable(NamedTuple):
     def share_known(self, keys: Int64s) -> float:
         """Return the share of these keys that the table holds."""
         return float(np.count_nonzero(document_counts(self, keys)) / len(keys)) if len(keys) else 1.0
-
-    def on(self, device: torch.device) -> "TensorTable":
-        """Return the weights as tensors on a device."""
-        # One more key, which no n-gram exceeds, keeps every search within the table.
-        keys, counts = np.append(self.keys, np.iinfo(np.int64).max), np.append(self.counts, 1)
-        weights = np.log(self.documents / counts.clip(1))
-        return TensorTable(torch.from_numpy(keys).to(device), torch.from_numpy(weights).to(device), float(weights[-1]))
-
-
-@dataclass(frozen=True)
-class TensorTable:
-    """The idf of each of the ascending ``keys``, and that of any other n-gram."""
-
-    keys: Tensor
-    weights: Tensor
-    unseen: float
-
-    def idf(self, keys: Tensor) -> Tensor:
-        places = torch.searchsorted(self.keys, keys)
-        return torch.where(self.keys[places] == keys, self.weights[places], self.unseen)
 
 
 @compiled

@@ -1,12 +1,13 @@
 """Joining precision and recall."""
 
-from typing import TypeVar
-
-from torch import Tensor
+from typing import TYPE_CHECKING, TypeVar
 
 from capmetrics_lightning.kernels.rows import Floats
 
-Shares = TypeVar("Shares", Tensor, Floats)
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Shares = TypeVar("Shares", "Tensor", Floats)
 
 
 def f_measure(precision: Shares, recall: Shares, beta: float) -> Shares:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import ROLL, USUAL_ORDER
 from capmetrics_lightning.kernels.rows import Int64s
 from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
@@ -20,6 +20,26 @@ from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
 # samples get equal sums.
 ALIGNMENT = 8
 _PAIRS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class TensorTable:
+    """The idf of each of the ascending ``keys``, and that of any other n-gram."""
+
+    keys: Tensor
+    weights: Tensor
+    unseen: float
+
+    @classmethod
+    def of(cls, table: FrequencyTable, device: torch.device) -> "TensorTable":
+        # One more key, which no n-gram exceeds, keeps every search within the table.
+        keys, counts = np.append(table.keys, np.iinfo(np.int64).max), np.append(table.counts, 1)
+        weights = np.log(table.documents / counts.clip(1))
+        return cls(torch.from_numpy(keys).to(device), torch.from_numpy(weights).to(device), float(weights[-1]))
+
+    def idf(self, keys: Tensor) -> Tensor:
+        places = torch.searchsorted(self.keys, keys)
+        return torch.where(self.keys[places] == keys, self.weights[places], self.unseen)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """Rows of unequal length in one flat tensor."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.rows import Rows
 from capmetrics_lightning.support.transfer import upload
 
 
@@ -41,15 +39,6 @@ class Ragged:
     def from_lengths(cls, values: Tensor, lengths: Tensor) -> "Ragged":
         return cls(values, lengths.cumsum(0) - lengths, lengths)
 
-    @classmethod
-    def from_rows(cls, rows: Rows) -> "Ragged":
-        return cls(*map(torch.from_numpy, (rows.values, rows.bounds[:-1], rows.lengths)))
-
-    @classmethod
-    def from_bytes(cls, rows: Sequence[bytes], device: torch.device) -> "Ragged":
-        """Read rows of little-endian int64."""
-        return cls.from_rows(Rows.from_bytes(rows)).to(device)
-
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -59,10 +48,6 @@ class Ragged:
 
     def to(self, device: torch.device) -> "Ragged":
         return Ragged(*(upload(part, device) for part in (self.values, self.starts, self.lengths)))
-
-    def first(self) -> Tensor:
-        """Return the first value of each row."""
-        return self.values.index_select(0, self.starts)
 
     def take(self, lengths: Tensor) -> "Ragged":
         return Ragged(self.values, self.starts, lengths)

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, SupportsFloat
 
 import torch
-from torchmetrics import Metric
 
 from capmetrics_lightning.data.batch import Batch, check_batch
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.registry import is_plain_callable
 from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.ids import sample_name
 
@@ -124,11 +124,6 @@ class FunctionMetric(CaptionMetric):
             f"{self.name} returned {result!r:.80} for {sample_name(position, ids)}. It must return {expected}, or None "
             "to skip the sample. FunctionMetric(function, keys=[...]) names the keys of a dict."
         )
-
-
-def is_plain_callable(value: Any) -> bool:
-    """Classes and other libraries' metrics can be called too, but not with one sample."""
-    return callable(value) and not isinstance(value, type | Metric)
 
 
 def _is_number(value: Any) -> bool:

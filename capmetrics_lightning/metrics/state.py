@@ -5,20 +5,29 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import bounds_of
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
-from capmetrics_lightning.scoring.records import STATE_TYPES, Mark, Records
+from capmetrics_lightning.scoring.records import Mark, Records
 from capmetrics_lightning.support.pickling import Restorable, State
-from capmetrics_lightning.support.transfer import device_marker
+from capmetrics_lightning.support.transfer import as_tensor, device_marker, upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
-AnyKeeper = TypeVar("AnyKeeper", bound="RecordKeeper")
+AnyState = TypeVar("AnyState", bound="RecordState")
 
+# A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
+# digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.
+_TEXTS = 3
+_HEADER_WIDTH = 6
+STATE_TYPES = {"headers": torch.int64, "texts": torch.uint8, "values": torch.int64}
 _SYNC_OPTIONS = ("process_group", "dist_sync_fn", "distributed_available_fn")
 
 
@@ -28,7 +37,7 @@ def state_types(kind: str) -> dict[str, torch.dtype]:
     return {f"{part}_{tag}": dtype for part, dtype in STATE_TYPES.items()}
 
 
-class RecordKeeper(Restorable, Metric):
+class RecordState(Restorable, Metric):
     """The state of a ``CaptionMetric``.
 
     Args:
@@ -68,11 +77,11 @@ class RecordKeeper(Restorable, Metric):
             self.unsync(should_unsync=self._is_synced and not was_synced)
             raise
 
-    def clone(self: AnyKeeper) -> AnyKeeper:
+    def clone(self: AnyState) -> AnyState:
         """Return a copy with a state of its own."""
         return copy.deepcopy(self)
 
-    def set_dtype(self, dst_type: str | torch.dtype) -> "RecordKeeper":
+    def set_dtype(self, dst_type: str | torch.dtype) -> "RecordState":
         """Do nothing: the state is integers that stand for text and float64 numbers, and a cast would destroy it."""
         return self
 
@@ -95,7 +104,7 @@ class RecordKeeper(Restorable, Metric):
 
     def _saved(self) -> tuple[Mapping[str, Any], State]:
         arguments, state = super()._saved()
-        self._catch_up()
+        self._await_pending()
         parts = zip(self._state_types, self._parts(), strict=True)
         return arguments, state | {
             "samples": {name: [part] if self.update_called else [] for name, part in parts},
@@ -105,7 +114,7 @@ class RecordKeeper(Restorable, Metric):
         }
 
     @classmethod
-    def _unbuilt(cls: type[AnyKeeper], arguments: Mapping[str, Any], state: State) -> AnyKeeper:
+    def _unbuilt(cls: type[AnyState], arguments: Mapping[str, Any], state: State) -> AnyState:
         """It is a whole module from the start, which a model can hold, move and load without building it."""
         made = super()._unbuilt(arguments, state)
         options = {option: arguments[option] for option in _SYNC_OPTIONS if option in arguments}
@@ -113,14 +122,14 @@ class RecordKeeper(Restorable, Metric):
         made._add_states(dict(zip(state["samples"], STATE_TYPES.values(), strict=True)))
         made.to("cpu" if state["device"] is None else state["device"].device).persistent(state["persistent"])
         for name, chunks in state["samples"].items():
-            setattr(made, name, list(map(torch.as_tensor, chunks)))
+            setattr(made, name, list(map(as_tensor, chunks)))
         return made
 
-    def _catch_up(self) -> None:
-        """Add to the state what an ``update`` has left under way."""
+    def _await_pending(self) -> None:
+        """Wait for what an ``update`` has only started, such as a judge's replies, and store it."""
 
     def _append(self, records: Records) -> None:
-        for state, chunk in zip(self._state_types, records.pack(self._state_device), strict=True):
+        for state, chunk in zip(self._state_types, pack(records, self._state_device), strict=True):
             getattr(self, state).append(chunk)
 
     def _parts(self) -> list[Tensor]:
@@ -144,8 +153,8 @@ class RecordKeeper(Restorable, Metric):
         return gather
 
     def _state(self) -> Records:
-        self._catch_up()
-        records = Records.unpack(*self._parts())
+        self._await_pending()
+        records = unpack(*self._parts())
         if self._is_synced and records.marked(Mark.NO_ID) and rank_and_size()[1] > 1:
             warn(
                 InputWarning,
@@ -155,6 +164,32 @@ class RecordKeeper(Restorable, Metric):
         # After a `sync` of the user's own, one rank alone may be computing.
         is_gathered = self._is_synced and self.sync_on_compute and self.dist_sync_fn is None
         return replace(records, is_gathered=is_gathered)
+
+
+def pack(records: Records, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the state tensors in the order of ``STATE_TYPES``. The samples' numbers must be consecutive."""
+    texts = list(chain.from_iterable(zip(records.ids, records.captions, records.details, strict=True)))
+    headers = np.empty((len(records), _HEADER_WIDTH), dtype=np.int64)
+    headers[:, :_TEXTS] = np.fromiter(map(len, texts), np.int64, len(texts)).reshape(-1, _TEXTS)
+    headers[:, _TEXTS:] = np.array([records.lengths, records.reference_digests, records.marks], np.int64).T
+    encoded = np.frombuffer(bytearray("".join(texts), "utf-8", "surrogatepass"), dtype=np.uint8)
+    parts = torch.from_numpy(headers.ravel()), torch.from_numpy(encoded), records.numbers
+    return upload(parts[0], device), upload(parts[1], device), upload(parts[2], device)
+
+
+def unpack(headers: Tensor, encoded: Tensor, numbers: Tensor) -> Records:
+    """Undo ``pack``, for any concatenation of its results."""
+    table = headers.cpu().numpy().reshape(-1, _HEADER_WIDTH)
+    text = encoded.cpu().numpy().tobytes().decode("utf-8", "surrogatepass")
+    texts = [text[start:end] for start, end in pairwise(bounds_of(table[:, :_TEXTS].ravel()).tolist())]
+    lengths, digests, marks = table[:, _TEXTS:].T.copy()
+    ids, captions, details = (texts[column::_TEXTS] for column in range(_TEXTS))
+    return Records(ids, captions, details, digests.tolist(), marks.tolist(), numbers, bounds_of(lengths)[:-1], lengths)
+
+
+def ragged_values(records: Records, device: torch.device) -> Ragged:
+    """Return one row of numbers a sample, for a metric that works on the whole corpus with tensors."""
+    return Ragged(records.numbers, torch.from_numpy(records.starts), torch.from_numpy(records.lengths)).to(device)
 
 
 def _joined(chunks: list[Tensor]) -> Tensor:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.text.cleaning import completion_of
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.metrics.base import Ids
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.pickling import Restorable, State
 from capmetrics_lightning.support.transfer import device_marker
 

@@ -9,12 +9,10 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.kernels.diversity import self_similarity_diversity
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.kernels.frequency_table import TensorTable
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
-from capmetrics_lightning.kernels.padded_tfidf import TensorClips
+from capmetrics_lightning.kernels.padded_tfidf import TensorClips, TensorTable
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.tfidf import pair_cosines
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards import index_file
@@ -22,6 +20,7 @@ from capmetrics_lightning.rewards.base import Captions
 from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.support.storage import PathLike
@@ -213,7 +212,7 @@ class CIDErDReward(IndexedReward):
             # Lightning's sanity check may come first, and what it makes could not be used in training.
             with torch.inference_mode(False):
                 if device not in self._tables:
-                    self._tables[device] = self._table.on(device)
+                    self._tables[device] = TensorTable.of(self._table, device)
                 self._indexes[device] = TensorClips.of(self._references, self._table, self._tables[device])
         return self._indexes[device]
 

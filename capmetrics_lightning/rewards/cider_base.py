@@ -128,8 +128,12 @@ class IndexedReward(Reward):
 
     @classmethod
     def _rebuild(cls: type[AnyIndexed], arguments: Mapping[str, Any], state: State) -> AnyIndexed:
-        stored = state["index"]
-        signature, reward = dict(stored["signature"]), cls.__new__(cls)
+        reward = cls.__new__(cls)
+        reward._hold_saved(arguments, state)
+        return reward
+
+    def _hold_saved(self, arguments: Mapping[str, Any], state: State) -> None:
+        stored, signature = state["index"], dict(state["index"]["signature"])
         words: TextWords | TokenWords
         if "eos_ids" in signature:
             words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
@@ -139,10 +143,9 @@ class IndexedReward(Reward):
                 Cleaning(arguments["clean"], for_reward=True),
             )
             signature["clean"] = cleaning.signature.get("clean", "none")
-            words = cls._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
-        reward._hold(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
-        reward._load_saved_state(state)
-        return reward
+            words = self._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
+        self._hold(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
+        self._load_saved_state(state)
 
     def _numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))
@@ -154,13 +157,13 @@ class IndexedReward(Reward):
         return np.array(numbers, np.int64)
 
     def _watched(self, rewards: Floats, rows: Rows, clips: Int64s) -> Floats:
-        def lengths() -> tuple[Tensor, Tensor]:
+        def lengths() -> tuple[Int64s, Floats]:
             unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
             means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
-            return torch.from_numpy(rows.lengths), torch.from_numpy(means.repeat(rewards.shape[1]))
+            return rows.lengths, means.repeat(rewards.shape[1])
 
         # Half of a step's samples often earn nothing, and looking at their lengths would slow each such step.
-        if note := ranking_note(self.name, torch.from_numpy(rewards), self.signature.get("sigma"), lengths, share=0.75):
+        if note := ranking_note(self.name, rewards, self.signature.get("sigma"), lengths, share=0.75):
             warn(ComparisonWarning, note, topic=f"{self.name} cannot rank")
         return rewards
 

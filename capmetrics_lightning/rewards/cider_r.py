@@ -13,13 +13,13 @@ from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.repetition import pair_penalties
 from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.kernels.tfidf import pair_cosines
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.cider_r import NO_GAUSSIAN, mean_by_clip, word_runs
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards.base import Captions
 from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.array_file import Arrays
 from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.warning_types import warns_once

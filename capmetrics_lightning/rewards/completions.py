@@ -25,9 +25,8 @@ class Adapter(Restorable):
     """What TRL's and verl's adapters share."""
 
     def __init__(self, reward: Reward | MetricLike, clean: Clean) -> None:
-        if isinstance(reward, str):
-            reward = make_metric(reward)
-            self._save_as(reward=reward)
+        if isinstance(reward, str) and ":" in reward:
+            self._save_as(reward=(reward := make_metric(reward)))
         self._scorer = CompletionScorer(reward, clean)
         self.__name__ = self._scorer.reward.name
         self.counts = self._scorer.counts

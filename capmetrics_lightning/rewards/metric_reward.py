@@ -1,6 +1,5 @@
 """Any metric as a reward."""
 
-import copy
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,16 +11,17 @@ from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric, Ids
+from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric
 from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.registry import MetricLike, choose_key, is_lower_better, make_metric
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.language import clip_languages
-from capmetrics_lightning.video import check_videos
+from capmetrics_lightning.video.inputs import check_videos
 
 
 class MetricReward(Reward):
@@ -53,7 +53,7 @@ class MetricReward(Reward):
         key: str | None = None,
         clean: Clean = True,
     ) -> None:
-        self._metric = make_metric(metric).with_defaults(Cleaning(clean)).for_reward()
+        self._metric: CaptionMetric = make_metric(metric).with_defaults(Cleaning(clean)).for_reward()
         cleaning = self._metric.cleaning
         kind = _label(self._metric)
         if self._metric.takes_events:
@@ -63,7 +63,7 @@ class MetricReward(Reward):
                 f"With these settings {kind} depends on the captions that are scored together, so a reward would "
                 "change with its batch. Give it fixed frequencies or idf; for CIDEr, use CIDErDReward or CIDErRReward."
             )
-        key = choose_key(self._metric, key, "reward")
+        key = choose_key(self._metric, key, "reward", metric)
         if references is None:
             self.require_no_references()
         super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})
@@ -78,7 +78,7 @@ class MetricReward(Reward):
         self._counts: Counter[str] = Counter()
         self._save_as(references=self._references or references)
         if type(self) is MetricReward:
-            self._save_as(metric=self._metric)
+            self._save_as(metric=self._metric, key=key)
 
     def _saved_state(self) -> State:
         return super()._saved_state() | {"counts": dict(self._counts)}
@@ -103,9 +103,8 @@ class MetricReward(Reward):
         return {"total": self._scores(captions, ids, videos)}
 
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
-        other = copy.copy(self)
-        other._references = as_references(references)
-        other._save_as(references=other._references)
+        other = self._copy_saved_as(references=(checked := as_references(references)))
+        other._references = checked
         return other
 
     def require_no_references(self) -> None:

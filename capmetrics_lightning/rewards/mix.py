@@ -1,6 +1,5 @@
 """A weighted sum of rewards."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,11 +8,11 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.metric_reward import as_reward
 from capmetrics_lightning.rewards.samples import Decode, decode_tokens
 from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.warning_types import warns_once
 
 
@@ -23,8 +22,8 @@ class RewardMix(Reward):
     Args:
         rewards: The parts, by name: rewards, or whatever ``MetricReward`` takes.
         weights: A weight for each name. A part of weight 0 is only watched.
-        decode: Turns lists of token ids into captions, each up to its first end id. With it, the mix is called with
-            token ids, and decodes them once for the parts that take text.
+        decode: Turns one or all rows of token ids into captions, each up to its first end id. With it, the mix is
+            called with token ids, and decodes them once for the parts that take text.
         references: The training references of each id, for the parts that are not rewards yet.
 
     Example:
@@ -77,9 +76,9 @@ class RewardMix(Reward):
         return self._parts(captions, lambda part, given: part.parts_or_nan(given, ids, videos=videos)["total"])
 
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
-        other = copy.copy(self)
-        other._rewards = {name: part.with_references(references) for name, part in self._rewards.items()}
-        other._save_as(rewards=other._rewards)
+        rewards = {name: part.with_references(references) for name, part in self._rewards.items()}
+        other = self._copy_saved_as(rewards=rewards)
+        other._rewards = rewards
         return other
 
     @eager

@@ -1,6 +1,7 @@
 """Checking the ``K`` samples of each clip, and laying them out clip by clip."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,7 @@ from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.support.ids import sample_name
 
 Shape = tuple[int, int]
-Decode = Callable[[list[list[int]]], Sequence[str]]
+Decode = Callable[[Any], Sequence[str] | str]
 
 
 def flat_texts(captions: Any, ids: list[str] | None) -> tuple[list[str], Shape]:
@@ -71,11 +72,28 @@ def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
     return list(map(int, listed))
 
 
+def decode_rows(decode: Decode, rows: list[list[int]]) -> list[str]:
+    """Return a caption a row from a function of all rows, or from one that turns a single row into a string."""
+    try:
+        texts = decode(rows)
+    except Exception:
+        # A function of one row takes each row for a token, and fails.
+        texts = None
+        with suppress(Exception):
+            texts = decode(rows[0])
+        if not isinstance(texts, str):
+            raise
+    texts = as_list(list(map(decode, rows)) if isinstance(texts, str) else texts, "What decode= returns", "caption")
+    if len(texts) != len(rows):
+        raise ValueError(f"decode= got {len(rows)} rows of token ids and returned {len(texts)} captions.")
+    return texts
+
+
 def decode_tokens(tokens: Any, decode: Decode) -> list[list[str]]:
-    """Return ``B`` lists of ``K`` captions, from one call of the user's function."""
+    """Return ``B`` lists of ``K`` captions, from the user's function."""
     _, (clips, samples) = flat_tokens(tokens, None)
     groups = tokens.tolist() if hasattr(tokens, "tolist") else tokens
-    decoded = list(decode([row for group in groups for row in group]))
+    decoded = decode_rows(decode, [row for group in groups for row in group])
     return [decoded[clip * samples : (clip + 1) * samples] for clip in range(clips)]
 
 

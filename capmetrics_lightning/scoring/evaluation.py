@@ -7,10 +7,10 @@ from typing import Any
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Source, is_source
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Predictions
 from capmetrics_lightning.scoring.inputs import Reading, Samples, read_inputs
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.scoring.report import Report, merge_reports
+from capmetrics_lightning.scoring.scorer import AnyTarget, Predictions, Scorer
 from capmetrics_lightning.support.warning_types import InputWarning, warn, warning_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -50,7 +50,7 @@ def evaluate(
         clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function of a
             string. False scores captions and references as they are. A metric's own ``clean=`` comes first.
         tokenizer: For the metrics that were not given one; by default it follows each clip's references.
-        encoding: That of the text files that are not UTF-8, such as ``"cp949"``.
+        encoding: That of all the text files, if they are not UTF-8, such as ``"cp949"``.
 
     Example:
         >>> references = {"a": ["a dog runs on the grass"], "b": ["two cats sleep on a sofa"]}
@@ -58,19 +58,19 @@ def evaluate(
         >>> round(report.corpus["cider_d"], 3), round(report.samples["cider_d"]["a"], 3)
         (5.0, 10.0)
     """
-    cleaning, chosen = Cleaning(clean), [] if metrics is None else make_metrics(metrics)
+    cleaning, chosen = Cleaning(clean), [] if metrics is None else make_metrics(metrics, stateless=True)
     wanted = Wanted("references", encoding=encoding, is_paired=is_source(predictions))
     reading = Reading(replace(wanted, role="predictions"), wanted, intersect=intersect)
     with warning_once():
         inputs = read_inputs([predictions], references, chosen, reading)
         [samples] = inputs.samples(reading)
-        chosen = chosen or make_metrics(inputs.default_metrics(samples))
+        chosen = chosen or make_metrics(inputs.default_metrics(samples), stateless=True)
         if samples.ids and isinstance(samples.target, References) and any(metric.needs_videos for metric in chosen):
             videos = samples.target.locate_videos(videos)
         return merge_reports(score_each((one.with_defaults(cleaning, tokenizer) for one in chosen), samples, videos))
 
 
-def score_each(metrics: Iterable[CaptionMetric], samples: Samples, videos: Any) -> list[Report]:
+def score_each(metrics: Iterable[Scorer], samples: Samples, videos: Any) -> list[Report]:
     """Return each metric's report. What several of them have to say is said once."""
     predictions, target, ids = samples
     with warning_once():

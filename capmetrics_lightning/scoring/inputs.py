@@ -29,22 +29,23 @@ from capmetrics_lightning.data.formats.loading import (
 from capmetrics_lightning.data.pairing import (
     checked_against,
     references_within,
+    refuse_mixed_encodings,
     the_same_references,
     with_ids_of,
 )
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, references_of
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.scoring.matching import match_predictions, match_videos
 from capmetrics_lightning.scoring.registry import metric_class
+from capmetrics_lightning.scoring.scorer import Scorer
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 
 DEFAULT_EVENT_METRICS = ("dense", "soda_c")
 
 # The command knows its metrics' classes before it makes them.
-Chosen = Sequence[CaptionMetric | type[CaptionMetric]]
+Chosen = Sequence[Scorer | type[Scorer]]
 
 
 class Reading(NamedTuple):
@@ -128,6 +129,7 @@ def read_inputs(predictions: Sequence[Any], references: Any, chosen: Chosen, rea
         if references is None and (is_asked_for or not chosen or any(one.needs_references for one in chosen)):
             references = _within([run for run in runs if isinstance(run, Loaded)], reading)
     files = references.files if isinstance(references, ReferenceFiles) else []
+    refuse_mixed_encodings([*files, *(run for run in runs if isinstance(run, Loaded))], reading.references.encoding)
     with reading.errors_of("prediction"):
         runs = [
             predictions_of(checked_against(run, files), reading.keep_first) if isinstance(run, Loaded) else run

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
-from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.scoring.arrays import Array, is_array
 from capmetrics_lightning.support.ids import some
 
 
@@ -24,7 +22,7 @@ class Measured:
         details: An explanation of each score.
     """
 
-    values: Tensor | Ragged
+    values: Array
     empty: Sequence[bool] | None = None
     truncated: Sequence[bool] = ()
     skipped: Sequence[bool] = ()
@@ -33,13 +31,13 @@ class Measured:
 
 def check_measured(measured: Any, size: int, metric: str) -> None:
     """Refuse what is not the ``Measured`` of ``size`` samples."""
-    if not (isinstance(measured, Measured) and isinstance(measured.values, Tensor | Ragged)):
+    if not (isinstance(measured, Measured) and (is_array(measured.values) or hasattr(measured.values, "lengths"))):
         raise TypeError(
             f"{metric}.measure must return Measured(values) with a tensor of shape [samples, columns], as in "
             f"Measured(torch.tensor(rows)), not {measured!r:.120}."
         )
     values = measured.values
-    if isinstance(values, Tensor) and (values.ndim != 2 or len(values) != size or not values.shape[1]):
+    if is_array(values) and (values.ndim != 2 or len(values) != size or not values.shape[1]):
         raise ValueError(
             f"{metric}.measure gave values of shape {list(values.shape)} for {size} samples. They must have one row a "
             f"sample, [{size}, columns]; for a single column, use values[:, None]."
@@ -54,11 +52,11 @@ def check_measured(measured: Any, size: int, metric: str) -> None:
         raise TypeError(f"{metric}.measure must give a string a sample as details, not {measured.details!r:.80}.")
 
 
-def check_reduced(scores: Any, totals: Tensor, keys: Sequence[str], metric: str) -> Tensor:
+def check_reduced(scores: Any, totals: Array, keys: Sequence[str], metric: str) -> Array:
     """Return what ``reduce`` has made of ``totals``, if that is one score a key."""
-    if isinstance(scores, Tensor) and scores.shape == (*totals.shape[:-1], len(keys)):
+    if is_array(scores) and scores.shape == (*totals.shape[:-1], len(keys)):
         return scores
-    found = f"shape {list(scores.shape)}" if isinstance(scores, Tensor) else f"{scores!r:.80}"
+    found = f"shape {list(scores.shape)}" if is_array(scores) else f"{scores!r:.80}"
     raise ValueError(
         f"{metric} measures {totals.shape[-1]} columns and has the keys {list(keys)}, but its reduce turned shape "
         f"{list(totals.shape)} into {found}. Name each score in result_keys, or write a static reduce from "

@@ -1,10 +1,14 @@
 """Telling that CIDEr cannot rank a set of captions, because its length penalty has taken their scores to 0."""
 
 from collections.abc import Callable
+from typing import Any
 
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-Lengths = Callable[[], tuple[Tensor, Tensor]]
+from capmetrics_lightning.kernels.rows import Floats, Int64s
+
+Lengths = Callable[[], tuple[Int64s, Floats]]
 
 _NEGLIGIBLE_SCORE = 0.001
 _REMEDY = (
@@ -17,7 +21,7 @@ _GAP_IN_SIGMAS = 2
 _RELATIVE_SIGMA = 2.5**0.5
 
 
-def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Lengths | None, *, share: float = 0.5) -> str:
+def ranking_note(name: str, scores: Floats, sigma: float | None, lengths: Lengths | None, *, share: float = 0.5) -> str:
     """Return why the scores cannot rank, if this ``share`` of them are negligible and the lengths explain it.
 
     Args:
@@ -28,20 +32,24 @@ def ranking_note(name: str, scores: Tensor, sigma: float | None, lengths: Length
             negligible scores are enough for a note.
     """
     negligible = int((scores < _NEGLIGIBLE_SCORE).sum())
-    if not negligible or negligible < share * scores.numel():
+    if not negligible or negligible < share * scores.size:
         return ""
-    finding = f"{name} cannot rank these captions: {negligible} of {scores.numel()} score under {_NEGLIGIBLE_SCORE}."
+    finding = f"{name} cannot rank these captions: {negligible} of {scores.size} score under {_NEGLIGIBLE_SCORE}."
     if lengths is None:
         cause = "The usual cause is CIDEr's penalty for another length than the references'."
         return f"{finding} {cause} {_REMEDY.format('')}"
-    own, theirs = (words.cpu().double().flatten() for words in lengths())
-    gap = float((own - theirs).abs().median())
-    relative_sigma = _RELATIVE_SIGMA * float(theirs.median())
+    own, theirs = (words.ravel() for words in lengths())
+    gap = _median(np.abs(own - theirs))
+    relative_sigma = _RELATIVE_SIGMA * _median(theirs)
     if gap < _GAP_IN_SIGMAS * (relative_sigma if sigma is None else sigma):
         return ""
-    ratio = float(own.mean() / theirs.mean().clamp(min=1))
+    ratio = float(own.mean() / max(theirs.mean(), 1))
     return (
         f"{finding} They have {own.mean():.0f} words on average, {ratio:.1f} times as long as the references' "
         f"{theirs.mean():.0f}, and CIDEr's length penalty leaves little or nothing at the typical difference of "
         f"{gap:.0f} words. {_REMEDY.format(', or cider_r, whose penalty is mild' if gap < relative_sigma else '')}"
     )
+
+
+def _median(values: NDArray[Any]) -> float:
+    return float(np.quantile(values, 0.5, method="lower"))

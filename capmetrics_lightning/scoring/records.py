@@ -1,28 +1,20 @@
-"""What a metric remembers of each sample, and its form as three flat tensors."""
+"""What a metric remembers of each sample, and dropping the copies of a sample."""
 
 import enum
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Int64s, bounds_of
+from capmetrics_lightning.scoring.arrays import Array, to_host
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import some
-from capmetrics_lightning.support.transfer import upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn
-
-# A sample's header: the lengths of its id, caption and explanation in characters; the number of its values; the
-# digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.
-_TEXTS = 3
-_HEADER_WIDTH = 6
-STATE_TYPES = {"headers": torch.int64, "texts": torch.uint8, "values": torch.int64}
 
 
 class Mark(enum.IntEnum):
@@ -36,6 +28,14 @@ class Mark(enum.IntEnum):
     UNPREDICTED = 16
     CLEANED = 32
     CLEANED_REFERENCES = 64
+
+
+class Spans(NamedTuple):
+    """Sample ``i`` has ``values[starts[i] : stops[i]]``."""
+
+    values: Int64s
+    starts: Int64s
+    stops: Int64s
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Records:
     details: list[str]
     reference_digests: list[int]
     marks: list[int]
-    numbers: Tensor
+    numbers: Array
     starts: Int64s
     lengths: Int64s
     is_gathered: bool = False
@@ -60,43 +60,10 @@ class Records:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
-    def values(self) -> Ragged:
-        """One row of numbers a sample, on their device."""
-        return Ragged(self.numbers, torch.from_numpy(self.starts), torch.from_numpy(self.lengths)).to(
-            self.numbers.device
-        )
-
-    def matrix(self) -> Tensor:
-        """Return the numbers of one or more samples that all have equally many, as the float64 that they stand for."""
-        width = int(self.lengths[0])
-        if len(self.numbers) == width * len(self) and (self.starts[1:] > self.starts[:-1]).all():
-            return self.numbers.view(torch.float64).view(-1, width)
-        places = torch.from_numpy(self.starts[:, None] + np.arange(width))
-        return self.numbers.view(torch.float64)[upload(places, self.numbers.device)]
-
-    def to(self, device: torch.device) -> "Records":
-        return replace(self, numbers=upload(self.numbers, device))
-
-    def pack(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the state tensors in the order of ``STATE_TYPES``. The samples' numbers must be consecutive."""
-        texts = list(chain.from_iterable(zip(self.ids, self.captions, self.details, strict=True)))
-        headers = np.empty((len(self), _HEADER_WIDTH), dtype=np.int64)
-        headers[:, :_TEXTS] = np.fromiter(map(len, texts), np.int64, len(texts)).reshape(-1, _TEXTS)
-        headers[:, _TEXTS:] = np.array([self.lengths, self.reference_digests, self.marks], np.int64).T
-        encoded = np.frombuffer(bytearray("".join(texts), "utf-8", "surrogatepass"), dtype=np.uint8)
-        parts = torch.from_numpy(headers.ravel()), torch.from_numpy(encoded), self.numbers
-        return upload(parts[0], device), upload(parts[1], device), upload(parts[2], device)
-
-    @classmethod
-    def unpack(cls, headers: Tensor, encoded: Tensor, numbers: Tensor) -> "Records":
-        """Undo ``pack``, for any concatenation of its results."""
-        table = headers.cpu().numpy().reshape(-1, _HEADER_WIDTH)
-        text = encoded.cpu().numpy().tobytes().decode("utf-8", "surrogatepass")
-        texts = [text[start:end] for start, end in pairwise(bounds_of(table[:, :_TEXTS].ravel()).tolist())]
-        lengths, digests, marks = table[:, _TEXTS:].T.copy()
-        ids, captions, details = (texts[column::_TEXTS] for column in range(_TEXTS))
-        return cls(ids, captions, details, digests.tolist(), marks.tolist(), numbers, bounds_of(lengths)[:-1], lengths)
+    @cached_property
+    def spans(self) -> Spans:
+        """The numbers in host memory."""
+        return Spans(to_host(self.numbers), self.starts, self.starts + self.lengths)
 
     def select(self, positions: Sequence[int]) -> "Records":
         rows = np.array(positions, np.int64)
@@ -118,15 +85,9 @@ class Records:
         return [position for position, marks in enumerate(self.marks) if marks & bit] if any(self.marks) else []
 
 
-def records_of(batch: Batch, measured: Measured) -> Records:
-    """Join a batch with what a metric has found in it."""
-    size, values = len(batch.captions), measured.values
-    if isinstance(values, Tensor):
-        # Bit patterns are immune to the casts of Lightning's true-half modes.
-        numbers = (values.cpu() if values.is_mps else values).double().contiguous().view(torch.int64).flatten()
-        lengths = np.full(size, values.shape[1], np.int64)
-    else:
-        numbers, lengths = values.values, values.lengths.cpu().numpy()
+def records_of(batch: Batch, measured: Measured, numbers: Array, lengths: Int64s) -> Records:
+    """Join a batch with what a metric has found in it, whose values are given as flat int64."""
+    size = len(batch.captions)
     empty = [not caption.strip() for caption in batch.captions] if measured.empty is None else measured.empty
     marks = np.array(batch.marks or [0] * size, np.int64) | (Mark.NO_ID if batch.ids is None else 0)
     for mark, flags in (
@@ -148,7 +109,7 @@ def records_of(batch: Batch, measured: Measured) -> Records:
     )
 
 
-def settle(records: Records) -> tuple[Records, dict[str, int]]:
+def deduplicate(records: Records) -> tuple[Records, dict[str, int]]:
     """Return the samples to score, each id once and in an order that does not depend on batches, with their counts."""
     records = _numbered(records)
     kept = dict(zip(records.ids, range(len(records)), strict=True))

@@ -1,73 +1,23 @@
 """Metrics by name: ours, those of installed packages, and ``module:name``. Each is imported when it is asked for."""
 
+import copy
 import difflib
 import pkgutil
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
-from capmetrics_lightning.metrics.base import CaptionMetric
-from capmetrics_lightning.metrics.function import FunctionMetric, is_plain_callable
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS, METRICS, as_key, usual_name
+from capmetrics_lightning.scoring.scorer import Scorer
 from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.support.pickling import is_building_from_file
 
 # LightningCLI tries these in order.
-MetricLike = str | CaptionMetric | Callable[..., Any]
+MetricLike = str | Scorer | Callable[..., Any]
 
 ENTRY_POINT_GROUP = "capmetrics_lightning.metrics"
-METRICS = {
-    "bleu": "lexical.bleu.BLEU",
-    "meteor": "lexical.meteor.METEOR",
-    "meteor_2005": "lexical.meteor_2005.METEOR2005",
-    "rouge_l": "lexical.rouge_l.RougeL",
-    "rouge_n": "lexical.rouge_n.RougeN",
-    "rouge_w": "lexical.rouge_w.RougeW",
-    "rouge_s": "lexical.rouge_s.RougeS",
-    "cider_d": "lexical.cider.CIDErD",
-    "cider_r": "lexical.cider_r.CIDErR",
-    "cider_plain": "lexical.cider.CIDErPlain",
-    "bertscore": "semantic.bertscore.BERTScore",
-    "smurf": "semantic.smurf.SMURF",
-    "wmd": "semantic.wmd.WMD",
-    "wembsim": "semantic.wembsim.WEmbSim",
-    "spice": "semantic.spice.SPICE",
-    "chair": "semantic.chair.CHAIR",
-    "sentence_similarity": "semantic.sentence_similarity.SentenceSimilarity",
-    "fidelity": "semantic.fidelity.Fidelity",
-    "detail": "semantic.detail.DetailScore",
-    "clip_score": "visual.clip_score.CLIPScore",
-    "ref_clip_score": "visual.clip_score.RefCLIPScore",
-    "siglip_score": "visual.clip_score.SigLIPScore",
-    "emscore": "visual.emscore.EMScore",
-    "emscore_ref": "visual.emscore.EMScoreRef",
-    "pac_score": "visual.pac_score.PACScore",
-    "video_pac_score": "visual.pac_score.VideoPACScore",
-    "audiovisual": "visual.audiovisual.AudioVisualScore",
-    "vifidel": "visual.vifidel.VIFIDEL",
-    "tiger": "visual.tiger.TIGEr",
-    "reo": "visual.reo.REO",
-    "vilbertscore": "visual.vilbertscore.ViLBERTScore",
-    "nneval": "learned.nneval.NNEval",
-    "lceval": "learned.lceval.LCEval",
-    "leic": "learned.leic.LEIC",
-    "faier": "learned.faier.FAIEr",
-    "umic": "learned.umic.UMIC",
-    "clair": "judged.clair.CLAIR",
-    "autodq": "judged.autodq.AutoDQ",
-    "vdc": "judged.vdc.VDCScore",
-    "rubric": "judged.rubric.RubricScore",
-    "dense": "dense.activitynet.DenseCaptionScores",
-    "soda_c": "dense.soda.SODA_c",
-    "paragraph": "dense.paragraph.ParagraphScores",
-    "length": "diagnostic.length.CaptionLength",
-    "distinct_captions": "diagnostic.distinct_captions.DistinctCaptions",
-    "vocabulary": "diagnostic.vocabulary.VocabularySize",
-    "repeated_ngrams": "diagnostic.repeated_ngrams.RepeatedNgrams",
-    "dangling_endings": "diagnostic.dangling_endings.DanglingEndings",
-    "novel_captions": "diagnostic.novel_captions.NovelCaptions",
-}
-DEFAULT_METRICS = ("bleu", "meteor", "rouge_l", "cider_d")
 
 
 def metric_names() -> list[str]:
@@ -82,33 +32,51 @@ def _installed() -> dict[str, str]:
     return {point.name: f"{point.module}:{point.attr}" for point in reversed(points)}
 
 
-def metric_class(name: str) -> type[CaptionMetric]:
-    """Return the class of the metric with this name."""
-    found = _find(name)
-    return found if isinstance(found, type) else type(found) if isinstance(found, CaptionMetric) else FunctionMetric
+def metric_class(name: str, *, stateless: bool = False) -> Any:
+    """Return the class of the metric with this name; with ``stateless``, its scorer if it has one of its own."""
+    found = _find(name, stateless)
+    return (
+        found
+        if isinstance(found, type)
+        else type(found)
+        if isinstance(found, Scorer)
+        else _ours("function.FunctionMetric")
+    )
 
 
-def make_metric(choice: MetricLike, **options: Any) -> CaptionMetric:
+def make_metric(choice: MetricLike, /, *, stateless: bool = False, **options: Any) -> Any:
     """Return the metric that a name or a function stands for. An instance is returned as it is."""
-    found = _find(choice) if isinstance(choice, str) else choice
+    found = _find(choice, stateless) if isinstance(choice, str) else choice
     if isinstance(choice, str) and isinstance(found, type):
-        return found(**options)  # type: ignore[no-any-return]
-    if isinstance(found, CaptionMetric):
+        return found(**options)
+    if isinstance(found, Scorer):
         if options:
             raise ValueError(f"{choice} is a metric that is made already. Name its class to set {', '.join(options)}.")
-        return found if found is choice else found.clone()
+        return found if found is choice else copy.deepcopy(found)
     if not is_plain_callable(found):
         raise TypeError(
             "metrics takes a list of names such as 'cider_d', instances such as CIDErD(), and functions of a caption "
             f"and its references, not {choice!r:.80}."
         )
-    return FunctionMetric(found, **options)
+    return _ours("function.FunctionMetric")(found, **options)
 
 
-def _find(name: str) -> Any:
-    if name in METRICS:
-        module, _, attribute = METRICS[name].rpartition(".")
-        return pkgutil.resolve_name(f"capmetrics_lightning.metrics.{module}:{attribute}")
+def is_plain_callable(value: Any) -> bool:
+    """Classes and other libraries' metrics can be called too, but not with one sample."""
+    is_metric = "torchmetrics" in sys.modules and isinstance(value, sys.modules["torchmetrics"].Metric)
+    return callable(value) and not isinstance(value, type) and not is_metric
+
+
+def _ours(place: str) -> Any:
+    module, _, name = place.rpartition(".")
+    return pkgutil.resolve_name(f"capmetrics_lightning.metrics.{module}:{name}")
+
+
+def _find(name: str, stateless: bool) -> Any:
+    if place := METRICS.get(usual_name(name)):
+        if not place.startswith(("lexical.", "diagnostic.")):
+            return _ours(place)
+        return _ours(f"{place}Scorer" if stateless else f"counting.{place.rpartition('.')[2]}")
     if name.lower() == "cider":
         raise ValueError(
             f"The name {name!r} is ambiguous. Use 'cider_d' for what papers and pycocoevalcap call CIDEr, or "
@@ -131,17 +99,20 @@ def _find(name: str) -> Any:
             f"The metric {name!r} cannot be imported: {error}. Write module:name, as in lab:shared_words for a "
             "function in lab.py, and put the module on Python's path."
         ) from error
-    if not (issubclass(found if isinstance(found, type) else type(found), CaptionMetric) or is_plain_callable(found)):
+    if not (issubclass(found if isinstance(found, type) else type(found), Scorer) or is_plain_callable(found)):
         raise TypeError(f"{name} is {found!r:.80}, which is neither a function nor a CaptionMetric.")
     return found
 
 
-def make_metrics(choices: Sequence[MetricLike] | MetricLike | None) -> list[CaptionMetric]:
+def make_metrics(choices: Sequence[MetricLike] | MetricLike | None, *, stateless: bool = False) -> list[Any]:
     """Make each choice a metric, and check that no two of them share a name or a key."""
     if choices is None:
         choices = DEFAULT_METRICS
     listed = choices if isinstance(choices, Sequence) and not isinstance(choices, str) else [choices]
-    metrics = list(map(make_metric, listed))
+    # Several keys of BLEU ask for it once.
+    bleus = [place for place, choice in enumerate(listed) if isinstance(choice, str) and usual_name(choice) == "bleu"]
+    kept = [choice for place, choice in enumerate(listed) if place not in bleus[1:]]
+    metrics = [make_metric(choice, stateless=stateless) for choice in kept]
     if not metrics:
         raise ValueError("metrics is empty. Name at least one, or leave it out to get the default ones.")
     names = Counter(name for metric in metrics for name in {metric.name, *metric.result_keys})
@@ -154,13 +125,15 @@ def make_metrics(choices: Sequence[MetricLike] | MetricLike | None) -> list[Capt
     return metrics
 
 
-def is_lower_better(metric: CaptionMetric, key: str) -> bool:
+def is_lower_better(metric: Scorer, key: str) -> bool:
     return metric.higher_is_better is False or key in metric.lower_is_better
 
 
-def choose_key(metric: CaptionMetric, key: str | None, role: str) -> str:
-    """Return the result key that a ``key=`` option names. By default it is the only one, or the metric's name."""
+def choose_key(metric: Scorer, key: str | None, role: str, asked_as: Any = None) -> str:
+    """Return the result key that a ``key=`` option names. By default it is the only one, or the name that was used."""
     keys = metric.result_keys
+    if key is None and isinstance(asked_as, str) and as_key(asked_as) in keys:
+        return as_key(asked_as)
     if key is None and (len(keys) == 1 or keys[0] == metric.name):
         return keys[0]
     if key is None or key not in keys:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import sys
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -53,8 +54,9 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
     if not exists(path) or is_folder(path):
         raise FileNotFoundError(errno.ENOENT, f"No {kind} file here", str(path))
     try:
-        # The torch reader maps the file, whereas the NumPy one copies it.
-        with local_copy(path) as local, safe_open(local, framework="pt", device="cpu") as file:
+        # The torch reader maps the file, whereas the NumPy one copies it. That is still quicker than importing torch.
+        framework = "pt" if "torch" in sys.modules else "np"
+        with local_copy(path) as local, safe_open(local, framework=framework, device="cpu") as file:
             header = file.metadata() or {}
             if header.get("kind") != kind:
                 raise ValueError(f"{path} is not a {kind} file.")
@@ -63,7 +65,7 @@ def load_arrays(path: PathLike, *, kind: str, version: int) -> tuple[Arrays, dic
                     f"{path} has format version {header.get('version')!r} and this release reads version {version}. "
                     "Upgrade capmetrics_lightning."
                 )
-            arrays = {name: file.get_tensor(name).numpy() for name in file.keys()}  # noqa: SIM118 (not a mapping)
+            arrays = {name: np.asarray(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118 (not a mapping)
         settings = json.loads(header.get("settings", ""))
     except (SafetensorError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged or is not a {kind} file ({error}).") from error

@@ -6,13 +6,13 @@ So ``torch.load`` opens them under its defaults, and no file depends on the layo
 import copy
 import inspect
 import pkgutil
+import sys
 import threading
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
 
-import numpy as np
 import wrapt
 
 AnyRestorable = TypeVar("AnyRestorable", bound="Restorable")
@@ -30,6 +30,9 @@ _DATA = {
     "DocumentFrequencies": "metrics.lexical.frequencies:DocumentFrequencies",
     "Event": "data.events:Event",
     "EventReferences": "data.events:EventReferences",
+    "HumanJudgments": "data.judgments:judgments_of",
+    "Preference": "data.formats.judgment_records:Preference",
+    "RatedCaption": "data.formats.judgment_records:RatedCaption",
     "References": "data.references:references_with_segments",
     "Report": "scoring.report:Report",
     "Segment": "data.event_clips:Segment",
@@ -51,7 +54,7 @@ def restore(kind: str, version: int, arguments: Any, state: State) -> Any:
         )
     if kind in _DATA:
         return pkgutil.resolve_name(f"{PACKAGE}.{_DATA[kind]}")(*arguments, **state)
-    package = pkgutil.resolve_name(PACKAGE)
+    package = sys.modules[PACKAGE]
     found = getattr(package, kind) if kind in package.__all__ else None
     if not (isinstance(found, type) and issubclass(found, Restorable)):
         raise ValueError(f"The file holds a {kind!r:.40}, which is not a class of this release that can be restored.")
@@ -84,20 +87,18 @@ def plain(value: Any) -> Any:
         return {plain(key): plain(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(item if type(item) is str else plain(item) for item in value)
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return Call(as_data("array", bytearray(np.ascontiguousarray(value).data), value.dtype.str, value.shape))
-    if isinstance(value, np.ndarray):
-        return plain(value.tolist())
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        if not value.shape or value.dtype.hasobject:
+            return plain(value.tolist())
+        return Call(as_data("array", bytearray(value.tobytes()), value.dtype.str, value.shape))
     if isinstance(value, Path):
         return Call(as_data("path", str(value)))
-    return set(value) if type(value) is frozenset else plain_scalar(value)
-
-
-def plain_scalar(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
+    return set(value) if type(value) is frozenset else value
 
 
 def array_of(content: bytearray, dtype: str, shape: tuple[int, ...]) -> Any:
+    import numpy as np
+
     return np.frombuffer(content, dtype).reshape(shape)
 
 
@@ -125,7 +126,7 @@ class Restorable:
     def __new__(cls: type[AnyRestorable], /, *args: Any, **kwargs: Any) -> AnyRestorable:
         made = super().__new__(cls)
         # A user's subclass may have state that we know nothing of.
-        if cls.__module__.startswith(f"{PACKAGE}."):
+        if cls.__module__.startswith(f"{PACKAGE}.") and cls.__name__ in sys.modules[PACKAGE].__all__:
             vars(made)["_recipe"] = _Recipe(_by_name(cls, args, kwargs))
         return made
 
@@ -135,6 +136,12 @@ class Restorable:
         """Have pickles hold these arguments in place of the given ones, such as the contents of a file."""
         if "_recipe" in vars(self):
             vars(self)["_recipe"] = _Recipe({**vars(self)["_recipe"].arguments, **arguments})
+
+    def _copy_saved_as(self: AnyRestorable, **arguments: Any) -> AnyRestorable:
+        """Return a shallow copy, which the caller will change to stand for these arguments."""
+        other = copy.copy(self)
+        other._save_as(**arguments)
+        return other
 
     def _saved_state(self) -> State:
         """Return what has changed since the object was made, in plain data."""

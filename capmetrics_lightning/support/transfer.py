@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,11 @@ CPU = torch.device("cpu")
 
 _BLOCK_WORDS = 2**14
 _BLOCKS_AT_ONCE = 128
+
+
+def as_tensor(values: Any) -> Tensor:
+    """Return a tensor as it is, and an array as a tensor on the CPU, whatever the default device."""
+    return values if isinstance(values, Tensor) else torch.from_numpy(values)
 
 
 def upload(values: Tensor, device: torch.device) -> Tensor:

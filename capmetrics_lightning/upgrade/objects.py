@@ -72,6 +72,8 @@ def _state(stored: Stored, found: Found) -> State:
     if stored.name == "CaptionEvaluator":
         history = attributes(with_helpers(stored)["history"])
         return {"history": {"version": 1, **history}, "last_reports": found["last_reports"]}
+    if stored.name == "Judge":
+        return {"key": "unknown" if with_helpers(stored).get("has_key") else None}
     return {"counts": dict(found.get("counts", {}))}
 
 

@@ -24,29 +24,3 @@ threads while the consumer works::
 
 Decoders and Pillow are imported when first needed, and no file stays open between calls.
 """
-
-from capmetrics_lightning.video.clips import Clip, Embeddings
-from capmetrics_lightning.video.decoding import Backend, check_backend
-from capmetrics_lightning.video.errors import VideoError
-from capmetrics_lightning.video.inputs import Video, check_video, check_videos
-from capmetrics_lightning.video.prefetching import prefetch
-from capmetrics_lightning.video.preview import preview_gif
-from capmetrics_lightning.video.reading import read_frames
-from capmetrics_lightning.video.sampling import Sampling
-from capmetrics_lightning.video.segment import VideoSegment
-
-__all__ = [
-    "Backend",
-    "Clip",
-    "Embeddings",
-    "Sampling",
-    "Video",
-    "VideoError",
-    "VideoSegment",
-    "check_backend",
-    "check_video",
-    "check_videos",
-    "prefetch",
-    "preview_gif",
-    "read_frames",
-]

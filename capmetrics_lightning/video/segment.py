@@ -5,6 +5,8 @@ import numbers
 import os
 from typing import Any, NamedTuple
 
+from capmetrics_lightning.support.pickling import as_data, plain
+
 Span = tuple[float, float]
 WHOLE: Span = (0.0, math.inf)
 
@@ -20,6 +22,12 @@ class VideoSegment(NamedTuple):
     path: str | os.PathLike[str]
     start: float
     end: float
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("VideoSegment", *map(plain, self))
+
+    def __copy__(self) -> "VideoSegment":
+        return self
 
 
 def check_span(start: Any, end: Any, owner: str) -> Span:

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from capmetrics_lightning import CaptionLength, RougeL, evaluate, results_table
-from capmetrics_lightning.analysis.reduction import Scorer
+from capmetrics_lightning.analysis.reduction import Reducer
 from capmetrics_lightning.analysis.resampling import Resampling
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import heading
@@ -27,7 +27,7 @@ def runs(*rights, metrics=("rouge_l",)):
 def scorers(scores):
     """From ``[seeds, clips, keys]``, for a metric whose scores are means."""
     keys = list(map(str, range(scores.shape[2])))
-    return [Scorer(Statistics("mean", keys, dict(enumerate(seed))), RougeL) for seed in scores]
+    return [Reducer(Statistics("mean", keys, dict(enumerate(seed))), RougeL) for seed in scores]
 
 
 @pytest.fixture(scope="module")

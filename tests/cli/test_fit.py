@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from capmetrics_lightning import LCEval
-from capmetrics_lightning.scoring.registry import METRICS, metric_class
+from capmetrics_lightning.scoring.names import METRICS
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.learned.test_nneval_and_lceval import HUMAN, MACHINE
 from tests.support.spacy_models import require_pipeline
 

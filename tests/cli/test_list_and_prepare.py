@@ -8,7 +8,7 @@ from capmetrics_lightning import CLIPScore, DocumentFrequencies, evaluate
 from capmetrics_lightning.encoders import video
 from capmetrics_lightning.kernels import compiled
 from capmetrics_lightning.kernels.meteor.statistics import fill_statistics
-from capmetrics_lightning.scoring.registry import METRICS
+from capmetrics_lightning.scoring.names import METRICS
 from tests.data.formats.layouts import TIMED_LAYOUTS
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP

@@ -30,6 +30,13 @@ def test_help_imports_nothing_heavy(tmp_path):
     assert not imported & {"torch", "numpy", "numba", "lightning", "rich"}
 
 
+def test_the_counting_metrics_need_no_torch(run, tmp_path):
+    line = "score half.json refs.json -m bleu,meteor,rouge_l,cider_d,cider_r,length --intervals --save run.json"
+    finished = call(sys.executable, "-X", "importtime", "-m", "capmetrics_lightning", *line.split(), cwd=tmp_path)
+    assert re.search(r"rouge_l +0\.500000", finished.stdout)
+    assert not {"torch", "torchmetrics"} & {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+
+
 def test_the_examples_of_the_manual_run(run, tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path / "empty")

@@ -242,6 +242,12 @@ def test_the_encoding_is_named_once_for_all_files(score):
     assert_scores(score("plain", f"{line} --encoding cp949"), {"rouge_l": 1})
 
 
+def test_a_named_encoding_does_not_garble_the_file_that_is_utf8(score):
+    Path("truth.csv").write_bytes("id,caption\n7,çocuk koşuyor\n".encode("cp1254"))
+    Path("own.json").write_text('{"7": "çocuk koşuyor"}', encoding="utf-8")
+    assert "own.json is UTF-8" in score("plain", "own.json truth.csv -m rouge_l --encoding cp1252", status=1).stderr
+
+
 def test_urls_are_read_and_written(run):
     import fsspec
 

@@ -11,8 +11,8 @@ from capmetrics_lightning import REO, CLIPEncoder, CLIPScoreReward, TIGEr
 from capmetrics_lightning.encoders.pixels import Pixels, resize_like_pillow
 from capmetrics_lightning.kernels import grounding
 from capmetrics_lightning.support.transfer import CPU, block_sums, content_keys, moved
-from capmetrics_lightning.video import Sampling
 from capmetrics_lightning.video.clips import FramesClip
+from capmetrics_lightning.video.sampling import Sampling
 from tests.metrics.laws.table import close, make
 from tests.support.samples import arguments, make_samples
 from tests.support.tiny_clip import seeded_clip

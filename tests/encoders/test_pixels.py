@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from capmetrics_lightning.encoders.pixels import Preprocessing, Squashing, normalized
-from capmetrics_lightning.video import read_frames
+from capmetrics_lightning.video.reading import read_frames
 from tests.support.plain_clip import as_images, pillow_pipeline
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

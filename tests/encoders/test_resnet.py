@@ -10,7 +10,8 @@ from capmetrics_lightning import LEIC
 from capmetrics_lightning.encoders.detection import Detector
 from capmetrics_lightning.encoders.joint.encoder import JointEncoder
 from capmetrics_lightning.encoders.resnet import ResNetEncoder
-from capmetrics_lightning.video import Sampling, check_videos
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.picture_models import save_resnet, seeded_resnet
 from tests.support.text_models import TINY_BERT, require_model
 

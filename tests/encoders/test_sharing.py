@@ -78,6 +78,7 @@ def test_features_obey_the_shared_limit():
 def test_a_backbone_goes_back_to_the_host_with_its_last_metric(tmp_path, monkeypatch):
     first = CLIPScore(save_open_clip(seeded_clip(), tmp_path))
     second, backbone, moves = pickle.loads(pickle.dumps(first)), first.encoder.shared, []
+    assert second.encoder.shared is backbone
     monkeypatch.setattr(backbone, "device", torch.device("cuda"))
     monkeypatch.setattr(SharedModel, "_move_to", lambda moved, device: moved is backbone and moves.append(device.type))
     del first

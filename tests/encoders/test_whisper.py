@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
-from capmetrics_lightning.video import check_video
+from capmetrics_lightning.video.inputs import check_video
 from tests.support.sounds import RATE, music, noise, speech, tone, write_with_sound
 from tests.support.text_models import require_model
 from tests.support.tiny_whisper import FIRST_TIME, TINY_WHISPER, WORDS

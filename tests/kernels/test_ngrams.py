@@ -14,6 +14,7 @@ from capmetrics_lightning.kernels import clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, document_counts
 from capmetrics_lightning.kernels.ngram_rows import ngram_rows
 from capmetrics_lightning.kernels.numbering import number_keys
+from capmetrics_lightning.kernels.padded_tfidf import TensorTable
 from capmetrics_lightning.kernels.rows import Rows
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 from tests.support.oracle_counting import oracle_scores
@@ -33,7 +34,7 @@ def test_keys_are_found_even_if_they_are_not_spread_evenly(keys, others):
     table, expected = FrequencyTable.of(known, np.array(list(counts.values()), np.int32), 300), map(counts.get, queries)
     expected = [count or 0 for count in expected]
     assert document_counts(table, queries).tolist() == number_keys(known, queries)[2].tolist() == expected
-    weights = table.on(torch.device("cpu")).idf(torch.from_numpy(queries))
+    weights = TensorTable.of(table, torch.device("cpu")).idf(torch.from_numpy(queries))
     assert weights.tolist() == pytest.approx([np.log(300 / max(1, count)) for count in expected])
 
 

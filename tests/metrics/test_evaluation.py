@@ -68,7 +68,7 @@ def test_bad_input(predictions, references, message):
     ("metrics", "message"),
     [
         (["cider"], "'cider_d'.*'cider_plain'"),
-        (["ROUGE_L"], "Did you mean 'rouge_l'"),
+        (["rougel"], "Did you mean 'rouge_l'"),
         ([BLEU], "instances such as"),
         (["bleu", BLEU(max_order=2)], "Two metrics report under 'bleu.*name="),
         ([], "empty"),

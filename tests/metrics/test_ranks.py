@@ -5,7 +5,8 @@ import torch
 
 from capmetrics_lightning import CIDErD, References, RougeL
 from capmetrics_lightning.metrics.lexical import cider
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, make_metrics, metric_class
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import make_metrics, metric_class
 from tests.support.datasets import msrvtt_test
 
 CAPTIONS = {f"clip{number}": f"a dog number {number} runs" for number in range(7)}

@@ -45,7 +45,7 @@ def test_explanations_and_marks_reach_the_report():
 def test_each_metric_keeps_its_own_counts(tmp_path):
     report = evaluate({"x": "ab", "y": "skip", "z": "abcd"}, {name: ["ab"] for name in "xyz"}, [Letters(), "rouge_l"])
     report.save(tmp_path / "report.json")
-    assert json.loads((tmp_path / "report.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "report.json").read_text())["version"] == 2
     for found in (report, Report.load(tmp_path / "report.json")):
         assert found.describe_counts() == "2 scored, 1 truncated, 1 skipped (letters); 3 scored (rouge_l)"
     as_first_released = replace(report, differing_counts=None).counts_by_metric
@@ -67,13 +67,13 @@ def test_a_file_that_the_first_release_wrote_opens_and_can_be_analysed(tmp_path)
     with pytest.warns(UserWarning, match="fewer"):
         assert [row.difference for row in compare(loaded, again).values()] == pytest.approx([0] * 6)
     loaded.save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == frozen.read_text()
+    assert (tmp_path / "again.json").read_text() == frozen.read_text().replace('"version":1', '"version":2')
 
 
-def test_a_file_of_version_1_loads_and_saves_unchanged(tmp_path):
+def test_a_file_of_version_1_loads_and_saves_whole(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps(VERSION_1))
     Report.load(tmp_path / "old.json").save(tmp_path / "new/report.json")
-    assert json.loads((tmp_path / "new/report.json").read_text()) == VERSION_1
+    assert json.loads((tmp_path / "new/report.json").read_text()) == VERSION_1 | {"version": 2}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from capmetrics_lightning import (
     self_critical_loss,
 )
 from capmetrics_lightning.kernels import padded_tfidf
-from capmetrics_lightning.kernels.frequency_table import FrequencyTable
+from capmetrics_lightning.kernels.padded_tfidf import TensorTable
 from tests.support.devices import every_device, without_waiting
 
 SPECIAL_IDS = [
@@ -157,7 +157,7 @@ def test_long_samples_need_under_a_gigabyte_on_a_gpu():
 def test_rewards_over_other_references_share_the_table_on_a_device():
     reward, tokens = CIDErDReward.from_token_ids(REFERENCES, eos_id=0), random_tokens(1, 4, 6)
     reward.resolve_ids(IDS)
-    with mock.patch.object(FrequencyTable, "on", side_effect=AssertionError("The table is uploaded again.")):
+    with mock.patch.object(TensorTable, "of", side_effect=AssertionError("The table is uploaded again.")):
         other = reward.with_references({"new": REFERENCES["clip3"]})
         scores = other.score_resolved(tokens, other.resolve_ids(["new"]))
     torch.testing.assert_close(scores, reward(tokens, ["clip3"]))

@@ -12,7 +12,10 @@ from PIL import Image
 from torch.utils.data import default_collate
 
 from capmetrics_lightning import VideoError, VideoSegment, read_frames
-from capmetrics_lightning.video import Embeddings, Sampling, check_video, check_videos, preview_gif
+from capmetrics_lightning.video.clips import Embeddings
+from capmetrics_lightning.video.inputs import check_video, check_videos
+from capmetrics_lightning.video.preview import preview_gif
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.clips import frame_numbers, numbered_frame, numbered_frames, write_clip
 
 LAST = numbered_frames(12)

@@ -11,7 +11,8 @@ import pytest
 import torch
 
 from capmetrics_lightning import VideoError, VideoSegment, read_frames
-from capmetrics_lightning.video import Sampling, pyav_reader
+from capmetrics_lightning.video import pyav_reader
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.clips import copy_clip, frame_numbers, numbered_frame, numbered_frames, write_clip
 
 EIGHT_OF_THIRTY = [0, 4, 8, 12, 16, 20, 24, 29]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from capmetrics_lightning import VideoError, VideoSegment
-from capmetrics_lightning.video import Sampling, check_video
+from capmetrics_lightning.video.inputs import check_video
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.clips import write_clip
 from tests.support.sounds import RATE, noise, tone, write_with_sound
 

@@ -10,8 +10,11 @@ import pytest
 import torch
 
 from capmetrics_lightning import VideoError
-from capmetrics_lightning.video import Clip, Sampling, check_video, check_videos, prefetch
+from capmetrics_lightning.video.clips import Clip
 from capmetrics_lightning.video.errors import Unreadable
+from capmetrics_lightning.video.inputs import check_video, check_videos
+from capmetrics_lightning.video.prefetching import prefetch
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.clips import frame_numbers, numbered_frame, write_clip
 
 ALL = Sampling()
@@ -127,7 +130,8 @@ def test_streaming_leaves_nothing_to_the_garbage_collector(tmp_path, name):
 
 PEAK = """
 import sys
-from capmetrics_lightning.video import Sampling, check_video
+from capmetrics_lightning.video.sampling import Sampling
+from capmetrics_lightning.video.inputs import check_video
 for path in sys.argv[1:]:
     for sampling in Sampling(), Sampling(num_frames=8), Sampling(fps=5):
         for _ in check_video(path).chunks(sampling):

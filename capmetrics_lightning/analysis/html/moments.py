@@ -9,8 +9,10 @@ from typing import Any
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence, read_evidence
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra
-from capmetrics_lightning.video import Clip, Sampling, VideoError, check_videos
-from capmetrics_lightning.video.clips import FileClip
+from capmetrics_lightning.video.clips import Clip, FileClip
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.sampling import Sampling
 
 # The others are among a clip's details.
 _MOST_STATEMENTS = 12

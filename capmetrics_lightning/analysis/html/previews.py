@@ -8,7 +8,10 @@ from typing import Any
 
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import InputWarning, warn
-from capmetrics_lightning.video import Clip, VideoError, check_videos, preview_gif
+from capmetrics_lightning.video.clips import Clip
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.preview import preview_gif
 
 _LOOKED_UP_AT_ONCE = 256
 

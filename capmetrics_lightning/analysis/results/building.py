@@ -9,7 +9,7 @@ from typing import Any
 
 from capmetrics_lightning.analysis.comparison import statistics_form
 from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
-from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.reduction import find_reducers
 from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling, clips_with_a_score
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable, heading
@@ -226,9 +226,9 @@ def _tests(
     if single := [system for system, runs in seeds.items() if len(runs) == 1]:
         note = f"{', '.join(single)}: with one run, the test cannot tell how far another seed would score."
         notes[note] = ComparisonWarning
-    scorers = {system: [find_scorers(run)[0] for run in runs] for system, runs in seeds.items()}
+    reducers = {system: [find_reducers(run)[0] for run in runs] for system, runs in seeds.items()}
     for system in (system for system in seeds if system != baseline):
-        both, reports = scorers[baseline] + scorers[system], seeds[baseline] + seeds[system]
+        both, reports = reducers[baseline] + reducers[system], seeds[baseline] + seeds[system]
         found: dict[str, float] = {}
         for name, first in both[0].items():
             runs = [own[name] for own in both if name in own]

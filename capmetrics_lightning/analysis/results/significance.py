@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtr
 
-from capmetrics_lightning.analysis.reduction import Scorer
+from capmetrics_lightning.analysis.reduction import Reducer
 from capmetrics_lightning.analysis.resampling import Resampling
 from capmetrics_lightning.kernels.rows import Floats
 
@@ -13,8 +13,8 @@ from capmetrics_lightning.kernels.rows import Floats
 _TIE = 1e-12
 
 
-def p_values(first: Sequence[Scorer], second: Sequence[Scorer], resampling: Resampling) -> Floats:
-    """Return a two-sided p for each key of one metric, given a scorer for each seed. It is NaN where there is no test.
+def p_values(first: Sequence[Reducer], second: Sequence[Reducer], resampling: Resampling) -> Floats:
+    """Return a two-sided p for each key of one metric, given a reducer for each seed. It is NaN where there is no test.
 
     The variance of the difference has a part from resampling the clips, on which all runs are paired, and a part from
     resampling each system's seeds, which are not paired. The latter is known without drawing. Percentiles of drawn

@@ -8,9 +8,9 @@ from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.scorer import CaptionScorer
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.text.cleaning import Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
@@ -25,7 +25,7 @@ class CaptionComputeMetrics(Restorable):
     Args:
         references: References by id or their file. Without them, each row's labels are its one reference.
         metrics: Registry names, metrics and functions; by default the usual ones of a captioning paper.
-        decode: A tokenizer or processor, or a function of lists of token ids.
+        decode: A tokenizer or processor, or a function of one or all rows of token ids.
         ids: The id of each row of the evaluation set, in its order.
         videos: A folder or mapping in which the visual metrics look up ids.
         clean: How the caption is found in a language model's output: True, a ``CaptionCleaner`` or a function. False

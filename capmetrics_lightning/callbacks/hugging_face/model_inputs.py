@@ -7,7 +7,10 @@ import torch
 
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import clip_id
-from capmetrics_lightning.video import Clip, Sampling, VideoError, check_video, check_videos
+from capmetrics_lightning.video.clips import Clip
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import check_video, check_videos
+from capmetrics_lightning.video.sampling import Sampling
 
 Row = Mapping[str, Any]
 _MEDIA = ("image", "video")

@@ -13,7 +13,7 @@ from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.ids import by_clip_id, clip_id, some
-from capmetrics_lightning.support.pickling import as_data, plain_scalar
+from capmetrics_lightning.support.pickling import as_data, plain
 
 # Files round times to hundredths of a second or to float32.
 ROUNDING_SECONDS = 0.006
@@ -27,7 +27,7 @@ class Event(NamedTuple):
     caption: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return as_data("Event", *map(plain_scalar, self))
+        return as_data("Event", *map(plain, self))
 
 
 def is_event(value: Any) -> bool:
@@ -65,10 +65,10 @@ def _needs_no_conversion(value: Any) -> bool:
 
 
 def _seconds(time: Any, owner: str) -> float:
-    plain = time.item() if getattr(time, "ndim", None) == 0 else time
-    if isinstance(plain, bool) or not isinstance(plain, numbers.Real) or not math.isfinite(plain):
+    number = time.item() if getattr(time, "ndim", None) == 0 else time
+    if isinstance(number, bool) or not isinstance(number, numbers.Real) or not math.isfinite(number):
         raise ValueError(f"{owner} has the time {time!r:.80}, which is not a finite number of seconds.")
-    return float(plain)
+    return float(number)
 
 
 class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):

@@ -14,6 +14,7 @@ from capmetrics_lightning.data.formats.records import PlacedRecord, fields_of, r
 from capmetrics_lightning.data.limits import check_caption_length
 from capmetrics_lightning.data.references import ClipReferences, clip_references
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn
 
 _RATING_NAMES = tuple(map(re.compile, (r"(human)?(rating|judge?ment)s?(\d*)", r"(human)?(score)s?(\d*)")))
@@ -31,6 +32,9 @@ class RatedCaption:
     system: str | None
     ratings: list[tuple[str | None, float]]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("RatedCaption", **vars(self))
+
 
 @dataclass(frozen=True)
 class Preference:
@@ -41,6 +45,9 @@ class Preference:
     worse: str
     references: ClipReferences
     category: str | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_data("Preference", **vars(self))
 
 
 def read_judgments(

@@ -20,7 +20,9 @@ from capmetrics_lightning.encoders.video import VideoEncoder, sampled
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, integers, upload
 from capmetrics_lightning.text.words import split_sentences
-from capmetrics_lightning.video import Backend, Embeddings, Sampling
+from capmetrics_lightning.video.clips import Embeddings
+from capmetrics_lightning.video.decoding import Backend
+from capmetrics_lightning.video.sampling import Sampling
 
 OPENAI_VIT_B_32 = "ViT-B-32:openai"
 _ENGLISH_SIGLIP_TOKENS = 32_000

@@ -12,7 +12,8 @@ from capmetrics_lightning.encoders.clip.model import SharedCLIP
 from capmetrics_lightning.encoders.detection import REGIONS, Detections, Detector
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.support.transfer import upload
-from capmetrics_lightning.video import Clip, Sampling
+from capmetrics_lightning.video.clips import Clip
+from capmetrics_lightning.video.sampling import Sampling
 
 # The whole image, 9 windows of half its sides and 25 of a third. Neighbours overlap by half.
 GRID = [

@@ -14,7 +14,9 @@ from capmetrics_lightning.encoders.pretrained import locate
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, content_keys, moved
-from capmetrics_lightning.video import Backend, Embeddings, Sampling
+from capmetrics_lightning.video.clips import Embeddings
+from capmetrics_lightning.video.decoding import Backend
+from capmetrics_lightning.video.sampling import Sampling
 
 
 class JointEncoder(ImageEncoder):

@@ -15,13 +15,11 @@ from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pai
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.metrics.counting import BLEU, METEOR, RougeL
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
-from capmetrics_lightning.metrics.lexical.meteor import METEOR
-from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
 from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_numbers, hash_sentences
 

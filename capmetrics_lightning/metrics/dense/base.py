@@ -15,23 +15,21 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
 from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check_event_batch, readable
 from capmetrics_lightning.data.events.video_references import AnyReferences
-from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions
+from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.packing import pack_videos, unpack_videos
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files
+from capmetrics_lightning.metrics.state import pack, unpack
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Mark, Records
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.scoring.scorer import AnyTarget, Ids, Predictions, scoring_method
 from capmetrics_lightning.support.ids import clip_id, some
 from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.support.warning_types import (
     CoverageWarning,
     InputWarning,
     warn,
-    warns_once,
 )
 from capmetrics_lightning.text.cleaning import completion_of
 
@@ -56,7 +54,6 @@ class EventMetric(CaptionMetric):
     skips_unpredicted: ClassVar[bool] = False
     # Ends the sentence "They ..." about videos without a prediction.
     fate_of_unpredicted: ClassVar[str]
-    _scores_on_host = True
 
     def __init__(self, *, name: str | None, settings: Mapping[str, Any], **kwargs: Any) -> None:
         data = find_meteor_files()
@@ -73,9 +70,7 @@ class EventMetric(CaptionMetric):
     def _score_videos(self, table: EventTable) -> Tensor:
         """Return the float64 statistics ``[videos, columns]`` of a whole corpus."""
 
-    @eager
-    @fork_safe()
-    @warns_once
+    @scoring_method
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
@@ -87,9 +82,7 @@ class EventMetric(CaptionMetric):
             self._add_stand_ins(target)
         self._append(records)
 
-    @eager
-    @fork_safe()
-    @warns_once
+    @scoring_method
     def evaluate(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Report:
@@ -98,8 +91,8 @@ class EventMetric(CaptionMetric):
         if isinstance(target, Mapping):
             given = set(records.ids)
             others = self._stand_ins(target, [key for key in target if clip_id(key) not in given])
-            both = zip(records.pack(CPU), others.pack(CPU), strict=True)
-            records = Records.unpack(*map(torch.cat, both))
+            both = zip(pack(records, CPU), pack(others, CPU), strict=True)
+            records = unpack(*map(torch.cat, both))
         return self._report(records)
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> EventBatch:
@@ -152,22 +145,22 @@ class EventMetric(CaptionMetric):
         marks = Mark.UNPREDICTED | (Mark.SKIPPED if self.skips_unpredicted else 0)
         return replace(self._records([()] * len(ids), target, ids, None), marks=[marks] * len(ids))
 
-    def _statistics(self, values: Ragged) -> Tensor:
-        table, durations = unpack_videos(values)
+    def _statistics(self, records: Records) -> Tensor:
+        table, durations = unpack_videos(records.spans)
         _warn_of_odd_times(table, durations)
         if not self.takes_paragraphs and (reason := _fractions_note(table)):
             self._withhold(reason)
         with torch.autocast(self.work_device.type, enabled=False):
             return self._score_videos(table)
 
-    def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
+    def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:
         stand_ins = set(records.marked(Mark.UNPREDICTED))
         given = [position for position in range(len(records)) if position not in stand_ins]
         predicted = {records.ids[position] for position in given}
         # Each rank brings its own stand-ins, which are no repeated samples.
         by_content = {(records.ids[at], records.reference_digests[at]): at for at in sorted(stand_ins)}
         kept = [at for (name, _), at in by_content.items() if self.scores_unpredicted and name not in predicted]
-        scored, counts = super()._settled(records.select(given + kept))
+        scored, counts = super()._deduplicated(records.select(given + kept))
         missing = sorted({records.ids[position] for position in kept})
         if missing:
             warn(
@@ -181,7 +174,7 @@ class EventMetric(CaptionMetric):
         return scored, {**counts, "unpredicted": len(missing)}
 
     def _with_predictions(self, report: Report, records: Records) -> Report:
-        table, _ = unpack_videos(records.values)
+        table, _ = unpack_videos(records.spans)
         lists = list(table.by_list())
         predicted = {
             name: list(map(Event, *table.times[lists[first]].T.tolist(), table.captions[lists[first]]))

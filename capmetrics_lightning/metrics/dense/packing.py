@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from capmetrics_lightning.data.events.batch import TimedVideo
-from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.kernels.rows import Rows
 from capmetrics_lightning.metrics.dense.table import EventTable
+from capmetrics_lightning.scoring.records import Spans
 
 # The duration and the numbers of lists, events and bytes of text. Then come the size of each list, the start, the end
 # and the length in characters of each event, and the captions as UTF-8, padded to whole int64.
@@ -18,14 +18,14 @@ _HEAD = struct.Struct("<d3q")
 _WORD = 8
 
 
-def pack_videos(videos: Sequence[TimedVideo]) -> Ragged:
+def pack_videos(videos: Sequence[TimedVideo]) -> Rows:
     """Return one row of int64 a video, in host memory."""
-    return Ragged.from_bytes(list(map(_pack, videos)), torch.device("cpu"))
+    return Rows.from_bytes(list(map(_pack, videos)))
 
 
-def unpack_videos(rows: Ragged) -> tuple[EventTable, NDArray[np.float64]]:
+def unpack_videos(rows: Spans) -> tuple[EventTable, NDArray[np.float64]]:
     """Undo ``pack_videos``: return the events, and the duration of each video."""
-    content = rows.values.cpu().numpy().tobytes()
+    content = rows.values.tobytes()
     durations, list_counts = [], []
     list_sizes: list[int] = []
     starts: list[float] = []

@@ -12,14 +12,15 @@ from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_capti
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.meteor.statistics import COLUMNS as METEOR_COLUMNS
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
-from capmetrics_lightning.metrics.base import unchecked_statistics
+from capmetrics_lightning.metrics.counting import BLEU, METEOR
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.diagnostic.repeated_ngrams import repeated_share
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
-from capmetrics_lightning.metrics.lexical.cider import CIDErD
-from capmetrics_lightning.metrics.lexical.meteor import METEOR
-from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
+from capmetrics_lightning.metrics.lexical.bleu import BLEUScorer
+from capmetrics_lightning.metrics.lexical.cider import CIDErDScorer
+from capmetrics_lightning.metrics.lexical.meteor import METEORScorer
+from capmetrics_lightning.metrics.lexical.rouge_l import RougeLScorer
+from capmetrics_lightning.scoring.scorer import unchecked_statistics
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.warning_types import InputWarning, warn
@@ -109,16 +110,13 @@ class ParagraphScores(EventMetric):
                 "Its CIDEr-D would be 0 for any paragraph: it weighs n-grams by how few videos have them (idf), and "
                 "here all have the same references. Score the whole split together."
             )
-        batch, columns = Batch([paragraphs[first] for first in firsts], None, references), []
-        for kind in (BLEU, METEOR, RougeL, CIDErD):
-            # A new metric starts out on the default device, which may be one that it cannot be moved from.
-            with torch.device("cpu"):
-                metric = kind(tokenizer="none")
-            columns.append(unchecked_statistics(metric.to(self.work_device), batch))
+        batch = Batch([paragraphs[first] for first in firsts], None, references)
+        kinds = BLEUScorer, METEORScorer, RougeLScorer, CIDErDScorer
+        columns = [unchecked_statistics(kind(tokenizer="none"), batch) for kind in kinds]
         predicted = map(list(table.by_list()).__getitem__, firsts)
         words = ([_words(sentence).split() for sentence in sentences[events]] for events in predicted)
         rows = [[repeated_share(video, USUAL_ORDER), bool(video)] for video in words]
-        return torch.cat([*columns, torch.tensor(rows, dtype=torch.float64, device=self.work_device)], dim=1)
+        return torch.from_numpy(np.concatenate([*columns, rows], axis=1))
 
 
 def _words(text: str) -> str:

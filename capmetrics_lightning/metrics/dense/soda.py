@@ -9,10 +9,10 @@ from torch import Tensor
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.temporal import ordered_matching
+from capmetrics_lightning.metrics.counting import METEOR
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
-from capmetrics_lightning.metrics.lexical.meteor import METEOR
 
 Annotations = Literal["merged", "best"]
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.scoring.arrays import Array
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 DANGLING_WORDS = (
@@ -16,23 +15,9 @@ DANGLING_WORDS = (
 )
 
 
-class DanglingEndings(Diagnostic):
-    """The share of captions that end like "a man plays with a", from 0 to 1; key ``dangling_endings``.
-
-    It looks at the last word alone, so a few sound captions ("with a hat on") count too. Watch whether it rises.
-
-    Args:
-        words: The words that should not end a caption; by default English articles, conjunctions and prepositions.
-        tokenizer: As for every metric over words.
-        name: Replaces the key.
-
-    Example:
-        >>> DanglingEndings().evaluate(["A man plays with a.", "A man plays with a dog."]).corpus
-        {'dangling_endings': 0.5}
-    """
-
+class DanglingEndingsScorer(Diagnostic):
     registry_name = "dangling_endings"
-    higher_is_better = False
+    higher_is_better: bool | None = False
 
     def __init__(
         self,
@@ -47,6 +32,6 @@ class DanglingEndings(Diagnostic):
         self.words = dangling
         self.english_only = dangling == set(DANGLING_WORDS)
 
-    def _values(self, sentences: list[list[str]]) -> Tensor:
+    def _values(self, sentences: list[list[str]]) -> Array:
         # The PTB tokenizer takes a final "a." for an initial, and keeps its period.
         return self._column([bool(words) and words[-1].lower().rstrip(".") in self.words for words in sentences])

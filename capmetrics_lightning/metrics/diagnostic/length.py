@@ -1,20 +1,12 @@
 """The length of captions."""
 
-from torch import Tensor
-
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.scoring.arrays import Array
 
 
-class CaptionLength(Diagnostic):
-    """The mean number of words in a caption; key ``length``. It takes ``tokenizer`` and ``name``.
-
-    Example:
-        >>> CaptionLength().evaluate(["A dog runs.", "Cats."]).corpus
-        {'length': 2.0}
-    """
-
+class CaptionLengthScorer(Diagnostic):
     registry_name = "length"
-    higher_is_better = None
+    higher_is_better: bool | None = None
 
-    def _values(self, sentences: list[list[str]]) -> Tensor:
+    def _values(self, sentences: list[list[str]]) -> Array:
         return self._column(list(map(len, sentences)))

@@ -5,31 +5,18 @@ from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.data.references import as_references
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.scoring.arrays import Array
 from capmetrics_lightning.support.array_file import checksum
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice, shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_whole
 
 
-class NovelCaptions(Diagnostic):
-    """The share of captions that are not, word for word, among the training captions; key ``novel_captions``.
-
-    Args:
-        training: The training references by id, or a list of captions.
-        tokenizer: As for every metric over words.
-        name: Replaces the key.
-
-    Example:
-        >>> NovelCaptions({"x": ["A dog runs."]}).evaluate(["a dog runs", "a dog sleeps"]).corpus
-        {'novel_captions': 0.5}
-    """
-
+class NovelCaptionsScorer(Diagnostic):
     registry_name = "novel_captions"
 
     def __init__(
@@ -52,11 +39,11 @@ class NovelCaptions(Diagnostic):
         self._known = known
         self._save_as(training=known)
 
-    def with_defaults(self, cleaning: Cleaning, tokenizer: TokenizerChoice | None = None) -> CaptionMetric:
+    def with_defaults(self, cleaning: Cleaning, tokenizer: TokenizerChoice | None = None) -> Any:
         """The tokenizer stays that of the training captions."""
         return super().with_defaults(cleaning)
 
-    def _values(self, sentences: list[list[str]]) -> Tensor:
+    def _values(self, sentences: list[list[str]]) -> Array:
         hashes = _sentence_hashes(sentences)
         return self._column((self._known.searchsorted(hashes) == self._known.searchsorted(hashes, "right")).tolist())
 

@@ -1,22 +1,15 @@
 """How many words captions use."""
 
-from torch import Tensor
+import numpy as np
 
-from capmetrics_lightning.kernels.ragged import Ragged, sum_by
+from capmetrics_lightning.kernels.rows import Floats, Rows, gather_rows
 from capmetrics_lightning.metrics.diagnostic.base import Diagnostic
+from capmetrics_lightning.scoring.arrays import numpy_reduction
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
 
-class VocabularySize(Diagnostic):
-    """The number of distinct words in all captions; key ``vocabulary``. It takes ``tokenizer`` and ``name``.
-
-    A sample scores its share: each word is divided evenly among the captions that use it.
-
-    Example:
-        >>> VocabularySize().evaluate(["a dog", "a cat and a dog"]).corpus
-        {'vocabulary': 4.0}
-    """
-
+class VocabularySizeScorer(Diagnostic):
     registry_name = "vocabulary"
     resamplable = False
 
@@ -24,15 +17,16 @@ class VocabularySize(Diagnostic):
     def depends_on_corpus(self) -> bool:
         return True
 
-    def _values(self, sentences: list[list[str]]) -> Ragged:
-        return self._rows([hash_words(dict.fromkeys(words)) for words in sentences])
+    def _values(self, sentences: list[list[str]]) -> Rows:
+        return Rows.from_bytes([hash_words(dict.fromkeys(words)) for words in sentences])
 
-    def _statistics(self, values: Ragged) -> Tensor:
-        words, owners = values.flatten()
-        _, kinds, counts = words.unique(return_inverse=True, return_counts=True)
-        return sum_by(owners, counts[kinds].double().reciprocal(), len(values))[:, None]
+    def _statistics(self, records: Records) -> Floats:
+        _, kinds, counts = np.unique(gather_rows(*records.spans).values, return_inverse=True, return_counts=True)
+        owners = np.arange(len(records)).repeat(records.lengths)
+        return np.bincount(owners, 1 / counts[kinds], len(records)).astype(np.float64)[:, None]
 
     @staticmethod
-    def reduce(totals: Tensor, count: int) -> Tensor:
+    @numpy_reduction
+    def reduce(totals: Floats, count: int) -> Floats:
         # The shares of a whole corpus add up to a whole number, but for rounding.
         return totals if count == 1 else totals.round()

@@ -16,20 +16,19 @@ from tqdm import tqdm
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.judge.judge import Judge
-from capmetrics_lightning.kernels.eager import eager
-from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.metrics.base import AnyTarget, CaptionMetric, Ids, Predictions, Result
+from capmetrics_lightning.metrics.base import CaptionMetric, Result
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, rank_and_size
 from capmetrics_lightning.metrics.judged.failures import Failures, verdicts_last
 from capmetrics_lightning.metrics.judged.judging import Case, Judging, Verdict, cause_of
 from capmetrics_lightning.metrics.judged.prompts import Prompts
 from capmetrics_lightning.scoring.measured import Measured
-from capmetrics_lightning.scoring.records import Mark, Records, settle
+from capmetrics_lightning.scoring.records import Mark, Records, deduplicate
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.scoring.scorer import AnyTarget, Ids, Predictions, scoring_method
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import upload
-from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
+from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 
 JudgeLike = Judge | Callable[..., Any]
 
@@ -44,6 +43,7 @@ class JudgedMetric(CaptionMetric):
 
     requirements = Requirements(extras=("judge",), from_user=_NAME_A_JUDGE)
     revision = 2
+    asks_judge = True
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class JudgedMetric(CaptionMetric):
 
     def _add_states(self, types: dict[str, torch.dtype]) -> None:
         super()._add_states(types)
-        self._under_way: list[Judging] = []
+        self._pending: list[Judging] = []
         # A MetricCollection joins members whose states are equal after the first batch. Work that is under way is in no
         # state, so it would count twice or be missed. This state differs between any two metrics that have had a batch.
         self._mark = f"mark_of_{next(iter(types))}"
@@ -107,14 +107,12 @@ class JudgedMetric(CaptionMetric):
             )
         return judging.measured(skips_failures=not self.is_reward)
 
-    @eager
-    @fork_safe()
-    @warns_once
+    @scoring_method
     def update(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
         """Start judging a batch, and return without waiting. Bad input raises before the state changes."""
-        self._under_way.append(self._started(self._prepared(preds, target, ids, videos)))
+        self._pending.append(self._started(self._prepared(preds, target, ids, videos)))
         self._set_apart()
 
     def rehearse(self, preds: Any, target: Any, *, ids: Any, videos: Any) -> None:
@@ -123,8 +121,7 @@ class JudgedMetric(CaptionMetric):
         if batch.captions:
             self._cases(batch)
 
-    @eager
-    @warns_once
+    @scoring_method
     def forward(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> Result:
@@ -133,8 +130,7 @@ class JudgedMetric(CaptionMetric):
         self._warn_of_latest_failures()
         return result
 
-    @eager
-    @warns_once
+    @scoring_method
     def score(
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> dict[str, Tensor]:
@@ -146,9 +142,9 @@ class JudgedMetric(CaptionMetric):
     # Whatever reads or drops the state.
 
     def reset(self) -> None:
-        for judging in self._under_way:
+        for judging in self._pending:
             judging.cancel()
-        self._under_way = []
+        self._pending = []
         super().reset()
 
     def sync(
@@ -162,30 +158,30 @@ class JudgedMetric(CaptionMetric):
         is_ours = (dist_sync_fn or self.dist_sync_fn) is None
         if should_sync and is_ours and (distributed_available or self.distributed_available_fn)():
             # A rank that sat in one collective until the slowest was done would outlast the group's time-out.
-            self._wait(self._under_way, lambda is_done: _on_all_ranks(is_done, self.device, group))
-        self._catch_up()
+            self._wait(self._pending, lambda is_done: _on_all_ranks(is_done, self.device, group))
+        self._await_pending()
         # torchmetrics would send a float tensor for a rank without a batch.
         self._set_apart()
         super().sync(dist_sync_fn, process_group, should_sync, distributed_available)
 
     @property
     def metric_state(self) -> dict[str, Any]:
-        self._catch_up()
+        self._await_pending()
         return super().metric_state
 
     def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
-        self._catch_up()
+        self._await_pending()
         return super().state_dict(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._catch_up()
+        self._await_pending()
         return super().__getstate__()
 
-    def _catch_up(self) -> None:
-        if self._under_way:
-            self._wait(self._under_way)
-        while self._under_way:
-            judging = self._under_way.pop(0)
+    def _await_pending(self) -> None:
+        if self._pending:
+            self._wait(self._pending)
+        while self._pending:
+            judging = self._pending.pop(0)
             self._append(self._recorded(judging.batch, judging.measured()))
 
     def _set_apart(self) -> None:
@@ -232,23 +228,23 @@ class JudgedMetric(CaptionMetric):
     def _reason_to_withhold(self, failures: Failures) -> str:
         return f"{failures} The limit is max_failed={self.max_failed:g}." if failures.exceed(self.max_failed) else ""
 
-    def _settled(self, records: Records) -> tuple[Records, dict[str, int]]:
+    def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:
         failures = Failures.among(records)
         if reason := self._reason_to_withhold(failures):
             self._warn_withheld(reason)
-            scored, counts = settle(verdicts_last(records))
+            scored, counts = deduplicate(verdicts_last(records))
             return scored.select([]), counts
         if failures.causes:
             note = f"{self.name} leaves out the samples that have no verdict. {failures}"
             warn(CoverageWarning, note, topic=f"{self.name} leaves out")
-        return super()._settled(verdicts_last(records))
+        return super()._deduplicated(verdicts_last(records))
 
     def _report(self, records: Records) -> Report:
         if not (failures := Failures.among(records)).causes:
             return super()._report(records)
-        unique = settle(replace(records, marks=[marks & ~Mark.SKIPPED for marks in records.marks]))[0]
+        unique = deduplicate(replace(records, marks=[marks & ~Mark.SKIPPED for marks in records.marks]))[0]
         if reason := self._reason_to_withhold(failures):
-            return self._withheld_report(unique, self._settled(records)[1], reason)
+            return self._withheld_report(unique, self._deduplicated(records)[1], reason)
         # Runs on the same clips and references must have one signature, whichever samples the judge has failed on.
         captions = dict(zip(unique.ids, unique.captions, strict=True))
         return replace(super()._report(records), captions=captions, signature=self._signature(unique))

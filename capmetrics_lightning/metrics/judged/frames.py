@@ -8,7 +8,10 @@ from typing import Any
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
-from capmetrics_lightning.video import Clip, Embeddings, Sampling, VideoError, check_videos
+from capmetrics_lightning.video.clips import Clip, Embeddings
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.sampling import Sampling
 
 Pictures = list[dict[str, Any]]
 

@@ -14,7 +14,7 @@ from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, Pr
 from capmetrics_lightning.metrics.judged.replies import SCORE, read_score
 from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.support.warning_types import ComparisonWarning
-from capmetrics_lightning.video import Sampling
+from capmetrics_lightning.video.sampling import Sampling
 
 _TASK = f"Rate a caption by this criterion, and by nothing else:\n\n{{criterion:plain}}\n\n{DATA_NOTICE}\n\n"
 _FRAMES = "The pictures show what the caption is about, in the order of time.\n"

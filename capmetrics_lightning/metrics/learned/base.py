@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 from random import Random
 from typing import Any, ClassVar, Literal, TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.data.references import fingerprint
@@ -18,11 +17,12 @@ from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.learned.training import Epoch, Schedule, TrainingTask, seeded, train
 from capmetrics_lightning.metrics.learned.training_data import MachineCaptions, TrainingData, check_training_data
-from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, load_fitted, read_weights
+from capmetrics_lightning.metrics.learned.weights_file import Description, Fitted, fitted_of, load_fitted, read_weights
 from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import positive_number, whole_number
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.storage import PathLike
 
 Learned = TypeVar("Learned", bound="LearnedMetric")
@@ -234,17 +234,17 @@ class LearnedMetric(CaptionMetric):
 
     def _set_weights(self, fitted: Fitted) -> None:
         self._fitted = fitted
+        self._save_as(weights=None)
         self.settings["weights"] = fitted.digest
         # A MetricCollection would merge two metrics that differ only in their weights, unless their states' names do.
         self._rename_states({f"{state}_{fitted.digest}": dtype for state, dtype in self._unfitted_states.items()})
 
-    def _rename_states(self, types: dict[str, torch.dtype]) -> None:
-        """Put empty states of these names in the place of the present ones. torchmetrics has no way to remove one."""
-        for old, new in zip(self._state_types, types, strict=True):
-            delattr(self, old)
-            del self._defaults[old], self._reductions[old]
-            self.add_state(new, default=[], dist_reduce_fx="cat", persistent=self._persistent.pop(old))
-        self._state_types = types
+    def _saved_state(self) -> State:
+        return super()._saved_state() | {"weights": self._fitted and self._fitted.contents()}
+
+    def _load_saved_state(self, state: State) -> None:
+        if saved := state.get("weights"):
+            self._set_weights(fitted_of(saved["tensors"], Description(**saved["description"]), self._build))
 
 
 def needs_fitting(name: str, pipeline: str) -> Requirements:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
 from capmetrics_lightning.kernels.forking import fork_safe
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.learned.base import LearnedMetric
 from capmetrics_lightning.metrics.learned.examples import (
     CORRUPTED,
@@ -30,6 +29,7 @@ from capmetrics_lightning.metrics.learned.weights_file import OtherSettingsError
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS, WordVectors

@@ -10,18 +10,16 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.base import CaptionMetric, unchecked_statistics
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.counting import BLEU, METEOR, CIDErD, RougeL, RougeN
 from capmetrics_lightning.metrics.learned.hwcm import Chains, headword_chains, hwcm
-from capmetrics_lightning.metrics.lexical.bleu import BLEU
-from capmetrics_lightning.metrics.lexical.cider import CIDErD
-from capmetrics_lightning.metrics.lexical.meteor import METEOR
-from capmetrics_lightning.metrics.lexical.rouge_l import RougeL
-from capmetrics_lightning.metrics.lexical.rouge_n import RougeN
 from capmetrics_lightning.metrics.semantic.spice import SPICE
 from capmetrics_lightning.metrics.semantic.wembsim import WEmbSim
 from capmetrics_lightning.metrics.semantic.wmd import WMD
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags
+from capmetrics_lightning.scoring.scorer import unchecked_statistics
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
+from capmetrics_lightning.support.transfer import as_tensor
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, WordVectors
 from capmetrics_lightning.text.lexicon.word_vectors.spacy_pipeline import find_pipeline
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import dependencies, installed_version
@@ -134,4 +132,4 @@ def shared_features(vectors: WordVectors) -> Features:
 
 
 def _first_score(metric: CaptionMetric, batch: Batch) -> Tensor:
-    return metric.reduce(unchecked_statistics(metric, batch), 1)[:, :1]
+    return as_tensor(metric.reduce(unchecked_statistics(metric, batch), 1)[:, :1])

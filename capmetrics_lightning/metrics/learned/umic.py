@@ -23,7 +23,7 @@ from capmetrics_lightning.scoring.requirements import EncoderOption
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODEL
-from capmetrics_lightning.video import check_videos
+from capmetrics_lightning.video.inputs import check_videos
 
 _HEAD = "head"
 

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.encoders.shared_model import weights_checksum
 from capmetrics_lightning.support.array_file import Arrays, load_arrays, save_arrays
 from capmetrics_lightning.support.storage import PathLike
+from capmetrics_lightning.support.transfer import as_tensor
 
 _KIND = "learned metric weights"
 _VERSION = 1
@@ -55,9 +55,13 @@ class Fitted:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Fitted":
         return self
 
-    def save(self, path: PathLike) -> None:
+    def contents(self) -> dict[str, Any]:
         arrays = {name: np.atleast_1d(tensor.cpu().numpy()) for name, tensor in self.network.state_dict().items()}
-        save_arrays(path, arrays, kind=_KIND, version=_VERSION, settings=asdict(self.description))
+        return {"tensors": arrays, "description": asdict(self.description)}
+
+    def save(self, path: PathLike) -> None:
+        arrays, description = self.contents().values()
+        save_arrays(path, arrays, kind=_KIND, version=_VERSION, settings=description)
 
 
 def read_weights(path: PathLike, metric: str) -> tuple[Arrays, Description]:
@@ -81,10 +85,14 @@ def load_fitted(
             f"{path} was fitted with {theirs}, but this metric has {ours}. Give it the options and models that it "
             "was fitted with, or fit it again."
         )
+    try:
+        return fitted_of(arrays, description, build)
+    except RuntimeError as error:
+        raise ValueError(f"The weights in {path} do not fit the network of {metric}: {error}") from error
+
+
+def fitted_of(arrays: Arrays, description: Description, build: Callable[[Mapping[str, Any]], nn.Module]) -> Fitted:
     with loading():
         network = build(description.layout)
-        try:
-            network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-        except RuntimeError as error:
-            raise ValueError(f"The weights in {path} do not fit the network of {metric}: {error}") from error
+        network.load_state_dict({name: as_tensor(array) for name, array in arrays.items()})
         return Fitted(network, description)

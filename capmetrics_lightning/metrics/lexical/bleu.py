@@ -1,15 +1,14 @@
 """BLEU as the COCO caption evaluation computes it."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, shared_ngrams
-from capmetrics_lightning.kernels.rows import Int64s, Rows
-from capmetrics_lightning.metrics.lexical.base import CountingMetric
+from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
+from capmetrics_lightning.metrics.lexical.base import CountingScorer
+from capmetrics_lightning.scoring.arrays import Array, numpy_reduction
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
@@ -18,33 +17,13 @@ from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 _NUMERATOR_OFFSET = 1e-15
 _DENOMINATOR_OFFSET = 1e-9
 
-Number = TypeVar("Number", float, Tensor)
 
-
-def offset_ratio(numerator: Number, denominator: Number) -> Number:
+def offset_ratio(numerator: Array, denominator: Array) -> Array:
     """Divide as the reference scorer does."""
     return (numerator + _NUMERATOR_OFFSET) / (denominator + _DENOMINATOR_OFFSET)
 
 
-class BLEU(CountingMetric):
-    """BLEU-1 to BLEU-4 (Papineni et al., 2002), from 0 to 1, equal to pycocoevalcap's ``Bleu``.
-
-    BLEU-k is the geometric mean of the clipped precisions of 1-grams to k-grams, times a penalty for being shorter
-    than the reference of closest length. The corpus score pools the counts and is not the mean of the samples'.
-
-    Args:
-        max_order: The highest order, from 1 to 4.
-        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
-            (tokenized already) or a function of one caption.
-        name: Replaces ``bleu`` in the keys ``bleu_1`` to ``bleu_4``.
-
-    Example:
-        >>> bleu = BLEU()
-        >>> bleu.update(["A man is slicing bread."], [["a man is slicing bread", "someone cuts a loaf"]])
-        >>> round(bleu.compute()["bleu_4"].item(), 6)
-        1.0
-    """
-
+class BLEUScorer(CountingScorer):
     registry_name = "bleu"
 
     def __init__(
@@ -70,11 +49,12 @@ class BLEU(CountingMetric):
         return np.concatenate([matches, ngrams, closest[:, None]], axis=1)
 
     @staticmethod
-    def reduce(totals: Tensor, count: int) -> Tensor:
+    @numpy_reduction
+    def reduce(totals: Floats, count: int) -> Floats:
         max_order = totals.shape[-1] // 2
-        matches, ngrams, reference_length = totals.split([max_order, max_order, 1], dim=-1)
+        matches, ngrams, reference_length = np.split(totals, [max_order, 2 * max_order], axis=-1)
         precisions = offset_ratio(matches, ngrams)
         length_ratio = offset_ratio(ngrams[..., :1], reference_length)
-        orders = torch.arange(1, max_order + 1, dtype=totals.dtype, device=totals.device)
-        brevity_penalty = torch.exp((1 - 1 / length_ratio).clamp(max=0))
-        return brevity_penalty * torch.pow(precisions.cumprod(-1), 1 / orders)
+        brevity_penalty = np.exp(np.minimum(1 - 1 / length_ratio, 0))
+        scores: Floats = brevity_penalty * precisions.cumprod(-1) ** (1 / np.arange(1, max_order + 1))
+        return scores

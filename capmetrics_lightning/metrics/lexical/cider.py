@@ -2,21 +2,19 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.clips import Clips, split_clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
-from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
-from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.metrics.lexical.base import TokenizedScorer
 from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
     choose_frequencies,
@@ -25,7 +23,7 @@ from capmetrics_lightning.metrics.lexical.frequencies import (
 )
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.ranking import ranking_note
-from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.scoring.records import Records, Spans
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.options import positive_number
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice, joint_name
@@ -64,14 +62,13 @@ def _charge(_: object, weights: _Weights) -> int:
 _weights: MemoryCache[tuple[str, bytes], _Weights] = MemoryCache(2**29, _charge)
 
 
-class CIDErBase(TokenizedMetric):
+class CIDErBase(TokenizedScorer):
     """All variants; ``sigma`` is None for those without a Gaussian penalty.
 
     The weights need the references of all ranks, so a sample's values are the length of its caption, the caption's word
     hashes, and what ``hash_clip`` gives for its references.
     """
 
-    _scores_on_host = True
     _penalises_length = True
 
     def __init__(
@@ -98,25 +95,21 @@ class CIDErBase(TokenizedMetric):
     def measure(self, batch: Batch) -> Measured:
         batch, tokenizer = self._with_tokenizer(batch)
         hashed, _ = hash_captions(tuple(batch.captions), tokenizer)
-        rows = Ragged.from_bytes(self._rows(batch, tokenizer, hashed), torch.device("cpu"))
+        rows = Rows.from_bytes(self._rows(batch, tokenizer, hashed))
         return Measured(rows, empty=[not words for words in hashed])
 
     def _rows(self, batch: Batch, tokenizer: Tokenizer, captions: list[bytes]) -> list[bytes]:
         samples = zip(captions, hash_references(batch.references, tokenizer, None), strict=True)
         return [_pack_int64(len(words) // WORD_BYTES) + words + clip for words, clip in samples]
 
-    def _statistics(self, values: Ragged) -> Tensor:
-        return self._shared_statistics(values, 0, 1)
+    def _statistics(self, records: Records) -> Floats:
+        return SCALE * self._in_shares(records, partial(self._means, records.spans))
 
-    def _shared_statistics(self, values: Ragged, rank: int, ranks: int) -> Tensor:
-        start, stop = (len(values) * edge // ranks for edge in (rank, rank + 1))
-        return torch.from_numpy(SCALE * self._means(values, start, stop))
-
-    def _means(self, values: Ragged, start: int, stop: int) -> Floats:
+    def _means(self, values: Spans, start: int, stop: int) -> Floats:
         parts = self._cosines(values, start, stop, self.sigma or 0.0)
         return np.concatenate([np.zeros((0, 1)), *(means for _, means in parts)])
 
-    def _cosines(self, values: Ragged, start: int, stop: int, sigma: float) -> Iterator[tuple[Floats, Floats]]:
+    def _cosines(self, values: Spans, start: int, stop: int, sigma: float) -> Iterator[tuple[Floats, Floats]]:
         """Yield ``pair_cosines`` of these samples, a few at a time."""
         hashes, starts, middles, stops = _places(self._hashes(values))
         key = self.settings["frequencies"], content_hash(hashes[middles].tobytes())
@@ -135,8 +128,8 @@ class CIDErBase(TokenizedMetric):
         texts = [text for own, clip in zip(tokenizers, clips[:_CLIPS_CHECKED], strict=False) for text in own(clip)]
         return table_objection(self.frequencies, joint_name(tokenizers), Rows.from_bytes(hash_sentences(texts)).values)
 
-    def _review(self, records: Records, statistics: Tensor) -> None:
-        hashes, _, middles, stops = _places(self._hashes(records.values))
+    def _review(self, records: Records, statistics: Floats) -> None:
+        hashes, _, middles, stops = _places(self._hashes(records.spans))
         if self.frequencies is not None:
             words = split_clips(hashes, middles[:_CLIPS_CHECKED], stops[:_CLIPS_CHECKED]).sentences.values
             if objection := table_objection(self.frequencies, self._tokenizer_name(records), words):
@@ -149,15 +142,14 @@ class CIDErBase(TokenizedMetric):
                 f"(--set {self.registry_name}.frequencies=coco-val on the command line)."
             )
 
-    def _cannot_rank(self, records: Records, statistics: Tensor) -> str:
-        def lengths() -> tuple[Tensor, Tensor]:
-            hashes, starts, middles, stops = _places(self._hashes(records.to(torch.device("cpu")).values))
-            theirs = split_clips(hashes, middles, stops).mean_lengths()
-            return torch.from_numpy(hashes[starts]), torch.from_numpy(theirs)
+    def _cannot_rank(self, records: Records, statistics: Floats) -> str:
+        def lengths() -> tuple[Int64s, Floats]:
+            hashes, starts, middles, stops = _places(self._hashes(records.spans))
+            return hashes[starts], split_clips(hashes, middles, stops).mean_lengths()
 
         return ranking_note(self.name, statistics[:, 0], self.sigma, lengths) if self._penalises_length else ""
 
-    def _hashes(self, values: Ragged) -> Ragged:
+    def _hashes(self, values: Spans) -> Spans:
         """Return the values without what a subclass has added."""
         return values
 
@@ -168,33 +160,13 @@ class CIDErBase(TokenizedMetric):
         return _Weights(table, references.bounds, np.concatenate(norms))
 
 
-def _places(values: Ragged) -> tuple[Int64s, Int64s, Int64s, Int64s]:
+def _places(values: Spans) -> tuple[Int64s, Int64s, Int64s, Int64s]:
     """Return the hashes, and where each sample starts, where its references do, and where it stops."""
-    hashes, starts, lengths = (part.numpy() for part in (values.values, values.starts, values.lengths))
-    return hashes, starts, starts + 1 + hashes[starts], starts + lengths
+    hashes, starts, stops = values
+    return hashes, starts, starts + 1 + hashes[starts], stops
 
 
-class CIDErD(CIDErBase):
-    """CIDEr-D (Vedantam et al., 2015), from 0 to 10: what papers and pycocoevalcap's ``Cider`` call CIDEr.
-
-    It is ten times the cosine of tf-idf weighted n-grams, averaged over one to four words and over the references.
-    Counts are clipped to the reference's, and a Gaussian penalises a difference in length. The corpus score is the
-    mean. Papers often print it times 100.
-
-    Args:
-        frequencies: Where the idf comes from. ``"corpus"`` counts the references of the clips being scored, as
-            published results do; a clip's score then depends on the other clips. ``"coco-val"``, a
-            ``DocumentFrequencies`` or the path of one is fixed, and can score a single caption.
-        sigma: The width of the length penalty, in words.
-        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
-            (tokenized already) or a function of one caption.
-        name: Replaces the key ``cider_d``.
-
-    Example:
-        >>> CIDErD().score(["a b", "c d e f", "g"], [["a b"], ["c d e f"], ["g"]])
-        {'cider_d': tensor([ 5.0000, 10.0000,  2.5000], dtype=torch.float64)}
-    """
-
+class CIDErDScorer(CIDErBase):
     registry_name = "cider_d"
 
     def __init__(
@@ -210,22 +182,7 @@ class CIDErD(CIDErBase):
         super().__init__(sigma=sigma, frequencies=frequencies, tokenizer=tokenizer, name=name, **kwargs)
 
 
-class CIDErPlain(CIDErBase):
-    """CIDEr without clipping or length penalty, from 0 to 10, as in its authors' code, which does not stem.
-
-    Papers that say CIDEr nearly always mean ``CIDErD``.
-
-    Args:
-        frequencies: As for ``CIDErD``.
-        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
-            (tokenized already) or a function of one caption.
-        name: Replaces the key ``cider_plain``.
-
-    Example:
-        >>> CIDErPlain().score(["a a", "b"], [["a"], ["b"]])
-        {'cider_plain': tensor([2.5000, 2.5000], dtype=torch.float64)}
-    """
-
+class CIDErPlainScorer(CIDErBase):
     registry_name = "cider_plain"
     _penalises_length = False
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.clips import Clips
-from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.repetition import pair_penalties
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of, gather_rows
 from capmetrics_lightning.metrics.lexical.cider import CIDErBase
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
+from capmetrics_lightning.scoring.records import Spans
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer, TokenizerChoice
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_words
 
@@ -23,24 +23,7 @@ NO_GAUSSIAN = math.inf
 _RUN = re.compile(r"\w+")
 
 
-class CIDErR(CIDErBase):
-    """CIDEr-R (dos Santos et al., 2021), from 0 to 10, equal to its authors' scorer.
-
-    It is CIDEr-D with two other penalties in place of the Gaussian: one on the difference in length relative to the
-    reference's length, so that paragraphs do not all score 0, and one on words that are said more or less often than in
-    the reference. A caption without a word scores 0, where the authors' scorer gives NaN.
-
-    Args:
-        frequencies: As for ``CIDErD``.
-        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
-            (tokenized already) or a function of one caption.
-        name: Replaces the key ``cider_r``.
-
-    Example:
-        >>> CIDErR().score(["a b c d", "e e"], [["a b c d"], ["e"]])
-        {'cider_r': tensor([10.0000,  0.5878], dtype=torch.float64)}
-    """
-
+class CIDErRScorer(CIDErBase):
     registry_name = "cider_r"
 
     def __init__(
@@ -64,16 +47,15 @@ class CIDErR(CIDErBase):
             for row, (first, last) in zip(super()._rows(batch, tokenizer, captions), pairwise(bounds), strict=True)
         ]
 
-    def _means(self, values: Ragged, start: int, stop: int) -> Floats:
-        numbers, ends = values.values.numpy(), (values.starts + values.lengths).numpy() - 1
+    def _means(self, values: Spans, start: int, stop: int) -> Floats:
+        numbers, ends = values.values, values.stops - 1
         counts = numbers[ends]
         penalties = gather_rows(numbers, (ends - counts)[start:stop], ends[start:stop]).values.view(np.float64)
         cosines = [pairs for pairs, _ in self._cosines(values, start, stop, NO_GAUSSIAN)]
         return mean_by_clip(np.concatenate([np.zeros((0, 1)), *cosines]) * penalties[:, None], counts[start:stop])
 
-    def _hashes(self, values: Ragged) -> Ragged:
-        counts = values.values[values.starts + values.lengths - 1]
-        return Ragged(values.values, values.starts, values.lengths - counts - 1)
+    def _hashes(self, values: Spans) -> Spans:
+        return values._replace(stops=values.stops - values.values[values.stops - 1] - 1)
 
 
 def word_runs(tokenized: Sequence[str]) -> Rows:

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from capmetrics_lightning.data.coco_distribution import coco_captions
 from capmetrics_lightning.data.frequency_pickle import read_frequency_pickle
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.clips import read_clips
-from capmetrics_lightning.kernels.frequency_table import FrequencyTable, TensorTable
+from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
@@ -59,7 +58,6 @@ class DocumentFrequencies:
 
     def __init__(self, arrays: Arrays, tokenizer: str) -> None:
         self._arrays = arrays
-        self._tensors: dict[torch.device, TensorTable] = {}
         self.documents = int(arrays["documents"][0])
         self.tokenizer = tokenizer
         self.fingerprint = f"{self.documents}-{checksum(arrays, {})}"
@@ -157,13 +155,6 @@ def frequencies_of(table: FrequencyTable, tokenizer: str) -> DocumentFrequencies
 def host_table(frequencies: DocumentFrequencies) -> FrequencyTable:
     """Return the table as compiled functions read it."""
     return frequencies._table
-
-
-def tensor_table(frequencies: DocumentFrequencies, device: torch.device) -> TensorTable:
-    """Return the weights on a device, to which they are copied once."""
-    if device not in frequencies._tensors:
-        frequencies._tensors[device] = frequencies._table.on(device)
-    return frequencies._tensors[device]
 
 
 def table_objection(frequencies: DocumentFrequencies, tokenizer: str, words: Int64s) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.meteor import sentences
@@ -17,8 +16,10 @@ from capmetrics_lightning.kernels.meteor.stages import (
     REFERENCE_WORDS,
     fill_staged_statistics,
 )
-from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
+from capmetrics_lightning.kernels.rows import Floats
+from capmetrics_lightning.metrics.lexical.base import TokenizedScorer
 from capmetrics_lightning.metrics.lexical.meteor_batches import BatchAligner
+from capmetrics_lightning.scoring.arrays import numpy_reduction
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.memory_cache import remembered
 from capmetrics_lightning.support.storage import PathLike
@@ -32,34 +33,7 @@ from capmetrics_lightning.text.tokenizers.word_hashes import content_hash
 _CUT_SHORT_DETAIL = "The search was cut short, so an alignment with fewer crossings may exist."
 
 
-class METEOR2005(TokenizedMetric):
-    """METEOR as first defined (Banerjee and Lavie, 2005), from 0 to 1. Captioning papers report ``METEOR`` instead.
-
-    The score is 10PR / (R + 9P) * (1 - 0.5 * (chunks / matches)^3) against the best reference, the first on a tie.
-    Words are matched in three stages, each on the words left over: exact, Porter stem and WordNet synonym. A stage
-    takes the largest set of matches, and of several the one that leaves the fewest crossings. The corpus score pools
-    the statistics and is not the mean of the samples'.
-
-    Where it departs from the paper, or the paper is silent:
-
-    - The search keeps 256 partial alignments, and fewer for captions of over 128 words. Text with many repeated words
-      can exceed that. A stage then still takes a largest set, but perhaps not the least crossed. A warning and the
-      report's details say so.
-    - Equal crossings are decided by the fewest chunks, then by the earliest matches.
-    - Synonyms come from WordNet 3.0, which is later than the paper, and are also looked up for a word's base form.
-
-    Args:
-        data_dir: A folder with ``meteor-1.5.jar``, which holds WordNet. By default the installed pycocoevalcap's.
-        tokenizer: ``"ptb"``, ``"none"`` for text that is tokenized and lower-cased already, or a function of one
-            caption.
-        name: Replaces the key ``meteor_2005``.
-
-    Example:
-        >>> scores = METEOR2005().score(["the president spoke"], [["the president then spoke"]])
-        >>> round(scores["meteor_2005"].item(), 6)  # 10/13 * (1 - 0.5 * (2/3)^3)
-        0.655271
-    """
-
+class METEOR2005Scorer(TokenizedScorer):
     registry_name = "meteor_2005"
     english_only = True
 
@@ -84,18 +58,19 @@ class METEOR2005(TokenizedMetric):
                 "penalty is approximate. The details of a report name them.",
             )
         return Measured(
-            torch.from_numpy(statistics[:, :CUT_SHORT]),
+            self._array(statistics[:, :CUT_SHORT]),
             empty=(statistics[:, CANDIDATE_WORDS] == 0).tolist(),
             details=[_CUT_SHORT_DETAIL if cut_short else "" for cut_short in statistics[:, CUT_SHORT]],
         )
 
     @staticmethod
-    def reduce(totals: Tensor, count: int) -> Tensor:
+    @numpy_reduction
+    def reduce(totals: Floats, count: int) -> Floats:
         matches = totals[..., MATCHES]
         precision, recall = matches / totals[..., CANDIDATE_WORDS], matches / totals[..., REFERENCE_WORDS]
         f_mean = 10 * precision * recall / (recall + 9 * precision)
         penalty = 0.5 * (totals[..., CHUNKS] / matches) ** 3
-        return torch.where(matches > 0, f_mean * (1 - penalty), 0.0)[..., None]
+        return np.where(matches > 0, f_mean * (1 - penalty), 0.0)[..., None]
 
 
 class _StagedAligner(BatchAligner):

@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
-from capmetrics_lightning.metrics.lexical.base import CountingMetric
+from capmetrics_lightning.metrics.lexical.base import CountingScorer
 from capmetrics_lightning.support.options import positive_number
 
 Measure = Literal["f", "precision", "recall"]
 
 
-class PairwiseRouge(CountingMetric):
+class PairwiseRouge(CountingScorer):
     """Scores a caption against each reference and keeps the highest, as Lin (2004) does."""
 
     def __init__(self, *, measure: Measure, beta: float, settings: Mapping[str, Any], **kwargs: Any) -> None:

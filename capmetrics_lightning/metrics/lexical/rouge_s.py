@@ -12,25 +12,7 @@ from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 _ANY_DISTANCE = 2**31
 
 
-class RougeS(PairwiseRouge):
-    """ROUGE-S (Lin, 2004), from 0 to 1: the overlap of word pairs in sentence order, with any gap between them.
-
-    The best reference counts, and the corpus score is the mean.
-
-    Args:
-        max_skip: How many words may stand between the two of a pair; by default any number.
-        unigrams: Count single words as well, which gives ROUGE-SU.
-        measure: ``"f"``, ``"recall"`` or ``"precision"``.
-        beta: How many times more recall counts than precision in the F-measure.
-        tokenizer: ``"auto"`` follows each clip's references. Or ``"ptb"``, ``"unicode"``, ``"chinese"``, ``"none"``
-            (tokenized already) or a function of one caption.
-        name: Replaces the key, which is ``rouge_s`` or ``rouge_su``, followed by ``max_skip`` if there is one.
-
-    Example:
-        >>> RougeS().score(["police kill the gunman"], [["police killed the gunman"]])
-        {'rouge_s': tensor([0.5000], dtype=torch.float64)}
-    """
-
+class RougeSScorer(PairwiseRouge):
     registry_name = "rouge_s"
 
     def __init__(

@@ -20,12 +20,16 @@ from capmetrics_lightning.kernels.ragged import Ragged, max_by, sum_by
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.idf_corpus import read_corpus, sentence_frequencies
 from capmetrics_lightning.metrics.semantic.bertscore_models import DEFAULT_MODEL, choose_baseline, choose_layer
+from capmetrics_lightning.metrics.state import ragged_values
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
+from capmetrics_lightning.scoring.arrays import Array
 from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # It bounds the features held at once when a whole data set comes as one batch.
@@ -59,7 +63,6 @@ class BERTScore(CaptionMetric):
 
     registry_name = "bertscore"
     requirements = Requirements(extras=("semantic",), models=(DEFAULT_MODEL,))
-    _scores_on_host = True
 
     def __init__(
         self,
@@ -98,6 +101,14 @@ class BERTScore(CaptionMetric):
         self._baseline = baseline
         self._corpus_idf = corpus_idf
         self._fixed_idf = weights
+        self._save_as(idf=corpus_idf)
+
+    def _saved_state(self) -> State:
+        return super()._saved_state() | {"idf": self._fixed_idf}
+
+    def _load_saved_state(self, state: State) -> None:
+        if state.get("idf") is not None:
+            self._fixed_idf, self.settings["idf"] = state["idf"].cpu(), state["settings"]["idf"]
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -131,11 +142,10 @@ class BERTScore(CaptionMetric):
         entries = torch.stack([upload(tokens, best.device), best.view(torch.int32)], 1).view(torch.int64).flatten()
         return Measured(Ragged.from_lengths(entries, sizes), empty=empty, truncated=truncated)
 
-    @property
-    def _measures_statistics(self) -> bool:
-        return not self._corpus_idf
-
-    def _statistics(self, values: Ragged) -> Tensor:
+    def _statistics(self, records: Records) -> Array:
+        if not self._corpus_idf:
+            return super()._statistics(records)
+        values = ragged_values(records, CPU)
         marked, similarity_bits = values.flatten()[0].view(torch.int32).view(-1, 2).unbind(1)
         return self._scores(marked, similarity_bits.view(torch.float32), values.lengths)
 

@@ -12,12 +12,12 @@ from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
-from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
+from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.options import true_or_false

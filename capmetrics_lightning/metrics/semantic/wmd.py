@@ -9,9 +9,9 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Target
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.transport import movers_distances
-from capmetrics_lightning.metrics.base import Ids
 from capmetrics_lightning.metrics.semantic.word_vector_base import Bags, WordVectorMetric
 from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_PIPELINE, DEFAULT_VECTORS

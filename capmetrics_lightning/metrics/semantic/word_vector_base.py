@@ -13,8 +13,8 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats, Int64s
-from capmetrics_lightning.metrics.lexical.base import TokenizedMetric
 from capmetrics_lightning.metrics.remarks import count_remarks, warn_of_unscorable, with_remark
+from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache

@@ -23,7 +23,7 @@ from capmetrics_lightning.scoring.requirements import EncoderOption, Requirement
 from capmetrics_lightning.support.options import true_or_false
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import integers, moved, upload
-from capmetrics_lightning.video import Sampling
+from capmetrics_lightning.video.sampling import Sampling
 
 # LightningCLI tries these in order, and would read the settings of an encoder as a path.
 ModelChoice = CLIPEncoder | nn.Module | PathLike

@@ -9,7 +9,7 @@ from capmetrics_lightning.kernels.greedy import harmonic_mean
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.options import positive_number
-from capmetrics_lightning.video import Sampling
+from capmetrics_lightning.video.sampling import Sampling
 
 SIGLIP_BASE = "google/siglip-base-patch16-224"
 

@@ -17,11 +17,14 @@ from torch import Tensor
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
+from capmetrics_lightning.metrics.state import ragged_values
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.token_weights import IdfChoice, choose_weights, inverse_document_frequencies
 from capmetrics_lightning.metrics.visual.video_input import as_ragged
+from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import upload
-from capmetrics_lightning.video import Sampling
+from capmetrics_lightning.video.sampling import Sampling
 
 _NUMBERS = 3
 
@@ -84,6 +87,14 @@ class EMScore(CLIPMetric):
             **kwargs,
         )
         self._weights = weights
+        self._save_as(idf="corpus")
+
+    def _saved_state(self) -> State:
+        return super()._saved_state() | {"idf": self._weights}
+
+    def _load_saved_state(self, state: State) -> None:
+        if state.get("idf") is not None:
+            self._weights, self.settings["idf"] = state["idf"].cpu(), state["settings"]["idf"]
 
     @property
     def depends_on_corpus(self) -> bool:
@@ -110,7 +121,8 @@ class EMScore(CLIPMetric):
         numbers = torch.stack([coarse, recall, text_coarse], 1).view(torch.int64)
         return as_ragged(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))))
 
-    def _statistics(self, values: Ragged) -> Tensor:
+    def _statistics(self, records: Records) -> Tensor:
+        values = ragged_values(records, self.work_device)
         numbers = values.take(torch.full_like(values.lengths, _NUMBERS)).to_matrix()
         coarse, recall, text_coarse = numbers.view(torch.float64).unbind(1)
         entries, samples = values.drop(_NUMBERS).flatten()

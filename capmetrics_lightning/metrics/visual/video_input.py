@@ -19,7 +19,10 @@ from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.transfer import CPU, integers
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
-from capmetrics_lightning.video import Embeddings, Sampling, Video, VideoError, check_videos
+from capmetrics_lightning.video.clips import Embeddings
+from capmetrics_lightning.video.errors import VideoError
+from capmetrics_lightning.video.inputs import Video, check_videos
+from capmetrics_lightning.video.sampling import Sampling
 
 NumFrames = int | Literal["middle"] | None
 

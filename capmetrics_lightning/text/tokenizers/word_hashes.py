@@ -7,18 +7,20 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import itemgetter
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.support.ids import as_integer
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer
 
-Numbers = TypeVar("Numbers", Tensor, NDArray[np.int64])
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Numbers = TypeVar("Numbers", "Tensor", NDArray[np.int64])
 Separator = Literal[" "] | None
 
 WORD_BYTES = 8

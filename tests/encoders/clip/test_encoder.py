@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from capmetrics_lightning import CLIPEncoder, CLIPScore, EMScore, EMScoreRef, RefCLIPScore, VideoError, VideoSegment
-from capmetrics_lightning.video import Clip, Sampling
+from capmetrics_lightning.video.clips import Clip
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.clips import write_clip
 from tests.support.samples import arguments, feed, make_samples
 from tests.support.tiny_clip import TINY, seeded_clip

@@ -7,7 +7,8 @@ from torch.utils.data import default_collate
 
 from capmetrics_lightning import Event, EventReferences, References
 from capmetrics_lightning.data.events.batch import readable
-from capmetrics_lightning.scoring.registry import METRICS, metric_class
+from capmetrics_lightning.scoring.names import METRICS
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.laws.table import TABLE, every_metric, make, one_for_each
 from tests.support.samples import arguments, as_events, feed, make_samples
 

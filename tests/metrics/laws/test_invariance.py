@@ -9,7 +9,8 @@ from torch.utils.data import DistributedSampler
 
 from capmetrics_lightning import Report
 from capmetrics_lightning.data.events.video_references import as_any_references
-from capmetrics_lightning.scoring.registry import METRICS, metric_class
+from capmetrics_lightning.scoring.names import METRICS
+from capmetrics_lightning.scoring.registry import metric_class
 from tests.metrics.laws.table import (
     TABLE,
     as_floats,
@@ -31,7 +32,7 @@ SHARDS = {
     "unsharded": [list(range(11))] * 3,
 }
 # All others have their statistics before the ranks meet, and leave the rest to the base class.
-WAYS_TO_GATHER = one_for_each("_statistics", "_shared_statistics", "_review", "_report", "compute", "sync")
+WAYS_TO_GATHER = one_for_each("_statistics", "_review", "_report", "compute", "sync")
 
 
 def test_every_registered_metric_has_a_row():

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from capmetrics_lightning import METEOR, METEOR2005, References
-from capmetrics_lightning.scoring.registry import DEFAULT_METRICS, make_metrics
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.registry import make_metrics
 
 
 @pytest.mark.parametrize("name", DEFAULT_METRICS)

@@ -20,8 +20,9 @@ from capmetrics_lightning.metrics.visual import audiovisual_support
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import read_evidence
 from capmetrics_lightning.metrics.visual.audiovisual_support import picture_support, score_caption, speech_support
 from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
-from capmetrics_lightning.video import check_video, clips
+from capmetrics_lightning.video import clips
 from capmetrics_lightning.video.errors import Unreadable
+from capmetrics_lightning.video.inputs import check_video
 from tests.callbacks.scripted import make_ddp_trainer
 from tests.support.clips import write_clip
 from tests.support.devices import every_device

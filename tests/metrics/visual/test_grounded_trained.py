@@ -8,7 +8,8 @@ from torch.utils.data import DataLoader
 
 from capmetrics_lightning import REO, VIFIDEL, CaptionEvaluator, CLIPEncoder, FAIEr, TIGEr, evaluate
 from capmetrics_lightning.encoders.clip.regions import GRID, CLIPRegions
-from capmetrics_lightning.video import Sampling, check_videos
+from capmetrics_lightning.video.inputs import check_videos
+from capmetrics_lightning.video.sampling import Sampling
 from tests.support.samples import make_samples, predictions_and_references
 from tests.support.tiny_clip import TINY_CLIP
 from tests.support.tiny_detr import TINY_DETR

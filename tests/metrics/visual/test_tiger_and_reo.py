@@ -16,7 +16,7 @@ from capmetrics_lightning import REO, VIFIDEL, CLIPEncoder, TIGEr, VideoError
 from capmetrics_lightning.encoders.clip.from_open_clip import OpenCLIP
 from capmetrics_lightning.encoders.detection import Detections, Detector
 from capmetrics_lightning.support.warning_types import CoverageWarning
-from capmetrics_lightning.video import Clip
+from capmetrics_lightning.video.clips import Clip
 from tests.support.clips import write_clip
 from tests.support.tiny_clip import TINY_CLIP, open_clip_tokenizer, seeded_clip
 from tests.support.tiny_detr import TINY_DETR, save_detr

@@ -33,15 +33,14 @@ def process_seconds(program: str, *arguments: object) -> float:
 
 
 def main() -> None:
+    predictions, references = msrvtt_test(data_folder())
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "predictions.json"), Path(folder, "references.json")
-        for path, content in zip(files, msrvtt_test(data_folder()), strict=True):
-            path.write_text(json.dumps(content))
         print_header("pycocoevalcap")
-        ours = process_seconds(OURS, "score", *files)
-        print_row("`capmetrics score` as a whole process, caches built", process_seconds(THEIRS, *files), ours)
-    imports = process_seconds("import torchmetrics, numba")
-    print(f"\nA process that only imports torchmetrics and numba takes {imports:.2f} s.")
+        for case, clips in (("MSR-VTT test", None), ("Three of its clips", 3)):
+            for path, content in zip(files, (predictions, references), strict=True):
+                path.write_text(json.dumps({name: content[name] for name in list(predictions)[:clips]}))
+            print_row(case, process_seconds(THEIRS, *files), process_seconds(OURS, "score", *files))
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ nav:
       - other-trainers.md
       - rewards.md
       - clusters.md
+      - checkpoints.md
   - Report results:
       - analysis.md
       - consensus.md

@@ -12,7 +12,7 @@ import numpy as np
 from capmetrics_lightning._version import __version__
 from capmetrics_lightning.data.batch import Batch, Target, check_batch
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.data.references import ClipReferences, fingerprint
+from capmetrics_lightning.data.references import ClipReferences, References, fingerprint
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
@@ -23,6 +23,7 @@ from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, rec
 from capmetrics_lightning.scoring.report import Report, Statistics
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
+from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.pickling import Restorable
 from capmetrics_lightning.support.warning_types import (
     ComparisonWarning,
@@ -46,6 +47,7 @@ AnyScorer = TypeVar("AnyScorer", bound="Scorer")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 ALL_SKIPPED = "All clips were skipped."
+_latest_batches: MemoryCache[Any, tuple[References, Batch]] = MemoryCache(2, lambda *_: 1)
 
 
 class WithheldError(Exception):
@@ -266,10 +268,23 @@ class Scorer(Restorable, ABC):
         return check_batch(preds, target, ids, metric=self._class_name, needs_references=self.needs_references)
 
     def _prepared(self, preds: Any, target: Any, ids: Any, videos: Any) -> Batch:
+        """Check, clean and mark a batch. The metrics of a pass get it in turn, and most can share that work."""
+        is_plain = type(preds) is type(ids) is list and {*map(type, preds), *map(type, ids)} == {str}
+        if is_plain and type(target) is References and type(self)._checked is Scorer._checked:
+            key = id(target), tuple(preds), tuple(ids), self.cleaning, self.needs_references, self._depends_on_language
+            # Holding the references keeps others from getting their id.
+            _, batch = _latest_batches.get(key, lambda: (target, self._checked_and_marked(preds, target, ids)))
+            # A user's `measure` may change its lists.
+            batch = Batch(list(batch.captions), list(ids), list(batch.references), marks=list(batch.marks))
+        else:
+            batch = self._checked_and_marked(preds, target, ids)
+        return replace(batch, videos=videos) if self.needs_videos else batch
+
+    def _checked_and_marked(self, preds: Any, target: Any, ids: Any) -> Batch:
         batch = self._cleaned(self._checked(self.cleaning(preds), target, ids))
         if self._depends_on_language:
             batch = replace(batch, marks=list(map(operator.or_, batch.marks, language_marks(batch))))
-        return replace(batch, videos=videos) if self.needs_videos else batch
+        return batch
 
     def _cleaned(self, batch: Batch) -> Batch:
         """Clean the references, and mark the samples of which anything was cleaned."""
@@ -336,7 +351,9 @@ class Scorer(Restorable, ABC):
             self._warn_withheld(statistics)
             return self._withheld_report(records, counts, statistics)
         statistics, keys, ids = to_host(statistics), self.result_keys, records.ids
-        rows = dict(zip(ids, statistics.tolist(), strict=True))
+        # Counts take half the time and room in a report's file without their decimal points.
+        are_counts = np.array_equal(statistics, statistics.clip(0, 2**53).round())
+        rows = dict(zip(ids, (statistics.astype(np.int64) if are_counts else statistics).tolist(), strict=True))
         columns = zip(keys, self._reduced(statistics, 1).T.tolist(), strict=True)
         report = Report(
             corpus=dict(zip(keys, self._reduced(statistics.sum(0), len(ids)).tolist(), strict=True)),

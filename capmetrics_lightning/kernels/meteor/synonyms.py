@@ -7,6 +7,7 @@ from capmetrics_lightning.kernels.meteor.sentences import BASE_ENTRY, OWN_ENTRY,
 
 FILTER_SLOTS = 1 << 13
 FILTER_BITS = 16
+_RECENT_WORDS = 256
 
 
 @compiled
@@ -20,8 +21,15 @@ def synonym_suspects(candidate: Integers, references: Integers, synsets: Synsets
             for n in range(offsets[entry], offsets[entry + 1]):
                 owners[numbers[n] & (FILTER_SLOTS - 1)] |= 1 << (i % FILTER_BITS)
     suspects = np.empty(len(references), np.int64)
+    # A clip's references repeat their words, and a common word has dozens of synsets.
+    latest = np.zeros(_RECENT_WORDS, np.int64)
     for j in range(len(references)):
-        mask = 0
+        slot = references[j, OWN_ENTRY] & (_RECENT_WORDS - 1)
+        earlier, latest[slot], mask = latest[slot], j, 0
+        is_same = references[earlier, OWN_ENTRY] == references[j, OWN_ENTRY]
+        if j and is_same and references[earlier, BASE_ENTRY] == references[j, BASE_ENTRY]:
+            suspects[j] = suspects[earlier]
+            continue
         for column in range(OWN_ENTRY, BASE_ENTRY + 1):
             entry = references[j, column]
             for n in range(offsets[entry], offsets[entry + 1]):

@@ -13,7 +13,7 @@ from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.meteor.normalizer import Normalizer
 from capmetrics_lightning.text.lexicon.meteor.paraphrases import load_paraphrases, word_key
-from capmetrics_lightning.text.lexicon.stems import require_old_snowball, snowball_stems
+from capmetrics_lightning.text.lexicon.stems import snowball_stem
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
 
 # pycocoevalcap joins captions with this on their way to the jar. It deletes it from a candidate, while in a reference
@@ -33,7 +33,6 @@ class MeteorFiles(NamedTuple):
 
 def find_meteor_files(data_dir: PathLike | None = None) -> MeteorFiles:
     """Check that METEOR 1.5 can run, without loading anything yet."""
-    require_old_snowball()
     return MeteorFiles(
         files.find(files.FUNCTION_WORDS, data_dir),
         files.find(files.PREFIXES, data_dir),
@@ -63,7 +62,7 @@ class MeteorAligner(BatchAligner):
         return list(map(self._normalize, f" {_SEPARATOR} ".join(references).split(_SEPARATOR)))
 
     def _describe(self, words: list[str]) -> Iterator[Sequence[int]]:
-        for word, stem in zip(words, snowball_stems(words), strict=True):
+        for word, stem in zip(words, map(snowball_stem, words), strict=True):
             is_function = word in self._function_words
             own = _java_hash(word)
             yield (

@@ -136,7 +136,9 @@ class BatchAligner(ABC):
 
     def _prepare(self, tokenizer: Tokenizer, samples: list[Sequence[str]]) -> Iterator[_Prepared]:
         tokenized = iter(tokenizer([reference for sample in samples for reference in sample]))
-        split = [self._split_references(list(islice(tokenized, len(sample)))) for sample in samples]
+        # The first of equal references wins, so the others need no aligning.
+        clips = (self._split_references(list(islice(tokenized, len(sample)))) for sample in samples)
+        split = [list({tuple(words): words for words in clip}.values()) for clip in clips]
         rows, offsets = self._encode(list(chain.from_iterable(split)))
         bounds = offsets[_offsets(map(len, split))].tolist()
         for references, (start, stop) in zip(split, pairwise(bounds), strict=True):

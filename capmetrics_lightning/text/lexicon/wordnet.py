@@ -37,7 +37,7 @@ class WordNet:
                     entries.append("")
                 entries[self._entry_of_bases[form]] += " " + entries[self._entry_of_word.get(base, _NO_ENTRY)]
         self.offsets = np.cumsum([0, *map(len, map(str.split, entries))], dtype=np.int64)
-        self.numbers = np.array(" ".join(entries).split(), dtype=np.int32)
+        self.numbers = np.fromstring(" ".join(entries), np.int32, sep=" ")
 
     def synsets(self, word: str) -> frozenset[int]:
         """Return the synsets of a lower-case word and of its base forms. ``_`` joins the words of a phrase."""

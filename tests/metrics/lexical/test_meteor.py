@@ -10,7 +10,6 @@ import torch
 from capmetrics_lightning import METEOR, evaluate
 from capmetrics_lightning.data.coco_distribution import distribution_file
 from capmetrics_lightning.metrics.lexical import meteor_aligner, meteor_batches
-from capmetrics_lightning.text.lexicon import stems
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from tests.support.tiny_meteor import PAIRS, table_text, write_meteor_folder
 
@@ -104,12 +103,6 @@ def test_a_damaged_jar_fails_at_construction(tmp_path):
     (write_meteor_folder(tmp_path) / "meteor-1.5.jar").write_text("not a jar")
     with pytest.raises(ValueError, match=r"damaged.*pip install"):
         METEOR(data_dir=tmp_path)
-
-
-def test_a_newer_stemmer_is_refused(monkeypatch):
-    monkeypatch.setattr(stems, "snowball_stems", lambda _: ["add", "evening", "universiti"])
-    with pytest.raises(ImportError, match="snowballstemmer"):
-        METEOR()
 
 
 def test_tiny_caches_change_nothing(monkeypatch):

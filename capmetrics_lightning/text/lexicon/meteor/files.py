@@ -65,15 +65,8 @@ def find(name: str, data_dir: PathLike | None = None) -> DataFile:
     """Find one of the files named above, in ``data_dir`` or else in the installed pycocoevalcap."""
     folder = None if data_dir is None else Path(data_dir).expanduser().absolute()
     path = _locate(name, folder)
-    if name == PARAPHRASES:
-        status = path.stat()
-        return DataFile(name, _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns), folder)
-    try:
-        with zipfile.ZipFile(path) as jar:
-            member = jar.getinfo(name)
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise ValueError(f"{path} is damaged or is not Meteor 1.5 ({error}). {REMEDY}") from error
-    return DataFile(name, f"{member.CRC:08x}{member.file_size:x}", folder)
+    status = path.stat()
+    return DataFile(name, _checksum(name, path, status.st_size, status.st_mtime_ns, status.st_ctime_ns), folder)
 
 
 def describe(*files: DataFile) -> str:
@@ -92,8 +85,15 @@ def _locate(name: str, data_dir: Path | None) -> Path:
     return data_dir / relative_path
 
 
-@remembered(8)
-def _checksum(path: Path, size: int, *_change_times: int) -> str:
+@remembered(16)
+def _checksum(name: str, path: Path, size: int, *_change_times: int) -> str:
+    if name != PARAPHRASES:
+        try:
+            with zipfile.ZipFile(path) as jar:
+                member = jar.getinfo(name)
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise ValueError(f"{path} is damaged or is not Meteor 1.5 ({error}). {REMEDY}") from error
+        return f"{member.CRC:08x}{member.file_size:x}"
     crc = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):

@@ -8,7 +8,7 @@ from typing import Any
 
 from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
-from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_watchers
+from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_missing_monitors
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher
@@ -161,7 +161,7 @@ class CaptionEvaluator(Callback):
             self._publisher.history, self._weights = History(), None
         self._trainer, self._loaded = weakref.ref(trainer), None
         if stage == "fit":
-            warn_of_watchers(self._schedule, trainer, self._publisher.separator)
+            warn_of_missing_monitors(self._schedule, trainer, self._publisher.separator)
         if isinstance(self._generate, str) and not callable(getattr(pl_module, self._generate, None)):
             raise ValueError(f"generate={self._generate!r} is not a method of {type(pl_module).__name__}.")
         for other in trainer.callbacks:
@@ -271,7 +271,7 @@ class CaptionEvaluator(Callback):
 
     def _publish(self, trainer: Any, module: Any, passes: list[ScoringPass]) -> None:
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)
-        run = lightning_run.run_of(trainer)
+        run = lightning_run.current_run(trainer)
         if run.stage != "fit" and trainer.ckpt_path is not None:
             epoch, step = self._loaded or (None, None)
             self._weights = epoch, step, str(trainer.ckpt_path)
@@ -287,18 +287,17 @@ class CaptionEvaluator(Callback):
                     f"CaptionEvaluator saw no batch for {scoring.label!r} and logs no scores.",
                 )
                 continue
-            is_cut_short = self._plan.takes_events and lightning_run.is_cut_short(
-                trainer, scoring.loader, scoring.batches
-            )
-            if self._plan.takes_events and any(self._ranks.gather(is_cut_short)):
-                scoring.score_only_what_was_seen()
+            if self._plan.takes_events:
+                hit_limit = lightning_run.hit_batch_limit(trainer, scoring.loader, scoring.batches)
+                if any(self._ranks.gather(hit_limit)):
+                    scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
             headline = self._publisher.key(scoring.label, self._publisher.headline_of(scoring))
             scalars = self._publisher.scalars(scoring.label, report)
             withheld = self._publisher.withheld(scoring, report)
-            lightning_run.excuse_withheld(trainer, withheld)
+            lightning_run.set_nan_for_missing_monitors(trainer, withheld)
             if run.stage == "fit":
-                lightning_run.keep_patience(trainer, list(self._publisher.never_ranked(scoring.label, report)))
+                lightning_run.restore_patience(trainer, list(self._publisher.never_ranked(scoring.label, report)))
             self._logged[scoring.label] = [*scalars, *withheld]
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.

@@ -36,7 +36,7 @@ def warn_of_dropped_clips(label: str, loader: Any) -> None:
         )
 
 
-def is_cut_short(trainer: Any, loader: Any, batches: int) -> bool:
+def hit_batch_limit(trainer: Any, loader: Any, batches: int) -> bool:
     """Tell whether a pass that has ended after this many batches met a limit such as ``limit_val_batches``."""
     limit = trainer.limit_test_batches if trainer.testing else trainer.limit_val_batches
     if isinstance(limit, float) and limit == 1:
@@ -47,7 +47,7 @@ def is_cut_short(trainer: Any, loader: Any, batches: int) -> bool:
         return bool(batches >= limit)
 
 
-def excuse_withheld(trainer: Any, keys: list[str]) -> None:
+def set_nan_for_missing_monitors(trainer: Any, keys: list[str]) -> None:
     """Show NaN to whatever monitors one of these keys and would end training for want of it. Loggers get nothing."""
     for watcher in (*trainer.callbacks, *trainer.lr_scheduler_configs):
         if getattr(watcher, "monitor", None) in keys:
@@ -58,20 +58,20 @@ def excuse_withheld(trainer: Any, keys: list[str]) -> None:
                 watcher.wait_count -= 1
 
 
-def keep_patience(trainer: Any, keys: list[str]) -> None:
+def restore_patience(trainer: Any, keys: list[str]) -> None:
     """Keep EarlyStopping from counting a pass that the key which it monitors cannot rank."""
-    for watcher in trainer.early_stopping_callbacks:
-        if watcher.monitor in keys:
-            watcher.wait_count -= 1
+    for callback in trainer.early_stopping_callbacks:
+        if callback.monitor in keys:
+            callback.wait_count -= 1
 
 
 def demote_checkpoints(trainer: Any, scores: Mapping[str, float]) -> None:
     """Let any later pass replace a checkpoint that was kept for one of these scores, which cannot rank."""
-    for watcher in trainer.checkpoint_callbacks:
-        for path, score in watcher.best_k_models.items() if getattr(watcher, "monitor", None) in scores else ():
-            if score == torch.tensor(scores[watcher.monitor], dtype=score.dtype):
-                worst = torch.full_like(score, torch.inf if watcher.mode == "min" else -torch.inf)
-                watcher.best_k_models[path], watcher.kth_best_model_path, watcher.kth_value = worst, path, worst
+    for callback in trainer.checkpoint_callbacks:
+        for path, score in callback.best_k_models.items() if getattr(callback, "monitor", None) in scores else ():
+            if score == torch.tensor(scores[callback.monitor], dtype=score.dtype):
+                worst = torch.full_like(score, torch.inf if callback.mode == "min" else -torch.inf)
+                callback.best_k_models[path], callback.kth_best_model_path, callback.kth_value = worst, path, worst
 
 
 def epoch_and_step(checkpoint: Mapping[str, Any]) -> tuple[int, int]:
@@ -88,7 +88,7 @@ def _flatten(loaders: Any, path: list[str]) -> list[tuple[str, Any]]:
     return [found for key, member in members for found in _flatten(member, [*path, str(key)])]
 
 
-def run_of(trainer: Any) -> Run:
+def current_run(trainer: Any) -> Run:
     stage, folder = trainer.state.fn.value, None if trainer.fast_dev_run else partial(_default_folder, trainer)
     return Run(trainer.current_epoch, trainer.global_step, stage, folder, boards(trainer), trainer.is_global_zero)
 

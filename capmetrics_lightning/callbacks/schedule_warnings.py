@@ -7,13 +7,13 @@ from capmetrics_lightning.evaluation.schedule import Schedule
 from capmetrics_lightning.support.warning_types import SetupWarning, warn
 
 
-def warn_of_watchers(schedule: Schedule, trainer: Any, separator: str) -> None:
+def warn_of_missing_monitors(schedule: Schedule, trainer: Any, separator: str) -> None:
     """Warn of callbacks that will look for a score in an epoch that lacks it."""
     for metric, period in schedule.periods:
         endings = tuple(separator + key for key in metric.result_keys)
         for callback in trainer.callbacks if (trainer.check_val_every_n_epoch or 1) % period else ():
             watched = getattr(callback, "monitor", None)
-            if isinstance(watched, str) and watched.endswith(endings) and _looks_between(callback, period):
+            if isinstance(watched, str) and watched.endswith(endings) and _checks_unscored_epochs(callback, period):
                 warn(
                     SetupWarning,
                     f"{type(callback).__name__} watches {watched!r}, but {metric.name} is scored only every "
@@ -44,7 +44,7 @@ def warn_if_never_due(schedule: Schedule, trainer: Any) -> None:
             )
 
 
-def _looks_between(callback: Any, period: int) -> bool:
+def _checks_unscored_epochs(callback: Any, period: int) -> bool:
     if hasattr(callback, "every_n_epochs"):
         return bool((callback.every_n_epochs or 1) % period)
     return bool(getattr(callback, "strict", False))

@@ -78,14 +78,15 @@ class CaptionWriter(Callback):
 
     def _checked(self, predictions: list[Any], ids: list[str]) -> list[Any]:
         user = f"CaptionWriter(format={self._format!r})" if self._format else "CaptionWriter"
+        has_events = any(map(_is_list_of_events, predictions))
         # A caption that is too long to be scored is still the user's result, so only the checks see it cut.
         shortened, cut = cut_long_captions(predictions)
-        if self._format == "activitynet" or (self._format is None and any(map(_is_list_of_events, predictions))):
+        if self._format == "activitynet" or (self._format is None and has_events):
             checked: list[Any] = [
                 [event._replace(caption=given[2]) for event, given in zip(events, whole, strict=True)]
                 for events, whole in zip(check_predicted_events(shortened, ids, user), predictions, strict=True)
             ]
-        elif any(map(_is_list_of_events, predictions)):
+        elif has_events:
             raise TypeError(f"{user} has no place for timed events. Pass format='activitynet'.")
         else:
             check_batch(shortened, None, ids, metric=user, needs_references=False)
@@ -140,13 +141,12 @@ def _is_list_of_events(prediction: Any) -> bool:
 
 
 def _one_list_each(samples: list[tuple[str, Any]]) -> dict[str, list[Event]]:
-    ids = [name for name, _ in samples]
     if any(isinstance(prediction, str) for _, prediction in samples):
         raise TypeError("CaptionWriter got captions in some batches and lists of Event in others. Return one kind.")
-    lists = [[Event(*event) for event in prediction] for _, prediction in samples]
-    texts = list(map(spelled_out, lists))
-    by_text = dict(zip(texts, lists, strict=True))
-    return {name: list(by_text[text]) for name, text in _one_caption_each(list(zip(ids, texts, strict=True))).items()}
+    lists = [(name, [Event(*event) for event in prediction]) for name, prediction in samples]
+    by_text = {spelled_out(events): events for _, events in lists}
+    chosen = _one_caption_each([(name, spelled_out(events)) for name, events in lists])
+    return {name: by_text[text] for name, text in chosen.items()}
 
 
 def _one_caption_each(samples: list[tuple[str, str]]) -> dict[str, str]:

@@ -83,11 +83,7 @@ class BatchReferences:
 
     def look_like_one_row_a_reference(self) -> bool:
         """Tell whether rows without ids each have one reference and mostly repeat captions. Every rank must call it."""
-        rows = [
-            row
-            for part in self._ranks.gather([(row.caption, len(row.references)) for row in self.rows])
-            for row in part
-        ]
+        rows = list(chain(*self._ranks.gather([(row.caption, len(row.references)) for row in self.rows])))
         is_repetitive = len(rows) >= _FEWEST_ROWS and 2 * len({caption for caption, _ in rows}) <= len(rows)
         return is_repetitive and all(count == 1 for _, count in rows)
 

@@ -7,7 +7,7 @@ from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.rewards.samples import decode_rows
 from capmetrics_lightning.text.chat_templates import opens_conversation
 
-TokenRows = list[list[int]]
+TokenLists = list[list[int]]
 
 
 class TokenDecoder:
@@ -30,30 +30,30 @@ class TokenDecoder:
         """Return one caption a row, up to its end token. Captions that are text already are returned as they are.
 
         Args:
-            sequences: TokenRows of token ids. Negative ids, such as the -100 that pads labels, are dropped.
+            sequences: One list of token ids a sample. Negative ids, such as the -100 that pads labels, are dropped.
             prompt_ids: The prompts, which are dropped from the rows that start with them.
             input_ids: What the model was given, which may be prompts or the ground truth.
         """
         if all(isinstance(sequence, str) for sequence in sequences):
             return list(sequences)
-        rows = _rows(sequences, "'captions'")
+        rows = _token_lists(sequences, "'captions'")
         if prompt_ids is not None:
-            prompts = _rows(prompt_ids, "'prompt_ids'")
+            prompts = _token_lists(prompt_ids, "'prompt_ids'")
             if len(prompts) != len(rows):
                 raise ValueError(f"There are {len(rows)} captions but {len(prompts)} rows of 'prompt_ids'.")
-            rows = list(map(_after, rows, prompts))
+            rows = list(map(_without_prompt, rows, prompts))
         elif input_ids is not None and getattr(input_ids, "ndim", 2) == 2:
-            prompts = _rows(input_ids, "'input_ids'")
-            if self._are_echoed(prompts, rows):
-                rows = list(map(_after, rows, prompts))
-        captions = self._texts(list(map(self._until_end, rows)))
+            prompts = _token_lists(input_ids, "'input_ids'")
+            if self._start_with_prompts(prompts, rows):
+                rows = list(map(_without_prompt, rows, prompts))
+        captions = self._decode(list(map(self._until_end, rows)))
         # The turns of a chat prompt have end tokens too. It stays whole, for the cleaning to deal with.
         return [
-            self._texts([row])[0] if opens_conversation(caption) else caption
+            self._decode([row])[0] if opens_conversation(caption) else caption
             for row, caption in zip(rows, captions, strict=True)
         ]
 
-    def _texts(self, rows: TokenRows) -> list[str]:
+    def _decode(self, rows: TokenLists) -> list[str]:
         if self._method is not None:
             return [text.strip() for text in getattr(self._tokenizer, self._method)(rows, skip_special_tokens=True)]
         return decode_rows(self._tokenizer, rows)
@@ -63,7 +63,7 @@ class TokenDecoder:
         start = next((position for position, token in enumerate(row) if token != self._end), len(row))
         return row[: row.index(self._end, start)] if self._end in row[start:] else row
 
-    def _are_echoed(self, inputs: TokenRows, rows: TokenRows) -> bool:
+    def _start_with_prompts(self, inputs: TokenLists, rows: TokenLists) -> bool:
         """A decoder continues its input. A perfect caption starts with the ground truth too, but that has ended."""
         if len(inputs) != len(rows) or not all(
             0 < len(given) < len(row) and row[: len(given)] == given for given, row in zip(inputs, rows, strict=True)
@@ -71,14 +71,14 @@ class TokenDecoder:
             return False
         if self._end is not None:
             return any(given[-1] not in (self._end, self._padding) for given in inputs)
-        return any(self._texts([row[len(given) - 1 :] for given, row in zip(inputs, rows, strict=True)]))
+        return any(self._decode([row[len(given) - 1 :] for given, row in zip(inputs, rows, strict=True)]))
 
 
-def _after(row: list[int], prompt: list[int]) -> list[int]:
+def _without_prompt(row: list[int], prompt: list[int]) -> list[int]:
     return row[len(prompt) :] if row[: len(prompt)] == prompt else row
 
 
-def _rows(sequences: Any, field: str) -> TokenRows:
+def _token_lists(sequences: Any, field: str) -> TokenLists:
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in as_list(sequences, field, "row of token ids")]
     for position, row in enumerate(rows):
         if not isinstance(row, list | tuple) or not all(type(token) is int for token in row):

@@ -44,7 +44,7 @@ class Plan:
         videos: Any,
         decode: Any,
         clean: Clean,
-        tokenizer: TokenizerChoice | None = None,
+        tokenizer: TokenizerChoice | None,
     ) -> None:
         reference_sets = [read_reference_files(one, Reading()) if are_paths(one) else one for one in reference_sets]
         are_timed = any(map(default_to_events, reference_sets))
@@ -55,8 +55,8 @@ class Plan:
         self.given_metrics = None if metrics is None else self.metrics
         self.takes_events = take_events(self.metrics)
         self.videos = videos
-        self.reference_sets = list(map(self._references, reference_sets))
-        self._by_set = [self._usual_names(references) for references in self.reference_sets]
+        self.reference_sets = list(map(self._read_references, reference_sets))
+        self._by_set = [self._metric_names_for(references) for references in self.reference_sets]
         expected = [metric for metric in self.metrics if any(metric.name in names for names in self._by_set)]
         self.keys = keys_of(expected)
         self.possible_keys = keys_of(self.metrics if any(one is None for one in reference_sets) else expected)
@@ -68,14 +68,14 @@ class Plan:
         names = next(names for one, names in zip(self.reference_sets, self._by_set, strict=True) if one is references)
         return [metric for metric in self.metrics if metric.name in names]
 
-    def _usual_names(self, references: AnyReferences | None) -> Sequence[str]:
+    def _metric_names_for(self, references: AnyReferences | None) -> Sequence[str]:
         if not self.follows_references:
             return [metric.name for metric in self.metrics]
         if not isinstance(references, References):
             return DEFAULT_METRICS
         return default_metric_names(reference_traits(list(DEFAULT_CLEANING.references_by_id(references).values())))
 
-    def _references(self, choice: Any) -> AnyReferences | None:
+    def _read_references(self, choice: Any) -> AnyReferences | None:
         """Return one set of references, or that of a file, in the form that the metrics take."""
         # The dataloader decides which clips are scored, so the other splits of a file do no harm.
         given = read_reference_files(choice, Reading(split=None if self.takes_events else ALL_SPLITS))

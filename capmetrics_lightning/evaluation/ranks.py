@@ -24,14 +24,6 @@ class Ranks:
         self.device = device
         self._error: Exception | None = None
 
-    @classmethod
-    def of_process_group(cls, device: torch.device | str | None) -> "Ranks":
-        """Return all processes of ``torch.distributed``, by default on the GPUs that NCCL uses."""
-        size = rank_and_size()[1]
-        if device is None and size > 1 and "nccl" in torch.distributed.get_backend():
-            device = torch.device("cuda", torch.cuda.current_device())
-        return cls(size, torch.device(device or "cpu"))
-
     def gather(self, message: Any) -> list[Any]:
         """Return each rank's message, which must be made of JSON's types. Every rank must call it."""
         if not self.several:

@@ -1,7 +1,7 @@
 """The evaluation pass for a loop of your own: plain torch, Fabric or Accelerate."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import StepOutput
+from capmetrics_lightning.metrics.gathering import rank_and_size
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.scorer import Ids
@@ -83,18 +84,16 @@ class CaptionScorer(Restorable):
         """
         with self.holding_errors():
             listed = as_list(captions, "captions", "caption")
-            self._current().add(StepOutput(listed, check_ids(ids), references, videos, prompt_ids), None)
+            self._current_pass().add(StepOutput(listed, check_ids(ids), references, videos, prompt_ids), None)
 
-    @contextmanager
-    def holding_errors(self) -> Iterator[None]:
+    def holding_errors(self) -> AbstractContextManager[None]:
         """Keep an error in the block, such as one of generation, for ``report``, so that no rank is left waiting."""
-        with self._current().ranks.holding_errors():
-            yield
+        return self._current_pass().ranks.holding_errors()
 
     @warns_once
     def report(self) -> Report:
         """Return the report of all ranks' batches, and start afresh. Every rank must call it."""
-        scoring, self._pass = self._current(), None
+        scoring, self._pass = self._current_pass(), None
         with scoring.abandoning_on_error():
             scoring.ranks.raise_held_error()
             return scoring.report()
@@ -105,10 +104,12 @@ class CaptionScorer(Restorable):
             self._pass.abandon()
         self._pass = None
 
-    def _current(self) -> ScoringPass:
+    def _current_pass(self) -> ScoringPass:
         # The process group may be started after the scorer is made.
         if self._pass is None:
-            alone = Ranks(1, torch.device(self._device or "cpu"))
-            ranks = Ranks.of_process_group(self._device) if self._distributed else alone
+            size, device = rank_and_size()[1] if self._distributed else 1, self._device
+            if device is None and size > 1 and "nccl" in torch.distributed.get_backend():
+                device = torch.device("cuda", torch.cuda.current_device())
+            ranks = Ranks(size, torch.device(device or "cpu"))
             self._pass = ScoringPass(self._plan, "this pass", self.references, ranks)
         return self._pass

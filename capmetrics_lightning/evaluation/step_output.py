@@ -47,16 +47,17 @@ def read_step(outputs: Any, generated: Any, batch: Any, source: str) -> StepOutp
             f"The callback found no captions: {source} returned {found}. Return "
             "{'ids': ids, 'captions': captions} from the step, or give the callback a generate function."
         )
-    ids = _first_given(returned.get("ids"), _fields(batch).get("ids"), _fields(batch).get("id"))
+    ids, references, prompt_ids, input_ids = (
+        _fields(batch).get(name) if returned.get(name) is None else returned[name]
+        for name in ("ids", "references", "prompt_ids", "input_ids")
+    )
+    ids = _fields(batch).get("id") if ids is None else ids
     # Rows that share such an id are probably one clip, so numbering them would give wrong scores.
     if ids is None and (others := other_ids([*returned, *_fields(batch)])):
         raise ValueError(
             f"The callback found {others[0]!r} but no 'ids'. If it tells the clips apart, return "
             f"{{'ids': batch[{others[0]!r}], 'captions': captions}} from {source}."
         )
-    references, prompt_ids, input_ids = (
-        _first_given(returned.get(name), _fields(batch).get(name)) for name in ("references", "prompt_ids", "input_ids")
-    )
     captions = as_list(returned["captions"], "'captions'", "caption")
     return StepOutput(
         captions, None if ids is None else check_ids(ids), references, returned.get("videos"), prompt_ids, input_ids
@@ -124,7 +125,3 @@ def sample_numbers(seen: int, size: int, batches: int, loader: Any, ranks: Ranks
 
 def _fields(value: Any) -> Mapping[Any, Any]:
     return value if isinstance(value, Mapping) else {}
-
-
-def _first_given(*values: Any) -> Any:
-    return next((value for value in values if value is not None), None)

@@ -1,7 +1,9 @@
 """The callback that generates and scores captions whenever a Hugging Face Trainer evaluates."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -34,7 +36,7 @@ else:
     TrainerCallback = object
 
 # Every evaluation logs a key with this ending, after its `metric_key_prefix`.
-_SPEED = "_steps_per_second"
+_SPEED_SUFFIX = "_steps_per_second"
 
 
 class CaptionTrainerCallback(Restorable, TrainerCallback):
@@ -140,10 +142,10 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 "CaptionTrainerCallback scores when the Trainer evaluates, and eval_strategy is 'no'. Set "
                 "eval_strategy='epoch' or 'steps', and give the Trainer an eval_dataset.",
             )
-        if unserved := [name for name in args.report_to or () if name not in (*loggers.SERVED, "codecarbon")]:
+        if unsupported := [name for name in args.report_to or () if name not in (*loggers.SUPPORTED, "codecarbon")]:
             warn(
                 SetupWarning,
-                f"The Trainer calls the loggers {unserved} before the caption scores exist. Take them out of "
+                f"The Trainer calls the loggers {unsupported} before the caption scores exist. Take them out of "
                 "report_to, and list their callbacks after CaptionTrainerCallback.",
             )
         # A wiring mistake shows now and not after an epoch. Sharded weights may not be ready for it yet.
@@ -163,7 +165,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
     @warns_once
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **parts: Any) -> None:
         """Score here, since ``on_evaluate`` may come after that of an ``EarlyStoppingCallback``."""
-        stage = next((key.removesuffix(_SPEED) for key in logs if key.endswith(_SPEED)), "train")
+        stage = next((key.removesuffix(_SPEED_SUFFIX) for key in logs if key.endswith(_SPEED_SUFFIX)), "train")
         if stage == "train":
             return
         self._scores, self._withheld = {}, []
@@ -232,10 +234,11 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         size = self._batch_size or args.per_device_eval_batch_size
         # The batches are those of one process, so that padding is too. With sharded weights each forward pass is a
         # collective, so a rank that has run out of batches repeats the first.
-        rounds = -(-len(rows) // (size * args.world_size))
-        modes = {module: module.training for module in model.modules()}
-        model.eval()
-        try:
+        rounds = math.ceil(len(rows) / (size * args.world_size))
+        with scoring.abandoning_on_error(), ExitStack() as restoring:
+            for module in model.modules():
+                restoring.callback(setattr, module, "training", module.training)
+            model.eval()
             for number in range(args.process_index, rounds * args.world_size, args.world_size):
                 is_repeat = number * size >= len(rows)
                 start = 0 if is_repeat else number * size
@@ -247,12 +250,6 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                         if self._publisher.table_rows and "wandb" in (args.report_to or ()):
                             scoring.previews.remember(ids, step.videos)
             ranks.raise_held_error()
-        except BaseException:
-            scoring.abandon()
-            raise
-        finally:
-            for module, was_training in modes.items():
-                module.training = was_training
         return scoring
 
     def _captions(self, rows: list[Row], args: Any, model: Any, processor: Any) -> dict[str, Any]:

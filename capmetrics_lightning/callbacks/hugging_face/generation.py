@@ -20,7 +20,7 @@ def generate(model: Any, inputs: Mapping[str, Any], args: Any, options: Mapping[
         options: The user's keywords for ``model.generate``, which have the last word.
     """
 
-    def placed(value: Any) -> Any:
+    def to_model(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
         return value.to(model.device, model.dtype if value.is_floating_point() else None)
@@ -32,7 +32,7 @@ def generate(model: Any, inputs: Mapping[str, Any], args: Any, options: Mapping[
     # Chat models sample by default, and Trainer turns the cache off for training.
     usual = {"do_sample": False, "use_cache": True} | {name: value for name, value in settings.items() if value}
     given = {
-        name: placed(value) for name, value in inputs.items() if name != "token_type_ids" or "pixel_values" in inputs
+        name: to_model(value) for name, value in inputs.items() if name != "token_type_ids" or "pixel_values" in inputs
     }
     output = model.generate(**given, **(options if "generation_config" in options else usual | dict(options)))
     return {"captions": getattr(output, "sequences", output), "prompt_ids": prompts}

@@ -13,7 +13,7 @@ from typing import Any
 from capmetrics_lightning.evaluation.boards import Board, MLflowBoard, TensorBoard, WandbBoard
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 
-SERVED = ("wandb", "tensorboard", "mlflow")
+SUPPORTED = ("wandb", "tensorboard", "mlflow")
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def open_boards(args: Any, state: Any) -> Iterator[list[Board]]:
     """Yield the boards that ``report_to`` names; none on other ranks than the first."""
     boards: list[Board] = []
     with ExitStack() as closing:
-        for name in SERVED if state.is_world_process_zero else ():
+        for name in SUPPORTED if state.is_world_process_zero else ():
             if name in (args.report_to or ()):
                 with warn_on_failure(f"reach {name}"):
                     boards.append(_board(name, args, state.global_step, closing))

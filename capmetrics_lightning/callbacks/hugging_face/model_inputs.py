@@ -1,6 +1,7 @@
 """Turning rows of a data set into what a model's ``generate`` takes, without the answers that they hold."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -50,7 +51,10 @@ class ModelInputs:
                 for chat in chats
             ]
             # A template writes the special tokens itself, though some processors leave the first to the tokenizer.
-            options = {"text": texts, "add_special_tokens": sees and not texts[0].startswith(tokenizer.bos_token or "")}
+            options = {
+                "text": texts,
+                "add_special_tokens": sees and not texts[0].startswith(tokenizer.bos_token or ""),
+            }
             images, videos = ([_blocks(chat, kind) for chat in chats] for kind in _MEDIA)
             if any(images):
                 options["images"] = images
@@ -101,8 +105,7 @@ class ModelInputs:
         if block["type"] not in _MEDIA:
             return [block]
         own = (block[key] for key in (block["type"], "path", "url") if block.get(key) is not None)
-        source = source if (source := next(own, None)) is not None else next(unused, None)
-        pictures, clip = self._pictures(row, source)
+        pictures, clip = self._pictures(row, next(chain(own, unused), None))
         if takes_videos and clip is not None and (count := len(pictures)) > 1:
             # Qwen-VL and others tell the model when each frame appears, and would assume 24 frames a second.
             rate = clip.frame_rate(self._sampling)

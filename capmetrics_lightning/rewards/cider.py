@@ -17,7 +17,7 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions
-from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
+from capmetrics_lightning.rewards.cider_base import IndexedReward, ReadReferences
 from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.scoring.scorer import Ids
@@ -124,7 +124,9 @@ class CIDErDReward(IndexedReward):
 
     def save(self, path: PathLike) -> None:
         """Write the index and the settings as a safetensors file, atomically."""
-        save_arrays(path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._stored())
+        save_arrays(
+            path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._index_metadata()
+        )
 
     @eager
     @warns_once
@@ -135,11 +137,11 @@ class CIDErDReward(IndexedReward):
             # Looking at the tokens means waiting for them, and what deserves a warning shows in the first batch.
             if not (self._has_seen_tokens or captions.is_meta):
                 self._has_seen_tokens = True
-                self._on_host(captions, names)
-            clips, index = self._numbers(names), self._on(captions.device)
+                self._score_on_host(captions, names)
+            clips, index = self._clip_numbers(names), self._index_on(captions.device)
             width = int(index.sizes[clips].max(initial=0))
-            return self._padded(index, captions, upload(torch.from_numpy(clips), captions.device), width)
-        return self._delivered(self._on_host(captions, names), captions)
+            return self._score_padded(index, captions, upload(torch.from_numpy(clips), captions.device), width)
+        return self._to_tensor(self._score_on_host(captions, names), captions)
 
     @eager
     def resolve_ids(self, ids: Ids, device: torch.device | str | None = None) -> Tensor:
@@ -149,8 +151,8 @@ class CIDErDReward(IndexedReward):
             ids: The ``B`` clips.
             device: Where the token ids will be; by default the reward's own.
         """
-        clips = upload(torch.from_numpy(self._numbers(check_ids(ids))), torch.device(device or self.device))
-        self._on(clips.device)
+        clips = upload(torch.from_numpy(self._clip_numbers(check_ids(ids))), torch.device(device or self.device))
+        self._index_on(clips.device)
         return clips
 
     def score_resolved(self, tokens: Tensor, clips: Tensor) -> Tensor:
@@ -166,7 +168,7 @@ class CIDErDReward(IndexedReward):
         if tokens.device not in self._indexes:
             raise ValueError(f"The clips must come from reward.resolve_ids(ids, '{tokens.device}').")
         index = self._indexes[tokens.device]
-        return self._padded(index, tokens, clips, index.widest)
+        return self._score_padded(index, tokens, clips, index.widest)
 
     @eager
     def diversity(self, captions: Captions) -> Tensor:
@@ -178,7 +180,7 @@ class CIDErDReward(IndexedReward):
         rows, (_, size) = self._words.samples(captions, None)
         if size < 2:
             raise ValueError(f"Diversity needs at least two samples a clip, not {size}.")
-        return self._delivered(self_similarity_diversity(rows, size, self._table), captions)
+        return self._to_tensor(self_similarity_diversity(rows, size, self._table), captions)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_indexes": {}, "_tables": {}}
@@ -190,24 +192,25 @@ class CIDErDReward(IndexedReward):
         vars(other).update(vars(self))
         return other
 
-    def _hold(self, *index: Any) -> None:
-        super()._hold(*index)
+    def _set_index(self, *index: Any) -> None:
+        super()._set_index(*index)
         self._indexes: dict[torch.device, TensorClips] = {}
         # Shared with the rewards that `with_references` makes.
         self._tables: dict[torch.device, TensorTable] = {}
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
+    def _read_references(self, references: Any, words: TextWords | TokenWords) -> ReadReferences:
         # Those on devices are of the earlier references.
         self._indexes = {}
-        return super()._read(references, words)
+        return super()._read_references(references, words)
 
-    def _on_host(self, captions: Captions, names: list[str]) -> Floats:
+    def _score_on_host(self, captions: Captions, names: list[str]) -> Floats:
         rows, (_, size) = self._words.samples(captions, names)
-        ngrams, clips, sigma = ngram_rows(rows, USUAL_ORDER), self._numbers(names), self.signature["sigma"]
+        ngrams, clips, sigma = ngram_rows(rows, USUAL_ORDER), self._clip_numbers(names), self.signature["sigma"]
         rewards = SCALE * pair_cosines(ngrams, size, clips, self._references, self._table, sigma)[1]
-        return self._watched(rewards, rows, clips)
+        self._warn_if_cannot_rank(rewards, rows, clips)
+        return rewards
 
-    def _on(self, device: torch.device) -> TensorClips:
+    def _index_on(self, device: torch.device) -> TensorClips:
         if device not in self._indexes:
             # Lightning's sanity check may come first, and what it makes could not be used in training.
             with torch.inference_mode(False):
@@ -216,7 +219,7 @@ class CIDErDReward(IndexedReward):
                 self._indexes[device] = TensorClips.of(self._references, self._table, self._tables[device])
         return self._indexes[device]
 
-    def _padded(self, index: TensorClips, tokens: Tensor, clips: Tensor, width: int) -> Tensor:
+    def _score_padded(self, index: TensorClips, tokens: Tensor, clips: Tensor, width: int) -> Tensor:
         if not isinstance(self._words, TokenWords):
             raise TypeError("This reward takes text. For token ids, use CIDErDReward.from_token_ids.")
         words, lengths = self._words.padded_samples(tokens)

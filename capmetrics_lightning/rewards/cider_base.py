@@ -36,7 +36,7 @@ from capmetrics_lightning.text.cleaning import Cleaning
 from capmetrics_lightning.text.tokenizers.choice import shared_tokenizer
 from capmetrics_lightning.text.tokenizers.word_hashes import hash_sentences
 
-Read = tuple[dict[str, int], Rows, TextWords | TokenWords]
+ReadReferences = tuple[dict[str, int], Rows, TextWords | TokenWords]
 AnyIndexed = TypeVar("AnyIndexed", bound="IndexedReward")
 
 
@@ -55,12 +55,12 @@ class IndexedReward(Reward):
     def with_references(self: AnyIndexed, references: Mapping[Any, Any]) -> AnyIndexed:
         """Return a reward over these few clips that keeps this one's settings and document frequencies."""
         reward = copy.copy(self)
-        counts, rows, reward._words = reward._read(references, self._words)
+        counts, rows, reward._words = reward._read_references(references, self._words)
         reward._clips = {name: number for number, name in enumerate(counts)}
         reward._references = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table)
         return reward
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
+    def _read_references(self, references: Any, words: TextWords | TokenWords) -> ReadReferences:
         return words.references(references)
 
     @classmethod
@@ -75,7 +75,7 @@ class IndexedReward(Reward):
         given, label = choose_frequencies("corpus" if frequencies is None else frequencies)
         if isinstance(words, TextWords):
             words.refuse_unreadable(references := as_references(references))
-        counts, rows, words = self._read(references, words)
+        counts, rows, words = self._read_references(references, words)
         if len(counts) < (2 if given is None else 1):
             raise ValueError(
                 f"References of {len(counts)} clips give no document frequencies, and every reward would be 0. "
@@ -90,9 +90,9 @@ class IndexedReward(Reward):
         end = Rows.from_bytes(hash_sentences([words.end_word])).values
         if given is not None and words.append_eos and not table.share_known(end):
             table, signature["frequencies"] = _with_end_word(table, end), f"{label} and the end word"
-        self._hold(list(counts), words, _weighted(clips, table), table, signature)
+        self._set_index(list(counts), words, _weighted(clips, table), table, signature)
 
-    def _hold(
+    def _set_index(
         self,
         ids: list[str],
         words: TextWords | TokenWords,
@@ -107,47 +107,39 @@ class IndexedReward(Reward):
         self._references = references
         self._table = table
         # A pickle holds the index, as the reward's file does.
-        options = (
-            {"tokenizer": words.tokenizer.choice, "clean": words.cleaning.choice}
-            if isinstance(words, TextWords)
-            else {}
-        )
-        self._save_as(references=None, frequencies=None, **options)
+        self._save_as(references=None, frequencies=None)
+        if isinstance(words, TextWords):
+            self._save_as(tokenizer=words.tokenizer.choice, clean=words.cleaning.choice)
 
     def _arrays(self) -> Arrays:
         return index_file.to_arrays(self._references, self._table)
 
-    def _stored(self) -> dict[str, Any]:
+    def _index_metadata(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"signature": self.signature, "ids": list(self._clips)}
         if isinstance(self._words, TextWords):
             stored |= {"tokenizer": self._words.tokenizer.name, "tokenizers": self._words.by_clip}
         return stored
 
     def _saved_state(self) -> State:
-        return super()._saved_state() | {"arrays": self._arrays(), "index": self._stored()}
+        return super()._saved_state() | {"arrays": self._arrays(), "index": self._index_metadata()}
 
     @classmethod
     def _rebuild(cls: type[AnyIndexed], arguments: Mapping[str, Any], state: State) -> AnyIndexed:
-        reward = cls.__new__(cls)
-        reward._hold_saved(arguments, state)
-        return reward
-
-    def _hold_saved(self, arguments: Mapping[str, Any], state: State) -> None:
         stored, signature = state["index"], dict(state["index"]["signature"])
         words: TextWords | TokenWords
         if "eos_ids" in signature:
             words = TokenWords(*(signature[name] for name in ("eos_ids", "bos_ids", "pad_ids", "append_eos")))
         else:
-            tokenizer, cleaning = (
-                shared_tokenizer(arguments["tokenizer"]),
-                Cleaning(arguments["clean"], for_reward=True),
-            )
+            tokenizer = shared_tokenizer(arguments["tokenizer"])
+            cleaning = Cleaning(arguments["clean"], for_reward=True)
             signature["clean"] = cleaning.signature.get("clean", "none")
-            words = self._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
-        self._hold(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
-        self._load_saved_state(state)
+            words = cls._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
+        reward = cls.__new__(cls)
+        reward._set_index(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
+        reward._load_saved_state(state)
+        return reward
 
-    def _numbers(self, names: list[str]) -> Int64s:
+    def _clip_numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))
         if None in numbers:
             raise ValueError(
@@ -156,7 +148,7 @@ class IndexedReward(Reward):
             )
         return np.array(numbers, np.int64)
 
-    def _watched(self, rewards: Floats, rows: Rows, clips: Int64s) -> Floats:
+    def _warn_if_cannot_rank(self, rewards: Floats, rows: Rows, clips: Int64s) -> None:
         def lengths() -> tuple[Int64s, Floats]:
             unigrams, bounds = self._references.ngrams.lengths[::USUAL_ORDER], self._references.bounds
             means = np.array([unigrams[bounds[clip] : bounds[clip + 1]].mean() for clip in clips])
@@ -165,9 +157,8 @@ class IndexedReward(Reward):
         # Half of a step's samples often earn nothing, and looking at their lengths would slow each such step.
         if note := ranking_note(self.name, rewards, self.signature.get("sigma"), lengths, share=0.75):
             warn(ComparisonWarning, note, topic=f"{self.name} cannot rank")
-        return rewards
 
-    def _delivered(self, values: Floats, captions: Captions) -> Tensor:
+    def _to_tensor(self, values: Floats, captions: Captions) -> Tensor:
         device = captions.device if isinstance(captions, Tensor) else self.device
         return upload(torch.from_numpy(values.astype(np.float32) if device.type == "mps" else values), device)
 

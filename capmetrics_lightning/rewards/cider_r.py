@@ -17,7 +17,7 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.cider_r import NO_GAUSSIAN, mean_by_clip, word_runs
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards.base import Captions
-from capmetrics_lightning.rewards.cider_base import IndexedReward, Read
+from capmetrics_lightning.rewards.cider_base import IndexedReward, ReadReferences
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.support.array_file import Arrays
@@ -81,13 +81,15 @@ class CIDErRReward(IndexedReward):
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)
         rows, (_, size) = self._words.samples(captions, names)
-        (words, runs), clips = _apart(rows, self._words), self._numbers(names)
+        (words, runs), clips = _words_and_runs(rows, self._words), self._clip_numbers(names)
         cosines, _ = pair_cosines(
             ngram_rows(words, USUAL_ORDER), size, clips, self._references, self._table, NO_GAUSSIAN
         )
         penalties = pair_penalties(runs, words.lengths, size, clips, self._runs, self._lengths)
         counts = self._runs.bounds[clips + 1] - self._runs.bounds[clips]
-        return self._delivered(self._watched(SCALE * mean_by_clip(cosines * penalties, counts), words, clips), captions)
+        rewards = SCALE * mean_by_clip(cosines * penalties, counts)
+        self._warn_if_cannot_rank(rewards, words, clips)
+        return self._to_tensor(rewards, captions)
 
     def _arrays(self) -> Arrays:
         runs, bounds = self._runs.sentences
@@ -99,13 +101,13 @@ class CIDErRReward(IndexedReward):
         self._runs = Clips(Rows(arrays["runs"], arrays["run_bounds"]), arrays["clip_bounds"])
         self._lengths = arrays["lengths"]
 
-    def _read(self, references: Any, words: TextWords | TokenWords) -> Read:
+    def _read_references(self, references: Any, words: TextWords | TokenWords) -> ReadReferences:
         counts, rows, words = words.references(references)
-        rows, runs = _apart(rows, words)
+        rows, runs = _words_and_runs(rows, words)
         self._runs, self._lengths = Clips(runs, bounds_of(list(counts.values()))), rows.lengths
         return counts, rows, words
 
 
-def _apart(rows: Rows, words: TextWords | TokenWords) -> tuple[Rows, Rows]:
+def _words_and_runs(rows: Rows, words: TextWords | TokenWords) -> tuple[Rows, Rows]:
     half = len(rows.bounds) // 2
     return (rows, rows) if isinstance(words, TokenWords) else (rows.between(0, half), rows.between(half, 2 * half))

@@ -61,7 +61,7 @@ class CompletionScorer:
         check_length(len(names), "ids", list(samples), None)
         texts = list(samples) if self.reward.takes_tokens else self._captions(samples)
         parts: Parts = defaultdict(lambda: [math.nan] * len(texts))
-        for positions, known in _rounds(names, references):
+        for positions, known in _split_by_references(names, references):
             reward = self.reward if known is None else self.reward.with_references(known)
             found = reward.parts_or_nan(
                 [[texts[position]] for position in positions],
@@ -94,7 +94,7 @@ class CompletionScorer:
         ]
 
 
-def without_false_advantage(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:
+def fill_with_group_mean(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:
     """Give a sample without a score the mean of its group's others. It stays NaN if none of them has one."""
     scored = defaultdict(list)
     for group, reward in zip(groups, rewards, strict=True):
@@ -106,7 +106,7 @@ def without_false_advantage(rewards: list[float], groups: Sequence[Hashable]) ->
     ]
 
 
-def _rounds(ids: list[str], references: Any) -> list[tuple[list[int], dict[str, Any] | None]]:
+def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int], dict[str, Any] | None]]:
     """Split the samples so that an id has one set of references in each part: a clip may fill several rows."""
     if references is None:
         return [(list(range(len(ids))), None)] if ids else []

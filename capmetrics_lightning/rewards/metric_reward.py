@@ -111,13 +111,6 @@ class MetricReward(Reward):
         if self._metric.needs_references:
             raise ValueError(f"{_label(self._metric)} needs references. Pass those of the training split.")
 
-    def _cut(self, texts: list[str]) -> list[str]:
-        kept, positions = self._metric.cleaning.within_limit(texts)
-        if positions:
-            warn_of_cut_captions(self.name)
-        self._counts["truncated"] += len(positions)
-        return kept
-
     @eager
     @warns_once
     def _scores(self, captions: Captions, ids: Ids, videos: Any) -> Tensor:
@@ -125,7 +118,10 @@ class MetricReward(Reward):
             self.require_no_references()
         metric, names = self._metric, check_ids(ids)
         texts, (clips, samples) = flat_texts(captions, names)
-        texts = self._cut(texts)
+        texts, too_long = metric.cleaning.within_limit(texts)
+        if too_long:
+            warn_of_cut_captions(self.name)
+        self._counts["truncated"] += len(too_long)
 
         def for_each_sample(values: Sequence[Any]) -> list[Any]:
             return [value for value in values for _ in range(samples)]
@@ -176,11 +172,9 @@ def as_reward(
     choice: Reward | MetricLike, references: Mapping[Any, Sequence[str]] | None = None, *, clean: Clean = True
 ) -> Reward:
     """Return a reward as it is, and anything else as a ``MetricReward``, which may get its references later."""
-    return (
-        choice
-        if isinstance(choice, Reward)
-        else MetricReward(choice, {} if references is None else references, clean=clean)
-    )
+    if isinstance(choice, Reward):
+        return choice
+    return MetricReward(choice, {} if references is None else references, clean=clean)
 
 
 def _label(metric: CaptionMetric) -> str:

@@ -10,7 +10,7 @@ import torch
 
 from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import Adapter, without_false_advantage
+from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean
 from capmetrics_lightning.rewards.metric_reward import MetricReward
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
@@ -92,9 +92,9 @@ class TRLReward(Adapter):
         if any(map(math.isnan, totals)):
             # Prompts may hold pictures, whose text differs from copy to copy.
             prompts = [prompt if isinstance(prompt, str) else "" for prompt in columns.get("prompts") or ()]
-            telling = [values for values in (ids, references, prompts) if values is not None and len(values)]
-            groups = [repr([values[position] for values in telling]) for position in range(len(totals))]
-            totals = without_false_advantage(totals, groups)
+            identifying = [values for values in (ids, references, prompts) if values is not None and len(values)]
+            groups = [repr([values[position] for values in identifying]) for position in range(len(totals))]
+            totals = fill_with_group_mean(totals, groups)
         return [None if math.isnan(total) else total for total in totals]
 
 

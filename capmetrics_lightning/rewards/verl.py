@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import Adapter, without_false_advantage
+from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
@@ -86,7 +86,7 @@ class VerlReward(Adapter):
         with _SCORING:
             parts = self._scorer(solutions, ids, references, videos)
         totals = parts.pop("total")
-        filled = without_false_advantage(totals, list(map(repr, ids or truths)))
+        filled = fill_with_group_mean(totals, list(map(repr, ids or truths)))
         return [
             {
                 **{name: 0.0 if math.isnan(values[row]) else values[row] for name, values in parts.items()},

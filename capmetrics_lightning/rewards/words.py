@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,10 +46,7 @@ class TextWords:
     append_eos: bool
     cleaning: Cleaning = REWARD_CLEANING
     by_clip: Mapping[str, str] | None = None
-
-    @property
-    def end_word(self) -> str:
-        return END_WORD
+    end_word: ClassVar[str] = END_WORD
 
     def settings(self, ids: list[str]) -> dict[str, Any]:
         name = joint_name(self._tokenizers(ids))
@@ -127,10 +124,9 @@ class TokenWords:
         # Where references are stored with their end id, one that fills the longest row without it was cut short.
         cut_short = ended.any() & ~ended & (unpadded == given.lengths.max(initial=0))
         real = np.flatnonzero(rows.lengths > 1)
-        counts = Counter(dict.fromkeys(clips, 0))
-        counts.update(map(owners.__getitem__, real.tolist()))
-        for name, count in counts.items():
-            if not count:
+        counts = Counter(map(owners.__getitem__, real.tolist()))
+        for name in clips:
+            if name not in counts:
                 raise ValueError(f"All references of clip {name!r} end before their first word. {_START_REMEDY}")
         return dict(counts), self._hashed(rows, ~cut_short).select(real), self
 

@@ -1,6 +1,5 @@
 """Cutting a text of any language into statements without a parser, and noticing those that only copy or list words."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -10,7 +9,7 @@ from capmetrics_lightning.text.lexicon.meteor import files
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.wordnet import read_wordnet
 from capmetrics_lightning.text.tokenizers.unicode_words import HAN_AND_KANA, chinese_tokenize
-from capmetrics_lightning.text.words import blank_markup, split_sentences
+from capmetrics_lightning.text.words import blank_markup, split_evenly, split_sentences
 
 _SPEAKING = (
     "advis|announc|argu|ask|comment|describ|discuss|explain|introduc|lectur|mention|narrat|recall|report|say|speak|"
@@ -63,9 +62,7 @@ def _statements(sentence: str) -> Iterator[str]:
         cuts.pop()
     for start, end in zip(cuts, [*cuts[1:], len(sentence)], strict=True):
         if any(map(str.isalnum, clause := sentence[start:end])):
-            words = clause.split()
-            size = math.ceil(len(words) / math.ceil(len(words) / _LONGEST))
-            yield from (" ".join(words[at : at + size]).rstrip(",;") for at in range(0, len(words), size))
+            yield from (" ".join(part).rstrip(",;") for part in split_evenly(clause.split(), _LONGEST))
 
 
 def reports_speech(statement: str) -> bool:

@@ -1,7 +1,11 @@
 """The words and sentences of a text, for metrics that ignore punctuation."""
 
+import math
 import re
 import unicodedata
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 # <unk> stands for a word, and a caption must not gain by its removal.
 _UNKNOWN = "<unk>"
@@ -11,6 +15,10 @@ _BRACKET = re.compile(r"-[lr][rsc]b-")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # Fewer words before a full stop are more often an abbreviation or the number of a list's item.
 _SHORTEST_SENTENCE = 3
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 def is_punctuation(token: str) -> bool:
@@ -43,3 +51,14 @@ def split_sentences(text: str) -> list[str]:
         else:
             sentences.append(words)
     return list(map(" ".join, sentences))
+
+
+def split_evenly(words: list[Item], longest: int) -> list[list[Item]]:
+    """Split into as few parts of about equal length as keep each within ``longest``."""
+    size = math.ceil(len(words) / math.ceil(len(words) / longest)) if words else 1
+    return [words[start : start + size] for start in range(0, len(words), size)]
+
+
+def as_sentence(text: str) -> str:
+    """Add a capital and a full stop, as in the sentences that classifiers of entailment were trained on."""
+    return f"{text[:1].upper()}{text[1:]}."

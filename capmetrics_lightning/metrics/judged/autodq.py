@@ -61,6 +61,7 @@ class AutoDQ(JudgedMetric):
     """
 
     registry_name = "autodq"
+    _columns = 2
 
     def __init__(
         self,
@@ -89,10 +90,6 @@ class AutoDQ(JudgedMetric):
     def reduce(totals: Tensor, count: int) -> Tensor:
         precision, recall = (totals / count).unbind(-1)
         return torch.stack([f_measure(precision, recall, 1), precision, recall], -1)
-
-    @property
-    def _columns(self) -> int:
-        return 2
 
     def _cases(self, batch: Batch) -> list[Case | None]:
         events = [()] * len(batch.captions) if self._events is None else self._events.of(batch.ids)

@@ -34,7 +34,7 @@ JudgeLike = Judge | Callable[..., Any]
 
 MAX_FAILED = 0.1
 MAX_CHARACTERS = 10_000
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 _NAME_A_JUDGE = "Give it a judge: Judge(model, base_url=...)."
 
 
@@ -92,7 +92,7 @@ class JudgedMetric(CaptionMetric):
         An outage is no exception, since a caption can cause a time-out or a server's error too. It gives all of a
         clip's new captions the same 0, and so none an advantage.
         """
-        judging = self._started(batch)
+        judging = self._start_judging(batch)
         try:
             self._wait([judging])
         finally:
@@ -112,8 +112,8 @@ class JudgedMetric(CaptionMetric):
         self, preds: Predictions, target: AnyTarget | None = None, *, ids: Ids | None = None, videos: Any = None
     ) -> None:
         """Start judging a batch, and return without waiting. Bad input raises before the state changes."""
-        self._pending.append(self._started(self._prepared(preds, target, ids, videos)))
-        self._set_apart()
+        self._pending.append(self._start_judging(self._prepared(preds, target, ids, videos)))
+        self._make_state_unique()
 
     def rehearse(self, preds: Any, target: Any, *, ids: Any, videos: Any) -> None:
         """Check the batch, and ask nothing."""
@@ -161,7 +161,7 @@ class JudgedMetric(CaptionMetric):
             self._wait(self._pending, lambda is_done: _on_all_ranks(is_done, self.device, group))
         self._await_pending()
         # torchmetrics would send a float tensor for a rank without a batch.
-        self._set_apart()
+        self._make_state_unique()
         super().sync(dist_sync_fn, process_group, should_sync, distributed_available)
 
     @property
@@ -184,11 +184,11 @@ class JudgedMetric(CaptionMetric):
             judging = self._pending.pop(0)
             self._append(self._recorded(judging.batch, judging.measured()))
 
-    def _set_apart(self) -> None:
+    def _make_state_unique(self) -> None:
         mark = torch.frombuffer(bytearray(uuid.uuid4().bytes), dtype=torch.uint8)
         setattr(self, self._mark, [upload(mark, self._state_device)])
 
-    def _started(self, batch: Batch) -> Judging:
+    def _start_judging(self, batch: Batch) -> Judging:
         # A runaway caption would overflow the judge's context, and so escape its low score by being left out.
         shown = [caption[: self._max_characters] for caption in batch.captions]
         truncated = [len(caption) > self._max_characters for caption in batch.captions]
@@ -202,7 +202,7 @@ class JudgedMetric(CaptionMetric):
         every = self.judge.progress if rank_and_size()[0] == 0 else None
         shown = time.monotonic()
         while True:
-            deadline = time.monotonic() + min(_SECONDS_BETWEEN_LOOKS, self.judge.progress or math.inf)
+            deadline = time.monotonic() + min(_POLL_SECONDS, self.judge.progress or math.inf)
             if all_are_done(all(judging.wait(deadline) for judging in batches)):
                 break
             if every is not None and time.monotonic() - shown >= every:

@@ -37,7 +37,7 @@ class Prompts:
         are_given: Whether every template is the user's.
     """
 
-    def __init__(self, own: Mapping[str, str], given: PromptsChoice, encoding: str | None = None) -> None:
+    def __init__(self, own: Mapping[str, str], given: PromptsChoice, encoding: str | None) -> None:
         # Every template has a field in braces, which tells it from a path.
         if isinstance(given, os.PathLike) or (isinstance(given, str) and not re.search("[{\n]", given)):
             with naming_file(given):
@@ -57,7 +57,7 @@ class Prompts:
         """Return a step's messages. They are filled in one pass, so braces in a caption stay text."""
 
         def value(found: re.Match[str]) -> str:
-            return _written(fields[found[1]], found[2])
+            return _format_field(fields[found[1]], found[2])
 
         return [{**message, "content": _FIELD.sub(value, message["content"])} for message in self._templates[step]]
 
@@ -93,7 +93,7 @@ def _messages(template: Any) -> Messages:
     return [{"role": message["role"], "content": message["content"]} for message in listed]
 
 
-def _written(value: str | int | Sequence[str], style: str | None) -> str:
+def _format_field(value: str | int | Sequence[str], style: str | None) -> str:
     if isinstance(value, int):
         return str(value)
     texts = [value] if isinstance(value, str) else value

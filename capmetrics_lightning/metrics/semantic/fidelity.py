@@ -1,6 +1,5 @@
 """Fidelity: whether a caption says what its references say, and who does what to whom."""
 
-import math
 from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -28,7 +27,7 @@ from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
-from capmetrics_lightning.text.words import split_sentences, without_markup, words_only
+from capmetrics_lightning.text.words import as_sentence, split_evenly, split_sentences, without_markup, words_only
 
 # Raise it whenever a rule, a word list or a constant changes the scores.
 _DESIGN = 2
@@ -183,7 +182,7 @@ class Fidelity(TokenizedMetric):
             were_cut.append(len(claims) > _MOST_SENTENCES)
             claims = claims[:_MOST_SENTENCES]
             groups.append(list(zip(self._nearest(premises, claims), claims, strict=True)))
-        asked = [(_as_sentence(premise), _as_sentence(claim)) for premise, claim in chain(*groups)]
+        asked = [(as_sentence(premise), as_sentence(claim)) for premise, claim in chain(*groups)]
         answers, inferences = iter(self._classifier.infer(asked, self.device)), []
         for group, was_cut in zip(groups, were_cut, strict=True):
             entailed, contradicted, truncated = zip(*islice(answers, len(group)), strict=True)
@@ -195,11 +194,8 @@ class Fidelity(TokenizedMetric):
         (whole,) = self._words([text])
         if len(whole.split()) <= _LONGEST_SENTENCE:
             return [whole]
-        parts = []
-        for words in filter(None, map(str.split, self._words(split_sentences(text)))):
-            size = math.ceil(len(words) / math.ceil(len(words) / _LONGEST_SENTENCE))
-            parts += [" ".join(words[start : start + size]) for start in range(0, len(words), size)]
-        return parts or [whole]
+        sentences = map(str.split, self._words(split_sentences(text)))
+        return [" ".join(part) for words in sentences for part in split_evenly(words, _LONGEST_SENTENCE)] or [whole]
 
     def _nearest(self, premises: list[str], claims: list[str]) -> list[str]:
         if len(premises) == 1:
@@ -226,11 +222,6 @@ def _closest(caption: _Text, references: list[_Text]) -> str:
     return references[int(cosines.argmax())].statement.text
 
 
-def _as_sentence(tokenized: str) -> str:
-    """The classifier was trained on sentences with a capital and a full stop."""
-    return f"{tokenized[:1].upper()}{tokenized[1:]}."
-
-
 def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cosine:
     terms = dict.fromkeys(term for text in texts for term in text.statement.terms)
     rows = {term: row for row, term in enumerate(terms)}
@@ -241,7 +232,7 @@ def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cos
 
 def _compare(caption: _Text, clip: list[_Text], closest: str, inference: Inference, cosine: Cosine) -> _Scored:
     statements, features = [other.statement for other in clip], [other.features for other in clip]
-    verdicts = Evidence(statements, cosine).judge(caption.statement)
+    verdicts = Evidence(statements, cosine).check_claims(caption.statement)
     broken = parts.broken_joints(caption.statement, statements)
     found = Parts(
         parts.similarity(caption.features, features),

@@ -13,13 +13,13 @@ def read(*texts):
     return read_statements(texts, DEFAULT_MODEL, installed_version(DEFAULT_MODEL))
 
 
-def judge(caption, *references):
+def check(caption, *references):
     evidence = Evidence(read(*references), lambda *terms: COSINES.get(frozenset(terms), 0.1))
-    return evidence.judge(*read(caption))
+    return evidence.check_claims(*read(caption))
 
 
 def contradictions(caption, *references):
-    return [f"{claim} by {other}" for claim, other in judge(caption, *references).contradicted]
+    return [f"{claim} by {other}" for claim, other in check(caption, *references).contradicted]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_supported_unsupported_and_omitted():
         "a dog is sleeping on a bone",
         "a dog eats",
     ]
-    verdicts = judge("a small dog is sleeping", *references)
+    verdicts = check("a small dog is sleeping", *references)
     assert list(map(str, verdicts.supported)) == ["(dog)", "(dog, sleep)"]
     assert list(map(str, verdicts.unsupported)) == ["(dog, small)"]
     # Three of four say "eat", and only half say "bone".

@@ -46,7 +46,7 @@ class Evidence:
         self._cosine = cosine
         self._claims = [claim for reference in references for claim in reference.claims]
 
-    def judge(self, caption: Statement) -> Verdicts:
+    def check_claims(self, caption: Statement) -> Verdicts:
         verdicts = Verdicts([], [], [], [], self._omitted(caption))
         for claim in caption.claims:
             if against := self.against(claim):

@@ -1,6 +1,5 @@
-"""From a text of any length to its clauses, each worded as a plain assertion that can be judged on its own."""
+"""From a text of any length to its clauses, each worded as a plain assertion that can be checked on its own."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,9 +19,9 @@ from capmetrics_lightning.text.parsing.claims.word_lists import (
     PEOPLE_GROUPS,
     VAGUE_NOUNS,
 )
-from capmetrics_lightning.text.parsing.claims.wording import Joint, joints, suspect_places
+from capmetrics_lightning.text.parsing.claims.wording import Joint, suspect_joints
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
-from capmetrics_lightning.text.words import blank_markup, split_sentences
+from capmetrics_lightning.text.words import as_sentence, blank_markup, split_evenly, split_sentences
 
 _TOKEN = re.compile(r"<unk>|[^\W_]+?(?=n['’]t\b)|n['’]t\b|(?<=\w)['’](?:s|re|ve|ll|m|d)\b|[^\W_]+|[,;:]", re.IGNORECASE)
 _ITEM_NUMBER = re.compile(r"(?:^|(?<=[.!?:] ))\d{1,2}[.)](?= |$)")
@@ -75,9 +74,7 @@ class Clause:
 
     @property
     def sentence(self) -> str:
-        """Its words with a capital and a full stop, as classifiers of entailment were trained on them."""
-        text = _SPACE_WITHIN_A_WORD.sub("", " ".join(self.words))
-        return f"{text[:1].upper()}{text[1:]}."
+        return as_sentence(_SPACE_WITHIN_A_WORD.sub("", " ".join(self.words)))
 
 
 class _Token(NamedTuple):
@@ -124,11 +121,9 @@ def listed_shares(clauses: Sequence[Clause]) -> list[float]:
 def _read(sentence: str, model: str, version: str) -> Iterator[Clause]:
     plain = _ITEM_NUMBER.sub(lambda number: " " * len(number[0]), blank_markup(sentence))
     found = [_Token(match[0].lower().replace("’", "'"), *match.span()) for match in _TOKEN.finditer(plain)]
-    asserted = _asserted(found)
-    for part in _even_parts(range(len(asserted)), _LONGEST_SENTENCE):
-        tokens = asserted[part.start : part.stop]
+    for tokens in split_evenly(_without_hedges(found), _LONGEST_SENTENCE):
         words = parse(" ".join(token.text for token in tokens), model, version)
-        suspect = _suspect_joints(words)
+        suspect = _suspect_in_sentence(words)
         for span in _spans(words):
             for piece in _pieces(span, words):
                 own = [word for word in words[piece.start : piece.stop] if _is_word(word)]
@@ -140,16 +135,15 @@ def _read(sentence: str, model: str, version: str) -> Iterator[Clause]:
                     yield _clause(written, words[own[0].position : own[-1].position + 1], faults, is_hedged)
 
 
-def _suspect_joints(words: list[Word]) -> list[tuple[Word, Joint]]:
+def _suspect_in_sentence(words: list[Word]) -> list[tuple[Word, Joint]]:
     """They are sought in the whole sentence, since the parser would cut a list of keywords into harmless pieces."""
     # Commas excuse a row of nouns within a sentence, but do not make one.
     if STOP_WORDS.isdisjoint(word.text for word in words):
         words = list(filter(_is_word, words))
-    pairs = joints([word.text for word in words])
-    return [(words[min(place, len(words) - 1)], pairs[place]) for place in suspect_places(words)] if words else []
+    return [(words[min(place, len(words) - 1)], joint) for place, joint in suspect_joints(words).items() if words]
 
 
-def _asserted(tokens: list[_Token]) -> list[_Token]:
+def _without_hedges(tokens: list[_Token]) -> list[_Token]:
     """Take out hedges and claim all alternatives, since a classifier finds "may" and "or" entailed by anything."""
     text = " ".join(token.text for token in tokens)
     replaced: dict[int, str] = {}
@@ -172,11 +166,6 @@ def _asserted(tokens: list[_Token]) -> list[_Token]:
     if hedge_start is not None and kept:
         kept[-1] = kept[-1]._replace(end=tokens[-1].end, is_hedged=True)
     return kept
-
-
-def _even_parts(whole: range, longest: int) -> list[range]:
-    size = math.ceil(len(whole) / math.ceil(len(whole) / longest)) if whole else 1
-    return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
 def _pieces(span: range, words: Sequence[Word]) -> list[range]:

@@ -43,5 +43,5 @@ def _read(text: str, model: str, version: str) -> Statement:
     terms = [word.lemma for word in words if word.text not in STOP_WORDS]
     terms += [term for claim in found for term in claim.terms]
     return Statement(
-        text, found, tuple(dict.fromkeys(terms)), tuple(repeated_words(words)), tuple(suspect_joints(words))
+        text, found, tuple(dict.fromkeys(terms)), tuple(repeated_words(words)), tuple(suspect_joints(words).values())
     )

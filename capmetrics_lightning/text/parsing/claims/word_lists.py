@@ -1,11 +1,8 @@
 """The word classes that claims and probes know by name."""
 
+from capmetrics_lightning.text.words import word_set
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-NEGATIONS = _words("n't neither never no nobody none nor not nothing without")
+NEGATIONS = word_set("n't neither never no nobody none nor not nothing without")
 
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
 COUNTS = {text: count for count, word in enumerate(_NUMBERS.split(), 1) for text in (word, str(count))}
@@ -27,17 +24,19 @@ COLOR_FAMILIES = {
 }
 
 # If A does this to B, then B may well do it to A.
-MUTUAL_VERBS = _words(
+MUTUAL_VERBS = word_set(
     """
     accompany argue battle be box chat compete cuddle dance date debate embrace face fight greet hug include join kiss
     marry match meet race resemble speak talk touch wrestle
     """
 )
-ONE_WAY_PREPOSITIONS = _words("across after down from in inside into off on onto over through under up")
+ONE_WAY_PREPOSITIONS = word_set("across after down from in inside into off on onto over through under up")
 
 # In "a group of dogs" the dogs act.
-COLLECTIVES = _words("bunch couple crowd flock group herd kind lot number pair piece series set sort team type variety")
-VAGUE_NOUNS = _words(
+COLLECTIVES = word_set(
+    "bunch couple crowd flock group herd kind lot number pair piece series set sort team type variety"
+)
+VAGUE_NOUNS = word_set(
     """
     background clip foreground footage front image middle one other photo picture scene side something thing time top
     video view way
@@ -45,14 +44,14 @@ VAGUE_NOUNS = _words(
 )
 
 # These frame a description, and are true of any video.
-EMPTY_WORDS = _words(
+EMPTY_WORDS = word_set(
     """
     anything appear be begin continue depict do everything happen occur see seem show somehow somewhere start stuff
     various visible
     """
 )
 # A clause of these and of words for people alone fits nearly any video.
-GENERIC_WORDS = _words(
+GENERIC_WORDS = word_set(
     """
     action activity ambiance angle anyone area around atmosphere camera capture change clear clearly color colour
     content convey create detail different display element engage environment event everyone exist feature figure film
@@ -63,7 +62,7 @@ GENERIC_WORDS = _words(
     take throughout typical unfold viewer visual visually well within
     """
 )
-CONNECTIVES = _words(
+CONNECTIVES = word_set(
     """
     afterward afterwards also and but finally later meanwhile next subsequently suddenly then when whereas while
     whilst

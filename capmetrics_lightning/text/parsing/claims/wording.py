@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from operator import attrgetter
 
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
@@ -44,23 +45,18 @@ def joints(texts: Sequence[str]) -> list[Joint]:
     return list(pairwise([START, *texts, END]))
 
 
-def suspect_joints(words: Sequence[Word]) -> list[Joint]:
-    """Return the neighbours that English does not put together."""
-    pairs = joints([word.text for word in words])
-    return [pairs[place] for place in suspect_places(words)]
-
-
-def suspect_places(words: Sequence[Word]) -> list[int]:
-    """Return where those are among the ``joints``. The joint before a word has that word's place."""
+def suspect_joints(words: Sequence[Word]) -> dict[int, Joint]:
+    """Return the neighbours that English does not put together, by place. The joint before a word has its place."""
     classes = ["start", *(_CLASS_OF.get(word.text, word.tag) for word in words), "end"]
     broken = {place for place, (left, right) in enumerate(pairwise(classes)) if right in _CANNOT_FOLLOW.get(left, ())}
     # A list of keywords has no word that could be out of place.
     most = _MOST_WITHOUT_ANY_FUNCTION_WORD if all(map(_is_content, words)) else _MOST_CONTENT_WORDS_IN_A_ROW
-    for is_listed, longest in ((_is_content, most), (_is_noun, _MOST_NOUNS_IN_A_ROW)):
+    for is_listed, longest in ((_is_content, most), (attrgetter("is_noun"), _MOST_NOUNS_IN_A_ROW)):
         for is_run, run in groupby(range(len(words)), list(map(is_listed, words)).__getitem__):
             if is_run:
                 broken.update(list(run)[longest:])
-    return sorted(broken)
+    pairs = joints([word.text for word in words])
+    return {place: pairs[place] for place in sorted(broken)}
 
 
 def repeated_words(words: Sequence[Word]) -> list[str]:
@@ -85,7 +81,3 @@ def repeated_words(words: Sequence[Word]) -> list[str]:
 
 def _is_content(word: Word) -> bool:
     return word.text not in STOP_WORDS and word.text[0].isalnum()
-
-
-def _is_noun(word: Word) -> bool:
-    return word.is_noun

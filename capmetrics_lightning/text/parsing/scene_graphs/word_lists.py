@@ -1,15 +1,12 @@
 """The word classes that the scene-graph rules and SPICE's sub-scores know by name."""
 
+from capmetrics_lightning.text.words import word_set
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-NUMBERS = _words("one two three four five six seven eight nine ten")
-COLORS = _words(
+NUMBERS = word_set("one two three four five six seven eight nine ten")
+COLORS = word_set(
     "beige black blue brown cream dark gray green grey light maroon orange pink purple red violet white yellow"
 )
-SIZES = _words(
+SIZES = word_set(
     """
     baby big bigger biggest broad bulky chubby colossal compact enormous fat giant gigantic great huge immense jumbo
     large larger largest little long mammoth massive medium mini miniature narrow oversized petite plump puny scrawny
@@ -18,12 +15,12 @@ SIZES = _words(
 )
 
 # What may stand for Q in "Q of X": after "a", on its own, and before a pronoun or determiner.
-AMOUNTS = _words("amount assortment bunch couple kind lot number pair sort ton type variety")
-BARE_AMOUNTS = _words("dozens hundreds lots many plenty several thousands tons")
-PARTS = NUMBERS | _words("all both each most none some")
+AMOUNTS = word_set("amount assortment bunch couple kind lot number pair sort ton type variety")
+BARE_AMOUNTS = word_set("dozens hundreds lots many plenty several thousands tons")
+PARTS = NUMBERS | word_set("all both each most none some")
 
-PLURAL_PRONOUNS = _words("their them they")
-PLURALS_THAT_ARE_LEMMAS = _words("clothes jeans pants people scissors shorts")
+PLURAL_PRONOUNS = word_set("their them they")
+PLURALS_THAT_ARE_LEMMAS = word_set("clothes jeans pants people scissors shorts")
 # spaCy's rules take the first form that is a word at all, such as "swinge" for "swinging".
 NOUN_LEMMAS = {"bunches": "bunch", "leaves": "leaf"}
 VERB_LEMMAS = {"singing": "sing", "stuffed": "stuffed", "swinging": "swing"}

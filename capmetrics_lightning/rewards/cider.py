@@ -124,9 +124,7 @@ class CIDErDReward(IndexedReward):
 
     def save(self, path: PathLike) -> None:
         """Write the index and the settings as a safetensors file, atomically."""
-        save_arrays(
-            path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._index_metadata()
-        )
+        save_arrays(path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._metadata())
 
     @eager
     @warns_once

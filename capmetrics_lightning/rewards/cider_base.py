@@ -114,14 +114,14 @@ class IndexedReward(Reward):
     def _arrays(self) -> Arrays:
         return index_file.to_arrays(self._references, self._table)
 
-    def _index_metadata(self) -> dict[str, Any]:
+    def _metadata(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"signature": self.signature, "ids": list(self._clips)}
         if isinstance(self._words, TextWords):
             stored |= {"tokenizer": self._words.tokenizer.name, "tokenizers": self._words.by_clip}
         return stored
 
     def _saved_state(self) -> State:
-        return super()._saved_state() | {"arrays": self._arrays(), "index": self._index_metadata()}
+        return super()._saved_state() | {"arrays": self._arrays(), "index": self._metadata()}
 
     @classmethod
     def _rebuild(cls: type[AnyIndexed], arguments: Mapping[str, Any], state: State) -> AnyIndexed:

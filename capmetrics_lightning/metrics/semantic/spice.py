@@ -10,7 +10,6 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.metrics.semantic.spice_matching import CATEGORIES, GraphPair, Tally
-from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
@@ -24,6 +23,8 @@ from capmetrics_lightning.text.parsing.scene_graphs.pipeline import DEFAULT_MODE
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
 WordNetFiles = tuple[DataFile, DataFile]
+
+_SPACY_KEY, _CUSTOM_KEY = "spice_spacy", "spice_custom"
 
 _reference_graphs: MemoryCache[Hashable, tuple[Proposition, ...]] = MemoryCache(
     2**28, lambda _, graph: 1000 + 400 * len(graph)
@@ -84,7 +85,7 @@ class SPICE(TokenizedMetric):
         true_or_false("synonyms", synonyms)
         if parser is not None and model is not None:
             raise ValueError("parser replaces spaCy, so model would have no effect. Pass only one of them.")
-        if parser is not None and str(name).lower().startswith("spice_spacy"):
+        if parser is not None and str(name).lower().startswith(_SPACY_KEY):
             raise ValueError(f"The name {name!r} stands for the built-in parser. Choose another for your own.")
         chosen = SpacyParser(DEFAULT_MODEL if model is None else model) if parser is None else CustomParser(parser)
         wordnet = (find(SYNSETS, data_dir), find(IRREGULAR_FORMS, data_dir)) if synonyms else None
@@ -92,7 +93,9 @@ class SPICE(TokenizedMetric):
         super().__init__(tokenizer=tokenizer, name=name, settings=settings, identity=chosen.lasting_identity, **kwargs)
         self._parser = chosen
         self._wordnet = wordnet
-        self._key = name_with_stand_ins(name, self.registry_name, ["spacy" if parser is None else "custom"])
+        # The bare name would claim the original's numbers.
+        own_key = _SPACY_KEY if parser is None else _CUSTOM_KEY
+        self._key = own_key if self.name.lower() == self.registry_name else self.name
         self.english_only = parser is None or synonyms
 
     @property

@@ -125,6 +125,11 @@ class IndexedReward(Reward):
 
     @classmethod
     def _rebuild(cls: type[AnyIndexed], arguments: Mapping[str, Any], state: State) -> AnyIndexed:
+        reward = cls.__new__(cls)
+        reward._restore_index(arguments, state)
+        return reward
+
+    def _restore_index(self, arguments: Mapping[str, Any], state: State) -> None:
         stored, signature = state["index"], dict(state["index"]["signature"])
         words: TextWords | TokenWords
         if "eos_ids" in signature:
@@ -133,11 +138,9 @@ class IndexedReward(Reward):
             tokenizer = shared_tokenizer(arguments["tokenizer"])
             cleaning = Cleaning(arguments["clean"], for_reward=True)
             signature["clean"] = cleaning.signature.get("clean", "none")
-            words = cls._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
-        reward = cls.__new__(cls)
-        reward._set_index(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
-        reward._load_saved_state(state)
-        return reward
+            words = self._text_words(tokenizer, signature["append_eos"], cleaning, stored.get("tokenizers"))
+        self._set_index(stored["ids"], words, *index_file.from_arrays(state["arrays"]), signature)
+        self._load_saved_state(state)
 
     def _clip_numbers(self, names: list[str]) -> Int64s:
         numbers = list(map(self._clips.get, names))

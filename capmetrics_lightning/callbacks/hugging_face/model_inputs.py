@@ -51,10 +51,7 @@ class ModelInputs:
                 for chat in chats
             ]
             # A template writes the special tokens itself, though some processors leave the first to the tokenizer.
-            options = {
-                "text": texts,
-                "add_special_tokens": sees and not texts[0].startswith(tokenizer.bos_token or ""),
-            }
+            options = {"text": texts, "add_special_tokens": sees and not texts[0].startswith(tokenizer.bos_token or "")}
             images, videos = ([_blocks(chat, kind) for chat in chats] for kind in _MEDIA)
             if any(images):
                 options["images"] = images

@@ -13,7 +13,7 @@ import numpy as np
 _HISTOGRAM_BINS = 32
 
 
-Rows = Sequence[Mapping[str, Any]]
+TableRows = Sequence[Mapping[str, Any]]
 
 
 class Board(Protocol):
@@ -23,7 +23,7 @@ class Board(Protocol):
 
     def histograms(self, scores: Mapping[str, list[float]]) -> None: ...
 
-    def table(self, key: str, rows: Rows, earlier: Rows) -> None:
+    def table(self, key: str, rows: TableRows, earlier: TableRows) -> None:
         """Show this pass's rows, which continue the ``earlier`` ones. A cell of bytes is an animated preview."""
 
 
@@ -49,7 +49,7 @@ class WandbBoard:
 
         self.log({key: wandb.Histogram(np_histogram=_histogram(values)) for key, values in scores.items()})
 
-    def table(self, key: str, rows: Rows, earlier: Rows) -> None:
+    def table(self, key: str, rows: TableRows, earlier: TableRows) -> None:
         """Log a new table; W&B does not save rows that are added to one already logged."""
         import wandb
 
@@ -75,7 +75,7 @@ class TensorBoard:
         for key, values in scores.items():
             self.writer().add_histogram(key, np.array(values), self.step, bins=_histogram(values)[1])
 
-    def table(self, key: str, rows: Rows, earlier: Rows) -> None:
+    def table(self, key: str, rows: TableRows, earlier: TableRows) -> None:
         self.writer().add_text(key, _markdown(rows), self.step)
 
 
@@ -97,7 +97,7 @@ class MLflowBoard:
         for key, values in scores.items():
             client.log_text(run_id, _picture(key, values), f"{key}/step={self.step}.svg")
 
-    def table(self, key: str, rows: Rows, earlier: Rows) -> None:
+    def table(self, key: str, rows: TableRows, earlier: TableRows) -> None:
         """MLflow appends to the table of earlier passes."""
         client, run_id = self.run()
         client.log_table(
@@ -105,11 +105,11 @@ class MLflowBoard:
         )
 
 
-def _plain_columns(rows: Rows) -> list[str]:
+def _plain_columns(rows: TableRows) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name, cell in row.items() if not isinstance(cell, bytes)))
 
 
-def _markdown(rows: Rows) -> str:
+def _markdown(rows: TableRows) -> str:
     def shown(cell: Any) -> str:
         text = "" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else str(cell)
         return re.sub(r"[&<>|\\`*\[\]]|\b_|_\b", lambda found: f"&#{ord(found[0])};", "\n".join(text.splitlines()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from capmetrics_lightning.analysis.intervals import confidence_intervals
-from capmetrics_lightning.evaluation.boards import Board, Rows
+from capmetrics_lightning.evaluation.boards import Board, TableRows
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
@@ -147,7 +147,7 @@ class Publisher:
 
     def _tables(
         self, run: Run, scoring: ScoringPass, report: Report, directions: dict[str, bool | None]
-    ) -> dict[str, tuple[Rows, Rows]]:
+    ) -> dict[str, tuple[TableRows, TableRows]]:
         """Return each table's new rows and its earlier ones."""
         ranking_keys = [key for key in report.samples if key not in report.cannot_rank] or list(report.samples)
         ranking = (
@@ -165,7 +165,7 @@ class Publisher:
             "worst_clips": ([rows[name] for name in worst], []),
         }
 
-    def _show(self, board: Board, label: str, report: Report, tables: dict[str, tuple[Rows, Rows]]) -> None:
+    def _show(self, board: Board, label: str, report: Report, tables: dict[str, tuple[TableRows, TableRows]]) -> None:
         with warn_on_failure("log the signature and the best scores"):
             best = {}
             for key in filter(self.history.best.__contains__, (self.key(label, name) for name in report.corpus)):

@@ -46,7 +46,7 @@ class CountingMetric(CountingScorer, TokenizedMetric):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def add_word_hashes(self, states: Iterable[list[Any]]) -> None:
-        """Count the three states that the first release saved, and add the samples."""
+        # These are the three states that the first release saved.
         for chunks in zip(*states, strict=True):
             if len(records := unpack(*map(as_tensor, chunks))):
                 self._append(self._counted(records))

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from capmetrics_lightning.text.corruptions import (
+from capmetrics_lightning.text.corruptions.negatives import (
     PartOfSpeechSwaps,
     drop_words,
     other_clips_caption,

@@ -10,7 +10,7 @@ from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import InputWarning, warn
-from capmetrics_lightning.text.corruptions import (
+from capmetrics_lightning.text.corruptions.negatives import (
     drop_words,
     other_clips_caption,
     permute_words,

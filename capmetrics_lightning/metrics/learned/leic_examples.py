@@ -13,7 +13,7 @@ from capmetrics_lightning.metrics.learned.training import shuffled_batches
 from capmetrics_lightning.metrics.learned.training_data import TrainingData
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import InputWarning, warn
-from capmetrics_lightning.text.corruptions import other_clips_caption, permute_words, replace_words
+from capmetrics_lightning.text.corruptions.negatives import other_clips_caption, permute_words, replace_words
 
 # The paper draws evenly from the system's output, captions sampled from a captioner, and corruptions.
 _MACHINE_SHARE = 2 / 3

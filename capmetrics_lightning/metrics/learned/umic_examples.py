@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import relu
 
 from capmetrics_lightning.encoders.joint.model import JointModel
-from capmetrics_lightning.text.corruptions import (
+from capmetrics_lightning.text.corruptions.negatives import (
     PartOfSpeechSwaps,
     Tagger,
     drop_words,

@@ -8,13 +8,14 @@ import click
 
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.metric_choice import MetricChoice
-from capmetrics_lightning.cli.output import Display, print_json, print_latex
+from capmetrics_lightning.cli.output import Display, print_json
 from capmetrics_lightning.cli.runs import load_references
-from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
+from capmetrics_lightning.cli.terminal import errors_in_flags, progress_bar
 from capmetrics_lightning.data.judgments import HumanJudgments
 from capmetrics_lightning.data.references import References
 
 _ALL = "all"
+_FIELD_FLAGS = {"id_field=": "--id-field", "caption_field=": "--caption-field", "rating_field=": "--rating-field"}
 
 
 @click.command()
@@ -51,10 +52,8 @@ def agreement(judgments: Path, references: tuple[Path, ...], **flags: Any) -> No
     by_id = _joined([load_references(path, flags) for path in references]) if references else None
     videos = flags["videos"] if by_id is None else by_id.locate_videos(flags["videos"])
     fields = {name: flags[name] for name in ("id_field", "caption_field", "rating_field")}
-    try:
-        judged = HumanJudgments.load(judgments, by_id, **fields, encoding=flags["encoding"])
-    except ValueError as error:
-        raise ValueError(_with_field_flags(str(error), list(fields))) from None
+    with errors_in_flags(_FIELD_FLAGS):
+        loaded = HumanJudgments.load(judgments, by_id, **fields, encoding=flags["encoding"])
 
     from capmetrics_lightning.analysis.agreement import human_agreement
 
@@ -62,7 +61,7 @@ def agreement(judgments: Path, references: tuple[Path, ...], **flags: Any) -> No
     with progress_bar() as progress:
         for limit in progress.track(limits, description="scoring"):
             tables[limit] = human_agreement(
-                judged, metrics, max_references=limit, raters=flags["raters"], videos=videos
+                loaded, metrics, max_references=limit, raters=flags["raters"], videos=videos
             )
     keys = [key for metric in metrics for key in metric.result_keys]
     rows = [(key, limit, table[key]) for key in keys for limit, table in tables.items()]
@@ -74,9 +73,7 @@ def agreement(judgments: Path, references: tuple[Path, ...], **flags: Any) -> No
         return
     grid = [[f"metric{display.scale}", "references", *rows[0][2].cells()]]
     grid += [[key, str(limit or _ALL), *map(display.number, row.cells().values())] for key, limit, row in rows]
-    (print_latex if display.latex else print_table)(grid)
-    for note in ["", *notes] if notes else []:
-        say(note, err=display.latex)
+    display.print_grid(grid, notes)
 
 
 def _joined(files: list[References]) -> References:
@@ -100,9 +97,3 @@ def _notes(by_limit: dict[int | None, Sequence[str]]) -> list[str]:
         limits = [str(limit or _ALL) for limit, notes in by_limit.items() if note in notes]
         labelled.append(note if len(limits) == len(by_limit) else f"With --max-references {','.join(limits)}: {note}")
     return labelled
-
-
-def _with_field_flags(message: str, options: list[str]) -> str:
-    for option in options:
-        message = message.replace(f"{option}=", f"--{option.replace('_', '-')}")
-    return message

@@ -7,6 +7,7 @@ from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
+from capmetrics_lightning.cli.terminal import errors_in_flags
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.scoring.names import usual_name
 
@@ -72,10 +73,8 @@ def _is(annotation: Any, kind: type) -> bool:
 def _value(text: str, encoding: str | None) -> Any:
     if text.startswith("@"):
         path, _, split = text[1:].partition("#")
-        try:
+        with errors_in_flags({"with split=": "with @FILE#SPLIT"}):
             return References.load(path, split.split(",") if split else None, encoding=encoding)
-        except ValueError as error:
-            raise ValueError(str(error).replace("with split=", "with @FILE#SPLIT")) from None
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     with suppress(ValueError):

@@ -26,7 +26,7 @@ def compare(a: Path, b: Path, references: tuple[Path, ...], **flags: Any) -> Non
     Each is a file of predictions or a saved report. Two reports need no REFERENCES.
     """
     display = options.take(Display, flags)
-    runs = load_runs([a, b], references, flags, rescore=False)
+    runs = load_runs([a, b], references, flags)
 
     from capmetrics_lightning.analysis import comparison
 

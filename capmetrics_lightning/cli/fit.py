@@ -1,7 +1,6 @@
 """``capmetrics fit``."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +10,13 @@ import click
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.runs import load_references
-from capmetrics_lightning.cli.terminal import progress_bar, say
+from capmetrics_lightning.cli.terminal import errors_in_flags, progress_bar, say
 
 if TYPE_CHECKING:
     from capmetrics_lightning.metrics.learned.training import Epoch
 
 _FIT_OPTIONS = ("machine_captions", "videos", "epochs", "batch_size", "learning_rate", "seed")
-_ARGUMENTS = re.compile(r"\b(machine_captions|videos|learning_rate)=(?=[ .]|$)")
+_FLAGS = {rf"\b{name}=(?=[ .]|$)": f"--{name.replace('_', '-')}" for name in _FIT_OPTIONS}
 
 
 @click.command()
@@ -30,7 +29,7 @@ _ARGUMENTS = re.compile(r"\b(machine_captions|videos|learning_rate)=(?=[ .]|$)")
     multiple=True,
     help="A system's captions of the same clips, for a metric that learns from them. May be repeated.",
 )
-@click.option("--videos", type=options.INPUT_FOLDER, help="A folder of videos or images, named by id.")
+@options.videos_option
 @click.option("--epochs", type=click.IntRange(1), help="By default the metric's own, as for the next two.")
 @click.option("--batch-size", type=click.IntRange(2), help="Examples a step.")
 @click.option("--learning-rate", type=click.FloatRange(0, min_open=True), help="Adam's rate in the first epoch.")
@@ -63,10 +62,8 @@ def fit(metric: str, references: Path, output: Path, machine_captions: tuple[Pat
 
         given = {**flags, "machine_captions": machine_captions or None}
         arguments = {name: given[name] for name in _FIT_OPTIONS if given[name] is not None}
-        try:
+        with errors_in_flags(_FLAGS):
             learned.fit(clips, on_epoch=show, **arguments)
-        except ValueError as error:
-            raise ValueError(_ARGUMENTS.sub(lambda found: f"--{found[1].replace('_', '-')}", str(error))) from error
     learned.save(output)
     if record := getattr(learned, "training_record", None):
         held_out = "" if record["held_out_loss"] is None else f", and {record['held_out_loss']:.4f} on held-out clips"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @options.digits_option
 def history(folder: str, clips: tuple[str, ...], headline: str | None, keys: list[str] | None, **flags: Any) -> None:
     """Show the scores by epoch and the best epoch, from the reports that a callback saved in or below FOLDER."""
-    display = options.take(Display, flags | {"latex": False})
+    display = options.take(Display, flags)
 
     from capmetrics_lightning.analysis.passes import read_series
     from capmetrics_lightning.analysis.terms import reasons_for_withholding, warn_of

@@ -64,6 +64,8 @@ def _checked_assignments(_: click.Context, __: click.Parameter, assignments: tup
     return assignments
 
 
+videos_option = click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id.")
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the draws.")
 tokenizer_option = click.option(
     "--tokenizer",
     metavar="NAME",
@@ -96,7 +98,7 @@ metric_options = _together(
         "bleu,meteor,rouge_l,cider_d, with cider_r for paragraphs and meteor for English only; for dense captioning, "
         "dense,soda_c.",
     ),
-    click.option("--videos", type=INPUT_FOLDER, help="A folder of videos or images, named by id."),
+    videos_option,
     tokenizer_option,
     model_options,
     click.option("--judge", metavar="MODEL", help="The model that judged metrics ask, or module:function."),
@@ -130,7 +132,7 @@ resampling_options = _together(
         help="The level of intervals.",
     ),
     click.option("--resamples", type=click.IntRange(1), default=1000, show_default=True, help="Draws to take."),
-    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the draws."),
+    seed_option,
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 scale_option = click.option(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from capmetrics_lightning.cli.terminal import say
+from capmetrics_lightning.cli.terminal import Grid, print_table, say
 from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.escaping import for_latex, for_spreadsheet
 from capmetrics_lightning.support.storage import PathLike
@@ -26,9 +26,9 @@ class Display:
     """How results are shown."""
 
     as_json: bool
-    latex: bool
     x100: bool
     digits: int | None
+    latex: bool = False
 
     def __post_init__(self) -> None:
         if self.as_json and self.latex:
@@ -49,6 +49,12 @@ class Display:
     def bounds(self, low: float, high: float) -> str:
         return "-" if math.isnan(low) else f"[{self.number(low)}, {self.number(high)}]"
 
+    def print_grid(self, grid: Grid, notes: Sequence[str]) -> None:
+        """Print a table and its notes. Beside LaTeX rows, the notes go to stderr."""
+        (print_latex if self.latex else print_table)(grid)
+        for note in ["", *notes] if notes else []:
+            say(note, err=self.latex)
+
 
 def print_json(kind: str, content: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
@@ -56,7 +62,7 @@ def print_json(kind: str, content: Any) -> None:
     click.echo(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
 
 
-def print_latex(grid: Sequence[Sequence[str]]) -> None:
+def print_latex(grid: Grid) -> None:
     """Print rows for a ``tabular``."""
     for row in grid:
         say(" & ".join(map(for_latex, row)) + r" \\")

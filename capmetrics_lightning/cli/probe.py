@@ -8,9 +8,9 @@ import click
 
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.metric_choice import MetricChoice
-from capmetrics_lightning.cli.output import Display, print_json, print_latex
+from capmetrics_lightning.cli.output import Display, print_json
 from capmetrics_lightning.cli.runs import load_references
-from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
+from capmetrics_lightning.cli.terminal import progress_bar
 
 
 @click.command()
@@ -29,7 +29,7 @@ from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
     default=True,
     help="Whether to take the intact caption out of the references (the default), which needs two or more a clip.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the draws.")
+@options.seed_option
 @options.reference_options
 @options.display_options
 def probe(references: Path, **flags: Any) -> None:
@@ -46,10 +46,7 @@ def probe(references: Path, **flags: Any) -> None:
     metrics = options.take(MetricChoice, flags).build()
     with progress_bar() as progress:
         task = progress.add_task("making probes", total=2)
-        try:
-            probes = make_probes(by_id, kinds=kinds, **{name: flags[name] for name in ("pairs", "hold_out", "seed")})
-        except ValueError as error:
-            raise ValueError(str(error).replace("hold_out=False", "--no-hold-out")) from None
+        probes = make_probes(by_id, kinds=kinds, pairs=flags["pairs"], hold_out=flags["hold_out"], seed=flags["seed"])
         progress.update(task, description="scoring", advance=1)
         table = probe_metrics(probes, metrics, videos=by_id.locate_videos(flags["videos"]))
     made = Counter(probe.kind for probe in probes)
@@ -68,6 +65,4 @@ def probe(references: Path, **flags: Any) -> None:
         return
     grid = [[f"metric{display.scale}", *counts], ["pairs", *map(str, counts.values())]]
     grid += [[key, *(display.number(row.accuracy.get(kind)) for kind in counts)] for key, row in table.items()]
-    (print_latex if display.latex else print_table)(grid)
-    for note in ["", *table.notes]:
-        say(note, err=display.latex)
+    display.print_grid(grid, table.notes)

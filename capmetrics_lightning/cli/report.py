@@ -27,7 +27,7 @@ def report(run: Path, references: tuple[Path, ...], baseline: Path | None, outpu
     """
     paths = [run] if baseline is None else [baseline, run]
     options.check_outputs([output], [*paths, *references])
-    runs = load_runs(paths, references, flags, rescore=False)
+    runs = load_runs(paths, references, flags)
 
     from capmetrics_lightning.analysis.html.page import write_html_report
 

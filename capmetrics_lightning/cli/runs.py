@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
-from capmetrics_lightning.cli.terminal import progress_bar
+from capmetrics_lightning.cli.terminal import errors_in_flags, progress_bar
 from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
@@ -53,27 +53,29 @@ class Runs:
 
 
 def load_references(path: PathLike, flags: Mapping[str, Any]) -> References:
-    wanted = _reading(flags).references
-    with _field_flags("reference"):
-        return references_of([read_references(path, replace(wanted, is_paired=False), _reading(flags).split)])
+    reading = _reading(flags)
+    with reading.errors_of("reference"):
+        return references_of([read_references(path, replace(reading.references, is_paired=False), reading.split)])
 
 
 def load_runs(
-    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, rescore: bool
+    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, may_rescore: bool = False
 ) -> Runs:
-    """Score the files of predictions. Saved reports are taken as they are, unless ``rescore`` is set."""
+    """Score the files of predictions, and take saved reports as they are.
+
+    With ``may_rescore``, a saved report is scored anew if references, videos or a flag for scoring are given.
+    """
     from capmetrics_lightning.scoring.inputs import read_inputs
     from capmetrics_lightning.scoring.registry import metric_class, metric_names
     from capmetrics_lightning.scoring.report import Report, other_references_notes
     from capmetrics_lightning.text.cleaning import Cleaning
 
+    choice, reading = take(MetricChoice, flags), _reading(flags)
+    has_scoring_flags = choice != MetricChoice() or flags["clean"] is not None
+    rescore = may_rescore and bool(has_scoring_flags or reference_paths or flags["videos"])
     reports = {path: Report.load(path) for path in paths if not rescore and is_saved_report(path)}
-    new_paths, choice, reading = (
-        [path for path in paths if path not in reports],
-        take(MetricChoice, flags),
-        _reading(flags),
-    )
-    if not new_paths and (choice != MetricChoice() or flags["clean"] is not None):
+    new_paths = [path for path in paths if path not in reports]
+    if not new_paths and has_scoring_flags:
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
             "nor would --no-clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
@@ -178,10 +180,5 @@ def _count(predictions: dict[str, Any]) -> int:
     return sum(1 if isinstance(prediction, str) else len(prediction) for prediction in predictions.values())
 
 
-@contextmanager
-def _field_flags(role: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        message = str(error).replace("id_field=", f"--{role}-id-field").replace("caption_field=", f"--{role}-field")
-        raise ValueError(message) from None
+def _field_flags(role: str) -> AbstractContextManager[None]:
+    return errors_in_flags({"id_field=": f"--{role}-id-field", "caption_field=": f"--{role}-field"})

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from capmetrics_lightning.cli import options
-from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.output import Display, print_json, print_latex, signature_line, write_csv
 from capmetrics_lightning.cli.runs import Runs, load_runs
-from capmetrics_lightning.cli.terminal import print_table, progress_bar, say
-from capmetrics_lightning.data.formats.json_layouts import is_saved_report
+from capmetrics_lightning.cli.terminal import errors_in_flags, print_table, progress_bar, say
 from capmetrics_lightning.data.formats.loading import read_labels
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.support.ids import some
@@ -51,9 +49,7 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
     labels_path = None if flags["slices"] in (None, *_LENGTHS) else Path(flags["slices"])
     options.check_outputs([flags["csv"], flags["save"]], [predictions, *references, labels_path])
     labels = _labels(labels_path, flags["slice_field"], flags["encoding"])
-    is_anew = references or flags["videos"] or options.take(MetricChoice, flags) != MetricChoice()
-    is_anew = is_anew or flags["clean"] is not None
-    runs = load_runs([predictions], references, flags, rescore=bool(is_anew) or not is_saved_report(predictions))
+    runs = load_runs([predictions], references, flags, may_rescore=True)
     if runs.references is None and (flags["human"] or flags["slices"] == "reference_length"):
         raise click.UsageError("--human and --slices reference_length need REFERENCES.")
     (report,) = runs.reports
@@ -97,11 +93,8 @@ def _labels(path: Path | None, field: str | None, encoding: str | None) -> dict[
         return None
     if not path.exists():
         raise click.UsageError(f"--slices takes {', '.join(_LENGTHS)} or a file, and there is no file {path}.")
-    try:
+    with errors_in_flags({"caption_field=": "--slice-field", "with id_field=": "'id' in the file"}):
         return read_labels(path, field, encoding)
-    except ValueError as error:
-        message = str(error).replace("caption_field=", "--slice-field").replace("with id_field=", "'id' in the file")
-        raise ValueError(message) from None
 
 
 def _groups(labels: dict[str, str], runs: Runs) -> dict[str, str | int | None]:

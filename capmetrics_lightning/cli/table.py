@@ -54,7 +54,7 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     for data_set, by_system in files.items():
         paths = list(dict.fromkeys(path for paths in by_system.values() for path in paths))
         reference_paths, split = truths[data_set]
-        runs = load_runs(paths, reference_paths, flags | {"split": split}, rescore=False)
+        runs = load_runs(paths, reference_paths, flags | {"split": split})
         for system, own in by_system.items():
             reports[system][data_set] = [runs.reports[paths.index(path)] for path in own]
         for note in runs.unmatched_notes():

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -36,15 +36,24 @@ _FLAGS = {
     r"\bheadline=": "--headline ",
     r"(?:model=)?CLIPEncoder\(\.\.\., (\w+=\w+)\)": r"--set encoder.\1",
     r"\bJudge\(model, base_url=\.\.\.\)": "--judge MODEL --judge-url URL",
-    r"\bskip_unreadable=True": "--set METRIC.skip_unreadable=true",
+    r"\bhold_out=False": "--no-hold-out",
 }
 
 
-def in_flags(message: str) -> str:
+def in_flags(message: str, flags: Mapping[str, str] = _FLAGS) -> str:
     """Reword a message of the library, which names Python's arguments, for the command line."""
-    for argument, flag in _FLAGS.items():
-        message = re.sub(argument, flag, message)
+    for pattern, flag in flags.items():
+        message = re.sub(pattern, flag, message)
     return message
+
+
+@contextmanager
+def errors_in_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """Reword an error for arguments whose flags depend on what is being done, such as ``caption_field=``."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(in_flags(str(error), flags)) from error
 
 
 def say(line: str = "", *, err: bool = False, bold: str | None = None) -> None:

@@ -9,10 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes, system_scores
+from capmetrics_lightning.analysis.agreement_scores import (
+    Sample,
+    caption_scores,
+    mean_of_scored,
+    negation_notes,
+    system_scores,
+)
 from capmetrics_lightning.analysis.correlation import average_precision, kendall_taus, pearson
 from capmetrics_lightning.analysis.table import Table
-from capmetrics_lightning.data.formats.judgment_records import Preference, RatedCaption
+from capmetrics_lightning.data.formats.judgment_records import RatedCaption
 from capmetrics_lightning.data.judgments import HumanJudgments
 from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.rows import Floats
@@ -62,7 +68,7 @@ def human_agreement(
     raters: Literal["pooled", "each", "mean"] | None = None,
     videos: Any = None,
 ) -> Table[str, Agreement]:
-    """Score the captions that people have judged, and return an ``Agreement`` for each result key.
+    """Score the captions that people have rated or compared, and return an ``Agreement`` for each result key.
 
     Args:
         judgments: Or a file for ``HumanJudgments.load``.
@@ -89,12 +95,20 @@ def human_agreement(
         raise ValueError("These judgments are pairs, which have no raters. Leave out raters=.")
     limit = None if max_references is None else whole_number("max_references", max_references, 1)
     ratings = _Ratings(judgments.rated, raters or judgments.raters, limit)
-    pairs = _Pairs(judgments.preferences, limit)
-    notes = [*ratings.notes, *_reference_notes([*ratings.samples, *pairs.samples], limit)]
+    paired = [
+        Sample(pair.clip, caption, ClipReferences(pair.references[:limit]))
+        for pair in judgments.preferences
+        for caption in (pair.better, pair.worse)
+    ]
+    categories = [pair.category for pair in judgments.preferences]
+    notes = [*ratings.notes, *_reference_notes([*ratings.samples, *paired], limit)]
     rows: dict[str, Agreement] = {}
     for metric in make_metrics(metrics):
-        of_ratings, of_pairs = ratings.agreement(metric, videos, notes), pairs.agreement(metric, videos, notes)
-        rows |= {key: Agreement(**of_ratings.get(key, {}), **of_pairs.get(key, {})) for key in metric.result_keys}
+        of_ratings = ratings.agreement(metric, videos, notes)
+        pair_scores = caption_scores(metric, paired, videos, notes)
+        for key in metric.result_keys:
+            of_pairs = _pair_figures(pair_scores[key], categories) if paired else {}
+            rows[key] = Agreement(**of_ratings.get(key, {}), **of_pairs)
         notes += negation_notes(metric)
     for key, row in rows.items():
         if any(map(math.isnan, row.cells().values())):
@@ -170,31 +184,14 @@ class _Ratings:
         return figures | ({"average_precision": average_precision(scores, ratings)} if self._is_binary else {})
 
 
-class _Pairs:
-    def __init__(self, preferences: list[Preference], limit: int | None) -> None:
-        self.samples = [
-            Sample(pair.clip, caption, ClipReferences(pair.references[:limit]))
-            for pair in preferences
-            for caption in (pair.better, pair.worse)
-        ]
-        self._categories = [pair.category for pair in preferences]
-
-    def agreement(self, metric: CaptionMetric, videos: Any, notes: list[str]) -> dict[str, dict[str, Any]]:
-        figures, categories = {}, np.array(self._categories, dtype=object)
-        for key, scores in caption_scores(metric, self.samples, videos, notes).items():
-            credit = (np.sign(scores[0::2] - scores[1::2]) + 1) / 2
-            names = dict.fromkeys(filter(None, self._categories))
-            figures[key] = {
-                "accuracy": _mean_of_scored(credit),
-                "ties": _mean_of_scored(1 - np.abs(2 * credit - 1)),
-                "categories": {name: _mean_of_scored(credit[categories == name]) for name in names},
-            }
-        return figures
-
-
-def _mean_of_scored(values: Floats) -> float:
-    scored = values[~np.isnan(values)]
-    return float(scored.mean()) if len(scored) else math.nan
+def _pair_figures(scores: Floats, categories: list[str | None]) -> dict[str, Any]:
+    """``scores`` has the better and then the worse caption of each pair."""
+    credit, labels = (np.sign(scores[0::2] - scores[1::2]) + 1) / 2, np.array(categories, dtype=object)
+    return {
+        "accuracy": mean_of_scored(credit),
+        "ties": mean_of_scored(1 - np.abs(2 * credit - 1)),
+        "categories": {name: mean_of_scored(credit[labels == name]) for name in dict.fromkeys(categories) if name},
+    }
 
 
 def _reference_notes(samples: list[Sample], limit: int | None) -> list[str]:

@@ -1,5 +1,6 @@
-"""A metric's scores of judged captions and of the systems that wrote them, signed so that higher is better."""
+"""A metric's scores of rated or paired captions and of their systems, signed so that higher is better."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -47,6 +48,11 @@ def system_scores(
         key: (_sign(metric, key) * np.array([report.corpus.get(key, np.nan) for report in reports]), np.array(means))
         for key in metric.result_keys
     }
+
+
+def mean_of_scored(values: Floats) -> float:
+    scored = values[~np.isnan(values)]
+    return float(scored.mean()) if len(scored) else math.nan
 
 
 def negation_notes(metric: CaptionMetric) -> list[str]:

@@ -1,7 +1,6 @@
 """Paired tests of two runs on the same clips."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,13 +76,13 @@ def compare_on(
     terms: Terms, report_a: Report, report_b: Report, resampling: Resampling, intersect: bool
 ) -> Table[str, Difference]:
     """Return what ``compare`` does, on terms that are settled already."""
-    (scorers_a, left_out_a), (scorers_b, left_out_b) = find_reducers(report_a), find_reducers(report_b)
+    (reducers_a, left_out_a), (reducers_b, left_out_b) = find_reducers(report_a), find_reducers(report_b)
     mismatches = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
     notes: Notes = {**dict.fromkeys(mismatches, ComparisonWarning), **terms.notes}
     differences: dict[str, Difference] = {}
     left_out = left_out_a | left_out_b
-    for name, a in scorers_a.items():
-        b = scorers_b.get(name)
+    for name, a in reducers_a.items():
+        b = reducers_b.get(name)
         if b is None:
             continue
         keys, ids = a.statistics.keys, sorted(terms.clips[name])
@@ -93,14 +92,13 @@ def compare_on(
             left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
         else:
             clips = {key: clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]) for key in keys}
-            for key, found in _differences(a, b, ids, clips, resampling):
-                if key in terms.unranked:
-                    found = replace(found, low=math.nan, high=math.nan, p_value=math.nan)
-                differences[key] = found
+            differences |= _differences(a, b, ids, clips, resampling)
             left_out.update({key: NOT_FINITE for key in keys if key not in differences})
     for name, part in [*report_a.statistics.items(), *report_b.statistics.items()]:
         reason = "it is withheld" if name in terms.withheld else "the reports do not both have it from the same metric"
         left_out |= {key: reason for key in part.keys if key not in differences and key not in left_out}
+    for key in differences.keys() & terms.unranked:
+        differences[key] = replace(differences[key], low=math.nan, high=math.nan, p_value=math.nan)
     notes |= few_clips_notes({key: difference.clips for key, difference in differences.items()})
     return Table(differences, left_out, warn_of(notes))
 
@@ -113,7 +111,7 @@ def statistics_form(reducer: Reducer) -> tuple[object, ...]:
 
 def _differences(
     a: Reducer, b: Reducer, ids: list[str], clips: dict[str, int], resampling: Resampling
-) -> Iterator[tuple[str, Difference]]:
+) -> dict[str, Difference]:
     rows_a, rows_b, count = a.rows(ids), b.rows(ids), len(ids)
     scores_a, scores_b = a.reduce(rows_a.sum(0), count).tolist(), b.reduce(rows_b.sum(0), count).tolist()
     drawn_a, drawn_b = np.hsplit(resampling.bootstrap_totals(np.hstack([rows_a, rows_b])), 2)
@@ -121,16 +119,16 @@ def _differences(
     with np.errstate(invalid="ignore"):
         bootstrapped = b.reduce(drawn_b, count) - a.reduce(drawn_a, count)
         by_chance = b.reduce(swapped_b, count) - a.reduce(swapped_a, count)
+    found = {}
     columns = zip(a.statistics.keys, scores_a, scores_b, bootstrapped.T, by_chance.T, strict=True)
     for key, score_a, score_b, spread, chance in columns:
         if np.isfinite([spread, chance]).all():
             difference = score_b - score_a
             as_large = np.abs(chance) >= abs(difference) - _TIE * max(abs(score_a), abs(score_b))
             p_value = (int(as_large.sum()) + 1) / (len(chance) + 1)
-            yield (
-                key,
-                Difference(score_a, score_b, difference, *resampling.bounds(spread, clips[key]), p_value, clips[key]),
-            )
+            low, high = resampling.bounds(spread, clips[key])
+            found[key] = Difference(score_a, score_b, difference, low, high, p_value, clips[key])
+    return found
 
 
 def _clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:

@@ -1,6 +1,5 @@
 """Pairs of an intact and a spoilt caption, and how often metrics can tell which is which."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, negation_notes
+from capmetrics_lightning.analysis.agreement_scores import Sample, caption_scores, mean_of_scored, negation_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.references import ClipReferences, References, as_references
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
@@ -142,12 +141,12 @@ def probe_metrics(
             credit = np.where(is_tied, 0.5, intact > corrupted)
             scored = {kind: (kinds == kind) & ~np.isnan(intact) & ~np.isnan(corrupted) for kind in counts}
             rows[key] = ProbeResult(
-                accuracy={kind: _mean(credit[mask]) for kind, mask in scored.items()},
-                ties={kind: _mean(is_tied[mask]) for kind, mask in scored.items()},
+                accuracy={kind: mean_of_scored(credit[mask]) for kind, mask in scored.items()},
+                ties={kind: mean_of_scored(is_tied[mask]) for kind, mask in scored.items()},
                 pairs={kind: int(mask.sum()) for kind, mask in scored.items()},
             )
         notes += negation_notes(metric)
-    return Table(rows, {}, notes, _accuracies)
+    return Table(rows, {}, notes, lambda row: row.accuracy)
 
 
 def chosen_kinds(kinds: Sequence[str] | str | None, clips: Mapping[str, Sequence[str]]) -> list[str]:
@@ -180,7 +179,7 @@ class _Clip:
                 continue
             words = parse(text, DEFAULT_MODEL, self.version)
             for kind in list(wanted):
-                corrupted = FAULTS[kind](words, texts, _draws(self.seed, self.name, kind, text))
+                corrupted = FAULTS[kind](words, texts, _seeded_random(self.seed, self.name, kind, text))
                 if corrupted and corrupted not in texts:
                     yield Probe(kind, self.name, _rejoined(text), _rejoined(corrupted), kept)
                     wanted.remove(kind)
@@ -190,30 +189,24 @@ class _Clip:
         for text, kept in self._candidates([text.strip() for text in self.references]) if wanted else ():
             sentences = closed_sentences(text)
             for kind in list(wanted) if len(sentences) > 1 else ():
-                if corrupted := PARAGRAPH_FAULTS[kind](sentences, around, _draws(self.seed, self.name, kind, text)):
+                if corrupted := PARAGRAPH_FAULTS[kind](
+                    sentences, around, _seeded_random(self.seed, self.name, kind, text)
+                ):
                     yield Probe(kind, self.name, " ".join(sentences), " ".join(corrupted), kept)
                     wanted.remove(kind)
 
     def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
         """Yield the distinct ones of ``texts``, one a reference, each with the references to score it against."""
         distinct = sorted(set(filter(None, texts)))
-        for text in _draws(self.seed, self.name).sample(distinct, len(distinct)):
+        for text in _seeded_random(self.seed, self.name).sample(distinct, len(distinct)):
             others = [given for given, own in zip(self.references, texts, strict=True) if own and own != text]
             if others or not self.hold_out:
                 yield text, tuple(others if self.hold_out else self.references)
 
 
-def _draws(*keys: object) -> Random:
+def _seeded_random(*keys: object) -> Random:
     return Random(ascii(keys))
 
 
 def _rejoined(tokenized: str) -> str:
     return tokenized.replace(" 's", "'s").replace(" n't", "n't")
-
-
-def _mean(values: Any) -> float:
-    return float(values.mean()) if len(values) else math.nan
-
-
-def _accuracies(row: ProbeResult) -> dict[str, float]:
-    return row.accuracy

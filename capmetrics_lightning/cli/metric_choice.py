@@ -43,8 +43,8 @@ class MetricChoice:
         stateless = stateless and self.device is None
         classes = {name: metric_class(name, stateless=stateless) for name in self.names(default)}
         may_encode = any(kind.encoder_options for kind in classes.values())
-        judged = [name for name, kind in classes.items() if kind.asks_judge]
-        owners = [*classes, *([_ENCODER] if may_encode else []), *([JUDGE] if judged else [])]
+        with_judge = [name for name, kind in classes.items() if kind.asks_judge]
+        owners = [*classes, *([_ENCODER] if may_encode else []), *([JUDGE] if with_judge else [])]
         texts = split_assignments(self.assignments, owners)
         options = {
             name: kind.with_stored_options(read_options(name, texts[name], kind.option_parameters(), self.encoding))
@@ -60,7 +60,7 @@ class MetricChoice:
         for flag, value, users in (
             ("--tokenizer", self.tokenizer, with_tokenizer),
             ("--clip-model", self.clip_model, [use for *_, use in encoders if _is_clip(use) and not use.arguments]),
-            ("--judge", self.judge or self.judge_url, judged),
+            ("--judge", self.judge or self.judge_url, with_judge),
             ("--feature-cache", self.feature_cache, encoders),
             (f"--set {_ENCODER}", texts.get(_ENCODER) or None, encoders),
         ):
@@ -76,7 +76,7 @@ class MetricChoice:
             self._add_encoder(options[name], option, use, shared)
         if self.judge or self.judge_url or texts.get(JUDGE):
             judge = make_judge(self.judge, self.judge_url, texts[JUDGE])
-            for name in judged:
+            for name in with_judge:
                 options[name].setdefault("judge", judge)
         metrics = [make_metric(name, stateless=stateless, **options[name]) for name in classes]
         return make_metrics([metric.to(device) if device else metric for metric in metrics])

@@ -27,7 +27,6 @@ class CiderD:
 
     def __init__(self, n: int = 4, sigma: float = 6.0, df: FrequenciesChoice = "corpus") -> None:
         check_cider_order(n)
-        self._n, self._sigma, self._df = n, sigma, df
         self._metric = CIDErD(frequencies=find_frequencies(df), sigma=sigma, tokenizer="none")
 
     def compute_score(self, gts: Captions, res: Sequence[Mapping[str, Any]] | Captions) -> MeanAndScores:

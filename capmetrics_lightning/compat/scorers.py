@@ -22,10 +22,8 @@ from capmetrics_lightning.text.cleaning import Cleaning
 Captions = Mapping[Any, Sequence[str]]
 MeanAndScores = tuple[np.float64, NDArray[np.float64]]
 
-_AS_IT_IS = Cleaning(False)
 
-
-def only_caption(name: Any, captions: Any) -> str:
+def _only_caption(name: Any, captions: Any) -> str:
     """Return the caption from the one-item list that pycocoevalcap expects."""
     if not (isinstance(captions, list | tuple) and len(captions) == 1 and isinstance(captions[0], str)):
         raise ValueError(f"The result for id {name!r} must be a list of one caption, not {captions!r:.80}.")
@@ -39,8 +37,8 @@ def score_items(metric: CaptionMetric, gts: Captions, items: Sequence[tuple[Any,
         raise ValueError(f"{len(missing)} results have no references: {some(missing)}.")
     references = {name: clip_references(gts[name], f"id {name!r}") for name in dict(items)}
     # pycocoevalcap scores the text as it is, and always gives a number.
-    metric.cleaning, metric.withholds = _AS_IT_IS, False
-    return metric.evaluate([only_caption(*item) for item in items], [references[name] for name, _ in items])
+    metric.cleaning, metric.withholds = Cleaning(False), False
+    return metric.evaluate([_only_caption(*item) for item in items], [references[name] for name, _ in items])
 
 
 def mean_and_scores(report: Report) -> MeanAndScores:
@@ -149,7 +147,6 @@ class Cider:
         self, test: Any = None, refs: Any = None, n: int = 4, sigma: float = 6.0, df: FrequenciesChoice = "corpus"
     ) -> None:
         check_cider_order(n)
-        self._n = n
         self._sigma = sigma
         self._frequencies = find_frequencies(df)
 

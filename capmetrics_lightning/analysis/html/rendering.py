@@ -17,12 +17,13 @@ def write_page(path: PathLike, template: str, script: str | None = None, **value
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.loader = jinja2.FunctionLoader(_asset)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     policy = (
         f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(source)}; "
         "base-uri 'none'; form-action 'none'"
     )
-    page = environment.from_string(_asset(template)).render(style=style, script=source, policy=policy, **values)
+    page = environment.get_template(template).render(style=style, script=source, policy=policy, **values)
     write_text(path, page.encode("utf-8", "replace").decode())
 
 

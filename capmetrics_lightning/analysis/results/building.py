@@ -88,13 +88,12 @@ def results_table(
         own = _clip_notes(given, intersect) | _notes_on_runs(given, outlines[data_set])
         seeds = {system: list(map(terms[data_set].applied_to, runs)) for system, runs in given.items()}
         own |= terms[data_set].notes
-        directions = {key: way for key, way in _directions(seeds).items() if key not in terms[data_set].unranked}
-        found = _cells(seeds, keys, directions, own)
-        for system, key, p_value in _tests(
-            seeds, baseline, [key for key in keys if key in directions], resampling, own
-        ):
+        higher = score_directions(*(run for _, run in _named_runs(seeds)))
+        ranking = [key for key in keys if higher.get(key) is not None and key not in terms[data_set].unranked]
+        found = _cells(seeds, keys, {key: higher[key] for key in ranking}, own)
+        for system, key, p_value in _tests(seeds, baseline, ranking, resampling, own):
             found[system, key] = replace(found[system, key], p_value=p_value)
-            is_better = (found[system, key].mean > found[baseline, key].mean) == directions[key]
+            is_better = (found[system, key].mean > found[baseline, key].mean) == higher[key]
             verdicts[Place(system, data_set, key)] = "better" if is_better else "worse"
         cells |= {Place(system, data_set, key): cell for (system, key), cell in found.items()}
         prefix = f"{data_set}: " if data_set else ""
@@ -192,13 +191,8 @@ def _remarks(terms: Terms, keys: list[str]) -> Iterator[str]:
             yield f"{heading(key)} is withheld where it has no score."
 
 
-def _directions(seeds: Seeds) -> dict[str, bool]:
-    """Tell whether higher is better, for the keys of which either is."""
-    directions = score_directions(*(run for runs in seeds.values() for run in runs))
-    return {key: way for key, way in directions.items() if way is not None}
-
-
-def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: Notes) -> dict[tuple[str, str], Cell]:
+def _cells(seeds: Seeds, keys: list[str], higher: dict[str, bool | None], notes: Notes) -> dict[tuple[str, str], Cell]:
+    """``higher`` tells whether higher is better, for the keys that have a best."""
     cells = {}
     for key in keys:
         column = {}
@@ -209,9 +203,9 @@ def _cells(seeds: Seeds, keys: list[str], directions: dict[str, bool], notes: No
                 column[system] = Cell(statistics.fmean(scores), deviation, len(scores))
             elif scores:
                 notes[f"{key} is left out for {system}: only {len(scores)} of its runs have it."] = WithheldWarning
-        best = (max if directions.get(key) else min)((cell.mean for cell in column.values()), default=0)
+        best = (max if higher.get(key) else min)((cell.mean for cell in column.values()), default=0)
         for system, cell in column.items():
-            is_best = key in directions and len(column) > 1 and math.isclose(cell.mean, best, rel_tol=1e-12)
+            is_best = key in higher and len(column) > 1 and math.isclose(cell.mean, best, rel_tol=1e-12)
             cells[system, key] = replace(cell, is_best=is_best)
     return cells
 

@@ -198,7 +198,9 @@ def _refuse_unknown_ids(rows: list[PlacedRecord], fields: Fields, wanted: Wanted
             continue
         if count > 1 or len(rows) == 1:
             suspects.append(key)
-    if suspects and not (suspects == [""] and [str(record.get("")) for _, record in rows] == _counting(len(rows))):
+    # pandas writes the rows' numbers in a column without a name.
+    is_index = suspects == [""] and all(str(record.get("")) == str(number) for number, (_, record) in enumerate(rows))
+    if suspects and not is_index:
         raise ValueError(
             f"In {place}, no field is known to hold the id, but {some(suspects)} could. Name it with id_field=, which "
             f"also takes {_BY_ROW!r} to pair predictions and references by their order."
@@ -209,11 +211,6 @@ def _are_grouped_ids(values: list[Any]) -> bool:
     """Tell the ids of clips whose rows each have another sampled prediction from labels such as ``easy`` or ``3``."""
     runs = [str(value) for value, _ in groupby(values)]
     return len(runs) == len(set(runs)) and sum(not re.fullmatch(r"\d\d?|\D+", run) for run in runs) > len(runs) / 2
-
-
-def _counting(count: int) -> list[str]:
-    """The column without a name that pandas writes."""
-    return list(map(str, range(count)))
 
 
 def _is_id(value: Any) -> bool:

@@ -179,7 +179,7 @@ class _Clip:
                 continue
             words = parse(text, DEFAULT_MODEL, self.version)
             for kind in list(wanted):
-                corrupted = FAULTS[kind](words, texts, _seeded_random(self.seed, self.name, kind, text))
+                corrupted = FAULTS[kind](words, texts, self._random(kind, text))
                 if corrupted and corrupted not in texts:
                     yield Probe(kind, self.name, _rejoined(text), _rejoined(corrupted), kept)
                     wanted.remove(kind)
@@ -189,23 +189,20 @@ class _Clip:
         for text, kept in self._candidates([text.strip() for text in self.references]) if wanted else ():
             sentences = closed_sentences(text)
             for kind in list(wanted) if len(sentences) > 1 else ():
-                if corrupted := PARAGRAPH_FAULTS[kind](
-                    sentences, around, _seeded_random(self.seed, self.name, kind, text)
-                ):
+                if corrupted := PARAGRAPH_FAULTS[kind](sentences, around, self._random(kind, text)):
                     yield Probe(kind, self.name, " ".join(sentences), " ".join(corrupted), kept)
                     wanted.remove(kind)
 
     def _candidates(self, texts: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
         """Yield the distinct ones of ``texts``, one a reference, each with the references to score it against."""
         distinct = sorted(set(filter(None, texts)))
-        for text in _seeded_random(self.seed, self.name).sample(distinct, len(distinct)):
+        for text in self._random().sample(distinct, len(distinct)):
             others = [given for given, own in zip(self.references, texts, strict=True) if own and own != text]
             if others or not self.hold_out:
                 yield text, tuple(others if self.hold_out else self.references)
 
-
-def _seeded_random(*keys: object) -> Random:
-    return Random(ascii(keys))
+    def _random(self, *keys: str) -> Random:
+        return Random(ascii((self.seed, self.name, *keys)))
 
 
 def _rejoined(tokenized: str) -> str:

@@ -34,8 +34,8 @@ _FIELD_FLAGS = {"id_field=": "--id-field", "caption_field=": "--caption-field", 
     help="Take each rating as an observation (the default), average the raters' taus (the default for VATEX-EVAL), "
     "or average each caption's ratings.",
 )
-@click.option("--id-field", metavar="NAME", help="The key or column of the judged clips' ids, if not guessed.")
-@click.option("--caption-field", metavar="NAME", help="The key or column of the judged captions.")
+@click.option("--id-field", metavar="NAME", help="The key or column of the ids in JUDGMENTS, if not guessed.")
+@click.option("--caption-field", metavar="NAME", help="The key or column of the captions in JUDGMENTS.")
 @click.option("--rating-field", metavar="NAME", help="The key or column of the ratings.")
 @options.reference_options
 @options.display_options

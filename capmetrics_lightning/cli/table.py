@@ -45,15 +45,15 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     if flags["markdown"] and (display.latex or display.as_json):
         raise click.UsageError("--markdown, --latex and --json all write to standard output. Choose one.")
     files = _files(systems)
-    truths = _references(references, list(files), flags["split"])
+    reference_files = _references(references, list(files), flags["split"])
     inputs = [path for by_system in files.values() for paths in by_system.values() for path in paths]
-    options.check_outputs([flags["csv"]], [*inputs, *(path for paths, _ in truths.values() for path in paths)])
+    options.check_outputs([flags["csv"]], [*inputs, *(path for paths, _ in reference_files.values() for path in paths)])
     reports: dict[str, dict[str, Any]] = {_parts(argument)[0]: {} for argument in systems}
     if flags["baseline"] not in (None, *reports):
         raise click.UsageError(f"--baseline {flags['baseline']} is none of the systems: {', '.join(reports)}.")
     for data_set, by_system in files.items():
         paths = list(dict.fromkeys(path for paths in by_system.values() for path in paths))
-        reference_paths, split = truths[data_set]
+        reference_paths, split = reference_files[data_set]
         runs = load_runs(paths, reference_paths, flags | {"split": split})
         for system, own in by_system.items():
             reports[system][data_set] = [runs.reports[paths.index(path)] for path in own]

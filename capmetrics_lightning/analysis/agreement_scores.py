@@ -73,5 +73,5 @@ def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) ->
             "the judgments."
         )
     if metric.needs_videos and isinstance(videos, list | tuple):
-        raise TypeError("videos must be a folder or a mapping by id, since a clip has several rated or paired captions.")
+        raise TypeError("videos must be a folder or a mapping by id, since a clip has several captions.")
     return {"preds": captions, "target": references, "ids": clips, "videos": videos}

@@ -1,5 +1,6 @@
-"""A metric's scores of judged captions and of the systems that wrote them, signed so that higher is better."""
+"""A metric's scores of rated or paired captions and of their systems, signed so that higher is better."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,11 @@ def system_scores(
     }
 
 
+def mean_of_scored(values: Floats) -> float:
+    scored = values[~np.isnan(values)]
+    return float(scored.mean()) if len(scored) else math.nan
+
+
 def negation_notes(metric: CaptionMetric) -> list[str]:
     names = [metric.name] if metric.higher_is_better is False else metric.lower_is_better
     return [f"Lower is better for {name}, so its scores were negated." for name in names]
@@ -67,5 +73,5 @@ def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) ->
             "the judgments."
         )
     if metric.needs_videos and isinstance(videos, list | tuple):
-        raise TypeError("videos must be a folder or a mapping by id, since a clip has several judged captions.")
+        raise TypeError("videos must be a folder or a mapping by id, since a clip has several captions.")
     return {"preds": captions, "target": references, "ids": clips, "videos": videos}

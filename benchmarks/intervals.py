@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.timing import data_folder, median_seconds, print_header, print_row
 from capmetrics_lightning import Report, compare, confidence_intervals, evaluate
-from capmetrics_lightning.analysis.reduction import find_scorers
+from capmetrics_lightning.analysis.reduction import find_reducers
 from tests.support.datasets import msrvtt_test, read_json
 
 RESAMPLES = 1000
@@ -21,7 +21,7 @@ KEYS = ("bleu_4", "meteor", "rouge_l", "cider_d")
 
 def looped_intervals(report: Report) -> list[np.ndarray]:
     generator, ids, bounds = np.random.default_rng(0), list(report.captions), []
-    for scorer in find_scorers(report)[0].values():
+    for scorer in find_reducers(report)[0].values():
         rows, count = scorer.rows(ids), len(ids)
         scores = [scorer.reduce(rows[generator.integers(count, size=count)].sum(0), count) for _ in range(RESAMPLES)]
         bounds.extend(np.quantile(scores, [0.025, 0.975], axis=0).T)
@@ -30,7 +30,7 @@ def looped_intervals(report: Report) -> list[np.ndarray]:
 
 def looped_comparison(a: Report, b: Report) -> list[list[np.ndarray]]:
     generator, ids, gaps = np.random.default_rng(0), list(a.captions), []
-    for scorer, other in zip(find_scorers(a)[0].values(), find_scorers(b)[0].values(), strict=True):
+    for scorer, other in zip(find_reducers(a)[0].values(), find_reducers(b)[0].values(), strict=True):
         first, second, count = scorer.rows(ids), other.rows(ids), len(ids)
         for _ in range(RESAMPLES):
             drawn, swap = generator.integers(count, size=count), generator.random((count, 1)) < 0.5
@@ -53,7 +53,7 @@ def print_speed(a: Report, b: Report) -> None:
 def sample_of(picks: list[tuple[Report, str]]) -> Report:
     """Return a report of these clips of these runs, numbered anew."""
     corpus, samples, statistics = {}, {}, {}
-    for name, scorer in find_scorers(picks[0][0])[0].items():
+    for name, scorer in find_reducers(picks[0][0])[0].items():
         rows = {str(number): run.statistics[name].rows[clip] for number, (run, clip) in enumerate(picks)}
         statistics[name] = replace(scorer.statistics, rows=rows)
         scores = scorer.reduce(np.sum(list(rows.values()), axis=0), len(rows))

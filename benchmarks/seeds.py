@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.timing import data_folder
 from capmetrics_lightning import evaluate
-from capmetrics_lightning.analysis.reduction import Scorer, find_scorers
+from capmetrics_lightning.analysis.reduction import Reducer, find_reducers
 from capmetrics_lightning.analysis.resampling import Resampling
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from tests.support.datasets import msrvtt_test, read_json
@@ -18,7 +18,7 @@ from tests.support.datasets import msrvtt_test, read_json
 CLIPS = 200
 TRIALS = 500
 SEED_SPREADS = (0.0, 0.5)
-Pool = list[tuple[Scorer, np.ndarray]]
+Pool = list[tuple[Reducer, np.ndarray]]
 
 
 def trial(generator: np.random.Generator, pool: Pool, seeds: int, spread: float) -> tuple[float, bool]:
@@ -41,7 +41,7 @@ def main() -> None:
     vidil, references = msrvtt_test(data_folder())
     frames = read_json(data_folder() / "msrvtt/blip_frame_captions.json")
     runs = {clip: frames[clip][0] for clip in vidil}, vidil
-    worse, better = (find_scorers(evaluate(run, references))[0] for run in runs)
+    worse, better = (find_reducers(evaluate(run, references))[0] for run in runs)
     pool = [(one, np.stack([one.rows(list(vidil)), better[name].rows(list(vidil))])) for name, one in worse.items()]
     generator = np.random.default_rng(0)
     print("| Seeds | Seeds are equally good | Seeds differ widely |\n|---:|---:|---:|")

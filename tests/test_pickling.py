@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
@@ -31,6 +32,7 @@ from capmetrics_lightning import (
     MetricReward,
     References,
     RewardMix,
+    RougeL,
     TRLReward,
     VideoSegment,
     evaluate,
@@ -113,7 +115,7 @@ OTHERS = {
     "clip reward": lambda: library.CLIPScoreReward({"a": Path("a.mp4")}, model=Path(TINY_CLIP)),
     "format": library.FormatReward,
     "verl": lambda: library.VerlReward("rouge_l"),
-    "evaluator": lambda: CaptionEvaluator(CAPTIONS, ["bleu"], output_dir=Path("out")),
+    "evaluator": lambda: CaptionEvaluator(CAPTIONS, ["bleu"], output_dir=Path("out"), dataloaders=range(1)),
     "writer": lambda: library.CaptionWriter("captions.json"),
     "monitor": lambda: library.RewardMonitor(CAPTIONS),
     "scorer": lambda: library.CaptionScorer(CAPTIONS),
@@ -217,3 +219,55 @@ def test_a_strangers_judge_does_not_get_the_users_key(monkeypatch):
     metric = torch.load(file, weights_only=True)
     with pytest.raises(ValueError, match="was saved with another key"):
         metric.score(["a dog"], [["a dog"]])
+
+
+def test_a_validation_pass_does_not_join_the_test(tmp_path):
+    class Logging(Model):
+        def validation_step(self, batch, batch_idx):
+            self.metric.update(batch["captions"], batch["references"], ids=batch["ids"])
+            self.log("score", self.metric)
+
+        test_step = validation_step
+
+    keeper = ModelCheckpoint(tmp_path, monitor="score")
+    make_trainer(tmp_path, keeper, val_check_interval=1).fit(Logging(None, RougeL(), None), loader(), loader())
+    perfect = loader([{"ids": "new", "captions": "a dog", "references": ["a dog"]}])
+    model = Logging.load_from_checkpoint(keeper.best_model_path)
+    assert make_trainer(tmp_path).test(model, perfect, verbose=False) == [{"score": 1}]
+
+
+class Owner:
+    def __init__(self):
+        self.reward = MetricReward(self.letters)
+
+    def letters(self, caption) -> float:
+        return len(caption)
+
+
+def test_a_reward_may_use_a_method_of_its_owner():
+    assert pickle.loads(pickle.dumps(Owner())).reward([["cat"]], ["a"]).item() == 3
+
+
+def test_a_file_cannot_have_an_object_built_while_it_loads(tmp_path):
+    scorer = Forged("CaptionScorer", {"references": str(tmp_path / "unread.json")})
+    with pytest.raises(ValueError, match="while it is being loaded"):
+        reloaded(Forged("FormatReward", scorer))
+
+
+def test_loggers_neither_build_nor_dump_an_object(tmp_path):
+    (tmp_path / "clip").symlink_to(TINY_CLIP)
+    unused = reloaded(TRLReward(library.CLIPScoreReward({}, model=tmp_path / "clip")))
+    encoder = reloaded(library.CLIPEncoder(tmp_path / "clip"))
+    (tmp_path / "clip").unlink()
+    make_trainer(tmp_path, logger=True).validate(Model(References(CAPTIONS), encoder, unused), loader(), verbose=False)
+    written = yaml.safe_load(next(tmp_path.rglob("hparams.yaml")).read_text())
+    assert (written["references"], written["metric"]) == ("References(2 clips, 2 captions)", "CLIPEncoder(...)")
+
+
+def test_what_was_set_or_changed_after_the_constructor():
+    rouge, endings = RougeL(), library.DanglingEndings(words=(words := ["a"]))
+    rouge.beta = 1.0
+    words.append("the")
+    # Precision 1 and recall 1/2.
+    assert reloaded(rouge).score(["a"], [["a b"]])["rouge_l"].item() == pytest.approx(2 / 3)
+    assert reloaded(endings).evaluate(["with the", "with a"]).corpus == {"dangling_endings": 0.5}

@@ -186,7 +186,9 @@ class _Ratings:
 
 def _pair_figures(scores: Floats, categories: list[str | None]) -> dict[str, Any]:
     """``scores`` has the better and then the worse caption of each pair."""
-    credit, labels = (np.sign(scores[0::2] - scores[1::2]) + 1) / 2, np.array(categories, dtype=object)
+    # Two infinite scores tie, and their difference would be NaN.
+    better, worse = np.nan_to_num(scores, nan=np.nan).reshape(-1, 2).T / 2
+    credit, labels = (np.sign(better - worse) + 1) / 2, np.array(categories, dtype=object)
     return {
         "accuracy": mean_of_scored(credit),
         "ties": mean_of_scored(1 - np.abs(2 * credit - 1)),

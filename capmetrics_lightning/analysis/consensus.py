@@ -169,7 +169,7 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
             "change with its batch. Give it fixed frequencies or idf, as in "
             "CIDErD(frequencies=DocumentFrequencies.build(training_references))."
         )
-    return metric, choose_key(metric, key, "similarity")
+    return metric, choose_key(metric, key, "similarity", choice)
 
 
 def _check_takes_tokens(similarity: Similarity) -> None:

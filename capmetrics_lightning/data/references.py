@@ -18,7 +18,7 @@ from capmetrics_lightning.data.formats.loading import (
 )
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.ids import by_clip_id, clip_id
-from capmetrics_lightning.support.pickling import as_data
+from capmetrics_lightning.support.pickling import as_data, brief_in_yaml
 from capmetrics_lightning.support.storage import PathLike
 
 
@@ -63,6 +63,7 @@ def clip_references(value: Any, owner: str) -> ClipReferences:
     return value if isinstance(value, ClipReferences) else ClipReferences(value)
 
 
+@brief_in_yaml
 class References(Mapping[str, Sequence[str]]):
     """A read-only mapping from clip id to reference captions, checked once.
 

@@ -119,7 +119,7 @@ class Encoder(Restorable, ABC):
                 _keep_loaded(key, lease.shared, self.max_idle_models)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.shared.label!r})"
+        return f"{type(self).__name__}({'...' if self._is_unbuilt else repr(self.shared.label)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lease"}

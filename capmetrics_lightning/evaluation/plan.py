@@ -20,8 +20,9 @@ from capmetrics_lightning.scoring.inputs import (
     references_for,
     take_events,
 )
-from capmetrics_lightning.scoring.names import DEFAULT_METRICS
+from capmetrics_lightning.scoring.names import DEFAULT_METRICS, as_key
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
+from capmetrics_lightning.scoring.report import default_headline
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, Clean
 from capmetrics_lightning.text.tokenizers.choice import TokenizerChoice
 
@@ -53,6 +54,8 @@ class Plan:
         named = (DEFAULT_EVENT_METRICS if are_timed else CANDIDATES) if metrics is None else metrics
         self.metrics = [metric.with_defaults(DEFAULT_CLEANING, tokenizer) for metric in make_metrics(named)]
         self.given_metrics = None if metrics is None else self.metrics
+        listed = metrics if isinstance(metrics, list | tuple) else [metrics]
+        self._asked_keys = [as_key(name) for name in listed if isinstance(name, str)]
         self.takes_events = take_events(self.metrics)
         self.videos = videos
         self.reference_sets = list(map(self._read_references, reference_sets))
@@ -60,6 +63,14 @@ class Plan:
         expected = [metric for metric in self.metrics if any(metric.name in names for names in self._by_set)]
         self.keys = keys_of(expected)
         self.possible_keys = keys_of(self.metrics if any(one is None for one in reference_sets) else expected)
+
+    def default_headline(self, keys: Sequence[str]) -> str:
+        """Where that would be BLEU's first key, it is the one by which BLEU was asked for."""
+        headline, asked = (
+            default_headline(keys),
+            [key for key in keys if key in self._asked_keys and key.startswith("bleu_")],
+        )
+        return asked[-1] if asked and headline == "bleu_1" else headline
 
     def metrics_for(self, references: AnyReferences | None) -> list[CaptionMetric]:
         """Return what a pass over one of the ``reference_sets`` starts with."""

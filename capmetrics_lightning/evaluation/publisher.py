@@ -89,7 +89,7 @@ class Publisher:
         return self.separator.join(filter(None, parts))
 
     def headline_of(self, scoring: ScoringPass) -> str:
-        return self.headline or default_headline(scoring.keys)
+        return self.headline or scoring.plan.default_headline(scoring.keys)
 
     def scalars(self, label: str, report: Report) -> dict[str, float]:
         """Return what the host logs, which is the same on all ranks."""

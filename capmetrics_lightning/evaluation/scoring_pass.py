@@ -53,7 +53,7 @@ class ScoringPass:
         loader: Any = None,
         is_rehearsal: bool = False,
     ) -> None:
-        self.label = label
+        self.label, self.plan = label, plan
         self.batches = 0
         self._due = [metric.with_defaults(plan.reader.cleaning) for metric in metrics or plan.metrics]
         self.keys = keys_of(plan.metrics_for(references))

@@ -153,7 +153,7 @@ class Judge(Restorable):
         return self._traffic.usage
 
     def __repr__(self) -> str:
-        return f"Judge({self.signature['judge']!r})"
+        return "Judge(...)" if self._is_unbuilt else f"Judge({self.signature['judge']!r})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Judge":
         return self

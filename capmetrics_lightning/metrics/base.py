@@ -245,7 +245,7 @@ class CaptionMetric(Scorer, RecordState):
     @classmethod
     def _rebuild(cls, arguments: Mapping[str, Any], state: State) -> Any:
         metric = super()._rebuild(arguments, state)
-        metric = metric.for_reward() if state["flags"].get("is_reward") else metric
+        metric = metric.for_reward() if state["scalars"].get("is_reward") else metric
         vars(metric)["_only_key"] = state.get("key")
         before, now = state["settings"], metric.settings
         # A metric follows the weights of a model that the user holds.

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +29,7 @@ AnyState = TypeVar("AnyState", bound="RecordState")
 _TEXTS = 3
 _HEADER_WIDTH = 6
 STATE_TYPES = {"headers": torch.int64, "texts": torch.uint8, "values": torch.int64}
+_STATE_NAME = re.compile(r"(?:headers|texts|values)_[0-9a-f_]+")
 _SYNC_OPTIONS = ("process_group", "dist_sync_fn", "distributed_available_fn")
 
 
@@ -44,6 +46,8 @@ class RecordState(Restorable, Metric):
         kind: Equal only for metrics that may share their state.
         kwargs: Passed on to ``torchmetrics.Metric``.
     """
+
+    _has_only_restored_samples = False
 
     def __init__(self, kind: str, **kwargs: Any) -> None:
         # A rank that answers from its cache skips the collective that the others wait in.
@@ -123,12 +127,34 @@ class RecordState(Restorable, Metric):
         made.to("cpu" if state["device"] is None else state["device"].device).persistent(state["persistent"])
         for name, chunks in state["samples"].items():
             setattr(made, name, list(map(as_tensor, chunks)))
+        made._has_only_restored_samples = True
         return made
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # Lightning may write a checkpoint before it resets the metric. Among the hyperparameters, that pass's samples
+        # would come back and join the next. Only those that the state dict brings are meant to.
+        if self._has_only_restored_samples:
+            self.reset()
+        own = [prefix + state for state in self._state_types]
+        if others := [key for key in state_dict if key not in own and _STATE_NAME.fullmatch(key.removeprefix(prefix))]:
+            renamed = dict(zip((prefix + state for state in self._earlier_state_types()), own, strict=False))
+            for key in others:
+                if key in renamed:
+                    state_dict[renamed[key]] = state_dict.pop(key)
+                elif not any(map(len, state_dict[key])):
+                    # Without samples, it does not matter that the settings have changed.
+                    del state_dict[key]
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _earlier_state_types(self) -> dict[str, torch.dtype]:
+        """Return the names under which release 0.1 saved the same states, if they were others."""
+        return {}
 
     def _await_pending(self) -> None:
         """Wait for what an ``update`` has only started, such as a judge's replies, and store it."""
 
     def _append(self, records: Records) -> None:
+        vars(self)["_has_only_restored_samples"] = False
         for state, chunk in zip(self._state_types, pack(records, self._state_device), strict=True):
             getattr(self, state).append(chunk)
 

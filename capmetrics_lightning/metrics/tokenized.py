@@ -18,14 +18,9 @@ from capmetrics_lightning.text.tokenizers.language import Language
 
 
 class TokenizedMetric(TokenizedScorer, CaptionMetric):
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        """Take the states that release 0.1 saved under its default tokenizer."""
-        # Without saved states, a metric from a checkpoint need not be built yet.
-        names = self._state_types_for(self._state_identity) if state_dict else self._state_types
-        for earlier, state in zip(names, self._state_types, strict=True):
-            if prefix + earlier in state_dict:
-                state_dict[prefix + state] = state_dict.pop(prefix + earlier)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+    def _earlier_state_types(self) -> dict[str, torch.dtype]:
+        """Its default tokenizer was that of English."""
+        return self._state_types_for(self._state_identity)
 
     def _state_types_for(self, identity: str) -> dict[str, torch.dtype]:
         tokenizer = self.tokenizer.for_language(Language.ENGLISH)

@@ -69,4 +69,4 @@ class Reward(Restorable, ABC):
             self.to(state["device"].device)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.signature})"
+        return f"{type(self).__name__}({'...' if self._is_unbuilt else self.signature})"

@@ -8,6 +8,8 @@ import inspect
 import pkgutil
 import sys
 import threading
+import traceback
+from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
 import wrapt
 
 AnyRestorable = TypeVar("AnyRestorable", bound="Restorable")
+Class = TypeVar("Class", bound=type)
 State = dict[str, Any]
 
 PACKAGE = "capmetrics_lightning"
@@ -40,6 +43,8 @@ _DATA = {
     "Tokenizer": "text.tokenizers.choice:shared_tokenizer",
     "VideoSegment": "video.segment:VideoSegment",
 }
+# Copies of an object share the functions that these arguments give.
+_NEVER_COPIED = ("clean", "function", "parser", "tokenizer")
 
 _building = threading.RLock()
 is_building_from_file: ContextVar[bool] = ContextVar("is_building_from_file", default=False)
@@ -66,6 +71,16 @@ restore.__module__ = PACKAGE
 wrapt.register_post_import_hook(lambda torch: torch.serialization.add_safe_globals([restore]), "torch")
 
 
+def brief_in_yaml(kind: Class) -> Class:
+    """Have PyYAML write an object as its ``repr``. Loggers dump hyperparameters, which for an index takes minutes."""
+
+    def register(yaml: Any) -> None:
+        yaml.add_multi_representer(kind, lambda dumper, value: dumper.represent_str(repr(value)))
+
+    wrapt.register_post_import_hook(register, "yaml")
+    return kind
+
+
 def as_data(kind: str, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
     """Return the ``__reduce__`` of one of ``_DATA``, whose arguments must be plain."""
     return restore, (kind, VERSION, arguments, keywords)
@@ -82,8 +97,8 @@ class Call:
 
 
 def plain(value: Any) -> Any:
-    """Replace the paths, NumPy values and frozen sets in nested containers, since ``torch.load`` refuses them."""
-    if type(value) is dict:
+    """Replace the paths, NumPy values and unusual containers within a value, since ``torch.load`` refuses them."""
+    if type(value) in (dict, defaultdict):
         return {plain(key): plain(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(item if type(item) is str else plain(item) for item in value)
@@ -91,6 +106,8 @@ def plain(value: Any) -> Any:
         if not value.shape or value.dtype.hasobject:
             return plain(value.tolist())
         return Call(as_data("array", bytearray(value.tobytes()), value.dtype.str, value.shape))
+    if type(value) is range:
+        return list(value)
     if isinstance(value, Path):
         return Call(as_data("path", str(value)))
     return set(value) if type(value) is frozenset else value
@@ -114,9 +131,13 @@ class _Recipe(NamedTuple):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Recipe":
         # Where a module that holds both a model and its metric is being copied, the copies belong together.
-        return _Recipe({name: memo.get(id(value), value) for name, value in self.arguments.items()}, self.state)
+        copies = {
+            name: memo.get(id(value), value) for name, value in self.arguments.items() if name not in _NEVER_COPIED
+        }
+        return _Recipe({**self.arguments, **copies}, self.state)
 
 
+@brief_in_yaml
 class Restorable:
     """Is pickled as the arguments of its constructor, which runs only when the restored object is first used.
 
@@ -159,15 +180,15 @@ class Restorable:
     @classmethod
     def _unbuilt(cls: type[AnyRestorable], arguments: Mapping[str, Any], state: State) -> AnyRestorable:
         made = object.__new__(cls)
-        flags = {name: value for name, value in state.get("flags", {}).items() if _is_flag(cls, name, value)}
-        vars(made).update(flags, _recipe=_Recipe(arguments, state))
+        scalars = {name: value for name, value in state.get("scalars", {}).items() if _is_scalar(cls, name, value)}
+        vars(made).update(scalars, _recipe=_Recipe(arguments, state))
         return made
 
     def _saved(self) -> tuple[Mapping[str, Any], State]:
         arguments, state = vars(self)["_recipe"]
         if state is None:
-            flags = {name: value for name, value in vars(self).items() if _is_flag(type(self), name, value)}
-            state = {"flags": flags, **self._saved_state()}
+            scalars = {name: value for name, value in vars(self).items() if _is_scalar(type(self), name, value)}
+            state = {"scalars": scalars, **self._saved_state()}
         return arguments, state
 
     # Pickling, copying and the first use.
@@ -187,13 +208,17 @@ class Restorable:
         ordered = dict(sorted(_attributes(self).items(), key=lambda item: item[0] == "_recipe"))
         return _with_attributes(other, copy.deepcopy(ordered, memo))
 
+    @property
+    def _is_unbuilt(self) -> bool:
+        return vars(self).get("_recipe", (None, None))[1] is not None
+
     def _ensure_built(self) -> None:
         with _building:
             arguments, state = vars(self).get("_recipe", (None, None))
             if state is None:
                 return
-            if "lost" in state:
-                raise ValueError(f"This {type(self).__name__} cannot be used as it was saved: {state['lost']}")
+            if _is_within_safe_load():
+                raise ValueError(f"The file tries to use a {type(self).__name__} while it is being loaded.")
             token = is_building_from_file.set(True)
             try:
                 built = self._rebuild(arguments, state)
@@ -208,7 +233,7 @@ class Restorable:
 
         def __getattr__(self, name: str) -> Any:
             # Libraries probe for special methods, and that is no use of the object.
-            if "_recipe" in vars(self) and (name == "__name__" or not name.startswith("__")):
+            if "_recipe" in vars(self) and not name.startswith("__"):
                 self._ensure_built()
                 if name in vars(self):
                     return vars(self)[name]
@@ -218,12 +243,22 @@ class Restorable:
 
 def _by_name(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     names = list(inspect.signature(kind.__init__).parameters)[1:] if args else []  # type: ignore[misc]
-    return dict(zip(names, args, strict=False)) | kwargs
+    given = dict(zip(names, args, strict=False)) | kwargs
+    # The caller may go on to change a list. A mapping may be meant to grow, as that of videos is.
+    return {name: value.copy() if type(value) in (list, set) else value for name, value in given.items()}
 
 
-def _is_flag(kind: type, name: str, value: Any) -> bool:
-    """An attribute that hides one of the class cannot wait for the first use, which reading it would not be."""
-    return isinstance(value, bool | None) and isinstance(getattr(kind, name, ""), bool | None) and name[0] != "_"
+def _is_within_safe_load() -> bool:
+    """A file can have torch's unpickler call or probe what it has just restored, and must build nothing that way."""
+    return any(
+        frame.f_globals.get("__name__", "").startswith("torch._weights_only") for frame, _ in traceback.walk_stack(None)
+    )
+
+
+def _is_scalar(kind: type, name: str, value: Any) -> bool:
+    """These are restored at once. Users may have set them, and reading one that the class has too is no first use."""
+    is_public = name == "__name__" or not name.startswith("_")
+    return is_public and (type(value) in (bool, int, float, str) or (value is None and hasattr(kind, name)))
 
 
 def _attributes(original: Restorable) -> State:

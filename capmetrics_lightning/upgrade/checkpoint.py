@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capmetrics_lightning.support.atomic import replacing
+from capmetrics_lightning.support.pickling import PACKAGE
 from capmetrics_lightning.upgrade.inert import Stored, read_pickle, write_pickle
 from capmetrics_lightning.upgrade.objects import is_lost, is_outdated, upgraded
 
@@ -25,7 +26,9 @@ def upgrade_checkpoint(path: Path) -> tuple[Path | None, set[str]]:
             return upgraded(stored)
 
         try:
-            content = read_pickle(archive.read(member), lambda key: archive.read(f"{member[:-4]}/{key}"))
+            if f"{PACKAGE}\nrestore\n".encode() in (pickled := archive.read(member)):
+                return None, set()
+            content = read_pickle(pickled, lambda key: archive.read(f"{member[:-4]}/{key}"))
             rewritten = write_pickle(content, replace)
         except Exception as error:
             raise ValueError(f"{path} cannot be upgraded, and is left as it is: {error!r:.300}") from error

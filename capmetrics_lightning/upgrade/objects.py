@@ -1,6 +1,6 @@
 """What each object of release 0.1 becomes: the call of ``restore`` that the present release would write for it."""
 
-import pkgutil
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +14,8 @@ from capmetrics_lightning.upgrade.inert import Stored, real, tensor_values
 Reduced = tuple[Any, ...]
 
 _COUNTING = ("BLEU", "RougeL", "RougeN", "RougeS", "RougeW")
+# A user's subclass may hold these, which are still where and as they were.
+_UNCHANGED = ("Clips", "DataFile", "FrequencyTable", "MeteorFiles", "Rows", "TextWords", "TokenWords", "WeightedClips")
 # They only kept track of warnings.
 _WATCHES = ("MarkupWatch", "RankingWatch")
 # These come out differently from what is left of their options, and the scores do not.
@@ -21,10 +23,17 @@ _UNCHECKED_SETTINGS = ("words", "covariance")
 
 
 def is_outdated(stored: Stored) -> bool:
-    """Tell whether it is one of our objects, or a user's metric that lacks what the present base class needs."""
-    if not is_ours(stored):
-        return "state_types" in attributes(stored) and "cleaning" not in attributes(stored)
-    return stored.name in _DATA or stored.name in dir(capmetrics_lightning) or not _still_exists(stored)
+    """Tell whether it is one of our objects, or of a user's subclass of a metric or of ``MetricReward``."""
+    names = attributes(stored).keys()
+    return (
+        not _is_unchanged(stored)
+        if is_ours(stored)
+        else "state_types" in names or names >= {"metric", "videos", "signature"}
+    )
+
+
+def _is_unchanged(stored: Stored) -> bool:
+    return stored.name in _UNCHANGED and stored.module != "capmetrics_lightning.text.meteor.files"
 
 
 def is_lost(stored: Stored) -> bool:
@@ -32,19 +41,17 @@ def is_lost(stored: Stored) -> bool:
     return is_ours(stored) and stored.name not in (*_DATA, *_WATCHES, *dir(capmetrics_lightning))
 
 
-def _still_exists(stored: Stored) -> bool:
-    try:
-        return "__main__" not in stored.module and bool(pkgutil.resolve_name(f"{stored.module}:{stored.name}"))
-    except (AttributeError, ImportError, ValueError):
-        return False
-
-
 def upgraded(stored: Stored) -> Reduced:
     """Return the ``__reduce__`` that takes the place of an outdated object's."""
     found = attributes(stored)
     if not is_ours(stored):
-        kept = {name: value for name, value in stored.state.items() if getattr(value, "name", "") not in _WATCHES}
-        stored.state = kept | {"cleaning": DEFAULT_CLEANING, "dist_sync_fn": _own_sync_function(found)}
+        if "state_types" in found:
+            stored.state |= {"cleaning": DEFAULT_CLEANING, "dist_sync_fn": _own_sync_function(found)}
+            # ROUGE's option of this name would hide the hook.
+            stored.state.pop("measure", None)
+        elif is_ours(found["metric"]):
+            stored.state.setdefault("_counts", Counter())
+            found["metric"].state |= {"is_reward": True, "withholds": False}
         return stored.__reduce__()
     if stored.name in _DATA:
         return _DATA[stored.name](stored, found)
@@ -58,7 +65,9 @@ def upgraded(stored: Stored) -> Reduced:
         arguments, state = options | {"videos": real(found["videos"]), "references": found["references"]}, {}
     else:
         arguments, state = arguments_of(stored, getattr(capmetrics_lightning, stored.name)), _state(stored, found)
-    state["flags"] = {name: found[name] for name in _FLAGS if name in found}
+    state["scalars"] = {name: found[name] for name in _SCALARS if name in found}
+    if stored.name in ("TRLReward", "VerlReward"):
+        state["scalars"] = {"__name__": found["name"]}
     return restore, (stored.name, VERSION, plain(arguments), plain(state))
 
 
@@ -151,7 +160,7 @@ def _from_attributes(stored: Stored, found: Found) -> Reduced:
     return as_data(stored.name, **found)
 
 
-_FLAGS = ("needs_references", "needs_videos", "higher_is_better", "takes_tokens")
+_SCALARS = ("needs_references", "needs_videos", "higher_is_better", "takes_tokens", "is_reward", "withholds")
 _DATA: dict[str, Callable[[Stored, Found], Reduced]] = {
     **dict.fromkeys(("ClipReferences", "DocumentFrequencies", "Event", "Segment", "VideoSegment"), _from_arguments),
     **dict.fromkeys(("Preference", "RatedCaption", "Report", "Statistics"), _from_attributes),

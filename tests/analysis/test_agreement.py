@@ -115,3 +115,12 @@ def test_mistakes_are_explained():
     ):
         with pytest.raises(ValueError, match=message):
             human_agreement(HumanJudgments(records), **options)
+
+
+def test_two_infinite_scores_tie():
+    def score(caption) -> float:
+        return -math.inf if "zebra" in caption else len(caption)
+
+    records = [{"id": 1, "better": "a zebra", "worse": "zebras"}, {"id": 1, "better": "a dog", "worse": "a"}]
+    row = human_agreement(HumanJudgments(records), [score])["score"]
+    assert (row.accuracy, row.ties) == (0.75, 0.5)

@@ -31,3 +31,12 @@ def test_a_state_for_the_cpu_never_visits_the_device(monkeypatch):
     metric = BLEU(compute_on_cpu=True).to("meta")
     metric.update(["a dog"], [["a dog runs"]])
     assert metric.report().corpus["bleu_1"] == pytest.approx(0.60653066)
+
+
+def test_states_of_other_settings_load_only_if_they_hold_no_sample():
+    other = BLEU(max_order=1)
+    other.persistent(True)
+    assert not BLEU().load_state_dict(other.state_dict()).unexpected_keys
+    other.update(["a dog"], [["a dog"]])
+    with pytest.raises(RuntimeError, match="Unexpected key"):
+        BLEU().load_state_dict(other.state_dict())

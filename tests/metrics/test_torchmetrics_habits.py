@@ -5,7 +5,16 @@ import pytest
 import torch
 from torchmetrics import MetricCollection, MetricTracker
 
-from capmetrics_lightning import BLEU, MetricReward, RougeL, WithheldWarning, evaluate, functional
+from capmetrics_lightning import (
+    BLEU,
+    CaptionEvaluator,
+    MetricReward,
+    RougeL,
+    WithheldWarning,
+    evaluate,
+    functional,
+    select_consensus,
+)
 from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from tests.callbacks.scripted import Scripted, loader, make_trainer
 
@@ -87,3 +96,13 @@ WORDS = ["a", "dog", "runs"]
 )
 def test_decode_takes_a_function_of_a_row_or_of_rows(decode):
     assert TokenDecoder(decode)([[0, 1], [1, 2]]) == ["a dog", "dog runs"]
+
+
+def test_the_key_that_names_bleu_is_the_headline(tmp_path):
+    trainer = make_trainer(tmp_path, CaptionEvaluator(metrics=["bleu_4"], save=False))
+    trainer.validate(Scripted(), loader(), verbose=False)
+    assert list(trainer.progress_bar_metrics) == ["val/bleu_4"]
+
+
+def test_a_key_names_the_similarity_of_consensus():
+    assert select_consensus([["rain", "a dog", "a dog"]], "bleu_2").captions == ["a dog"]

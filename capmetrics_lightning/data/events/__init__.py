@@ -13,7 +13,7 @@ from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, Source, SplitChoice, naming_file, read_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length, check_reference_count
 from capmetrics_lightning.support.ids import by_clip_id, clip_id, some
-from capmetrics_lightning.support.pickling import as_data, plain
+from capmetrics_lightning.support.pickling import as_data, brief_in_yaml, plain
 
 # Files round times to hundredths of a second or to float32.
 ROUNDING_SECONDS = 0.006
@@ -71,6 +71,7 @@ def _seconds(time: Any, owner: str) -> float:
     return float(number)
 
 
+@brief_in_yaml
 class EventReferences(Mapping[str, Sequence[Sequence[Event]]]):
     """A read-only mapping from video id to its events in each of several annotations, which stay apart.
 

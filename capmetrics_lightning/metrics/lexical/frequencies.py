@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.rows import Int64s, Rows
 from capmetrics_lightning.support.array_file import Arrays, checksum, load_arrays, save_arrays
 from capmetrics_lightning.support.disk_cache import cached_arrays
 from capmetrics_lightning.support.memory_cache import remembered
-from capmetrics_lightning.support.pickling import as_data, plain
+from capmetrics_lightning.support.pickling import as_data, brief_in_yaml, plain
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
@@ -39,6 +39,7 @@ def with_end_word(tokenized: list[str]) -> list[str]:
     return [text if text.endswith(END_WORD) else f"{text} {END_WORD}" for text in tokenized]
 
 
+@brief_in_yaml
 class DocumentFrequencies:
     """In how many clips of a fixed corpus each n-gram of one to four words occurs.
 

@@ -14,6 +14,7 @@ from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
 from capmetrics_lightning.kernels.ragged import Ragged, max_by
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.metrics.state import state_types
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.scoring.measured import Measured
@@ -125,6 +126,9 @@ class CLIPMetric(MetricWithCLIP):
         self.prefix = prefix
         self.by_sentence = by_sentence
         self.skip_unreadable = skip_unreadable
+
+    def _earlier_state_types(self) -> dict[str, torch.dtype]:
+        return state_types(repr((self.name, self.settings, repr((self.skip_unreadable, None)))))
 
     @property
     def _published_key(self) -> str:

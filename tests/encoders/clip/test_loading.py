@@ -311,7 +311,7 @@ def test_a_folder_without_its_image_processor_is_refused(saved, tmp_path):
     pickled = pickle.dumps(CLIPScore(folder))
     (folder / "preprocessor_config.json").unlink()
     loaded = transformers.CLIPModel.from_pretrained(folder)
-    for use in (lambda: CLIPScore(folder), lambda: CLIPScore(loaded), lambda: pickle.loads(pickled).name):
+    for use in (lambda: CLIPScore(folder), lambda: CLIPScore(loaded), lambda: pickle.loads(pickled).settings):
         with pytest.raises(ValueError, match=r"does not say how its images were normalised.*image processor"):
             use()
 

@@ -15,6 +15,7 @@ from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.previews import Previews
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_default_collation, sample_numbers
+from capmetrics_lightning.metrics import counting
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.scoring.report import Report, merge_reports
@@ -25,6 +26,7 @@ from capmetrics_lightning.support.warning_types import (
 )
 
 _ROWS_AT_ONCE = 64
+_ROWS_COUNTED_AT_ONCE = 1024
 # So many samples tell whether the batches' references are the callback's, and this share of them that they are not.
 _SAMPLES_CHECKED, _OTHER_SHARE = 32, 0.5
 
@@ -72,6 +74,7 @@ class ScoringPass:
         self.previews = Previews(self._videos, ranks)
         self._batch_references = BatchReferences(ranks, plan.reader.cleaning)
         self._cut: set[str] = set()
+        self._waiting: list[tuple[str, Any]] = []
         self._samples = 0
         self._lacks_ids = False
         self._captions: dict[str, Any] = {}
@@ -89,11 +92,30 @@ class ScoringPass:
             self._are_other_references += are_of_other_clips(step.references, references, ids)
         self._captions.update(zip(ids, captions, strict=False))
         videos = step.videos if self._videos is None else self._videos
+        # The first batch shows a wiring mistake at once.
+        may_wait = (
+            self.batches > 1
+            and not self._is_rehearsal
+            and isinstance(self._references, References)
+            and len(captions) == len(ids)
+        )
+        if may_wait:
+            self._waiting += zip(ids, captions, strict=True)
+            self._count_waiting(_ROWS_COUNTED_AT_ONCE)
         for metric in self.metrics:
+            if may_wait and _counts_words(metric):
+                continue
             # Once a clip is known to have several rows, those metrics wait for all its references.
             if self._is_rehearsal or not (self._batch_references.has_split_clips and metric.needs_references):
                 self._feed(metric, captions, references, ids, videos)
         return ids
+
+    def _count_waiting(self, fewest: int) -> None:
+        """Counting takes a third less time in a few large batches than in many small ones."""
+        if len(self._waiting) >= fewest:
+            (ids, captions), self._waiting = map(list, zip(*self._waiting, strict=True)), []
+            for metric in filter(_counts_words, self.metrics):
+                self._feed(metric, captions, self._references, ids, None)
 
     def _feed(self, metric: CaptionMetric, captions: list[Any], references: Any, ids: list[str], videos: Any) -> None:
         captions, cut = metric.cleaning.within_limit(captions)
@@ -158,6 +180,9 @@ class ScoringPass:
 
     def report(self) -> Report:
         """Return the report of all ranks. Every rank must call it."""
+        with self.ranks.holding_errors():
+            self._count_waiting(1)
+        self.ranks.raise_held_error()
         withheld, counts = self._settle_references()
         reports = {}
         for metric in self.metrics:
@@ -247,6 +272,10 @@ class ScoringPass:
         if self._references is None:
             seen = {name: found for part in self.ranks.gather(seen) for name, found in part.items()}
         return {name: seen.get(name, ()) for name in ids}
+
+
+def _counts_words(metric: CaptionMetric) -> bool:
+    return type(metric).__module__ == counting.__name__
 
 
 def _fresh_copy(metric: CaptionMetric, ranks: Ranks) -> CaptionMetric:

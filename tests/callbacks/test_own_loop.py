@@ -71,3 +71,13 @@ def test_the_hooks_for_lmms_eval_give_corpus_scores(id_field):
     assert scores == pytest.approx(expected_report().corpus)
     with pytest.raises(ValueError, match=r"references_field= to one of \['caption'\]"):
         hooks.process_results({"caption": "a dog"}, ["a cat"])
+
+
+def test_rows_that_wait_to_be_counted_are_all_scored():
+    references = {f"v{number}": [f"a dog runs to tree{number}"] for number in range(2500)}
+    scorer, ids = CaptionScorer(references, ["rouge_l"]), list(references)
+    for start in range(0, len(ids), 100):
+        batch = ids[start : start + 100]
+        scorer.update([references[name][0] if start % 500 else "rain" for name in batch], ids=batch)
+    report = scorer.report()
+    assert (report.counts["scored"], report.corpus) == (2500, {"rouge_l": 0.8})

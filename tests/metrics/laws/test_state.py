@@ -74,7 +74,7 @@ def test_reset_forgets_everything(name):
     with torch.inference_mode():
         metric.compute()
         metric.reset()
-    assert feed(metric, SAMPLES).report() == make(name).evaluate(**arguments(SAMPLES, metric))
+    assert feed(metric, SAMPLES).report() == feed(make(name), SAMPLES).report()
 
 
 @every_metric
@@ -132,7 +132,7 @@ def test_an_empty_batch_changes_nothing(name):
     metric = feed(make(name), SAMPLES)
     metric.update(**arguments([], metric))
     assert [len(scores) for scores in metric.score(**arguments([], metric)).values()] == [0] * len(metric.result_keys)
-    assert metric.report() == make(name).evaluate(**arguments(SAMPLES, metric))
+    assert metric.report() == feed(make(name), SAMPLES).report()
 
 
 @pytest.mark.parametrize("takes_events", [False, True])

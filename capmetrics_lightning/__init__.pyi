@@ -2,6 +2,7 @@
 from .analysis.agreement import human_agreement as human_agreement
 from .analysis.comparison import compare as compare
 from .analysis.consensus import select_consensus as select_consensus
+from .analysis.floor import blind_baselines as blind_baselines
 from .analysis.html.page import write_html_report as write_html_report
 from .analysis.human import human_baseline as human_baseline
 from .analysis.intervals import confidence_intervals as confidence_intervals

@@ -15,6 +15,7 @@ from capmetrics_lightning.data.references import ClipReferences
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Rows, bounds_of
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.chance import AboveChanceMetric
 from capmetrics_lightning.metrics.counting import BLEU, CIDErD, CIDErPlain, CIDErR
 from capmetrics_lightning.metrics.lexical.frequencies import host_table, table_objection
 from capmetrics_lightning.rewards.base import Reward
@@ -163,6 +164,8 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
             f"{kind} does not tell how similar two captions are. Use a metric that compares a caption with references "
             "and needs no video, such as 'cider_d', 'bleu' or 'bertscore'."
         )
+    if isinstance(metric, AboveChanceMetric):
+        metric = metric.with_background()
     if metric.depends_on_corpus:
         raise ValueError(
             f"With these settings {kind} depends on the captions that are scored together, so a clip's choice would "

@@ -57,6 +57,8 @@ class CaptionEvaluator(Callback):
         headline: The key that shows in the progress bar and ranks the worst clips; by default ``cider_d``, or
             ``cider_r`` if that is listed before it, as it is by default for paragraphs.
         intervals: Also log each score's 95% bootstrap bounds, as ``val/cider_d_low`` and ``val/cider_d_high``.
+        floor: Also log what captions score that never saw their video, as ``val/floor/cider_d``, and warn if the
+            model does no better. It scores each pass a second time.
         prefix: Goes into every key after the stage, so that two evaluators can stand side by side.
         separator: Joins the parts of a key.
         output_dir: Where predictions and reports go; by default ``captions`` beside the run's ``checkpoints``.
@@ -87,6 +89,7 @@ class CaptionEvaluator(Callback):
         dataloaders: Sequence[int] | None = None,
         headline: str | None = None,
         intervals: bool = False,
+        floor: bool = False,
         prefix: str = "",
         separator: str = "/",
         output_dir: PathLike | None = None,
@@ -100,6 +103,7 @@ class CaptionEvaluator(Callback):
             plan.possible_keys,
             headline=headline,
             intervals=intervals,
+            floor=floor,
             output_dir=output_dir,
             save=save,
             keep=keep,
@@ -293,7 +297,7 @@ class CaptionEvaluator(Callback):
                     scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
             headline = self._publisher.key(scoring.label, self._publisher.headline_of(scoring))
-            scalars = self._publisher.scalars(scoring.label, report)
+            scalars = self._publisher.scalars(scoring, report)
             withheld = self._publisher.withheld(scoring, report)
             lightning_run.set_nan_for_missing_monitors(trainer, withheld)
             if run.stage == "fit":

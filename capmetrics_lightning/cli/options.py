@@ -36,6 +36,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
+floor_option = click.option("--floor", is_flag=True, help="Add the score of captions that never saw their video.")
+
+
 def take(kind: type[Settings], flags: dict[str, Any]) -> Settings:
     """Make a dataclass from the flags that have the names of its fields."""
     names = [field.name for field in fields(kind)]  # type: ignore[arg-type]

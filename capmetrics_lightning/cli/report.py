@@ -17,6 +17,7 @@ from capmetrics_lightning.cli.terminal import say
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
 @click.option("--title", default="Caption report", help="Its heading.")
 @click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default one that can.")
+@options.floor_option
 @options.metric_options
 @options.file_options
 @options.resampling_options
@@ -39,6 +40,7 @@ def report(run: Path, references: tuple[Path, ...], baseline: Path | None, outpu
         names=run_names(paths),
         title=flags["title"],
         notes=runs.unmatched_notes(),
+        floor=runs.blind,
         headline=flags["headline"],
         intersect=flags["intersect"],
         **options.resampling(flags),

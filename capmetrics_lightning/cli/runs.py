@@ -21,6 +21,7 @@ from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, warn
 
 if TYPE_CHECKING:
+    from capmetrics_lightning.analysis.floor import BlindBaselines
     from capmetrics_lightning.scoring.inputs import Reading, Samples
     from capmetrics_lightning.scoring.report import Report
     from capmetrics_lightning.scoring.scorer import Scorer
@@ -35,6 +36,7 @@ class Runs:
         videos: What the metrics were given, by clip id.
         unmatched: For each file of predictions, how many of its ``predictions`` and of the clips with ``references``
             were not scored.
+        blind: With ``--floor``, the blind baselines of all the runs.
     """
 
     reports: list[Report]
@@ -42,6 +44,7 @@ class Runs:
     videos: Any
     metrics: list[Scorer] = field(default_factory=list)
     unmatched: dict[PathLike, dict[str, int]] = field(default_factory=dict)
+    blind: BlindBaselines | None = None
 
     def unmatched_notes(self) -> list[str]:
         return [
@@ -75,7 +78,8 @@ def load_runs(
     rescore = may_rescore and bool(has_scoring_flags or reference_paths or flags["videos"])
     reports = {path: Report.load(path) for path in paths if not rescore and is_saved_report(path)}
     new_paths = [path for path in paths if path not in reports]
-    if not new_paths and has_scoring_flags:
+    wants_floor = flags.get("floor", False)
+    if not new_paths and has_scoring_flags and not wants_floor:
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
             "nor would --no-clean. To score one anew, run `capmetrics score REPORT REFERENCES --save NEW`."
@@ -93,7 +97,7 @@ def load_runs(
         for note in other_references_notes(report, references):
             warn(ComparisonWarning, f"{path}: {note}")
     videos = references.locate_videos(flags["videos"]) if isinstance(references, References) else flags["videos"]
-    if not new_paths:
+    if not (new_paths or wants_floor):
         return Runs([reports[path] for path in paths], references, videos)
 
     for name, kind in (classes or {"bleu": metric_class("bleu", stateless=True)}).items():
@@ -101,10 +105,11 @@ def load_runs(
         if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
             _check_needs(name, kind, references, videos)
     matched, unmatched = inputs.samples(reading, new_paths), {}
+    of_saved = [_samples_in(report, references) for report in reports.values()]
     cleaning = Cleaning(flags["clean"] is not False)
     metrics = [
         one.with_defaults(cleaning)
-        for one in choice.build(list(classes) or inputs.default_metrics(matched[0]), stateless=True)
+        for one in choice.build(list(classes) or inputs.default_metrics([*matched, *of_saved][0]), stateless=True)
     ]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
@@ -117,7 +122,8 @@ def load_runs(
             "references": len(references or samples.predictions)
             - (len(reports[path].captions) if inputs.are_timed else scored),
         }
-    return Runs([reports[path] for path in paths], references, videos, metrics, unmatched)
+    blind = _blind_baselines(metrics, [*matched, *of_saved], videos, reports) if wants_floor else None
+    return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind)
 
 
 def run_names(paths: Sequence[PathLike]) -> list[str]:
@@ -164,6 +170,41 @@ def _score(path: PathLike, samples: Samples, metrics: list[Scorer], videos: Any)
             f"{path}: {count} predictions are empty and are scored as such{whose}.",
         )
     return report
+
+
+def _samples_in(report: Report, references: Any) -> Samples:
+    from capmetrics_lightning.scoring.inputs import Samples
+
+    predictions = report.captions if report.events is None else report.events
+    return Samples(list(predictions.values()), references, list(predictions))
+
+
+def _blind_baselines(
+    metrics: list[Scorer], runs: list[Samples], videos: Any, reports: Mapping[PathLike, Report]
+) -> BlindBaselines:
+    from capmetrics_lightning.analysis.floor import BlindBaselines, find_baselines
+    from capmetrics_lightning.analysis.outline import signature_differences
+
+    with progress_bar() as progress:
+        progress.add_task("floor", total=None)
+        found = find_baselines(metrics, runs, videos)
+    for path, report in reports.items():
+        differences = [
+            signature_differences(_on_metrics(report, metrics), _on_metrics(one["shuffled"], metrics)) for one in found
+        ]
+        if all(differences):
+            raise ValueError(
+                f"{path} was scored otherwise than its floor would be: {'; '.join(differences[-1])}. Give the "
+                "references and options that it was scored with."
+            )
+    numbered = enumerate(found, 1)
+    return BlindBaselines({kind + f" {number}" * (number > 1): one[kind] for number, one in numbered for kind in one})
+
+
+def _on_metrics(report: Report, metrics: list[Scorer]) -> dict[str, Any]:
+    """Return a report's signature as far as it bears on these metrics."""
+    own = {metric.name: report.signature["metrics"].get(metric.name, metric.settings) for metric in metrics}
+    return report.signature | {"version": None, "metrics": own}
 
 
 def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:

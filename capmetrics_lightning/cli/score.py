@@ -27,6 +27,7 @@ _LENGTHS = ("caption_length", "reference_length")
 @click.option("--intervals", is_flag=True, help="Add bootstrap confidence intervals.")
 @options.resampling_options
 @click.option("--human", is_flag=True, help="Add the score of each reference against the others.")
+@options.floor_option
 @click.option(
     "--slices",
     metavar="GROUPS",
@@ -74,6 +75,8 @@ def score(predictions: Path, references: tuple[Path, ...], **flags: Any) -> None
         for part, table in results.items()
         for note in (*(f"{key} has no {part}: {reason}." for key, reason in table.left_out.items()), *table.notes)
     ]
+    if runs.blind:
+        notes += runs.blind.notes(report.corpus)
     if flags["human"]:
         results["human"] = _human(runs, flags["clean"] is not False)
     if display.as_json:
@@ -129,6 +132,9 @@ def _print_json(runs: Runs, results: dict[str, Any], notes: list[str], flags: di
         extras |= {"intervals": dict(results["intervals"]), "resampling": options.resampling(flags)}
     if "human" in results:
         extras["human"] = results["human"]
+    if runs.blind:
+        extras["floor"] = runs.blind.floor
+        extras["blind_baselines"] = {kind: part.corpus for kind, part in runs.blind.items()}
     if "slices" in results:
         parts = results["slices"].items()
         extras["slices"] = {group: {"clips": part.counts["scored"], "corpus": part.corpus} for group, part in parts}
@@ -140,6 +146,8 @@ def _print_latex(name: str, runs: Runs, results: dict[str, Any], display: Displa
     rows = [(name, corpus), *((str(group), part.corpus) for group, part in results.get("slices", {}).items())]
     if "human" in results:
         rows.append(("human", results["human"].corpus))
+    if runs.blind:
+        rows.append(("floor", runs.blind.floor))
     grid = [["", *corpus], *([title, *(display.number(scores.get(key)) for key in corpus)] for title, scores in rows)]
     if "intervals" in results:
         grid.insert(2, ["", *(_interval(results, key, display) for key in corpus)])
@@ -154,6 +162,8 @@ def _print_tables(runs: Runs, results: dict[str, Any], notes: list[str], display
         columns.append([f"{100 * confidence:g}% interval", *(_interval(results, key, display) for key in keys)])
     if "human" in results:
         columns.append(["human", *(display.number(results["human"].corpus[key]) for key in keys)])
+    if runs.blind:
+        columns.append(["floor", *map(display.number, map(runs.blind.floor.get, keys))])
     print_table(list(zip(*columns, strict=True)))
     if "slices" in results:
         rows = [

@@ -26,6 +26,7 @@ Files = dict[str, dict[str, list[str]]]
 )
 @click.option("--baseline", metavar="SYSTEM", help="By default the one named base or baseline, or else the first.")
 @options.keys_option
+@options.floor_option
 @options.metric_options
 @options.file_options
 @options.resampling_options
@@ -51,10 +52,12 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     reports: dict[str, dict[str, Any]] = {_parts(argument)[0]: {} for argument in systems}
     if flags["baseline"] not in (None, *reports):
         raise click.UsageError(f"--baseline {flags['baseline']} is none of the systems: {', '.join(reports)}.")
+    floors: dict[str, Any] = {}
     for data_set, by_system in files.items():
         paths = list(dict.fromkeys(path for paths in by_system.values() for path in paths))
         reference_paths, split = reference_files[data_set]
         runs = load_runs(paths, reference_paths, flags | {"split": split})
+        floors |= {data_set: runs.blind} if runs.blind else {}
         for system, own in by_system.items():
             reports[system][data_set] = [runs.reports[paths.index(path)] for path in own]
         for note in runs.unmatched_notes():
@@ -63,15 +66,15 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     from capmetrics_lightning.analysis.results.building import results_table
 
     chosen = {name: flags[name] for name in ("baseline", "keys", "intersect")}
-    result = results_table(reports, **chosen, **options.resampling(flags))
+    result = results_table(reports, floor=floors or None, **chosen, **options.resampling(flags))
     if flags["csv"]:
         write_text(flags["csv"], result.to_csv())
     if display.as_json:
         cells = [
-            {**place._asdict(), **vars(cell), "files": files[place.data_set][place.system]}
+            {**place._asdict(), **vars(cell), "files": files[place.data_set].get(place.system, [])}
             for place, cell in result.items()
         ]
-        details = {"resampling": options.resampling(flags), "notes": result.notes}
+        details = {"resampling": options.resampling(flags), "notes": result.notes + result.remarks * flags["floor"]}
         print_json("table", {"baseline": result.baseline, "cells": cells, **details})
         return
     write = result.to_latex if display.latex else result.to_markdown if flags["markdown"] else result.to_text

@@ -8,12 +8,13 @@ from typing import Literal, get_args
 from capmetrics_lightning.analysis.intervals import confidence_intervals
 from capmetrics_lightning.evaluation.boards import Board, TableRows
 from capmetrics_lightning.evaluation.failures import warn_on_failure
+from capmetrics_lightning.evaluation.floors import Floors
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
 from capmetrics_lightning.scoring.report import Report, default_headline, score_directions
-from capmetrics_lightning.support.options import whole_number
+from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn
 
@@ -66,6 +67,7 @@ class Publisher:
         *,
         headline: str | None,
         intervals: bool,
+        floor: bool,
         output_dir: PathLike | None,
         save: bool,
         keep: Keep,
@@ -81,6 +83,7 @@ class Publisher:
         self.table_rows = whole_number("table_rows", table_rows, 0)
         self.history = History()
         self._intervals = intervals
+        self._floors = Floors() if true_or_false("floor", floor) else None
         self._output_dir = output_dir
         self._save = save
         self._keep = keep
@@ -91,15 +94,17 @@ class Publisher:
     def headline_of(self, scoring: ScoringPass) -> str:
         return self.headline or scoring.plan.default_headline(scoring.keys)
 
-    def scalars(self, label: str, report: Report) -> dict[str, float]:
-        """Return what the host logs, which is the same on all ranks."""
+    def scalars(self, scoring: ScoringPass, report: Report) -> dict[str, float]:
+        """Return what the host logs, which is the same on all ranks. Every rank must call it."""
         overall = {name: report.counts[name] for name in _LOGGED_COUNTS if name in report.counts}
         counts = {self.key("clips", name): count for name, count in overall.items()}
         for metric, own in (report.differing_counts or {}).items():
             shown = [name for name in overall if name in ("scored", "skipped") or own.get(name, 0) != overall[name]]
             counts |= {self.key("clips", metric, name): own.get(name, 0) for name in shown}
         scalars = report.corpus | counts | (_bounds(report) if self._intervals else {})
-        return {self.key(label, name): float(value) for name, value in scalars.items()}
+        if self._floors:
+            scalars |= {self.key("floor", key): value for key, value in self._floors.of(scoring, report).items()}
+        return {self.key(scoring.label, name): float(value) for name, value in scalars.items()}
 
     def withheld(self, scoring: ScoringPass, report: Report) -> list[str]:
         """Return the keys that the pass was to log and has no score for, as when a judge is down."""

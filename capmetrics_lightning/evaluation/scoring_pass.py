@@ -18,6 +18,7 @@ from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_defau
 from capmetrics_lightning.metrics import counting
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
+from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.report import Report, merge_reports
 from capmetrics_lightning.support.ids import look_up, some
 from capmetrics_lightning.support.warning_types import (
@@ -41,6 +42,7 @@ class ScoringPass:
         keys: Those of all metrics for these references, whether or not they are due.
         loader: The dataloader.
         batches: How many batches this rank has seen.
+        videos: The folder or mapping in which ids are looked up, if there is one.
         previews: Shows the clips of this pass.
     """
 
@@ -68,10 +70,10 @@ class ScoringPass:
         self.ranks = ranks
         self._reader = plan.reader
         self._references = references
-        self._videos = plan.videos
+        self.videos = plan.videos
         if isinstance(references, References) and any(metric.needs_videos for metric in self.metrics):
-            self._videos = references.locate_videos(plan.videos)
-        self.previews = Previews(self._videos, ranks)
+            self.videos = references.locate_videos(plan.videos)
+        self.previews = Previews(self.videos, ranks)
         self._batch_references = BatchReferences(ranks, plan.reader.cleaning)
         self._cut: set[str] = set()
         self._waiting: list[tuple[str, Any]] = []
@@ -91,7 +93,7 @@ class ScoringPass:
         elif isinstance(references, References) and len(self._are_other_references) < _SAMPLES_CHECKED:
             self._are_other_references += are_of_other_clips(step.references, references, ids)
         self._captions.update(zip(ids, captions, strict=False))
-        videos = step.videos if self._videos is None else self._videos
+        videos = step.videos if self.videos is None else self.videos
         # The first batch shows a wiring mistake at once.
         may_wait = (
             self.batches > 1
@@ -123,7 +125,7 @@ class ScoringPass:
         self._cut.update(ids[position] for position in cut)
 
     def _numbered(self, size: int, first_row: int | None) -> list[str]:
-        if self._references is not None or self._videos is not None:
+        if self._references is not None or self.videos is not None:
             raise ValueError(
                 f"The callback found no 'ids' in {self.label!r}, by which it looks up references and videos. Return "
                 "{'ids': ids, 'captions': captions} from the step."
@@ -246,7 +248,7 @@ class ScoringPass:
     def _score_again(self, metrics: list[CaptionMetric]) -> dict[str, str]:
         """Give these metrics the kept rows in place of what they have. Return why some cannot take them."""
         rows, files, withheld = self._batch_references.rows, self._batch_references.videos, {}
-        has_videos = self._videos is not None or all(row.id in files for row in rows)
+        has_videos = self.videos is not None or all(row.id in files for row in rows)
         for metric in metrics:
             metric.reset()
             if metric.needs_videos and not all(self.ranks.gather(has_videos)):
@@ -258,11 +260,19 @@ class ScoringPass:
             with self.ranks.holding_errors():
                 for start in range(0, len(rows), _ROWS_AT_ONCE):
                     ids, captions, references, _ = map(list, zip(*rows[start : start + _ROWS_AT_ONCE], strict=True))
-                    videos = list(map(files.get, ids)) if self._videos is None else self._videos
+                    videos = list(map(files.get, ids)) if self.videos is None else self.videos
                     self._feed(metric, captions, references, ids, videos)
         if metrics:
             self.ranks.raise_held_error()
         return withheld
+
+    def samples_of(self, report: Report) -> Samples:
+        """Return what all ranks have scored, as the arguments of ``evaluate``. Every rank must call it."""
+        predictions = report.captions if report.events is None else report.events
+        ids, target = list(predictions), self._references
+        if self._from_batch and not self._takes_events:
+            return Samples(list(predictions.values()), list(self.references_of(ids).values()), ids)
+        return Samples(list(predictions.values()), target, ids)
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.transfer import CPU, integers, upload
 
 
 def run_starts(*columns: Tensor) -> Tensor:
@@ -38,6 +38,11 @@ class Ragged:
     @classmethod
     def from_lengths(cls, values: Tensor, lengths: Tensor) -> "Ragged":
         return cls(values, lengths.cumsum(0) - lengths, lengths)
+
+    @classmethod
+    def from_rows(cls, rows: list[Tensor]) -> "Ragged":
+        """Join one or more rows. Their lengths stay on the host, where they are read."""
+        return cls.from_lengths(torch.cat(rows), integers(list(map(len, rows)), CPU))
 
     def __len__(self) -> int:
         return len(self.lengths)

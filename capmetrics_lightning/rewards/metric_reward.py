@@ -12,6 +12,7 @@ from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric
+from capmetrics_lightning.metrics.chance import AboveChanceMetric
 from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.samples import flat_texts
@@ -33,7 +34,8 @@ class MetricReward(Reward):
 
     Args:
         metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
-            what else is scored.
+            what else is scored. For ``detail`` and ``audiovisual``, the references or videos given here tell what is
+            chance.
         references: The training references of each id, if the metric needs them.
         videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
         key: Which score of a metric that has several, such as ``"bleu_4"``.
@@ -54,6 +56,9 @@ class MetricReward(Reward):
         clean: Clean = True,
     ) -> None:
         self._metric: CaptionMetric = make_metric(metric).with_defaults(Cleaning(clean)).for_reward()
+        self._references = as_references(references) if references else None
+        if isinstance(self._metric, AboveChanceMetric):
+            self._metric = self._metric.with_background(self._references, videos)
         cleaning = self._metric.cleaning
         kind = _label(self._metric)
         if self._metric.takes_events:
@@ -68,7 +73,6 @@ class MetricReward(Reward):
             self.require_no_references()
         super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})
         self.device = self._metric.device
-        self._references = as_references(references) if references else None
         if self._references and self._metric.needs_references:
             clips = list(cleaning.references_by_id(self._references).values())
             if objection := self._metric.objection_to_references(clips):

@@ -8,7 +8,7 @@ from capmetrics_lightning.text.tokenizers.language import Language, clip_languag
 # The usual order, in which the first CIDEr is the headline.
 CANDIDATES = ("bleu", "meteor", "rouge_l", "cider_r", "cider_d")
 # Sentence data sets average 7 to 15 words, and paragraph data sets 45 or more.
-_PARAGRAPH_WORDS = 30
+PARAGRAPH_WORDS = 30
 _REFERENCES_READ = 3
 
 Traits = tuple[int, bool]
@@ -33,4 +33,4 @@ def _is_paragraph(clip: ClipReferences, language: Language) -> bool:
     texts = clip[:_REFERENCES_READ]
     text = " ".join(texts)
     words = len(text) / 2 if language is Language.CHINESE else len(text.split())
-    return words >= _PARAGRAPH_WORDS * len(texts)
+    return words >= PARAGRAPH_WORDS * len(texts)

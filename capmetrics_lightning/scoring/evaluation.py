@@ -58,16 +58,34 @@ def evaluate(
         >>> round(report.corpus["cider_d"], 3), round(report.samples["cider_d"]["a"], 3)
         (5.0, 10.0)
     """
+    with warning_once():
+        return merge_reports(
+            score_each(
+                *prepare_evaluation(predictions, references, metrics, videos, intersect, clean, tokenizer, encoding)
+            )
+        )
+
+
+def prepare_evaluation(
+    predictions: Any,
+    references: Any,
+    metrics: Sequence[MetricLike] | MetricLike | None,
+    videos: Any,
+    intersect: bool,
+    clean: Clean,
+    tokenizer: TokenizerChoice | None,
+    encoding: str | None,
+) -> tuple[list[Scorer], Samples, Any]:
+    """Turn the arguments of ``evaluate`` into its metrics, samples and videos."""
     cleaning, chosen = Cleaning(clean), [] if metrics is None else make_metrics(metrics, stateless=True)
     wanted = Wanted("references", encoding=encoding, is_paired=is_source(predictions))
     reading = Reading(replace(wanted, role="predictions"), wanted, intersect=intersect)
-    with warning_once():
-        inputs = read_inputs([predictions], references, chosen, reading)
-        [samples] = inputs.samples(reading)
-        chosen = chosen or make_metrics(inputs.default_metrics(samples), stateless=True)
-        if samples.ids and isinstance(samples.target, References) and any(metric.needs_videos for metric in chosen):
-            videos = samples.target.locate_videos(videos)
-        return merge_reports(score_each((one.with_defaults(cleaning, tokenizer) for one in chosen), samples, videos))
+    inputs = read_inputs([predictions], references, chosen, reading)
+    [samples] = inputs.samples(reading)
+    chosen = chosen or make_metrics(inputs.default_metrics(samples), stateless=True)
+    if samples.ids and isinstance(samples.target, References) and any(metric.needs_videos for metric in chosen):
+        videos = samples.target.locate_videos(videos)
+    return [metric.with_defaults(cleaning, tokenizer) for metric in chosen], samples, videos
 
 
 def score_each(metrics: Iterable[Scorer], samples: Samples, videos: Any) -> list[Report]:

@@ -68,6 +68,21 @@ def warning_once(said: set[str] | None = None) -> Iterator[None]:
         _said.reset(token)
 
 
+class _AllSaid(set[str]):
+    def __contains__(self, topic: object) -> bool:
+        return True
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Give none of our warnings in the block, and let none of them count as given."""
+    token = _said.set(_AllSaid())
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
 def warns_once(method: Method) -> Method:
     """Make a method give each warning once in the life of its object."""
 

@@ -15,6 +15,7 @@ from capmetrics_lightning import (
     RefCLIPScore,
     RewardMix,
 )
+from capmetrics_lightning.metrics.chance import AboveChanceMetric
 from tests.metrics.laws.table import close, every_metric, make
 from tests.support.samples import arguments, make_samples, predictions_and_references
 from tests.support.tiny_clip import TINY_CLIP
@@ -30,7 +31,7 @@ CAPTIONS = [[PREDICTIONS[name], "a man runs"] for name in IDS]
 def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
     metric = make(name)
     key = metric.result_keys[0]
-    if metric.depends_on_corpus or metric.takes_events:
+    if (metric.depends_on_corpus and not isinstance(metric, AboveChanceMetric)) or metric.takes_events:
         with pytest.raises(ValueError, match="timed events" if metric.takes_events else "would change with its batch"):
             MetricReward(metric, REFERENCES, key=key)
         return

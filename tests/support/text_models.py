@@ -51,20 +51,20 @@ def tiny_tokenizer(kind):
     return tokenizer_from("Roberta", _numbered(tokens), merges=merges)
 
 
-def save_tiny_model(folder, kind="bert", *, seed=0, trained=True):
-    """Save a language model of two layers that passes for a trained one."""
+def save_tiny_model(folder, kind="bert", *, seed=0, trained=True, keen=False):
+    """Save a language model of two layers that passes for a trained one. A keen one finds only like words alike."""
     import transformers
 
     tokenizer = tiny_tokenizer(kind)
     config = transformers.AutoConfig.for_model(
         kind,
         vocab_size=len(tokenizer),
-        hidden_size=16,
+        hidden_size=64 if keen else 16,
         intermediate_size=32,
         num_hidden_layers=2,
         num_attention_heads=2,
         max_position_embeddings=CONTEXT + 2 * (kind == "roberta"),
-        initializer_range=0.4,
+        initializer_range=0.02 if keen else 0.4,
     )
     with loading():
         torch.manual_seed(seed)
@@ -72,7 +72,9 @@ def save_tiny_model(folder, kind="bert", *, seed=0, trained=True):
         for layer in model.modules():
             if trained and isinstance(layer, torch.nn.LayerNorm):
                 layer.weight.normal_(1, 0.1)
-                layer.bias.normal_(0.5, 0.1)
+                layer.bias.normal_(0 if keen else 0.5, 0.1)
+        if keen:
+            model.get_input_embeddings().weight.normal_()
     # Within a process group, the model's save_pretrained() is meant to write on the first rank only.
     config.to_json_file(f"{folder}/config.json")
     weights = {name: value.clone() for name, value in model.state_dict().items()}
@@ -86,3 +88,4 @@ def _numbered(tokens):
 
 
 TINY_BERT, TINY_ROBERTA = Saved(save_tiny_model, kind="bert"), Saved(save_tiny_model, kind="roberta")
+KEEN_BERT = Saved(save_tiny_model, keen=True)

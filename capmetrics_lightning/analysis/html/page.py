@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.analysis.comparison import compare_on
+from capmetrics_lightning.analysis.floor import BlindBaselines
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
 from capmetrics_lightning.analysis.html.highlights import highlights
 from capmetrics_lightning.analysis.html.moments import moments
@@ -37,6 +38,7 @@ def write_html_report(
     title: str = "Caption report",
     headline: str | None = None,
     notes: Sequence[str] = (),
+    floor: BlindBaselines | None = None,
     previews: int = 24,
     confidence: float = 0.95,
     resamples: int = 1000,
@@ -55,6 +57,7 @@ def write_html_report(
         title: The page's heading.
         headline: The key that ranks clips when the page opens; by default the usual one, among those that can rank.
         notes: Caveats of yours, to show with the page's own.
+        floor: A result of ``blind_baselines``. It adds a column, and a note for a run that is not above it.
         previews: The most clips that get a preview. Those at both ends of the ranking come first. They also get the
             frames that support their statements under ``AudioVisualScore``.
         confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
@@ -87,6 +90,8 @@ def write_html_report(
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
     table_notes = (note for table in tables for note in table.notes)
+    for name, run in zip(names, runs, strict=False):
+        notes = [*notes, *(floor.notes(run.corpus, name if other else "The run") if floor else ())]
     notes = [*notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
     write_page(
         path,
@@ -97,6 +102,7 @@ def write_html_report(
         names=names[: len(runs)],
         keys=keys,
         higher=higher,
+        floor=floor and floor.floor,
         intervals=intervals,
         differences=differences,
         left_out={key: reason for table in tables for key, reason in table.left_out.items()},

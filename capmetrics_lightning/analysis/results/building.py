@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from capmetrics_lightning.analysis.comparison import statistics_form
+from capmetrics_lightning.analysis.floor import BlindBaselines
 from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
 from capmetrics_lightning.analysis.reduction import find_reducers
 from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling, clips_with_a_score
 from capmetrics_lightning.analysis.results.significance import holm, p_values
-from capmetrics_lightning.analysis.results.table import Cell, Place, ResultsTable, heading
+from capmetrics_lightning.analysis.results.table import FLOOR, Cell, Place, ResultsTable, heading
 from capmetrics_lightning.analysis.terms import Notes, Terms, reasons_for_withholding, warn_of
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.scoring.evaluation import evaluate
@@ -36,6 +37,7 @@ def results_table(
     resamples: int = 1000,
     seed: int = 0,
     intersect: bool = False,
+    floor: BlindBaselines | Mapping[str, BlindBaselines] | None = None,
 ) -> ResultsTable:
     """Return each system's mean and deviation over its seeds, the best, and which differ from the baseline.
 
@@ -56,6 +58,8 @@ def results_table(
         resamples: How often the clips are drawn.
         seed: Fixes the draws.
         intersect: Use the clips that all runs on a data set have. Without it, different clips are an error.
+        floor: A result of ``blind_baselines``, or one for each named data set. It adds a row, and the legend names the
+            systems that are not above it.
 
     Example:
         >>> references = [["a dog"]] * 100
@@ -69,6 +73,8 @@ def results_table(
     resampling, level = Resampling(confidence, resamples, seed), round(1 - confidence, 12)
     if not (isinstance(systems, Mapping) and systems and all(isinstance(name, str) for name in systems)):
         raise TypeError(f"systems must map each system's name to its runs, not be {systems!r:.80}.")
+    if floor is not None and FLOOR in systems:
+        raise ValueError(f"The floor's row is named {FLOOR!r}, and so is a system. Rename the system.")
     if baseline is None:
         baseline = next((name for name in systems if name.casefold() in ("base", "baseline")), next(iter(systems)))
     if baseline not in systems:
@@ -95,8 +101,13 @@ def results_table(
             found[system, key] = replace(found[system, key], p_value=p_value)
             is_better = (found[system, key].mean > found[baseline, key].mean) == higher[key]
             verdicts[Place(system, data_set, key)] = "better" if is_better else "worse"
-        cells |= {Place(system, data_set, key): cell for (system, key), cell in found.items()}
         prefix = f"{data_set}: " if data_set else ""
+        if blind := floor if isinstance(floor, BlindBaselines | None) else floor.get(data_set):
+            for system in seeds:
+                means = {key: cell.mean for (own_system, key), cell in found.items() if own_system == system}
+                remarks += [prefix + note for note in blind.notes(means, system)]
+            found |= {(FLOOR, key): Cell(score, math.nan, 1) for key, score in blind.floor.items() if key in keys}
+        cells |= {Place(system, data_set, key): cell for (system, key), cell in found.items()}
         notes |= {prefix + note: kind for note, kind in own.items()}
         remarks += [prefix + remark for remark in _remarks(terms[data_set], keys)]
     for place, corrected in zip(verdicts, holm([cells[place].p_value for place in verdicts]), strict=True):
@@ -104,7 +115,7 @@ def results_table(
         cells[place] = replace(cells[place], corrected_p_value=corrected, verdict=verdict)
     if not cells:
         raise ValueError(f"No system has any of the keys {keys} in all its runs, on clips that all scored.{withheld}")
-    rows = list(systems)
+    rows = [*systems, FLOOR]
     cells = dict(sorted(cells.items(), key=lambda item: rows.index(item[0].system)))
     return ResultsTable(cells, baseline, level, warn_of(notes), remarks)
 

@@ -26,6 +26,9 @@ _HEADINGS = {
 }
 
 
+FLOOR = "floor"
+
+
 def heading(key: str) -> str:
     """Spell a key as papers do. A suffix, which says that a score is not the published one, stays."""
     for name, spelling in _HEADINGS.items():
@@ -101,6 +104,11 @@ class ResultsTable(Mapping[Any, Cell]):
         columns = dict.fromkeys((place.data_set, place.key) for place in cells)
         self._columns = sorted(columns, key=lambda column: self._data_sets.index(column[0]))
         self.baseline, self.level, self.notes = baseline, level, list(notes)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the legend says of single columns and systems."""
+        return list(self._remarks)
 
     def __getitem__(self, place: Any) -> Cell:
         is_short = isinstance(place, tuple) and len(place) == 2 and len(self._data_sets) == 1
@@ -194,7 +202,7 @@ class ResultsTable(Mapping[Any, Cell]):
         return [header, *([style.text(name), *map(shown, row)] for name, row in zip(self._systems, rows, strict=True))]
 
     def _legend(self, style: _Style, x100: bool) -> str:
-        seeds = sorted({cell.seeds for cell in self.values()})
+        seeds = sorted({cell.seeds for place, cell in self.items() if place.system != FLOOR} or {1})
         tests = sum(not math.isnan(cell.p_value) for cell in self.values())
         sentences = ["Scores times 100."] if x100 else []
         if seeds[-1] > 1:

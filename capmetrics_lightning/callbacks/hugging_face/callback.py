@@ -64,6 +64,8 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         tokenizer: For the metrics that were not given one; by default it follows each clip's references.
         headline: The key that ranks the worst clips and the passes; by default as in ``CaptionEvaluator``.
         intervals: Also log each score's 95% bootstrap bounds, as ``eval_cider_d_low`` and ``eval_cider_d_high``.
+        floor: Also log what captions score that never saw their video, as ``eval_floor_cider_d``, and warn if the
+            model does no better. It scores each pass a second time.
         prefix: Goes into every key after ``eval``, so that two callbacks can stand side by side.
         output_dir: Where predictions and reports go; by default ``captions`` in the Trainer's ``output_dir``.
         save: Whether to write those files.
@@ -96,6 +98,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         tokenizer: TokenizerChoice | None = None,
         headline: str | None = None,
         intervals: bool = False,
+        floor: bool = False,
         prefix: str = "",
         output_dir: PathLike | None = None,
         save: bool = True,
@@ -111,6 +114,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             self._plan.possible_keys,
             headline=headline,
             intervals=intervals,
+            floor=floor,
             output_dir=output_dir,
             save=save,
             keep=keep,
@@ -189,7 +193,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 checkpoint,
             )
             self.last_report = self._publisher.publish(run, scoring)
-            scalars = self._publisher.scalars(label, self.last_report)
+            scalars = self._publisher.scalars(scoring, self.last_report)
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
             self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
             unranked = [key.replace("/", "_") for key in self._publisher.never_ranked(label, self.last_report)]

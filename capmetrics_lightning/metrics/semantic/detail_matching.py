@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence, Sized
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,9 @@ _KEPT_AFTER_A_CONTRADICTION = 0.6
 _KEPT_AFTER_A_HEDGE = 0.95
 _KEPT_AFTER_A_BROKEN_JOINT = 0.8
 _WEIGHT_OF_A_REPETITION = 0.5
-# The classifier finds that any two different events contradict each other, so it is believed only of like clauses.
-_SAME_MATTER = 0.65
+_SAME_EVENT = 0.6
 _SURE = 0.9
+_SAME_MATTER = 0.65
 _SAME_SENSE = 0.8
 _SUPPORTED = 0.7
 _COVERED = 0.55
@@ -43,17 +43,22 @@ class EncodedClause(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """``order`` is NaN where no two events can be compared."""
+    """What a clip's own references say of a caption, before chance is taken out.
 
-    precision: float = 0.0
-    recall: float = 0.0
-    contradicted: float = 0.0
-    order: float = math.nan
-    findings: Sequence[Finding] = ()
+    Attributes:
+        order: NaN where no two events can be compared.
+        findings: They start with a verdict on each statement.
+        earned: What each statement adds to precision.
+        credit: How much each statement counts in what it covers.
+    """
 
-    @property
-    def f_score(self) -> float:
-        return 2 * self.precision * self.recall / (self.precision + self.recall) if self.precision else 0.0
+    precision: float
+    recall: float
+    contradicted: float
+    order: float
+    findings: Sequence[Finding]
+    earned: Floats
+    credit: Floats
 
 
 class Matching:
@@ -74,18 +79,21 @@ class Matching:
         own_words, their_words = (np.concatenate([part.words for part in side]) for side in (self._own, self._theirs))
         matches = _ramp(own_words @ their_words.T, _WORD_COSINES)
         by_clause = [matches[rows] for rows in _slices([own.weights for own in self._own])]
-        refuting = self._refuting(cosine)
-        against = [other or self._doubting(row, inferences[row]) for row, other in enumerate(refuting)]
+        evidence = Evidence([other.clause.statement for other in self._theirs], cosine)
+        conflicts = self._conflicts(evidence)
+        against = [self._contradiction(row, conflicts[row], inferences[row], evidence) for row in range(len(conflicts))]
         is_hedged, broken = self._wording()
         is_repeated = self._repetitions()
         listed = self._listed()
         credit = _KEPT_AFTER_A_HEDGE**is_hedged * _KEPT_AFTER_A_BROKEN_JOINT**broken * (1 - listed)
-        faults = {"repeated": is_repeated, "hedged": is_hedged, "broken": broken + listed}
-        support = np.array(list(map(_support, self._own, by_clause, inferences)))
         # The classifier's own verdict is in the support already.
-        support *= credit * _after_contradictions(refuting)
-        coverage = self._coverage(
-            by_clause, credit * _after_contradictions(against) * _WEIGHT_OF_A_REPETITION**is_repeated
+        credit *= [_KEPT_AFTER_A_CONTRADICTION if columns else 1 for columns in conflicts]
+        faults = {"repeated": is_repeated, "hedged": is_hedged, "broken": broken + listed}
+        support = np.array(list(map(_support, self._own, by_clause, inferences))) * credit
+        credit *= _WEIGHT_OF_A_REPETITION**is_repeated * [len(matches) > 0 for matches in by_clause]
+        coverage, earned = (
+            self._coverage(by_clause, credit),
+            self._earned(support, self._novelty(by_clause), is_repeated),
         )
         findings = [
             *self._verdicts(support, against),
@@ -97,29 +105,42 @@ class Matching:
             ),
         ]
         return Comparison(
-            self._precision(support, self._novelty(by_clause), is_repeated),
+            min(1.0, float(earned.sum())),
             float(np.mean([coverage[part].mean() for part in self._of_reference])),
             sum(other is not None for other in against) / len(against),
             self._order(coverage),
             findings,
+            earned,
+            credit,
         )
 
-    def _refuting(self, cosine: Cosine) -> list[Clause | None]:
-        """Return, for each clause of the caption, one with other roles, colours or numbers, or with a denial."""
-        evidence = Evidence([other.clause.statement for other in self._theirs], cosine)
+    def _conflicts(self, evidence: Evidence) -> list[list[int]]:
+        """Return, for each clause of the caption, those with other roles, colours or numbers, or with a denial."""
         stated = {other.clause.words for other in self._theirs}
         found = []
-        for own, cosines in zip(self._own, self._cosines, strict=True):
+        for own in self._own:
             # In a story, the same thing may be so at one time and otherwise at another.
             claims = () if own.clause.words in stated else own.clause.statement.claims
             rivals = set(filter(None, map(evidence.against, claims)))
-            by_nearness = (self._theirs[column].clause for column in np.argsort(-cosines, kind="stable"))
-            found.append(next((other for other in by_nearness if rivals.intersection(other.statement.claims)), None))
+            columns = enumerate(self._theirs) if rivals else ()
+            found.append([column for column, other in columns if rivals.intersection(other.clause.statement.claims)])
         return found
 
-    def _doubting(self, row: int, inference: Inference) -> Clause | None:
-        is_contradicted = inference.contradiction >= _SURE and self._cosines[row].max() >= _SAME_MATTER
-        return self._nearest[row] if is_contradicted else None
+    def _contradiction(self, row: int, conflicts: list[int], inference: Inference, evidence: Evidence) -> Clause | None:
+        """Return a clause that tells the same event otherwise.
+
+        A conflict alone may be about another person or moment. So may the classifier's verdict: it finds that any two
+        different events contradict each other.
+        """
+        own, cosines = self._own[row].clause, self._cosines[row]
+        for column in sorted(conflicts, key=lambda column: -cosines[column]):
+            other = self._theirs[column].clause
+            if cosines[column] >= _SAME_EVENT and evidence.share_an_action(own.statement, other.statement):
+                return other
+        # A subject that is taken over from an earlier clause has been marked there.
+        is_sure = inference.contradiction >= _SURE and own.has_own_subject
+        nearest = self._nearest[row]
+        return nearest if is_sure and evidence.has_other_person(own.statement, nearest.statement) else None
 
     def _wording(self) -> NDArray[np.int64]:
         """Return whether each clause is hedged, and its broken joints, as two rows.
@@ -166,22 +187,21 @@ class Matching:
             shares.append(own.weights @ gains / whole if whole else 0)
         return np.array(shares, dtype=np.float64)
 
-    def _precision(self, support: Floats, novelty: Floats, is_repeated: NDArray[np.bool_]) -> float:
-        """What is said again earns nothing again, but its faults count each time."""
+    def _earned(self, support: Floats, novelty: Floats, is_repeated: NDArray[np.bool_]) -> Floats:
+        """Return each clause's part of precision. What is said again earns nothing again, but its faults count."""
         sizes = np.array([own.weights.sum() for own in self._own])
         # A clause that says nothing weighs as much as one word.
         sizes[sizes == 0] = np.concatenate([own.weights for own in self._own]).mean()
-        earned = sizes @ (support * novelty * ~is_repeated)
+        earned: Floats = sizes * support * novelty * ~is_repeated
         lost = sizes @ ((1 - support) * _WEIGHT_OF_A_REPETITION**is_repeated)
-        return float(earned / (earned + lost)) if earned else 0.0
+        return earned / (earned.sum() + lost) if earned.any() else earned
 
     def _coverage(self, by_clause: Sequence[Floats], credit: Floats) -> Floats:
         """Return how well each clause of the references is told: its words anywhere, and its sense in one clause."""
-        credit = credit * [len(matches) > 0 for matches in by_clause]
         found = np.max([share * part.max(0, initial=0) for share, part in zip(credit, by_clause, strict=True)], axis=0)
         weights = [other.weights for other in self._theirs]
         words = [np.average(found[part], weights=own) for own, part in zip(weights, _slices(weights), strict=True)]
-        coverage: Floats = np.sqrt(words * (_ramp(self._cosines, _CLAUSE_COSINES) * credit[:, None]).max(0))
+        coverage: Floats = np.sqrt(words * (clause_matches(self._cosines) * credit[:, None]).max(0))
         return coverage
 
     def _order(self, coverage: Floats) -> float:
@@ -217,8 +237,8 @@ def _support(own: EncodedClause, matches: Floats, inference: Inference) -> float
     return (float(np.average(matches.max(1), weights=own.weights)) + agreement) / 2
 
 
-def _after_contradictions(against: Sequence[Clause | None]) -> Floats:
-    return np.array([1.0 if other is None else _KEPT_AFTER_A_CONTRADICTION for other in against])
+def clause_matches(cosines: NDArray[Any]) -> Floats:
+    return _ramp(cosines, _CLAUSE_COSINES)
 
 
 def _ramp(cosines: Floats, bounds: tuple[float, float]) -> Floats:

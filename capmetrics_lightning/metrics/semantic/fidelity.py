@@ -23,13 +23,14 @@ from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import InputWarning, warn
+from capmetrics_lightning.text.junk import junk_remark, share_without_junk
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.statement import Statement, read_statements
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from capmetrics_lightning.text.words import as_sentence, split_evenly, split_sentences, without_markup, words_only
 
-# Raise it whenever a rule, a word list or a constant changes the scores.
+# It is part of the names of saved states. Raise `revision` when the scores change.
 _DESIGN = 2
 # By name, and by checksum for a copy in a folder.
 _DEFAULT_CLASSIFIER = {entailment.DEFAULT_MODEL, "84100f58aa87f48d"}
@@ -65,10 +66,10 @@ class Fidelity(TokenizedMetric):
     - ``precision`` and ``recall``: how well content words match, by their vectors in context.
     - ``entailment``: whether the closest reference entails the caption or contradicts it.
     - ``consistency``: falls for each action whose roles are swapped, wrong colour or number, and false denial.
-    - ``fluency``: falls with repetition and broken grammar.
+    - ``fluency``: falls with repetition, broken grammar, and junk such as tags and symbols.
 
     ``Report.details`` lists the claims that are supported, contradicted and unsupported, and what most references say
-    and the caption omits. Case, punctuation and special tokens are ignored. A caption without words scores 0, and
+    and the caption omits. Case, punctuation and start and end tokens are ignored. A caption without words scores 0, and
     references without words are left out. The corpus scores are means. It is made for one sentence, and is withheld
     where the references are paragraphs.
 
@@ -96,6 +97,7 @@ class Fidelity(TokenizedMetric):
         models=(SENTENCE_MODEL, entailment.DEFAULT_MODEL),
     )
     english_only = True
+    revision = 2
 
     def __init__(
         self,
@@ -171,7 +173,8 @@ class Fidelity(TokenizedMetric):
         vectors = dict(zip(terms, self._encoder.sentences(terms, self.device, lasting=True), strict=True))
         scored = [_Scored(Parts(), "the caption or its references have no words")] * len(captions)
         for (place, (caption, clip)), premise, inference in zip(samples.items(), closest, inferences, strict=True):
-            scored[place] = _compare(caption, clip, premise, inference, _cosine([caption, *clip], vectors))
+            share = share_without_junk(written[place])
+            scored[place] = _compare(caption, clip, premise, inference, _cosine([caption, *clip], vectors), share)
         return scored
 
     def _infer(self, pairs: list[tuple[str, str]]) -> list[Inference]:
@@ -230,7 +233,10 @@ def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cos
     return lambda first, second: float(table[rows[first], rows[second]])
 
 
-def _compare(caption: _Text, clip: list[_Text], closest: str, inference: Inference, cosine: Cosine) -> _Scored:
+def _compare(
+    caption: _Text, clip: list[_Text], closest: str, inference: Inference, cosine: Cosine, share: float
+) -> _Scored:
+    """``share`` is that of the caption without junk."""
     statements, features = [other.statement for other in clip], [other.features for other in clip]
     verdicts = Evidence(statements, cosine).check_claims(caption.statement)
     broken = parts.broken_joints(caption.statement, statements)
@@ -239,11 +245,13 @@ def _compare(caption: _Text, clip: list[_Text], closest: str, inference: Inferen
         *parts.precision_and_recall(caption.features, features),
         parts.entailment(inference),
         parts.consistency(verdicts),
-        parts.fluency(caption.statement, broken),
+        parts.fluency(caption.statement, broken) * share,
     )
     return _Scored(
         found,
-        parts.explanation(verdicts, closest, inference, caption.statement.repeated, broken),
+        with_remark(
+            parts.explanation(verdicts, closest, inference, caption.statement.repeated, broken), junk_remark(share)
+        ),
         inference.truncated or caption.features.truncated,
         any(text.truncated for text in features),
     )

@@ -1,23 +1,41 @@
 """AudioVisualScore: how much of a caption is seen or heard in the video, and how much of the video it tells."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import starmap
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.events import Event
+from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.transcripts import TranscriptChoice, Transcripts
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.footage import Footage, FootageSource
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
-from capmetrics_lightning.kernels.rows import Floats
-from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
+from capmetrics_lightning.kernels.ragged import Ragged
+from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.metrics.chance import (
+    AboveChanceMetric,
+    Background,
+    BackgroundClip,
+    Stored,
+    Vectors,
+    describe_background,
+)
+from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual import audiovisual_support as support
+from capmetrics_lightning.metrics.visual.audiovisual_chance import (
+    PICTURE_MARGIN,
+    chance_of,
+    choose_videos,
+    patterns,
+    thinned,
+)
 from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
@@ -25,17 +43,20 @@ from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import CPU, moved
+from capmetrics_lightning.support.transfer import CPU, content_keys, moved
 from capmetrics_lightning.support.warning_types import InputWarning, warn
+from capmetrics_lightning.text import commonplaces
+from capmetrics_lightning.text.junk import junk_remark, share_without_junk
 from capmetrics_lightning.text.statements import split_statements
 from capmetrics_lightning.text.tokenizers.language import looks_foreign
-from capmetrics_lightning.video.clips import FileClip
+from capmetrics_lightning.video.clips import Clip, FileClip
+from capmetrics_lightning.video.inputs import check_videos
 from capmetrics_lightning.video.segment import WHOLE
 
 SPEECH_MODEL = "openai/whisper-base"
 TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-# Raise it whenever a rule or a constant changes the scores.
+# It is part of the names of saved states. Raise `revision` when the scores change.
 _DESIGN = 1
 # It bounds the cost of a runaway generation.
 _MOST_STATEMENTS = 128
@@ -45,10 +66,11 @@ _FOREIGN_SPEECH = "the speech looks like another language than English"
 _LATE_LINES = "the transcript has lines far past the end of the video"
 
 
-class AudioVisualScore(MetricWithCLIP):
+class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
     """This library's own metric of whether a caption is true to the picture and the speech. It needs no references.
 
-    Each statement of the caption is checked against the frames and against what is said. All keys run from 0 to 1:
+    Each statement of the caption is checked against the frames and against what is said. One that fits other clips
+    just as well earns nothing. All keys run from 0 to 1:
 
     - ``audiovisual``: the harmonic mean of how much of the caption is supported, and how much of the video it tells.
     - ``audiovisual_picture``, ``audiovisual_speech``: the parts of that which rest on each. They add up to it.
@@ -66,6 +88,8 @@ class AudioVisualScore(MetricWithCLIP):
             list of ``(start, end, text)`` in seconds since the file's first frame, or Whisper's output.
         encoding: That of the files of ``transcripts``, if it is not UTF-8.
         text_model: The sentence encoder that compares statements with speech, as for ``SentenceSimilarity``.
+        background: The videos that tell what is chance, as a folder or a mapping by id. By default they are the
+            scored ones, and in a reward those that it was made with.
         num_frames: How many frames to take, at even distances; 10 by default, and None for all.
         fps: Take frames by time instead, which suits long videos.
         skip_unreadable: Warn of a video whose picture or sound cannot be read and leave it out, instead of raising.
@@ -89,6 +113,7 @@ class AudioVisualScore(MetricWithCLIP):
         transcripts: TranscriptChoice | None = None,
         encoding: str | None = None,
         text_model: PathLike = TEXT_MODEL,
+        background: Mapping[Any, Any] | PathLike | None = None,
         num_frames: int | Literal["auto"] | None = "auto",
         fps: float | None = None,
         skip_unreadable: bool = False,
@@ -109,12 +134,16 @@ class AudioVisualScore(MetricWithCLIP):
                 text_model, allow_untrained, batch_tokens=2048, cache_bytes=2**30, spill_bytes=2**33
             )
             settings |= sentences.signature_as("text")
+        if background is not None:
+            background, settings["background"] = self._chosen_background(None, background)
         identity = videos.identity + encoder.identity + (given.identity if given else "")
         super().__init__(name=name, settings=settings, identity=identity, **kwargs)
         self.encoder, self.frame_source, self.sampling = encoder, source, sampling
         self.clip, self.by_sentence = encoder, True
         self.english_only = encoder.is_english or bool(sentences and sentences.is_english)
         self._videos, self._given, self._sentences = videos, given, sentences
+        self._background = background
+        self._save_as(background=background)
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -132,50 +161,115 @@ class AudioVisualScore(MetricWithCLIP):
             clips = [_with_lines(clip, self._given.of(name)) for clip, name in zip(clips, names, strict=True)]
         whole = list(map(split_statements, batch.captions))
         read = [statements[:_MOST_STATEMENTS] for statements in whole]
-        seen, is_cut = self._seen(read, clips)
-        rows, details = [], []
-        for at, (clip, heard) in enumerate(zip(clips, self._heard(read, clips), strict=True)):
-            if not read[at]:
-                rows.append(support.Scores())
-                details.append("the caption says nothing")
-                continue
-            unread = len(whole[at]) - len(read[at])
-            scores, evidence = support.score_caption(read[at], unread, clip, seen[at], heard)
-            is_cut[at] |= unread > 0
-            rows.append(scores)
-            details.append("\n".join([*map(str, evidence), *[_NO_SPEECH] * (not clip.lines)]))
-        details = list(map(with_remark, details, map(self._lost_speech, clips)))
-        values = torch.tensor(rows, dtype=torch.float64, device=CPU)
-        return Measured(values, empty=[not statements for statements in read], truncated=is_cut, details=details)
-
-    def _seen(self, captions: list[list[str]], clips: list[Footage]) -> tuple[list[Floats], list[bool]]:
-        """Return each caption's support ``[statements, frames]``, and whether a statement did not fit the model."""
-        texts = [statement for caption in captions for statement in caption]
+        texts = [statement for statements in read for statement in statements]
         found = dict(
             zip(texts, self.encoder.encode_texts(texts, self.device, per_token=False, lasting=False), strict=True)
         )
-        others = self.encoder.encode_texts(support.UNRELATED, self.device, per_token=False, lasting=True)
-        unrelated, seen = [text.sentence for text in others], []
-        for caption, frames in zip(captions, moved([clip.frames for clip in clips], CPU), strict=True):
-            cosines = _cosines([found[statement].sentence for statement in caption], frames.unbind())
-            seen.append(support.picture_support(cosines, _cosines(unrelated, frames.unbind())))
-        return seen, [any(found[statement].truncated for statement in caption) for caption in captions]
+        spoken = [text for statements, clip in zip(read, clips, strict=True) if clip.lines for text in statements]
+        as_spoken = dict(zip(spoken, self._sentence_vectors(spoken, lasting=False), strict=True))
+        rows, is_cut = [], []
+        for at, (clip, (key, frames, passages)) in enumerate(zip(clips, self._vectors(clips), strict=True)):
+            arrays = {"frames": thinned(frames), "passages": thinned(passages)}
+            if read[at]:
+                arrays["as_seen"] = support.with_one(np.stack([found[text].sentence.numpy() for text in read[at]]))
+                arrays["seen"] = arrays["as_seen"] @ frames.T
+            if read[at] and len(passages):
+                arrays["as_heard"] = np.stack([as_spoken[text] for text in read[at]])
+                arrays["heard"] = arrays["as_heard"] @ passages.T
+            lines = [(float(start), float(end), text) for start, end, text in clip.lines]
+            facts = {
+                "key": key,
+                "name": batch.ids[at] if batch.ids else "",
+                "statements": read[at],
+                "unread": len(whole[at]) - len(read[at]),
+                "timeline": [list(map(float, clip.moments)), list(map(float, clip.span)), lines],
+                "has_times": isinstance(clip.video, FileClip),
+            }
+            rows.append(Stored(facts, arrays).row())
+            is_cut.append(len(whole[at]) > len(read[at]) or any(found[text].truncated for text in read[at]))
+        empty, remarks = [not statements for statements in read], list(map(self._lost_speech, clips))
+        return Measured(Ragged.from_rows(rows), empty=empty, truncated=is_cut, details=remarks)
 
-    def _heard(self, captions: list[list[str]], clips: list[Footage]) -> list[Floats]:
-        """Return each caption's support ``[statements, passages]``."""
+    def _vectors(self, clips: list[Footage]) -> list[tuple[str, Vectors, Vectors]]:
+        """Return each clip's key, its standardised frames, and the vectors of its passages."""
+        others = self.encoder.encode_texts(support.UNRELATED, self.device, per_token=False, lasting=True)
+        unrelated = np.stack([text.sentence.double().numpy() for text in others])
         passages = [list(support.passages_of(clip.lines).values()) for clip in clips]
-        asked = [caption if said else [] for caption, said in zip(captions, passages, strict=True)]
-        vectors: dict[str, Tensor] = {}
-        for groups, lasting in ((passages, True), (asked, False)):
-            if self._sentences and (texts := [text for group in groups for text in group]):
-                found = self._sentences.sentences(texts, self.device, lasting=lasting)
-                vectors.update(zip(texts, (features.vector for features in found), strict=True))
+        said = iter(self._sentence_vectors([text for texts in passages for text in texts], lasting=True))
         return [
-            support.speech_support(_cosines([vectors[text] for text in caption], [vectors[text] for text in said]))
-            if said
-            else np.zeros((len(caption), 0))
-            for caption, said in zip(captions, passages, strict=True)
+            (
+                clip.video.memory_key if isinstance(clip.video, Clip) else content_keys([frames.float()])[0],
+                support.standardised(frames.double().numpy(), unrelated),
+                np.array([next(said) for _ in texts]),
+            )
+            for clip, frames, texts in zip(clips, moved([clip.frames for clip in clips], CPU), passages, strict=True)
         ]
+
+    def _sentence_vectors(self, texts: Sequence[str], lasting: bool) -> list[Vectors]:
+        found = self._sentences.sentences(texts, self.device, lasting=lasting) if self._sentences and texts else []
+        return [features.vector.double().numpy() for features in found]
+
+    def with_background(self, references: References | None = None, videos: Any = None) -> CaptionMetric:
+        if self.depends_on_corpus and not choose_videos(videos, references):
+            raise ValueError(
+                "As a reward, AudioVisualScore must know some training videos beforehand. Without them, one text for "
+                "all clips can score above real captions. Give the reward videos=, a folder or a mapping by id, or "
+                "give the metric about 64 of them as background=."
+            )
+        return super().with_background(references, videos)
+
+    def _chosen_background(self, references: References | None, videos: Any) -> tuple[Any, str]:
+        chosen = choose_videos(videos, references)
+        return chosen, describe_background(chosen)
+
+    def _above_chance(self, records: Records, samples: list[Stored]) -> list[Sequence[float]]:
+        clips = self._fixed_clips() if self._background is not None else samples
+        pictures, speech = (
+            [BackgroundClip(facts["key"], facts["name"], arrays[part]) for facts, arrays in clips]
+            for part in ("frames", "passages")
+        )
+        seen_elsewhere = Background(pictures, self._general_pictures)
+        has_speech = any("heard" in arrays for _, arrays in samples)
+        heard_elsewhere = Background(speech, self._general_speech) if has_speech else None
+        rows: list[Sequence[float]] = []
+        for position, (facts, arrays) in enumerate(samples):
+            scores, lines = support.Scores(), ["the caption says nothing"]
+            if statements := facts["statements"]:
+                chance = chance_of(arrays["as_seen"], seen_elsewhere, facts["key"], PICTURE_MARGIN)
+                seen, heard = support.picture_support(arrays["seen"], chance), np.zeros((len(statements), 0))
+                if heard_elsewhere and "heard" in arrays:
+                    chance = chance_of(arrays["as_heard"], heard_elsewhere, facts["key"])
+                    heard = support.speech_support(arrays["heard"], chance)
+                moments, span, said = facts["timeline"]
+                timeline = support.Timeline(moments, span, list(starmap(Event, said)), facts["has_times"])
+                share = share_without_junk(records.captions[position])
+                scores, evidence = support.score_caption(statements, facts["unread"], share, timeline, seen, heard)
+                lines = [*map(str, evidence), junk_remark(share), _NO_SPEECH * (not said)]
+            rows.append(scores)
+            records.details[position] = "\n".join(filter(None, [*lines, records.details[position]]))
+        return rows
+
+    def _fixed_clips(self) -> list[Stored]:
+        """A folder may hold more than the clips that are scored, so what cannot be read is left out."""
+        names, clips = list(self._background), {}
+        videos = check_videos(self._background, names, len(names))
+        footage = self.frame_source.encode_videos(videos, self.sampling, self.device, keep_errors=True)
+        for name, clip in zip(names, footage, strict=True):
+            if isinstance(clip, Footage):
+                clips[name] = clip
+                with suppress(KeyError, ValueError):
+                    clips[name] = _with_lines(clip, self._given.of(name)) if self._given else clip
+        return [
+            Stored({"key": key, "name": name}, {"frames": thinned(frames), "passages": thinned(passages)})
+            for name, (key, frames, passages) in zip(clips, self._vectors(list(clips.values())), strict=True)
+        ]
+
+    def _general_pictures(self) -> list[Vectors]:
+        clips = self.frame_source.encode_videos(patterns(), self.sampling, self.device, keep_errors=False)
+        return [frames for _, frames, _ in self._vectors(cast(list[Footage], clips))]
+
+    def _general_speech(self) -> list[Vectors]:
+        return [vector[None] for vector in self._sentence_vectors(commonplaces.SPOKEN_LINES, lasting=True)]
 
     def _lost_speech(self, clip: Footage) -> str:
         """Return why what is said in a clip cannot count as it should, or nothing."""
@@ -213,9 +307,3 @@ def _with_lines(clip: Footage, lines: list[Event]) -> Footage:
     return clip._replace(
         lines=[line._replace(caption=one) for line in within for one in split_statements(line.caption)]
     )
-
-
-def _cosines(rows: Sequence[Tensor], columns: Sequence[Tensor]) -> Floats:
-    if not rows:
-        return np.zeros((0, len(columns)))
-    return (torch.stack(list(rows)).double() @ torch.stack(list(columns)).double().T).numpy()

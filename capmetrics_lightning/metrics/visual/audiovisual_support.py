@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.encoders.footage import Footage
 from capmetrics_lightning.kernels.rows import Floats
+from capmetrics_lightning.metrics.chance import Vectors
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence
 from capmetrics_lightning.text.statements import (
     copied_share,
@@ -20,7 +20,7 @@ from capmetrics_lightning.text.statements import (
     runs_of,
     words_of,
 )
-from capmetrics_lightning.video.clips import FileClip
+from capmetrics_lightning.video.segment import Span
 
 # Cosines differ between models and frames, so a statement is measured against these. Few are true of any one frame.
 UNRELATED = (
@@ -74,6 +74,15 @@ class Scores(NamedTuple):
     coverage: float = 0.0
 
 
+class Timeline(NamedTuple):
+    """``moments``, ``span`` and ``lines`` are those of ``Footage``. Without ``has_times``, moments are positions."""
+
+    moments: list[float]
+    span: Span
+    lines: list[Event]
+    has_times: bool
+
+
 def passages_of(lines: Sequence[Event]) -> dict[range, str]:
     """Return each line, and each few in a row, since a statement may sum up several."""
     sizes = range(1, _LINES_A_PASSAGE + 1)
@@ -81,22 +90,34 @@ def passages_of(lines: Sequence[Event]) -> dict[range, str]:
     return {span: " ".join(lines[at].caption for at in span) for span in spans}
 
 
-def picture_support(cosines: Floats, unrelated: Floats) -> Floats:
-    """Turn cosines ``[statements, frames]`` into support, given those of ``UNRELATED`` with the same frames."""
-    deviations = (cosines - unrelated.mean(0)) / unrelated.std(0).clip(min=1e-6)
-    return np.asarray(expit((deviations - _PICTURE_MIDDLE) / _PICTURE_SCALE))
+def standardised(frames: Vectors, unrelated: Vectors) -> Vectors:
+    """Return a row for each frame whose product with ``with_one(text)`` is in deviations above ``UNRELATED``."""
+    cosines = unrelated @ frames.T
+    return np.asarray(np.column_stack([frames, -cosines.mean(0)]) / cosines.std(0).clip(min=1e-6)[:, None])
 
 
-def speech_support(cosines: Floats) -> Floats:
-    """Turn cosines ``[statements, passages]`` into support."""
-    middle = _SPEECH_MIDDLE + _RISE * math.log(max(1, cosines.shape[1] / _FEW_PASSAGES))
-    return np.asarray(expit((cosines - middle) / _SPEECH_SCALE))
+def with_one(texts: Vectors) -> Vectors:
+    return np.column_stack([texts, np.ones(len(texts), texts.dtype)])
+
+
+def picture_support(deviations: Vectors, chance: Floats) -> Floats:
+    """Turn deviations ``[statements, frames]`` into support, given what each statement reaches in other clips."""
+    return np.asarray(expit((deviations - np.maximum(_PICTURE_MIDDLE, chance)[:, None]) / _PICTURE_SCALE))
+
+
+def speech_support(cosines: Vectors, chance: Floats) -> Floats:
+    """Turn cosines ``[statements, passages]`` into support, given what each statement reaches in other clips."""
+    rise = _RISE * math.log(max(1, cosines.shape[1] / _FEW_PASSAGES))
+    return np.asarray(expit((cosines - np.maximum(_SPEECH_MIDDLE + rise, chance)[:, None]) / _SPEECH_SCALE))
 
 
 def score_caption(
-    statements: Sequence[str], unread: int, footage: Footage, seen: Floats, heard: Floats
+    statements: Sequence[str], unread: int, share: float, footage: Timeline, seen: Floats, heard: Floats
 ) -> tuple[Scores, list[Evidence]]:
-    """Score a caption from its support in each frame and passage. ``unread`` more statements count as unsupported."""
+    """Score a caption from its support in each frame and passage.
+
+    ``unread`` more statements count as unsupported, and ``share`` is that of the caption without junk.
+    """
     lines, passages = footage.lines, passages_of(footage.lines)
     faults = _faults(statements, lines)
     kept = np.array([1 - max(fault["repeated"], fault["listed"] * (1 - _LIST_CREDIT)) for fault in faults])[:, None]
@@ -116,11 +137,11 @@ def score_caption(
     lengths = np.array([len(words_of(line.caption)) for line in lines])
     weight = _SPEECH_WEIGHT * min(1, lengths.sum() / _FEW_WORDS)
     recall = (1 - weight) * of_frames.mean() + weight * (of_lines @ lengths) / max(1, lengths.sum())
-    precision = support.sum() / (len(statements) + unread)
+    precision = share * support.sum() / (len(statements) + unread)
     score = 2 * precision * recall / (precision + recall) if precision else 0.0
     on_speech = score * support[is_heard].sum() / support.sum() if precision else 0.0
 
-    evidence, has_times = [], isinstance(footage.video, FileClip)
+    evidence, has_times = [], footage.has_times
     for at, statement in enumerate(statements):
         remark = ", ".join([f"{support[at]:.2f}", *(fault for fault, share in faults[at].items() if share >= 0.25)])
         if support[at] < _SUPPORTED:
@@ -152,7 +173,7 @@ def _faults(statements: Sequence[str], lines: Sequence[Event]) -> list[dict[str,
     ]
 
 
-def _coverage(footage: Footage, is_described: NDArray[np.bool_], told: list[Event]) -> float:
+def _coverage(footage: Timeline, is_described: NDArray[np.bool_], told: list[Event]) -> float:
     """Return the share of the clip's length in which the nearest frame is described or a told line is spoken."""
     (start, end), moments = footage.span, np.array(footage.moments, np.float64)
     if end <= start:

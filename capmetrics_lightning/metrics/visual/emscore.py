@@ -20,7 +20,6 @@ from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
 from capmetrics_lightning.metrics.state import ragged_values
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.token_weights import IdfChoice, choose_weights, inverse_document_frequencies
-from capmetrics_lightning.metrics.visual.video_input import as_ragged
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import upload
@@ -119,7 +118,7 @@ class EMScore(CLIPMetric):
         recall = torch.stack([of_frames.mean() for _, of_frames in with_frames])
         text_coarse = encoded.best_reference_cosines(device) if self.needs_references else torch.zeros_like(coarse)
         numbers = torch.stack([coarse, recall, text_coarse], 1).view(torch.int64)
-        return as_ragged(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))))
+        return Ragged.from_rows(list(map(torch.cat, zip(numbers, entries.split(lengths), strict=True))))
 
     def _statistics(self, records: Records) -> Tensor:
         values = ragged_values(records, self.work_device)

@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import sample_name
-from capmetrics_lightning.support.transfer import CPU, integers
+from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.video.clips import Embeddings
 from capmetrics_lightning.video.errors import VideoError
@@ -105,7 +105,7 @@ class VideoInput:
         # A sample that is skipped needs a row too, and any will do.
         filler = next(iter(rows.values()), torch.zeros(len(metric.result_keys), dtype=torch.float64, device=CPU))
         ordered = [rows.get(position, filler) for position in range(count)]
-        values = as_ragged(ordered) if is_ragged else torch.stack(ordered)
+        values = Ragged.from_rows(ordered) if is_ragged else torch.stack(ordered)
         return Measured(values, empty, truncated, skipped, details)
 
     def measure_frames(
@@ -137,11 +137,6 @@ class VideoInput:
             )
 
         return self.measure(metric, batch, mean_over_frames)
-
-
-def as_ragged(rows: list[Tensor]) -> Ragged:
-    """Join one or more rows of int64. Their lengths stay on the host, where they are read."""
-    return Ragged.from_lengths(torch.cat(rows), integers(list(map(len, rows)), CPU))
 
 
 def _selected(batch: Batch, positions: list[int]) -> Batch:

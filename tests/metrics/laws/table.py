@@ -13,7 +13,7 @@ from tests.support.learned_weights import TOY_LCEVAL, TOY_NNEVAL, require_medium
 from tests.support.picture_models import TINY_LEIC, TINY_RESNET, TINY_UMIC, TINY_VILT
 from tests.support.samples import GAMED, arguments, make_samples, said_in
 from tests.support.spacy_models import require_pipeline
-from tests.support.text_models import TINY_BERT, TINY_ROBERTA
+from tests.support.text_models import KEEN_BERT, TINY_BERT, TINY_ROBERTA
 from tests.support.tiny_clip import TINY_CLIP
 from tests.support.tiny_detr import TINY_DETR
 from tests.support.tiny_faier import TINY_FAIER, word_triples
@@ -32,6 +32,9 @@ class Row:
     options: dict = field(default_factory=dict)
     tolerance: float = 1e-12
     require: Callable = lambda: None
+    # The endings of keys that need no other clips though the metric does, and of those that the samples never move.
+    of_the_clip_alone: tuple = ()
+    constant: tuple = ()
     undefined: tuple = ()
 
 
@@ -69,7 +72,7 @@ TABLE = {
     "video_pac_score": Row(other={"with_references": True}, options={"checkpoint": TINY_CLIP}, tolerance=1e-5),
     "audiovisual": Row(
         other={"num_frames": 2},
-        options={"model": KEEN_SIGLIP, "transcripts": said_in, "text_model": TINY_BERT},
+        options={"model": KEEN_SIGLIP, "transcripts": said_in, "text_model": KEEN_BERT},
         tolerance=1e-5,
     ),
     "sentence_similarity": Row(other={"model": TINY_ROBERTA}, options={"model": TINY_BERT}, tolerance=1e-5),
@@ -81,10 +84,12 @@ TABLE = {
     ),
     "detail": Row(
         other={"model": TINY_ROBERTA},
-        options={"model": TINY_BERT, "entailment_model": SURE_CLASSIFIER},
+        options={"model": KEEN_BERT, "entailment_model": SURE_CLASSIFIER},
         tolerance=1e-5,
         require=require_pipeline,
         undefined=("_order",),
+        of_the_clip_alone=("_precision", "_contradicted", "_order"),
+        constant=("_contradicted",),
     ),
     "vifidel": Row(
         other={"with_references": True}, options={"vectors": SAMPLE_VECTORS, "detector": TINY_DETR, "threshold": 0.3}

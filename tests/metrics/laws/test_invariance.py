@@ -42,7 +42,8 @@ def test_every_registered_metric_has_a_row():
 
 @every_metric
 def test_the_samples_tell_captions_apart(name):
-    assert all(len(set(scores.values())) > 1 for scores in whole(name).samples.values())
+    for key, scores in whole(name).samples.items():
+        assert (len(set(scores.values())) > 1) != key.endswith(TABLE[name].constant)
 
 
 @every_metric
@@ -79,7 +80,7 @@ def test_a_sample_scores_alike_alone_unless_the_metric_says_otherwise(name):
         alone = [metric.score(**arguments([sample], metric)) for sample in SAMPLES]
     for key, expected in whole(name).samples.items():
         same = [scores[key].item() for scores in alone] == close(name, [expected[sample["ids"]] for sample in SAMPLES])
-        assert same != metric.depends_on_corpus
+        assert same != (metric.depends_on_corpus and not key.endswith(TABLE[name].of_the_clip_alone))
 
 
 @every_metric

@@ -9,7 +9,9 @@ from lightning.pytorch.loggers import WandbLogger
 from capmetrics_lightning import CaptionEvaluator, DetailScore, MetricReward, Report, check_metric
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.encoders.text.entailment import Inference
+from capmetrics_lightning.metrics.chance import Background, BackgroundClip
 from capmetrics_lightning.metrics.semantic import detail as module
+from capmetrics_lightning.metrics.semantic.detail_chance import above_chance
 from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, read_findings, write_findings
 from capmetrics_lightning.metrics.semantic.detail_matching import EncodedClause, Matching
 from capmetrics_lightning.text.parsing.claims.clauses import Clause
@@ -60,7 +62,7 @@ def test_precision_and_recall_by_hand():
     # "cx" has half its words and a neutral verdict: (0.5 + 0.6) / 2. Its cosine of 0.5 is 3/7 of the way up.
     precision, recall = (2 * 1 + 2 * 0.55) / 5, (1 + math.sqrt(0.5 * 3 / 7)) / 4
     assert found[:3] == pytest.approx((precision, recall, 0))
-    assert found.f_score == pytest.approx(2 / (1 / precision + 1 / recall))
+    assert found.earned == pytest.approx([2 / 5, 1.1 / 5, 0])
     assert [finding[:2] for finding in found.findings] == [
         ("supported", "ab"),
         *(("unsupported", text) for text in ("cx", "y")),
@@ -73,9 +75,28 @@ def test_a_repetition_earns_nothing_and_loses_half_as_much_again():
     assert compared("ab ab", ["ab"], [NEUTRAL] * 2).precision == pytest.approx(0.8 / (0.8 + 0.2 + 0.1))
 
 
-def test_only_a_like_clause_contradicts():
+def test_the_classifier_alone_marks_no_contradiction():
     found = compared("abcx y", ["abcd"], [CONTRADICTED] * 2)
-    assert (found.contradicted, found.findings[0]) == (0.5, ("contradicted", "abcx", "abcd"))
+    assert (found.contradicted, found.findings[0]) == (0, ("unsupported", "abcx", "abcd"))
+
+
+def clauses(*matches):
+    """Each is a clause of the references, whose match with the first and the second statement is given."""
+    cosines = 0.2 + 0.7 * np.array(matches)
+    return np.column_stack([cosines, np.full(len(cosines), 1 / len(cosines))])
+
+
+def test_the_score_above_chance_by_hand():
+    own, others = clauses([0.9, 0], [0, 0.5]), [clauses([0.1, 0.8]), clauses([0.5, 0.8])]
+    clips = [BackgroundClip(str(number), "", vectors) for number, vectors in enumerate([own, *others])]
+    statements = np.array([[1, 0, 0.45, 1], [0, 1, 0.25, 0]])
+    found = above_chance(statements, own, 0.9, Background(clips, list), "0")
+    # Chance is the mean plus one deviation: 0.5 for the first statement and 0.8 for the second, which falls below it.
+    assert found.shares == pytest.approx([(0.9 - 0.5) / 0.5 / 0.9, 0], abs=1e-9)
+    # The first statement alone has credit. It covers 0.45 here and 0.1 and 0.5 elsewhere, so recall is below chance.
+    assert found.recall == pytest.approx(0, abs=1e-5)
+    found = above_chance(statements, own[:1] * [1, 1, 2], 0.9, Background(clips, list), "0")
+    assert (found.recall, found.score) == pytest.approx((0.8, 1 / (0.6 / 0.4 + 0.4 / 0.8)))
 
 
 def test_order_by_hand():
@@ -120,6 +141,20 @@ def test_the_explanation_names_what_is_wrong_invented_and_missed(detail):
     assert [f"{findings[row].evidence}." for row in (0, 1, 3)] == [EVENTS[0], EVENTS[2], EVENTS[3]]
     assert Finding("missed", EVENTS[1][:-1]) in findings
     assert report.corpus["detail_contradicted"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("caption", "reference", "is_contradicted"),
+    [
+        ("He pours milk into a bowl.", "A woman pours milk into a bowl.", True),
+        ("He pours milk into a bowl.", "A woman pours milk into a bowl. A man helps her.", False),
+        ("A man is driving the red car.", "The camera cuts to the red sports car.", False),
+        ("She closes the door.", "She opens the door.", False),
+        ("A man in a blue shirt is sweeping the floor.", "A man in a yellow shirt throws a ball.", False),
+    ],
+)
+def test_only_the_same_event_told_otherwise_is_contradicted(detail, caption, reference, is_contradicted):
+    assert detail.score([caption], [[reference]])["detail_contradicted"].item() == is_contradicted
 
 
 def test_each_fault_moves_its_own_key(detail):

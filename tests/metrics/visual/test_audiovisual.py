@@ -12,23 +12,36 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from capmetrics_lightning import AudioVisualScore, CaptionEvaluator, CLIPEncoder, VideoError, VideoSegment, clear_caches
+from capmetrics_lightning import (
+    AudioVisualScore,
+    CaptionEvaluator,
+    CLIPEncoder,
+    MetricReward,
+    VideoError,
+    VideoSegment,
+    clear_caches,
+)
 from capmetrics_lightning.data.events import Event
-from capmetrics_lightning.encoders.footage import Footage
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.metrics.visual import audiovisual_support
 from capmetrics_lightning.metrics.visual.audiovisual_explanation import read_evidence
-from capmetrics_lightning.metrics.visual.audiovisual_support import picture_support, score_caption, speech_support
+from capmetrics_lightning.metrics.visual.audiovisual_support import (
+    Timeline,
+    picture_support,
+    score_caption,
+    speech_support,
+    standardised,
+    with_one,
+)
 from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
 from capmetrics_lightning.video import clips
 from capmetrics_lightning.video.errors import Unreadable
-from capmetrics_lightning.video.inputs import check_video
 from tests.callbacks.scripted import make_ddp_trainer
 from tests.support.clips import write_clip
 from tests.support.devices import every_device
 from tests.support.samples import video
 from tests.support.sounds import music, write_with_sound
-from tests.support.text_models import TINY_BERT
+from tests.support.text_models import KEEN_BERT, TINY_BERT
 from tests.support.tiny_siglip import KEEN_SIGLIP
 from tests.support.tiny_whisper import TINY_WHISPER
 
@@ -37,7 +50,7 @@ LINES = [Event(0, 2, "one two three four"), Event(7, 9, "five six seven eight ni
 
 
 def tiny(model=KEEN_SIGLIP, **options):
-    return AudioVisualScore(model, **{"speech_model": TINY_WHISPER, "text_model": TINY_BERT, **options})
+    return AudioVisualScore(model, **{"speech_model": TINY_WHISPER, "text_model": KEEN_BERT, **options})
 
 
 def report_of(metric, videos, captions=CAPTIONS):
@@ -54,13 +67,13 @@ def videos(tmp_path_factory):
 
 
 @pytest.fixture
-def judged(videos):
+def judged():
     """Judge statements by their support in frames at 0, 4 and 8 of 10 seconds, and in each line and both."""
 
     def run(*rows, lines=LINES, unread=0):
         statements, seen, heard = zip(*rows, strict=True)
-        footage = Footage(check_video(videos / "mute.mp4"), None, [0, 4, 8], (0, 10), lines)
-        scores, evidence = score_caption(statements, unread, footage, np.array(seen, float), np.array(heard, float))
+        timeline = Timeline([0, 4, 8], (0, 10), lines, has_times=True)
+        scores, evidence = score_caption(statements, unread, 1, timeline, np.array(seen, float), np.array(heard, float))
         return scores, list(map(str, evidence))
 
     return run
@@ -73,9 +86,44 @@ def harmonic(precision, recall):
 def test_support_is_a_logistic_curve():
     expected = pytest.approx([1 / (1 + math.e), 0.5, 1 / (1 + 1 / math.e)])
     # The unrelated sentences have the mean 0.1 and the deviation 0.02.
-    assert picture_support(np.array([[0.165], [0.18], [0.195]]), np.array([[0.08], [0.12]]))[:, 0] == expected
-    assert speech_support(np.array([[0.16, 0.22, 0.28]]))[0] == expected
-    assert speech_support(np.full((1, 30), 0.22 + 0.025 * math.log(10)))[0, 0] == pytest.approx(0.5)
+    frames, texts = np.eye(2)[:1], np.array([[0.165, 1], [0.18, 1], [0.195, 1]])
+    deviations = with_one(texts) @ standardised(frames, np.array([[0.08, 1], [0.12, 1]])).T
+    assert picture_support(deviations, np.zeros(3))[:, 0] == expected
+    assert speech_support(np.array([[0.16, 0.22, 0.28]]), np.zeros(1))[0] == expected
+    assert speech_support(np.full((1, 30), 0.22 + 0.025 * math.log(10)), np.zeros(1))[0, 0] == pytest.approx(0.5)
+
+
+def test_a_statement_that_fits_other_clips_must_fit_its_own_better():
+    assert picture_support(np.array([[6.0], [6.0]]), np.array([6.0, 6.75]))[:, 0] == pytest.approx(
+        [0.5, 1 / (1 + math.e)]
+    )
+    assert speech_support(np.array([[0.7]]), np.array([0.7]))[0, 0] == pytest.approx(0.5)
+
+
+def test_speech_that_every_clip_has_counts_for_less():
+    ids, line = list(map(str, range(20))), "the dog runs on the grass"
+    metric, frames = tiny(transcripts=lambda _: line), [video(0, number) for number in range(20)]
+    alone, among = (metric.score(["grass the runs"] * n, ids=ids[:n], videos=frames[:n]) for n in (1, 20))
+    # Among the others, its match is just that of chance, where support is a half.
+    assert among["audiovisual_speech"][0] < 0.6 * alone["audiovisual_speech"][0]
+
+
+def test_junk_costs_its_share_of_precision():
+    timeline, ones = Timeline([0], (0, 1), [], has_times=True), np.ones((1, 1))
+    assert score_caption(["a dog runs"], 0, 0.25, timeline, ones, ones[:, :0])[0].score == pytest.approx(0.4)
+
+
+def test_a_reward_fixes_its_background_from_its_videos(videos, tmp_path):
+    for name in CAPTIONS:
+        (tmp_path / f"{name}.mp4").symlink_to(videos / f"{name}.mp4")
+    (tmp_path / "broken.mp4").write_bytes(b"no video")
+    with pytest.raises(ValueError, match="must know some training videos"):
+        MetricReward(tiny())
+    reward = MetricReward(tiny(), videos=tmp_path)
+    assert reward.signature["background"].startswith("4 clips")
+    one_by_one = [pickle.loads(pickle.dumps(reward))([[text]], [name]).item() for name, text in CAPTIONS.items()]
+    expected = report_of(tiny(), videos).samples["audiovisual"]
+    assert one_by_one == pytest.approx([expected[name] for name in CAPTIONS], abs=1e-5)
 
 
 def test_the_scores_by_hand(judged):
@@ -131,7 +179,8 @@ def test_what_is_both_shown_and_said_rests_on_the_picture_unless_it_reports_spee
 @every_device
 def test_files_are_heard_alike_on_any_device_and_in_any_batch(videos, device):
     expected = report_of(tiny(), videos)
-    assert [expected.samples["audiovisual_speech"][name] > 0 for name in CAPTIONS] == [True, True, False]
+    is_mute = [expected.details[name]["audiovisual"].endswith("on the picture alone") for name in CAPTIONS]
+    assert (is_mute, expected.corpus["audiovisual_speech"] > 0) == ([False, False, True], True)
     clear_caches()
     metric = pickle.loads(pickle.dumps(tiny())).to(device)
     metric.frame_source.speech.shared.features._lasting.clear()
@@ -226,7 +275,7 @@ def test_a_segment_gets_the_lines_that_are_spoken_in_it(videos, monkeypatch):
     metric = tiny(transcripts=lambda _: [(1, 2, "a dog runs"), (6, 8, "people cut bread")])
     monkeypatch.setattr(audiovisual_support, "picture_support", lambda cosines, _: 0 * cosines)
     segments = {"late": VideoSegment(videos / "mute.mp4", 5, 10), "quiet": VideoSegment(videos / "mute.mp4", 3, 5)}
-    report = report_of(metric, segments, dict.fromkeys(segments, "someone is slicing"))
+    report = report_of(metric, segments, dict.fromkeys(segments, "people cut a loaf"))
     (found,) = read_evidence(report.details["late"]["audiovisual"])
     assert (found.kind, found.seconds, found.said) == ("heard", 6, "people cut bread")
     assert report.samples["audiovisual_coverage"]["late"] == pytest.approx(2 / 5)
@@ -254,7 +303,7 @@ def test_frames_have_no_sound_and_are_scored_only_if_none_is_expected(frames):
         assert tiny(speech_model=None).score(["a dog runs"], videos=[frames]) == expected
         tiny().score(["a dog runs"], videos=[frames[0]])
         heard = tiny(transcripts={"a": "look, a dog"}).evaluate(["a dog runs"], ids=["a"], videos=[frames])
-    assert heard.details["a"]["audiovisual"] == 'heard (1.00): "a dog runs" in "look, a dog"'
+    assert heard.details["a"]["audiovisual"].endswith('): "a dog runs" in "look, a dog"')
 
 
 def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):

@@ -9,6 +9,7 @@ from capmetrics_lightning.text.parsing.claims.statement import Statement
 from capmetrics_lightning.text.parsing.claims.word_lists import (
     COLOR_FAMILIES,
     COUNTS,
+    EMPTY_WORDS,
     MUTUAL_VERBS,
     ONE_WAY_PREPOSITIONS,
     PEOPLE_GROUPS,
@@ -62,6 +63,22 @@ class Evidence:
     def against(self, claim: Claim) -> Claim | None:
         """Return a claim of the references that contradicts this one, if there is any."""
         return self._denial(claim) or self._other_value(claim) or self._other_roles(claim)
+
+    def share_an_action(self, statement: Statement, other: Statement) -> bool:
+        """Whether two statements have an action in common, or the first has none that could differ."""
+        own, theirs = ([claim.predicate for claim in _actions(one)] for one in (statement, other))
+        return not own or any(self._likeness(first, second) >= _RELATED for first in own for second in theirs)
+
+    def has_other_person(self, statement: Statement, other: Statement) -> bool:
+        """Whether a statement gives the other's action to a kind of person that no reference has, such as a man."""
+        return any(
+            (claim.predicate, claim.link) == (rival.predicate, rival.link)
+            and {claim.subject, rival.subject} <= PEOPLE_GROUPS.keys()
+            and (claim.object == rival.object or self._same(claim.object, rival.object))
+            and not any(self._mentions(reference, claim.subject) for reference in self._references)
+            for claim in _actions(statement)
+            for rival in _actions(other)
+        )
 
     def _likeness(self, first: str, second: str) -> float:
         if not (first and second):
@@ -156,6 +173,10 @@ class Evidence:
             if 2 * sum(self._mentions(reference, term) for reference in self._references) > len(self._references):
                 omitted[term] = claim
         return list(omitted.values())
+
+
+def _actions(statement: Statement) -> list[Claim]:
+    return [claim for claim in statement.claims if claim.kind == "action" and claim.predicate not in EMPTY_WORDS]
 
 
 def _is_one_way(claim: Claim) -> bool:

@@ -73,6 +73,10 @@ class Clause:
         return list(filter(None, self.lemmas))
 
     @property
+    def has_own_subject(self) -> bool:
+        return self.statement.text.split()[:1] == list(self.words[:1])
+
+    @property
     def sentence(self) -> str:
         return as_sentence(_SPACE_WITHIN_A_WORD.sub("", " ".join(self.words)))
 

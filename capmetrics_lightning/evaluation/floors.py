@@ -1,0 +1,32 @@
+"""The floor of a pass's scores."""
+
+from capmetrics_lightning.analysis.floor import BlindBaselines, constant_report, shuffled_report
+from capmetrics_lightning.evaluation.failures import warn_on_failure
+from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
+from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.warning_types import ComparisonWarning, warn
+
+
+class Floors:
+    """Searches for each metric's constant caption once, and shuffles the captions of every pass."""
+
+    def __init__(self) -> None:
+        self._constant: dict[str, Report] = {}
+
+    def of(self, scoring: ScoringPass, report: Report) -> dict[str, float]:
+        """Return the floor of each key. The first rank works it out, and every rank must call it."""
+        samples, floor, failed = scoring.samples_of(report), dict[str, float](), []
+        scored = [metric for metric in scoring.metrics if metric.name in report.statistics]
+        for metric in scored if scoring.ranks.rank == 0 else ():
+            with warn_on_failure(f"find the floor of {metric.name}"):
+                shuffled = shuffled_report(metric, samples, scoring.videos)
+                search = repr((scoring.label, shuffled.signature))
+                if search not in self._constant:
+                    self._constant[search] = constant_report(metric, samples, scoring.videos)
+                baselines = BlindBaselines(shuffled=shuffled, constant=self._constant[search])
+                floor |= baselines.floor
+                failed += baselines.notes(report.corpus, f"In {scoring.label!r} the model")
+        for note in failed:
+            warn(ComparisonWarning, note)
+        first: dict[str, float] = scoring.ranks.gather(floor)[0]
+        return first

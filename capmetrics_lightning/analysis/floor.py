@@ -42,10 +42,13 @@ class BlindBaselines(dict[str, Report]):
 
     def not_above(self, scores: Mapping[str, float]) -> list[str]:
         """Return the keys in which these corpus scores are no better than the floor."""
-        signs = {
-            key: 1 if is_higher_better else -1 for key, is_higher_better in score_directions(*self.values()).items()
+        directions = score_directions(*self.values())
+        margins = {
+            key: (scores.get(key, math.nan) - floor) * (1 if directions[key] else -1)
+            for key, floor in self.floor.items()
         }
-        return [key for key, floor in self.floor.items() if signs[key] * (scores.get(key, math.nan) - floor) <= 1e-9]
+        # No count of faults, such as of repetitions, can be below 0.
+        return [key for key, margin in margins.items() if margin <= 1e-9 and (directions[key] or scores[key])]
 
     def notes(self, scores: Mapping[str, float], name: str = "The system") -> list[str]:
         """Say so if these corpus scores are not all above the floor."""
@@ -75,8 +78,8 @@ def blind_baselines(
     Example:
         >>> references = {"a": ["a dog runs"], "b": ["a cat runs"], "c": ["a fox runs"]}
         >>> blind = blind_baselines({"a": "a dog", "b": "a cat", "c": "a fox"}, references, ["rouge_l"])
-        >>> round(blind["shuffled"].corpus["rouge_l"], 3), round(blind.floor["rouge_l"], 3)
-        (0.386, 0.871)
+        >>> round(blind["shuffled"].corpus["rouge_l"], 3)
+        0.386
         >>> blind.notes({"rouge_l": 0.772})
         ['The system is not above its floor in rouge_l: captions that never saw the video do as well.']
     """

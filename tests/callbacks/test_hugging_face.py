@@ -8,7 +8,14 @@ import wandb
 from PIL import Image
 from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
 
-from capmetrics_lightning import CaptionComputeMetrics, CaptionTrainerCallback, Report, VideoSegment, evaluate
+from capmetrics_lightning import (
+    CaptionComputeMetrics,
+    CaptionTrainerCallback,
+    Report,
+    VideoSegment,
+    blind_baselines,
+    evaluate,
+)
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs
 from tests.recipes.tiny_models import (
     CHAT_TEMPLATE,
@@ -56,6 +63,12 @@ def make_trainer(folder, *callbacks, eval_dataset=None, **options):
 
 def scripted(**options):
     return CaptionTrainerCallback(metrics=METRICS, **{"dataset": ROWS, "generate": perfect_after_two_steps, **options})
+
+
+def test_the_floor_joins_the_result(tmp_path):
+    result = make_trainer(tmp_path, scripted(floor=True)).evaluate()
+    references = {row["id"]: row["references"] for row in ROWS}
+    assert result["eval_floor_cider_d"] == blind_baselines(USUAL.captions, references, METRICS).floor["cider_d"]
 
 
 def test_scores_reach_early_stopping_the_best_model_the_logs_and_the_result(tmp_path):

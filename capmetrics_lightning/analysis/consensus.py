@@ -165,7 +165,7 @@ def _similarity(choice: Any, key: str | None) -> tuple[Similarity, str]:
             "and needs no video, such as 'cider_d', 'bleu' or 'bertscore'."
         )
     if isinstance(metric, AboveChanceMetric):
-        metric = metric.with_background()
+        metric = metric.with_background(may_be_empty=True)
     if metric.depends_on_corpus:
         raise ValueError(
             f"With these settings {kind} depends on the captions that are scored together, so a clip's choice would "

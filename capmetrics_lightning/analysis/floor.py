@@ -28,7 +28,20 @@ _EVENT_LISTS_TRIED = 6
 
 
 class BlindBaselines(dict[str, Report]):
-    """The ``Report`` of ``"shuffled"`` captions, and that of a ``"constant"`` one."""
+    """The ``Report`` of ``"shuffled"`` captions, and that of a ``"constant"`` one.
+
+    Attributes:
+        main_keys: Those in which a system must be above the floor. Parts of a score and diagnostics are not among them.
+    """
+
+    def __init__(self, reports: Mapping[str, Report], metrics: Sequence[Scorer]) -> None:
+        super().__init__(reports)
+        self.main_keys = [
+            key
+            for metric in metrics
+            if metric.needs_references or metric.needs_videos
+            for key in ([metric.name] if metric.name in metric.result_keys else metric.result_keys)
+        ]
 
     @property
     def floor(self) -> dict[str, float]:
@@ -41,13 +54,14 @@ class BlindBaselines(dict[str, Report]):
         return floor
 
     def not_above(self, scores: Mapping[str, float]) -> list[str]:
-        """Return the keys in which these corpus scores are no better than the floor."""
+        """Return the main keys in which these corpus scores are no better than the floor."""
         directions = score_directions(*self.values())
         margins = {
             key: (scores.get(key, math.nan) - floor) * (1 if directions[key] else -1)
             for key, floor in self.floor.items()
+            if key in self.main_keys
         }
-        # No count of faults, such as of repetitions, can be below 0.
+        # No count of faults, such as of invented objects, can be below 0.
         return [key for key, margin in margins.items() if margin <= 1e-9 and (directions[key] or scores[key])]
 
     def notes(self, scores: Mapping[str, float], name: str = "The system") -> list[str]:
@@ -97,7 +111,7 @@ def find_baselines(metrics: Sequence[Scorer], runs: Sequence[Samples], videos: A
         shuffled = merge_reports([shuffled_report(metric, run, videos) for metric in metrics])
         if (clips := frozenset(run.ids or ())) not in constant:
             constant[clips] = _with_each_caption([constant_report(metric, run, videos) for metric in metrics])
-        found.append(BlindBaselines(shuffled=shuffled, constant=constant[clips]))
+        found.append(BlindBaselines({"shuffled": shuffled, "constant": constant[clips]}, metrics))
     return found
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import errors_in_flags, progress_bar
-from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.data.events import EventReferences
+from capmetrics_lightning.data.events.video_references import AnyReferences, only
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import read_references
@@ -122,7 +123,10 @@ def load_runs(
             "references": len(references or samples.predictions)
             - (len(reports[path].captions) if inputs.are_timed else scored),
         }
-    blind = _blind_baselines(metrics, [*matched, *of_saved], videos, reports) if wants_floor else None
+    blind = None
+    if wants_floor:
+        runs = _on_shared_clips([*matched, *of_saved]) if reading.intersect else [*matched, *of_saved]
+        blind = _blind_baselines(metrics, runs, videos, reports)
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind)
 
 
@@ -179,6 +183,13 @@ def _samples_in(report: Report, references: Any) -> Samples:
     return Samples(list(predictions.values()), references, list(predictions))
 
 
+def _on_shared_clips(runs: list[Samples]) -> list[Samples]:
+    ids = sorted(set.intersection(*(set(run.ids or ()) for run in runs)))
+    by_id = (dict(zip(run.ids or (), run.predictions, strict=True)) for run in runs)
+    target = only(runs[0].target, ids) if isinstance(runs[0].target, EventReferences) else runs[0].target
+    return [runs[0]._replace(predictions=[run[name] for name in ids], target=target, ids=ids) for run in by_id]
+
+
 def _blind_baselines(
     metrics: list[Scorer], runs: list[Samples], videos: Any, reports: Mapping[PathLike, Report]
 ) -> BlindBaselines:
@@ -188,23 +199,23 @@ def _blind_baselines(
     with progress_bar() as progress:
         progress.add_task("floor", total=None)
         found = find_baselines(metrics, runs, videos)
+    settings = _settings_of(found[0]["shuffled"], metrics)
     for path, report in reports.items():
-        differences = [
-            signature_differences(_on_metrics(report, metrics), _on_metrics(one["shuffled"], metrics)) for one in found
-        ]
-        if all(differences):
+        if differences := signature_differences(_settings_of(report, metrics), settings):
             raise ValueError(
-                f"{path} was scored otherwise than its floor would be: {'; '.join(differences[-1])}. Give the "
-                "references and options that it was scored with."
+                f"{path} was scored otherwise than its floor would be: {'; '.join(differences)}. Give the options that "
+                "it was scored with."
             )
     numbered = enumerate(found, 1)
-    return BlindBaselines({kind + f" {number}" * (number > 1): one[kind] for number, one in numbered for kind in one})
+    return BlindBaselines(
+        {kind + f" {number}" * (number > 1): one[kind] for number, one in numbered for kind in one}, metrics
+    )
 
 
-def _on_metrics(report: Report, metrics: list[Scorer]) -> dict[str, Any]:
-    """Return a report's signature as far as it bears on these metrics."""
+def _settings_of(report: Report, metrics: list[Scorer]) -> dict[str, Any]:
+    """Return the part of a report's signature that tells how these metrics were set."""
     own = {metric.name: report.signature["metrics"].get(metric.name, metric.settings) for metric in metrics}
-    return report.signature | {"version": None, "metrics": own}
+    return {"clean": report.signature.get("clean"), "metrics": own}
 
 
 def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:

@@ -19,11 +19,13 @@ class Floors:
         scored = [metric for metric in scoring.metrics if metric.name in report.statistics]
         for metric in scored if scoring.ranks.rank == 0 else ():
             with warn_on_failure(f"find the floor of {metric.name}"):
+                if (metric.needs_videos and scoring.videos is None) or (metric.takes_events and samples.target is None):
+                    raise ValueError("Videos and events of the batches are not kept. Pass videos= or references=.")
                 shuffled = shuffled_report(metric, samples, scoring.videos)
-                search = repr((scoring.label, shuffled.signature))
+                search = repr((scoring.label, shuffled.signature, hash(frozenset(shuffled.captions))))
                 if search not in self._constant:
                     self._constant[search] = constant_report(metric, samples, scoring.videos)
-                baselines = BlindBaselines(shuffled=shuffled, constant=self._constant[search])
+                baselines = BlindBaselines({"shuffled": shuffled, "constant": self._constant[search]}, [metric])
                 floor |= baselines.floor
                 failed += baselines.notes(report.corpus, f"In {scoring.label!r} the model")
         for note in failed:

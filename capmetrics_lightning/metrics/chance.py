@@ -5,7 +5,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -93,17 +93,25 @@ class AboveChanceMetric(CaptionMetric):
 
     revision = 2
     _background: Any
+    _how_to_fix_background: ClassVar[str]
 
     @property
     def depends_on_corpus(self) -> bool:
         return self._background is None
 
-    def with_background(self, references: References | None = None, videos: Any = None) -> CaptionMetric:
+    def with_background(
+        self, references: References | None = None, videos: Any = None, *, may_be_empty: bool = False
+    ) -> CaptionMetric:
         """Return a copy whose background is fixed to these clips, unless it has one already."""
         if self._background is not None:
             return self
         metric = self.clone()
         metric._background, metric.settings["background"] = self._chosen_background(references, videos)
+        if not (metric._background or may_be_empty):
+            raise ValueError(
+                f"As a reward, {self.registry_name} must know some training clips beforehand. Without them, one text "
+                f"for all clips can score as well as real captions. {self._how_to_fix_background}."
+            )
         metric._save_as(background=metric._background)
         return metric
 

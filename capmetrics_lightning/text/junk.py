@@ -9,7 +9,9 @@ from capmetrics_lightning.text.words import blank_markup
 # Spaces do not end a gap, so that spreading marks out gains nothing.
 _GAP = re.compile(r"[\W_]+")
 _MOST_MARKS_IN_A_GAP = 4
-_SIGNS_IN_PROSE, _NOT_IN_PROSE = "+=°`", "#@*_\\"
+_NOT_IN_PROSE = "#@*_\\"
+# Such as <12.5s>, with which some models tell when an event happens.
+_TIME_TAG = re.compile(r"<\d{1,5}(?:[.:]\d{1,3}){0,2}s?>")
 
 
 def share_without_junk(caption: str) -> float:
@@ -18,18 +20,23 @@ def share_without_junk(caption: str) -> float:
     The rest is tags, emoji and other symbols, and long runs of marks. White space does not count, and neither do the
     start and end tokens around the caption.
     """
-    text = without_outer_tokens(caption).replace("<unk>", "unk").replace("<UNK>", "unk")
+    text = _TIME_TAG.sub("-", without_outer_tokens(caption)).replace("<unk>", "unk").replace("<UNK>", "unk")
     plain = blank_markup(text)
-    junk = _size(text) - _size(plain)
-    for gap in _GAP.findall(plain):
-        # Accents and vowel signs belong to their words, as do the joiners of Persian and Indian scripts.
-        kinds = [(mark, unicodedata.category(mark)) for mark in gap if not mark.isspace()]
-        ordinary = sum(
-            mark not in _NOT_IN_PROSE and (kind[0] in "PM" or kind == "Sc" or mark in f"{_SIGNS_IN_PROSE}\u200c\u200d")
-            for mark, kind in kinds
-        )
-        junk += len(kinds) - min(ordinary, _MOST_MARKS_IN_A_GAP)
+    gaps = list(_GAP.finditer(plain))
+    ordinary = sum(min(_ordinary_marks(gap), _MOST_MARKS_IN_A_GAP) for gap in gaps)
+    # Prose has far less than a mark a word.
+    junk = _size(text) - sum(map(str.isalnum, plain)) - min(ordinary, len(gaps) + _MOST_MARKS_IN_A_GAP)
     return 1 - junk / _size(text) if junk else 1.0
+
+
+def _ordinary_marks(gap: re.Match[str]) -> int:
+    """Count punctuation, the accents and joiners within words, and signs such as "$" beside a number."""
+    around = gap.string[max(0, gap.start() - 1) : gap.end() + 1]
+    kinds = ("P", "M", "Sc", "Sm") if any(map(str.isdigit, around)) else ("P", "M")
+    return sum(
+        mark in "°`\u200c\u200d" or (mark not in _NOT_IN_PROSE and unicodedata.category(mark).startswith(kinds))
+        for mark in gap[0]
+    )
 
 
 def junk_remark(share: float) -> str:

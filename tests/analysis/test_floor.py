@@ -58,7 +58,7 @@ def test_a_system_that_ignores_the_video_is_not_above_its_floor():
     blind = blind_baselines(same, REFERENCES, ["rouge_l", "repeated_ngrams", "length"])
     assert blind.floor == {"rouge_l": pytest.approx(BEST_CONSTANT), "repeated_ngrams": 0}
     assert blind.not_above({"rouge_l": BEST_CONSTANT}) == ["rouge_l"]
-    assert blind.notes({"rouge_l": 0.9, "repeated_ngrams": 0, "length": 3}) == []
+    assert blind.notes({"rouge_l": 0.9, "repeated_ngrams": 0.1, "length": 3}) == []
 
 
 def test_each_metric_gets_a_caption_of_its_own():

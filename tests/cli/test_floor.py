@@ -30,3 +30,14 @@ def test_a_saved_report_gets_no_floor_of_other_settings(run):
     assert "beta of rouge_l is 3" in run("report saved.json refs.json --floor", status=1).stderr
     run("report saved.json refs.json --floor --set rouge_l.beta=3")
     assert "needs references" in run("report saved.json --floor", status=1).stderr
+
+
+def test_with_intersect_the_floor_is_that_of_the_shared_clips(run):
+    """The other clips share most of their words, and the shared ones none."""
+    references = {f"v{n}": [f"tree{n} bush{n}" if n < 20 else f"a dog runs {n}"] for n in range(60)}
+    Path("refs.json").write_text(json.dumps(references))
+    for name, count in (("all", 60), ("few", 20)):
+        Path(f"{name}.json").write_text(json.dumps({f"v{n}": references[f"v{n}"][0] for n in range(count)}))
+        run(f"score {name}.json refs.json --metrics rouge_l --intersect --save {name}.report.json")
+    table = json.loads(run("table a=all.report.json b=few.report.json -r refs.json --floor --intersect --json").stdout)
+    assert 0 < table["cells"][-1]["mean"] < 0.25

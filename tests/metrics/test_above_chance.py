@@ -87,6 +87,11 @@ def test_a_reward_keeps_the_background_that_it_was_made_with(detail):
     assert detail.depends_on_corpus
 
 
+def test_a_reward_that_knows_no_clips_beforehand_is_refused():
+    with pytest.raises(ValueError, match=r"must know some training clips.*MetricReward\('detail', training"):
+        TRLReward(make("detail", name="detail"), references_column="text")
+
+
 def test_the_choice_of_the_background_depends_on_neither_order_nor_copies():
     clips = [BackgroundClip(str(number), str(number), np.array([[number]])) for number in range(200)]
     first, second = Background(clips, None), Background(random.Random(0).sample(clips * 2, 400), None)
@@ -121,7 +126,10 @@ def test_samples_that_an_earlier_release_saved_get_no_score():
         ('A sign says "50% off!" (really) - at $5, it\'s 20°C... A & B.', 1),
         ("<s> a <unk> runs . </s> <pad>", 1),
         ("एक आदमी दौड़ रहा है। 一只狗，在跑。", 1),
+        ("<0.0s> a dog runs <5.5s> 0～5", 1),
         ("", 1),
+        ("a $ dog + runs", 8 / 10),
+        ("a !!!! dog !!!! runs !!!!", 15 / 20),
         ("a dog <buy_now>", 4 / 13),
         ("a <|pills|> dog", 4 / 13),
         ("a dog # @ 🙂 \u200b", 4 / 8),

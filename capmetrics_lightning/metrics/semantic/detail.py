@@ -110,6 +110,7 @@ class DetailScore(AboveChanceMetric):
         extras=("semantic",), pipeline=pipeline.DEFAULT_MODEL, models=(SENTENCE_MODEL, ENTAILMENT_MODEL)
     )
     english_only = True
+    _how_to_fix_background = "Make it as MetricReward('detail', training_references), or give the metric background="
 
     def __init__(
         self,

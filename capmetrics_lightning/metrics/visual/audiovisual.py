@@ -17,7 +17,6 @@ from capmetrics_lightning.encoders.footage import Footage, FootageSource
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.kernels.ragged import Ragged
-from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.chance import (
     AboveChanceMetric,
     Background,
@@ -44,12 +43,13 @@ from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, content_keys, moved
-from capmetrics_lightning.support.warning_types import InputWarning, warn
+from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn
 from capmetrics_lightning.text import commonplaces
 from capmetrics_lightning.text.junk import junk_remark, share_without_junk
 from capmetrics_lightning.text.statements import split_statements
 from capmetrics_lightning.text.tokenizers.language import looks_foreign
 from capmetrics_lightning.video.clips import Clip, FileClip
+from capmetrics_lightning.video.errors import VideoError
 from capmetrics_lightning.video.inputs import check_videos
 from capmetrics_lightning.video.segment import WHOLE
 
@@ -102,6 +102,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
 
     registry_name = "audiovisual"
     needs_references = False
+    _how_to_fix_background = "Give the reward videos=, as a folder or a mapping by id, or give the metric background="
     requirements = Requirements(extras=("clip",), models=(SIGLIP_BASE, SPEECH_MODEL, TEXT_MODEL))
     encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder, default=SIGLIP_BASE)}
 
@@ -209,15 +210,6 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
         found = self._sentences.sentences(texts, self.device, lasting=lasting) if self._sentences and texts else []
         return [features.vector.double().numpy() for features in found]
 
-    def with_background(self, references: References | None = None, videos: Any = None) -> CaptionMetric:
-        if self.depends_on_corpus and not choose_videos(videos, references):
-            raise ValueError(
-                "As a reward, AudioVisualScore must know some training videos beforehand. Without them, one text for "
-                "all clips can score above real captions. Give the reward videos=, a folder or a mapping by id, or "
-                "give the metric about 64 of them as background=."
-            )
-        return super().with_background(references, videos)
-
     def _chosen_background(self, references: References | None, videos: Any) -> tuple[Any, str]:
         chosen = choose_videos(videos, references)
         return chosen, describe_background(chosen)
@@ -250,10 +242,15 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
         return rows
 
     def _fixed_clips(self) -> list[Stored]:
-        """A folder may hold more than the clips that are scored, so what cannot be read is left out."""
+        """A folder may hold more than the clips that are scored, so a few that cannot be read are left out."""
         names, clips = list(self._background), {}
         videos = check_videos(self._background, names, len(names))
         footage = self.frame_source.encode_videos(videos, self.sampling, self.device, keep_errors=True)
+        if errors := [clip for clip in footage if isinstance(clip, VideoError)]:
+            problem = f"{len(errors)} of the {len(names)} videos of AudioVisualScore's background cannot be read"
+            if 2 * len(errors) > len(names):
+                raise ValueError(f"{problem}. {errors[0]}")
+            warn(CoverageWarning, f"{problem}, and are left out. {errors[0]}")
         for name, clip in zip(names, footage, strict=True):
             if isinstance(clip, Footage):
                 clips[name] = clip

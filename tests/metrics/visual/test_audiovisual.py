@@ -117,11 +117,14 @@ def test_a_reward_fixes_its_background_from_its_videos(videos, tmp_path):
     for name in CAPTIONS:
         (tmp_path / f"{name}.mp4").symlink_to(videos / f"{name}.mp4")
     (tmp_path / "broken.mp4").write_bytes(b"no video")
-    with pytest.raises(ValueError, match="must know some training videos"):
+    with pytest.raises(ValueError, match="must know some training clips"):
         MetricReward(tiny())
     reward = MetricReward(tiny(), videos=tmp_path)
     assert reward.signature["background"].startswith("4 clips")
-    one_by_one = [pickle.loads(pickle.dumps(reward))([[text]], [name]).item() for name, text in CAPTIONS.items()]
+    with pytest.raises(ValueError, match="1 of the 1 videos of AudioVisualScore's background cannot be read"):
+        report_of(tiny(background={"gone": tmp_path / "gone.mp4"}), videos)
+    with pytest.warns(UserWarning, match="1 of the 4 videos"):
+        one_by_one = [pickle.loads(pickle.dumps(reward))([[text]], [name]).item() for name, text in CAPTIONS.items()]
     expected = report_of(tiny(), videos).samples["audiovisual"]
     assert one_by_one == pytest.approx([expected[name] for name in CAPTIONS], abs=1e-5)
 

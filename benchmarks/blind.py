@@ -25,7 +25,7 @@ from tests.support.datasets import msrvtt_test
 SCORED_CLIPS, SEARCH_CLIPS = 200, 24
 COUNTING = ["cider_d", "cider_r", "bleu_4", "meteor", "rouge_l"]
 VISUAL = ["siglip_score", "ref_clip_score", "emscore", "emscore_ref", "audiovisual"]
-FOR_PARAGRAPHS = [*COUNTING[1:], "bertscore", "sentence_similarity", "detail", "detail, general background"]
+FOR_PARAGRAPHS = [*COUNTING[1:], "bertscore", "sentence_similarity", "detail"]
 FOR_SENTENCES = [
     *COUNTING,
     *["wmd", "wembsim", "spice", "smurf", "nneval", "lceval", "bertscore", "sentence_similarity", "fidelity", "detail"],

@@ -8,8 +8,10 @@ from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.chance import Background, Vectors
 from capmetrics_lightning.metrics.semantic.detail_matching import clause_matches
 
-# At the mean alone, half of all guesses would earn something.
+# Recall must pass the other clips' mean by this much, or every second guess would earn something.
 _DEVIATIONS = 1
+# With this share above chance, recall counts in full. Beyond it, the share says more about the clip than the caption.
+_CLEARLY_ABOVE = 0.5
 # Below chance the credit fades over this range and does not stop, so that a reward still ranks poor captions.
 _FADE = 0.01
 _SMALLEST_DIVISOR = 0.05
@@ -44,10 +46,11 @@ def above_chance(
         return matches, (matches * credit).max(0) * clauses[:, -1]
 
     (own, covered), (others, others_covered) = matched(references), matched(background.vectors)
-    shares = _share_above(own.max(1), background.chance(others, np.maximum, own_key, _DEVIATIONS))
+    shares = _share_above(own.max(1), background.chance(others, np.maximum, own_key, 0))
     precision = float(earned @ shares)
     # Statement by statement, a long enough list of guesses would be right somewhere. So recall is judged as a whole.
-    recall *= float(_share_above(covered.sum(), background.chance(others_covered, np.add, own_key, _DEVIATIONS)))
+    share = _share_above(covered.sum(), background.chance(others_covered, np.add, own_key, _DEVIATIONS))
+    recall *= min(1.0, float(share) / _CLEARLY_ABOVE)
     divisor = _WEIGHT_OF_PRECISION * recall + (1 - _WEIGHT_OF_PRECISION) * precision
     return AboveChance(min(1.0, precision * recall / divisor) if divisor else 0.0, recall, shares)
 

@@ -87,16 +87,17 @@ def clauses(*matches):
 
 
 def test_the_score_above_chance_by_hand():
-    own, others = clauses([0.9, 0], [0, 0.5]), [clauses([0.1, 0.8]), clauses([0.5, 0.8])]
+    own, others = clauses([0.8, 0.5]), [clauses([0.5, 0.8]), clauses([0.7, 0.8], [0.7, 0])]
     clips = [BackgroundClip(str(number), "", vectors) for number, vectors in enumerate([own, *others])]
-    statements = np.array([[1, 0, 0.45, 1], [0, 1, 0.25, 0]])
-    found = above_chance(statements, own, 0.9, Background(clips, list), "0")
-    # Chance is the mean plus one deviation: 0.5 for the first statement and 0.8 for the second, which falls below it.
-    assert found.shares == pytest.approx([(0.9 - 0.5) / 0.5 / 0.9, 0], abs=1e-9)
-    # The first statement alone has credit. It covers 0.45 here and 0.1 and 0.5 elsewhere, so recall is below chance.
-    assert found.recall == pytest.approx(0, abs=1e-5)
-    found = above_chance(statements, own[:1] * [1, 1, 2], 0.9, Background(clips, list), "0")
-    assert (found.recall, found.score) == pytest.approx((0.8, 1 / (0.6 / 0.4 + 0.4 / 0.8)))
+    # The first statement alone has credit for what it covers.
+    statements, background = np.array([[1, 0, 0.48, 1], [0, 1, 0.25, 0]]), Background(clips, list)
+    found = above_chance(statements, own, 0.9, background, "0")
+    # A statement's chance is the mean of the other clips: 0.6 for the first and 0.8 for the second.
+    assert found.shares == pytest.approx([(0.8 - 0.6) / 0.4 / 0.8, 0], abs=1e-9)
+    # That of recall is one deviation more, 0.7, and the share above it counts twice.
+    precision, recall = 0.48 * 0.625, 0.9 * 2 * (0.8 - 0.7) / 0.3 / 0.8
+    assert (found.recall, found.score) == pytest.approx((recall, 1 / (0.6 / precision + 0.4 / recall)))
+    assert above_chance(statements, clauses([0.6, 0.5]), 0.9, background, "0").score == pytest.approx(0, abs=1e-9)
 
 
 def test_order_by_hand():

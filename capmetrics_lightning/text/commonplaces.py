@@ -26,13 +26,3 @@ DESCRIPTIONS = (
     "She says something. He seems surprised. The scene shifts to a different setting. The man is talking again. "
     "Someone is showing how to do something. The last scene shows the man and the woman.",
 )
-SPOKEN_LINES = (
-    "Hello everyone, and welcome back.",
-    "So today I am going to show you something.",
-    "Let me explain how this works.",
-    "Okay, now look at this.",
-    "I think that is really good.",
-    "We have to talk about it.",
-    "You know what I mean?",
-    "That is all for now, thanks for watching.",
-)

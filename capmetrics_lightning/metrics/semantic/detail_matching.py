@@ -133,6 +133,8 @@ class Matching:
         different events contradict each other.
         """
         own, cosines = self._own[row].clause, self._cosines[row]
+        if "another" in own.words:
+            return None
         for column in sorted(conflicts, key=lambda column: -cosines[column]):
             other = self._theirs[column].clause
             if cosines[column] >= _SAME_EVENT and evidence.share_an_action(own.statement, other.statement):

@@ -29,10 +29,11 @@ from capmetrics_lightning.metrics.remarks import count_remarks
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual import audiovisual_support as support
 from capmetrics_lightning.metrics.visual.audiovisual_chance import (
-    PICTURE_MARGIN,
-    chance_of,
+    chance_in_pictures,
+    chance_in_speech,
     choose_videos,
     patterns,
+    silences,
     thinned,
 )
 from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice, as_encoder
@@ -44,7 +45,6 @@ from capmetrics_lightning.scoring.requirements import EncoderOption, Requirement
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, content_keys, moved
 from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn
-from capmetrics_lightning.text import commonplaces
 from capmetrics_lightning.text.junk import junk_remark, share_without_junk
 from capmetrics_lightning.text.statements import split_statements
 from capmetrics_lightning.text.tokenizers.language import looks_foreign
@@ -221,16 +221,16 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
             for part in ("frames", "passages")
         )
         seen_elsewhere = Background(pictures, self._general_pictures)
-        has_speech = any("heard" in arrays for _, arrays in samples)
-        heard_elsewhere = Background(speech, self._general_speech) if has_speech else None
+        width = next((arrays["as_heard"].shape[1] for _, arrays in samples if "heard" in arrays), 0)
+        heard_elsewhere = Background(speech, lambda: silences(width)) if width else None
         rows: list[Sequence[float]] = []
         for position, (facts, arrays) in enumerate(samples):
             scores, lines = support.Scores(), ["the caption says nothing"]
             if statements := facts["statements"]:
-                chance = chance_of(arrays["as_seen"], seen_elsewhere, facts["key"], PICTURE_MARGIN)
+                chance = chance_in_pictures(arrays["as_seen"], seen_elsewhere, facts["key"])
                 seen, heard = support.picture_support(arrays["seen"], chance), np.zeros((len(statements), 0))
                 if heard_elsewhere and "heard" in arrays:
-                    chance = chance_of(arrays["as_heard"], heard_elsewhere, facts["key"])
+                    chance = chance_in_speech(arrays["as_heard"], heard_elsewhere, facts["key"])
                     heard = support.speech_support(arrays["heard"], chance)
                 moments, span, said = facts["timeline"]
                 timeline = support.Timeline(moments, span, list(starmap(Event, said)), facts["has_times"])
@@ -264,9 +264,6 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
     def _general_pictures(self) -> list[Vectors]:
         clips = self.frame_source.encode_videos(patterns(), self.sampling, self.device, keep_errors=False)
         return [frames for _, frames, _ in self._vectors(cast(list[Footage], clips))]
-
-    def _general_speech(self) -> list[Vectors]:
-        return [vector[None] for vector in self._sentence_vectors(commonplaces.SPOKEN_LINES, lasting=True)]
 
     def _lost_speech(self, clip: Footage) -> str:
         """Return why what is said in a clip cannot count as it should, or nothing."""

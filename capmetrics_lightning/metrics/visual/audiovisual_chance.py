@@ -18,10 +18,10 @@ from capmetrics_lightning.support.ids import look_up
 from capmetrics_lightning.video.folder import VideoFolder
 from capmetrics_lightning.video.inputs import Video, check_video
 
-# A statement has half its support where it lies so many deviations above its mean in other clips.
-_DEVIATIONS = 2
+# A statement has half its support where it lies so many standard deviations above its mean in other clips.
+_PICTURE_DEVIATIONS, _SPEECH_DEVIATIONS = 2, 1
 # Words that lift a statement a little in every picture must lift its bar as much.
-PICTURE_MARGIN = 3
+_PICTURE_MARGIN = 3
 _MOST_VECTORS = 10
 _PATTERN_SIZES = (1, 1, 2, 3, 5, 8, 16, 32)
 
@@ -45,9 +45,20 @@ def thinned(vectors: Vectors) -> Vectors:
     return vectors[:: -(-len(vectors) // _MOST_VECTORS) or 1].astype(np.float32)
 
 
-def chance_of(statements: Vectors, background: Background, own_key: str, margin: float = 0) -> Floats:
+def chance_in_pictures(statements: Vectors, background: Background, own_key: str) -> Floats:
     """Return the match that each statement must pass, given its best ones in the other clips."""
-    return background.chance(statements @ background.vectors.T, np.maximum, own_key, _DEVIATIONS, margin)
+    return background.chance(
+        statements @ background.vectors.T, np.maximum, own_key, _PICTURE_DEVIATIONS, _PICTURE_MARGIN
+    )
+
+
+def chance_in_speech(statements: Vectors, background: Background, own_key: str) -> Floats:
+    return background.chance(statements @ background.vectors.T, np.maximum, own_key, _SPEECH_DEVIATIONS)
+
+
+def silences(width: int) -> list[Vectors]:
+    """Return passages that match nothing. They keep one like clip among a few from deciding what is chance."""
+    return [np.zeros((1, width), np.float32)] * len(_PATTERN_SIZES)
 
 
 @cache

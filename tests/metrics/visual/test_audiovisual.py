@@ -306,7 +306,8 @@ def test_frames_have_no_sound_and_are_scored_only_if_none_is_expected(frames):
         assert tiny(speech_model=None).score(["a dog runs"], videos=[frames]) == expected
         tiny().score(["a dog runs"], videos=[frames[0]])
         heard = tiny(transcripts={"a": "look, a dog"}).evaluate(["a dog runs"], ids=["a"], videos=[frames])
-    assert heard.details["a"]["audiovisual"].endswith('): "a dog runs" in "look, a dog"')
+    (found,) = read_evidence(heard.details["a"]["audiovisual"])
+    assert (found.kind, found.said) == ("heard", "look, a dog")
 
 
 def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.semantic.detail_explanation import Finding
-from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
+from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence, actions_of
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, listed_shares
 from capmetrics_lightning.text.parsing.claims.wording import joints
 
@@ -135,14 +135,20 @@ class Matching:
         own, cosines = self._own[row].clause, self._cosines[row]
         if "another" in own.words:
             return None
+        nearest, is_sure = self._nearest[row], inference.contradiction >= _SURE
         for column in sorted(conflicts, key=lambda column: -cosines[column]):
             other = self._theirs[column].clause
-            if cosines[column] >= _SAME_EVENT and evidence.share_an_action(own.statement, other.statement):
+            # A mere description is not much like the event in which the references give it.
+            is_alike = cosines[column] >= _SAME_EVENT or (
+                is_sure and other is nearest and not actions_of(own.statement)
+            )
+            if is_alike and evidence.share_an_action(own.statement, other.statement):
                 return other
         # A subject that is taken over from an earlier clause has been marked there.
-        is_sure = inference.contradiction >= _SURE and own.has_own_subject
-        nearest = self._nearest[row]
-        return nearest if is_sure and evidence.has_other_person(own.statement, nearest.statement) else None
+        is_other_person = (
+            is_sure and own.has_own_subject and evidence.has_other_person(own.statement, nearest.statement)
+        )
+        return nearest if is_other_person else None
 
     def _wording(self) -> NDArray[np.int64]:
         """Return whether each clause is hedged, and its broken joints, as two rows.

@@ -151,6 +151,7 @@ def test_the_explanation_names_what_is_wrong_invented_and_missed(detail):
         ("He pours milk into a bowl.", "A woman pours milk into a bowl. A man helps her.", False),
         ("A man is driving the red car.", "The camera cuts to the red sports car.", False),
         ("Another man in a green suit stands there.", "A man in a yellow suit stands there.", False),
+        ("The video shows a woman in a green apron.", "A woman in a red apron slices two onions.", True),
         ("She closes the door.", "She opens the door.", False),
         ("A man in a blue shirt is sweeping the floor.", "A man in a yellow shirt throws a ball.", False),
     ],

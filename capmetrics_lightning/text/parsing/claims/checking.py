@@ -66,7 +66,7 @@ class Evidence:
 
     def share_an_action(self, statement: Statement, other: Statement) -> bool:
         """Whether two statements have an action in common, or the first has none that could differ."""
-        own, theirs = ([claim.predicate for claim in _actions(one)] for one in (statement, other))
+        own, theirs = ([claim.predicate for claim in actions_of(one)] for one in (statement, other))
         return not own or any(self._likeness(first, second) >= _RELATED for first in own for second in theirs)
 
     def has_other_person(self, statement: Statement, other: Statement) -> bool:
@@ -76,8 +76,8 @@ class Evidence:
             and {claim.subject, rival.subject} <= PEOPLE_GROUPS.keys()
             and (claim.object == rival.object or self._same(claim.object, rival.object))
             and not any(self._mentions(reference, claim.subject) for reference in self._references)
-            for claim in _actions(statement)
-            for rival in _actions(other)
+            for claim in actions_of(statement)
+            for rival in actions_of(other)
         )
 
     def _likeness(self, first: str, second: str) -> float:
@@ -175,7 +175,8 @@ class Evidence:
         return list(omitted.values())
 
 
-def _actions(statement: Statement) -> list[Claim]:
+def actions_of(statement: Statement) -> list[Claim]:
+    """Return what is done in a statement, apart from verbs such as "show" that only frame it."""
     return [claim for claim in statement.claims if claim.kind == "action" and claim.predicate not in EMPTY_WORDS]
 
 

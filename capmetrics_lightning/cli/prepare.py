@@ -119,6 +119,8 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
                 results = source.encode_videos(part, metric.sampling, metric.device, keep_errors=True)
                 unreadable |= {at: one for at, one in enumerate(results, start) if isinstance(one, VideoError)}
                 progress.advance(task, len(part))
+            if hasattr(metric, "general_pictures"):
+                metric.general_pictures()
     say(f"The features of {len(clips) - len(unreadable)} clips are in {flags['feature_cache']}.")
     if unreadable:
         raise ValueError(f"{len(unreadable)} of {len(clips)} clips cannot be read. {unreadable[min(unreadable)]}")

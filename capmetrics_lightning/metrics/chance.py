@@ -92,6 +92,7 @@ class AboveChanceMetric(CaptionMetric):
     """Its ``measure`` gives the rows of ``Stored``. Unless a background is fixed, the scored clips are each other's."""
 
     revision = 2
+    # A default here would hide that of a restored metric, which is built when an attribute is found missing.
     _background: Any
     _how_to_fix_background: ClassVar[str]
 
@@ -105,14 +106,14 @@ class AboveChanceMetric(CaptionMetric):
         """Return a copy whose background is fixed to these clips, unless it has one already."""
         if self._background is not None:
             return self
-        metric = self.clone()
-        metric._background, metric.settings["background"] = self._chosen_background(references, videos)
-        if not (metric._background or may_be_empty):
+        background, description = self._chosen_background(references, videos)
+        if not (background or may_be_empty):
             raise ValueError(
                 f"As a reward, {self.registry_name} must know some training clips beforehand. Without them, one text "
                 f"for all clips can score as well as real captions. {self._how_to_fix_background}."
             )
-        metric._save_as(background=metric._background)
+        metric = self._copy_saved_as(background=background).clone()
+        metric._background, metric.settings["background"] = background, description
         return metric
 
     @abstractmethod

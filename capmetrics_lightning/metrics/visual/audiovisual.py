@@ -220,7 +220,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
             [BackgroundClip(facts["key"], facts["name"], arrays[part]) for facts, arrays in clips]
             for part in ("frames", "passages")
         )
-        seen_elsewhere = Background(pictures, self._general_pictures)
+        seen_elsewhere = Background(pictures, self.general_pictures)
         width = next((arrays["as_heard"].shape[1] for _, arrays in samples if "heard" in arrays), 0)
         heard_elsewhere = Background(speech, lambda: silences(width)) if width else None
         rows: list[Sequence[float]] = []
@@ -261,7 +261,8 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
             for name, (key, frames, passages) in zip(clips, self._vectors(list(clips.values())), strict=True)
         ]
 
-    def _general_pictures(self) -> list[Vectors]:
+    def general_pictures(self) -> list[Vectors]:
+        """Return the frames that stand in for other clips where there are few."""
         clips = self.frame_source.encode_videos(patterns(), self.sampling, self.device, keep_errors=False)
         return [frames for _, frames, _ in self._vectors(cast(list[Footage], clips))]
 

@@ -101,8 +101,7 @@ def _lengths(report: Report, ids: list[str], kind: str, references: Mapping[Any,
         return round(statistics.fmean(len(text.split()) for text in chinese_tokenize(texts)))
 
     if kind == "caption_length":
-        predicted: Mapping[str, Any] = report.captions if report.events is None else report.events
-        return [mean_length([predicted.get(clip, "")]) for clip in ids]
+        return [mean_length([report.predictions.get(clip, "")]) for clip in ids]
     if kind != "reference_length":
         raise ValueError(
             f"Unknown grouping {kind!r}. Choose 'caption_length', 'reference_length', or a mapping or function from "

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from capmetrics_lightning.cli.metric_choice import MetricChoice
 from capmetrics_lightning.cli.options import take
 from capmetrics_lightning.cli.terminal import errors_in_flags, progress_bar
-from capmetrics_lightning.data.events import EventReferences
-from capmetrics_lightning.data.events.video_references import AnyReferences, only
+from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import read_references
@@ -106,11 +105,16 @@ def load_runs(
         if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
             _check_needs(name, kind, references, videos)
     matched, unmatched = inputs.samples(reading, new_paths), {}
-    of_saved = [_samples_in(report, references) for report in reports.values()]
+    every_run = matched
+    if wants_floor:
+        # Saved reports get a floor too, and with --intersect all runs get theirs on the clips that they share.
+        new_runs = [dict(zip(samples.ids or (), samples.predictions, strict=True)) for samples in matched]
+        saved_runs = [report.predictions for report in reports.values()]
+        every_run = inputs.samples_of([*new_runs, *saved_runs], reading, [*new_paths, *reports])
     cleaning = Cleaning(flags["clean"] is not False)
     metrics = [
         one.with_defaults(cleaning)
-        for one in choice.build(list(classes) or inputs.default_metrics([*matched, *of_saved][0]), stateless=True)
+        for one in choice.build(list(classes) or inputs.default_metrics(every_run[0]), stateless=True)
     ]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
@@ -123,10 +127,7 @@ def load_runs(
             "references": len(references or samples.predictions)
             - (len(reports[path].captions) if inputs.are_timed else scored),
         }
-    blind = None
-    if wants_floor:
-        runs = _on_shared_clips([*matched, *of_saved]) if reading.intersect else [*matched, *of_saved]
-        blind = _blind_baselines(metrics, runs, videos, reports)
+    blind = _blind_baselines(metrics, every_run, videos, reports) if wants_floor else None
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind)
 
 
@@ -174,20 +175,6 @@ def _score(path: PathLike, samples: Samples, metrics: list[Scorer], videos: Any)
             f"{path}: {count} predictions are empty and are scored as such{whose}.",
         )
     return report
-
-
-def _samples_in(report: Report, references: Any) -> Samples:
-    from capmetrics_lightning.scoring.inputs import Samples
-
-    predictions = report.captions if report.events is None else report.events
-    return Samples(list(predictions.values()), references, list(predictions))
-
-
-def _on_shared_clips(runs: list[Samples]) -> list[Samples]:
-    ids = sorted(set.intersection(*(set(run.ids or ()) for run in runs)))
-    by_id = (dict(zip(run.ids or (), run.predictions, strict=True)) for run in runs)
-    target = only(runs[0].target, ids) if isinstance(runs[0].target, EventReferences) else runs[0].target
-    return [runs[0]._replace(predictions=[run[name] for name in ids], target=target, ids=ids) for run in by_id]
 
 
 def _blind_baselines(

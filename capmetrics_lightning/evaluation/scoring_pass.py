@@ -268,11 +268,9 @@ class ScoringPass:
 
     def samples_of(self, report: Report) -> Samples:
         """Return what all ranks have scored, as the arguments of ``evaluate``. Every rank must call it."""
-        predictions = report.captions if report.events is None else report.events
-        ids, target = list(predictions), self._references
-        if self._from_batch and not self._takes_events:
-            return Samples(list(predictions.values()), list(self.references_of(ids).values()), ids)
-        return Samples(list(predictions.values()), target, ids)
+        ids, is_gathered = list(report.predictions), self._from_batch and not self._takes_events
+        target = list(self.references_of(ids).values()) if is_gathered else self._references
+        return Samples(list(report.predictions.values()), target, ids)
 
     def references_of(self, ids: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the references of a few clips, whichever rank has seen them. Every rank must call it."""

@@ -11,9 +11,9 @@ from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 
 
-def with_remark(explanation: str, remark: str) -> str:
-    """Add a remark, if there is one, as a line of its own."""
-    return "\n".join(filter(None, (explanation, remark)))
+def with_remark(explanation: str, *remarks: str) -> str:
+    """Add each remark that is not empty as a line of its own."""
+    return "\n".join(filter(None, (explanation, *remarks)))
 
 
 def count_remarks(records: Records, remark: str) -> int:

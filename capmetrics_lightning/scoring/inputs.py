@@ -89,6 +89,10 @@ class Inputs(NamedTuple):
         for position, run in enumerate(self.runs):
             with naming_file(names[position]) if names else nullcontext():
                 matched.append(self._matched(run, reading))
+        return self.samples_of(matched, reading, names)
+
+    def samples_of(self, matched: list[dict[str, Any]], reading: Reading, names: Sequence[Any]) -> list[Samples]:
+        """Return the samples of runs whose ids are those of the references, on shared clips if ``intersect`` asks."""
         if reading.intersect and len(matched) > 1:
             # Scored apart, the runs would differ in CIDEr's weights as well as in their captions.
             if not (shared := set.intersection(*map(set, matched))):

@@ -105,6 +105,11 @@ class Report:
         vars(self).update({"withheld": {}, "cannot_rank": {}, **state})
 
     @property
+    def predictions(self) -> dict[str, Any]:
+        """What was scored, by id: the ``events`` if there are any, and else the ``captions``."""
+        return self.captions if self.events is None else self.events
+
+    @property
     def counts_by_metric(self) -> dict[str, dict[str, int]]:
         """The ``counts`` of each metric, by its name."""
         if self.differing_counts is not None:

@@ -90,9 +90,9 @@ def write_html_report(
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
     table_notes = (note for table in tables for note in table.notes)
-    for name, run in zip(names, runs, strict=False):
-        notes = [*notes, *(floor.notes(run.corpus, name if other else "The run") if floor else ())]
-    notes = [*notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
+    named = zip(names if other else ["The run"], runs, strict=False)
+    floor_notes = [note for name, run in named for note in floor.notes(run.corpus, name)] if floor else []
+    notes = [*notes, *floor_notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
     write_page(
         path,
         "page.html.jinja",

@@ -302,4 +302,4 @@ def _key(references: Sequence[str]) -> str:
 
 def _explanation(sample: _Sample, found: Comparison) -> str:
     runaway = f"only the first {_MOST_CLAUSES} statements were read" if sample.share_read < 1 else ""
-    return with_remark(with_remark(write_findings(found.findings), runaway), junk_remark(sample.share_without_junk))
+    return with_remark(write_findings(found.findings), runaway, junk_remark(sample.share_without_junk))

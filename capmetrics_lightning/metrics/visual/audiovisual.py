@@ -25,7 +25,7 @@ from capmetrics_lightning.metrics.chance import (
     Vectors,
     describe_background,
 )
-from capmetrics_lightning.metrics.remarks import count_remarks
+from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
 from capmetrics_lightning.metrics.visual import audiovisual_support as support
 from capmetrics_lightning.metrics.visual.audiovisual_chance import (
@@ -238,7 +238,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
                 scores, evidence = support.score_caption(statements, facts["unread"], share, timeline, seen, heard)
                 lines = [*map(str, evidence), junk_remark(share), _NO_SPEECH * (not said)]
             rows.append(scores)
-            records.details[position] = "\n".join(filter(None, [*lines, records.details[position]]))
+            records.details[position] = with_remark(*lines, records.details[position])
         return rows
 
     def _fixed_clips(self) -> list[Stored]:

@@ -95,10 +95,12 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
 
     from capmetrics_lightning.encoders.video import VideoEncoder
     from capmetrics_lightning.video.errors import VideoError
+    from capmetrics_lightning.video.folder import media_in
     from capmetrics_lightning.video.inputs import check_videos
 
     if known is None:
-        files = _media(videos)
+        if not (files := media_in(videos)):
+            raise ValueError(f"The folder {videos} holds no videos, images or folders of frames.")
         clips = check_videos(files, [file.name for file in files], len(files))
     else:
         clips = check_videos(known.locate_videos(videos), list(known), len(known))
@@ -124,14 +126,3 @@ def features(videos: Path, references: Path | None, **flags: Any) -> None:
     say(f"The features of {len(clips) - len(unreadable)} clips are in {flags['feature_cache']}.")
     if unreadable:
         raise ValueError(f"{len(unreadable)} of {len(clips)} clips cannot be read. {unreadable[min(unreadable)]}")
-
-
-def _media(folder: Path) -> list[Path]:
-    from capmetrics_lightning.video.folder import VIDEO_SUFFIXES
-    from capmetrics_lightning.video.images import IMAGE_SUFFIXES
-
-    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
-    files = [path for path in visible if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES]
-    if not files:
-        raise ValueError(f"The folder {folder} holds no videos, images or folders of frames.")
-    return files

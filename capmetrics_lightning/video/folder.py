@@ -74,12 +74,6 @@ class VideoFolder:
         """Tell whether an entry has exactly this id."""
         return clip_id in self._listing.exact
 
-    def ids(self) -> list[str]:
-        """Return an id for each entry."""
-        # An entry is listed first by its name without the extension.
-        first = {entry: clip_id for clip_id, entries in reversed(self._listing.exact.items()) for entry in entries}
-        return [clip_id for clip_id in first.values() if len(self._listing.exact[clip_id]) == 1]
-
     @warns_once
     def find(self, clip_id: str, name: str) -> Path | VideoError:
         """Return the one entry that has this id, or else one whose name is spelled a little differently."""
@@ -119,6 +113,12 @@ class VideoFolder:
                 f"{clip_id!r} with {entry!r}.",
                 topic=f"spelling in {self._path}",
             )
+
+
+def media_in(folder: Path) -> list[Path]:
+    """Return the videos, images and sub-folders that are not hidden."""
+    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    return [path for path in visible if path.is_dir() or path.suffix.lower() in _MEDIA_SUFFIXES]
 
 
 @remembered(8)

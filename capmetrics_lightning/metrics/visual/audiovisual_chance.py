@@ -15,7 +15,7 @@ from capmetrics_lightning.data.references import References
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.chance import Background, Vectors, choose_background
 from capmetrics_lightning.support.ids import look_up
-from capmetrics_lightning.video.folder import VideoFolder
+from capmetrics_lightning.video.folder import media_in
 from capmetrics_lightning.video.inputs import Video, check_video
 
 # A statement has half its support where it lies so many standard deviations above its mean in other clips.
@@ -34,9 +34,8 @@ def choose_videos(videos: Any, references: References | None) -> dict[str, Any]:
         names = [name for name in references or () if name in videos] or check_ids(list(videos))
         return {name: look_up(videos, name) for name in choose_background(names)}
     if isinstance(videos, str | os.PathLike) and Path(videos).expanduser().is_dir():
-        folder = VideoFolder(Path(videos).expanduser())
-        names = [name for name in references or () if folder.has(name)] or folder.ids()
-        return {name: folder.find(name, name) for name in choose_background(names)}
+        files = media_in(Path(videos).expanduser())
+        return choose_videos({path.name if path.is_dir() else path.stem: path for path in files}, references)
     raise ValueError(f"The videos must be a folder that exists, or a mapping by id, not {videos!r:.80}.")
 
 

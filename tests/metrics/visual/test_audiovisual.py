@@ -116,7 +116,8 @@ def test_junk_costs_its_share_of_precision():
 def test_a_reward_fixes_its_background_from_its_videos(videos, tmp_path):
     for name in CAPTIONS:
         (tmp_path / f"{name}.mp4").symlink_to(videos / f"{name}.mp4")
-    (tmp_path / "broken.mp4").write_bytes(b"no video")
+    for name in ("broken.mp4", "._0.mp4"):
+        (tmp_path / name).write_bytes(b"no video")
     with pytest.raises(ValueError, match="must know some training clips"):
         MetricReward(tiny())
     reward = MetricReward(tiny(), videos=tmp_path)

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from itertools import takewhile
 
 from capmetrics_lightning.text.chat_templates import without_outer_tokens
+from capmetrics_lightning.text.tokenizers.unicode_words import HAN_AND_KANA
 from capmetrics_lightning.text.words import blank_markup
 
 # Spaces do not end a gap, so that spreading marks out gains nothing.
 _GAP = re.compile(r"[\W_]+")
 _MOST_MARKS_IN_A_GAP = 4
+_WORD_ON_ITS_OWN = re.compile(f"[{HAN_AND_KANA}]")
 _NOT_IN_PROSE = "#@*_\\"
 # Such as <12.5s>, with which some models tell when an event happens.
 _TIME_TAG = re.compile(r"<\d{1,5}(?:[.:]\d{1,3}){0,2}s?>")
@@ -23,19 +26,25 @@ def share_without_junk(caption: str) -> float:
     text = _TIME_TAG.sub("-", without_outer_tokens(caption)).replace("<unk>", "unk").replace("<UNK>", "unk")
     plain = blank_markup(text)
     gaps = list(_GAP.finditer(plain))
-    ordinary = sum(min(_ordinary_marks(gap), _MOST_MARKS_IN_A_GAP) for gap in gaps)
-    # Prose has far less than a mark a word.
-    junk = _size(text) - sum(map(str.isalnum, plain)) - min(ordinary, len(gaps) + _MOST_MARKS_IN_A_GAP)
+    marks = sum(min(_ordinary_marks(gap), _MOST_MARKS_IN_A_GAP) for gap in gaps)
+    # Prose has far less than a mark a word, and a Chinese character or kana is a word.
+    allowed = len(gaps) + len(_WORD_ON_ITS_OWN.findall(plain)) + _MOST_MARKS_IN_A_GAP
+    junk = _size(text) - sum(map(str.isalnum, plain)) - sum(map(_accents, gaps)) - min(marks, allowed)
     return 1 - junk / _size(text) if junk else 1.0
 
 
+def _accents(gap: re.Match[str]) -> int:
+    """Count the accents, vowel signs and joiners that belong to the letter before the gap."""
+    first = gap[0][:_MOST_MARKS_IN_A_GAP]
+    return len(list(takewhile(lambda mark: mark in "\u200c\u200d" or unicodedata.category(mark)[0] == "M", first)))
+
+
 def _ordinary_marks(gap: re.Match[str]) -> int:
-    """Count punctuation, the accents and joiners within words, and signs such as "$" beside a number."""
+    """Count punctuation, and signs such as "$" beside a number."""
     around = gap.string[max(0, gap.start() - 1) : gap.end() + 1]
-    kinds = ("P", "M", "Sc", "Sm") if any(map(str.isdigit, around)) else ("P", "M")
+    kinds = ("P", "Sc", "Sm") if any(map(str.isdigit, around)) else ("P",)
     return sum(
-        mark in "°`\u200c\u200d" or (mark not in _NOT_IN_PROSE and unicodedata.category(mark).startswith(kinds))
-        for mark in gap[0]
+        mark in "°`" or (mark not in _NOT_IN_PROSE and unicodedata.category(mark).startswith(kinds)) for mark in gap[0]
     )
 
 

@@ -12,8 +12,8 @@ Lengths = Callable[[], tuple[Int64s, Floats]]
 
 _NEGLIGIBLE_SCORE = 0.001
 _REMEDY = (
-    "For long captions use detail, meteor, rouge_l or bertscore, which have no such penalty{}. If the references are "
-    "single sentences, ask the model for one."
+    "For long captions use detail, or else meteor, rouge_l or bertscore beside their floor, which have no such "
+    "penalty{}. If the references are single sentences, ask the model for one."
 )
 # At this many widths the penalty leaves a seventh of a score. Below it, scores of 0 just mean wrong captions.
 _GAP_IN_SIGMAS = 2

@@ -40,7 +40,17 @@ def run_batches(
     length: Callable[[Any], int] = len,
 ) -> list[Tensor]:
     """Return each row's output on the host. ``run`` gets rows of at most ``budget`` tokens with their padding."""
-    groups = list(batches_by_length(list(map(length, rows)), budget))
+    return run_groups(shared, run, rows, list(batches_by_length(list(map(length, rows)), budget)), device)
+
+
+def run_groups(
+    shared: SharedModel,
+    run: Callable[[list[Any]], Iterable[Tensor]],
+    rows: Sequence[Any],
+    groups: list[list[int]],
+    device: torch.device,
+) -> list[Tensor]:
+    """Do ``run_batches`` with the given groups of positions."""
     with shared.running_on(device):
         outputs = shared.to_host(output for group in groups for output in run([rows[at] for at in group]))
         found = dict(zip((at for group in groups for at in group), outputs, strict=True))

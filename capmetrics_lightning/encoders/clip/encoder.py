@@ -15,7 +15,7 @@ from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
 from capmetrics_lightning.encoders.pretrained import location_key
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
-from capmetrics_lightning.encoders.tokens import run_batches
+from capmetrics_lightning.encoders.tokens import run_groups
 from capmetrics_lightning.encoders.video import VideoEncoder, sampled
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, integers, upload
@@ -158,7 +158,7 @@ class CLIPEncoder(VideoEncoder):
         def encode(missing: list[tuple[str, bool]]) -> list[TextFeatures]:
             rows, truncated = zip(*(shared.tokenize(text) for text, _ in missing), strict=True)
             budget = self._batch_size * shared.context_length // 2
-            vectors = run_batches(shared, run, rows, budget, device, shared.padded_length)
+            vectors = run_groups(shared, run, rows, list(shared.batches(rows, budget, device)), device)
             with torch.inference_mode(False):
                 return list(map(TextFeatures, (integers(row, CPU) for row in rows), vectors, truncated))
 

@@ -1,5 +1,7 @@
 """CLIP and SigLIP models of open_clip."""
 
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +9,19 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, siglip_vocabulary
+from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, siglip_vocabulary, unit
 from capmetrics_lightning.encoders.pixels import BICUBIC, BILINEAR, NORMALIZATIONS, Preprocessing, Squashing
+from capmetrics_lightning.encoders.tokens import padded
+from capmetrics_lightning.kernels.prefix_tree import batches_by_prefix, prefix_tree
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.ids import some
+from capmetrics_lightning.support.transfer import integers
 
 # OpenAI's checkpoints keep these settings among the weights.
 _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
 _FILTERS = {"bilinear": BILINEAR, "bicubic": BICUBIC}
+# Attention over a tree costs the square of its size.
+_NODES_ON_A_CPU = 384
 
 
 class OpenCLIP(SharedCLIP):
@@ -22,11 +29,29 @@ class OpenCLIP(SharedCLIP):
         features: Tensor = self.model.encode_image(pixels)
         return features
 
+    def batches(self, rows: Sequence[Sequence[int]], budget: int, device: torch.device) -> Iterator[list[int]]:
+        if self.family == "siglip":
+            return super().batches(rows, budget, device)
+        return batches_by_prefix(rows, min(budget, _NODES_ON_A_CPU) if device.type == "cpu" else budget)
+
+    def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
+        if self.family == "siglip":
+            return super().text_features(rows, device)
+        # Under the causal mask a start such as "A photo depicts a man is" has the same features in every caption.
+        tree = prefix_tree(rows)
+        tokens, depths, ends = integers([tree.tokens, tree.depths, tree.ends], device)
+        nodes = torch.arange(len(tokens), device=device)
+        is_unseen = (nodes[:, None] < nodes) | (nodes[:, None] >= ends)
+        features = unit(self._read(tokens[None], depths, torch.where(is_unseen, -math.inf, 0.0)))[0]
+        return (whole[: len(row)] for whole, row in zip(features[padded(tree.paths, 0, device)], rows, strict=True))
+
     def token_features(self, tokens: Tensor) -> Tensor:
-        # The model's own methods insist on the full context, most of which is padding for a caption.
-        tower, length = getattr(self.model, "text", self.model), tokens.shape[1]
-        hidden = tower.token_embedding(tokens) + tower.positional_embedding[:length]
-        mask = None if tower.attn_mask is None else tower.attn_mask[:length, :length]
+        return self._read(tokens, slice(None), None)
+
+    def _read(self, tokens: Tensor, positions: Tensor | slice, mask: Tensor | None) -> Tensor:
+        # The model's own methods insist on the full context, and give only the sentence's features.
+        tower = getattr(self.model, "text", self.model)
+        hidden = tower.token_embedding(tokens) + tower.positional_embedding[positions]
         features: Tensor = tower.ln_final(tower.transformer(hidden, attn_mask=mask))
         projection = tower.text_projection
         if projection is not None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from capmetrics_lightning.encoders.pixels import Preprocessing, normalized
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.encoders.tokens import padded, without_surrogates
+from capmetrics_lightning.kernels.padding import batches_by_length
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.transfer import CPU
 
@@ -65,7 +66,7 @@ class SharedCLIP(SharedModel, ABC):
 
     @abstractmethod
     def token_features(self, tokens: Tensor) -> Tensor:
-        """Return projected features ``[texts, length, width]`` for rows of any length up to the context's."""
+        """Return projected features ``[texts, length, width]`` for the rows that ``text_features`` pads."""
 
     @abstractmethod
     def _word_tokens(self, text: str) -> list[int]:
@@ -91,9 +92,9 @@ class SharedCLIP(SharedModel, ABC):
             room = self.context_length - 2
         return [start, *words[:room], end], len(words) > room
 
-    def padded_length(self, row: Sequence[int]) -> int:
-        """Return how many positions the model needs for these tokens."""
-        return self.context_length if self.family == "siglip" else len(row)
+    def batches(self, rows: Sequence[Sequence[int]], budget: int, device: torch.device) -> Iterator[list[int]]:
+        """Yield the positions of rows that ``text_features`` reads together, in at most ``budget`` places."""
+        return batches_by_length([self.context_length if self.family == "siglip" else len(row) for row in rows], budget)
 
     def text_features(self, rows: Sequence[Sequence[int]], device: torch.device) -> Iterator[Tensor]:
         """Yield unit vectors ``[tokens, width]`` for each row from ``tokenize``. The end token's is the sentence's."""

@@ -38,6 +38,9 @@ class EntailmentEncoder(Encoder):
             model, missing = pretrained.load_model(transformers.AutoModelForSequenceClassification, source)
         columns = _columns(model, label)
         pretrained.check_tokenizer(tokenizer, model.config, label)
+        if model.config.model_type in ("bert", "roberta"):
+            # The classifier reads the first token alone, so the others can stop after the last attention.
+            model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
         settings = sorted(tokenizer.get_vocab().items()), columns
         return SharedModel(model, label, repr(settings), missing, tokenizer=tokenizer)
 
@@ -72,6 +75,10 @@ class EntailmentEncoder(Encoder):
         if len(inputs["input_ids"]) <= context_length:
             return dict(inputs), False
         return dict(tokenizer(*texts, truncation=True, max_length=context_length, return_attention_mask=True)), True
+
+
+def _first_token(layer: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple(states[:, :1] for states in inputs)
 
 
 def _columns(model: Any, label: str) -> list[int]:

@@ -14,7 +14,7 @@ from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
-from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
+from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts, ReferenceVectors
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
@@ -46,8 +46,16 @@ _PARAGRAPHS = "the references are paragraphs"
 
 
 class _Text(NamedTuple):
+    written: str
     statement: Statement
     features: SentenceFeatures
+
+
+class _Clip(NamedTuple):
+    written: tuple[str, ...]
+    texts: list[_Text]
+    vectors: ReferenceVectors
+    evidence: Evidence
 
 
 class _Scored(NamedTuple):
@@ -55,6 +63,9 @@ class _Scored(NamedTuple):
     explanation: str
     is_caption_cut: bool = False
     is_reference_cut: bool = False
+
+
+_WITHOUT_WORDS = _Scored(Parts(), "the caption or its references have no words")
 
 
 class Fidelity(TokenizedMetric):
@@ -155,27 +166,26 @@ class Fidelity(TokenizedMetric):
         return list(map(words_only, self.tokenizer(list(map(without_markup, texts)))))
 
     def _score(self, written: Sequence[str], written_clips: Sequence[Sequence[str]]) -> list[_Scored]:
-        captions, clips = self._words(written), list(map(self._words, written_clips))
-        references, own = self._read(list(chain(*clips)), lasting=True), self._read(captions, lasting=False)
-        samples = {
-            place: (own[caption], [references[text] for text in clip if text in references])
-            for place, (caption, clip) in enumerate(zip(captions, clips, strict=True))
-            if caption in own and any(text in references for text in clip)
-        }
-        closest = [_closest(*sample) for sample in samples.values()]
-        inferences = self._infer(
-            [
-                (written_clips[place][clips[place].index(text)], written[place])
-                for place, text in zip(samples, closest, strict=True)
-            ]
-        )
+        samples = list(zip(written, map(tuple, written_clips), strict=True))
+        by_clip: dict[tuple[str, ...], list[str]] = {}
+        for caption, clip in dict.fromkeys(samples):
+            by_clip.setdefault(clip, []).append(caption)
+        references, own = self._read(list(chain(*by_clip)), lasting=True), self._read(written, lasting=False)
         terms = sorted({term for text in chain(references.values(), own.values()) for term in text.statement.terms})
         vectors = dict(zip(terms, self._encoder.sentences(terms, self.device, lasting=True), strict=True))
-        scored = [_Scored(Parts(), "the caption or its references have no words")] * len(captions)
-        for (place, (caption, clip)), premise, inference in zip(samples.items(), closest, inferences, strict=True):
-            share = share_without_junk(written[place])
-            scored[place] = _compare(caption, clip, premise, inference, _cosine([caption, *clip], vectors), share)
-        return scored
+        pairs = []
+        for clip, captions in by_clip.items():
+            theirs = [references[text] for text in clip if text in references]
+            if theirs and (texts := [own[text] for text in captions if text in own]):
+                evidence = Evidence([text.statement for text in theirs], _cosine([*texts, *theirs], vectors))
+                held = _Clip(clip, theirs, ReferenceVectors([text.features for text in theirs]), evidence)
+                pairs += [(text, held, theirs[held.vectors.closest(text.features)]) for text in texts]
+        inferences = self._infer([(closest.written, caption.written) for caption, _, closest in pairs])
+        scored = {
+            (caption.written, clip.written): _compare(caption, clip, closest, inference)
+            for (caption, clip, closest), inference in zip(pairs, inferences, strict=True)
+        }
+        return [scored.get(sample, _WITHOUT_WORDS) for sample in samples]
 
     def _infer(self, pairs: list[tuple[str, str]]) -> list[Inference]:
         """Classify each (reference, caption). A paragraph is entailed only as far as each of its sentences is."""
@@ -209,20 +219,18 @@ class Fidelity(TokenizedMetric):
         )
         return [premises[row] for row in (own.double() @ theirs.double().T).argmax(1).tolist()]
 
-    def _read(self, tokenized: list[str], lasting: bool) -> dict[str, _Text]:
-        texts = [text for text in dict.fromkeys(tokenized) if text.strip()]
-        words = [tuple((word, word not in STOP_WORDS) for word in text.split()) for text in texts]
-        features = self._encoder.features(words, self.device, lasting=lasting)
-        return dict(zip(texts, map(_Text, read_statements(texts, *self._parser), features), strict=True))
+    def _read(self, written: Sequence[str], lasting: bool) -> dict[str, _Text]:
+        """Return the texts that have words, by how they were written."""
+        distinct = list(dict.fromkeys(written))
+        texts = {text: words for text, words in zip(distinct, self._words(distinct), strict=True) if words.strip()}
+        marked = [tuple((word, word not in STOP_WORDS) for word in words.split()) for words in texts.values()]
+        features = self._encoder.features(marked, self.device, lasting=lasting)
+        statements = read_statements(list(texts.values()), *self._parser)
+        return dict(zip(texts, map(_Text, texts, statements, features), strict=True))
 
 
 def _is_paragraph(text: str) -> bool:
     return len(split_sentences(text)) > 1 or len(text.split()) > 2 * _LONGEST_SENTENCE
-
-
-def _closest(caption: _Text, references: list[_Text]) -> str:
-    cosines = torch.stack([other.features.vector for other in references]).double() @ caption.features.vector.double()
-    return references[int(cosines.argmax())].statement.text
 
 
 def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cosine:
@@ -230,28 +238,24 @@ def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cos
     rows = {term: row for row, term in enumerate(terms)}
     stacked = torch.stack([vectors[term].vector for term in terms] or [texts[0].features.vector]).double()
     table = (stacked @ stacked.T).numpy()
-    return lambda first, second: float(table[rows[first], rows[second]])
+    return lambda first, second: table.item(rows[first], rows[second])
 
 
-def _compare(
-    caption: _Text, clip: list[_Text], closest: str, inference: Inference, cosine: Cosine, share: float
-) -> _Scored:
-    """``share`` is that of the caption without junk."""
-    statements, features = [other.statement for other in clip], [other.features for other in clip]
-    verdicts = Evidence(statements, cosine).check_claims(caption.statement)
-    broken = parts.broken_joints(caption.statement, statements)
+def _compare(caption: _Text, clip: _Clip, closest: _Text, inference: Inference) -> _Scored:
+    verdicts = clip.evidence.check_claims(caption.statement)
+    broken = parts.broken_joints(caption.statement, [text.statement for text in clip.texts])
+    share = share_without_junk(caption.written)
     found = Parts(
-        parts.similarity(caption.features, features),
-        *parts.precision_and_recall(caption.features, features),
+        clip.vectors.similarity(caption.features),
+        *clip.vectors.precision_and_recall(caption.features),
         parts.entailment(inference),
         parts.consistency(verdicts),
         parts.fluency(caption.statement, broken) * share,
     )
+    explanation = parts.explanation(verdicts, closest.statement.text, inference, caption.statement.repeated, broken)
     return _Scored(
         found,
-        with_remark(
-            parts.explanation(verdicts, closest, inference, caption.statement.repeated, broken), junk_remark(share)
-        ),
+        with_remark(explanation, junk_remark(share)),
         inference.truncated or caption.features.truncated,
-        any(text.truncated for text in features),
+        any(text.features.truncated for text in clip.texts),
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -41,25 +42,36 @@ class Parts(NamedTuple):
         return _share(content * self.consistency * self.fluency)
 
 
-def similarity(caption: SentenceFeatures, references: Sequence[SentenceFeatures]) -> float:
-    """Return the cosine with the references' centroid, which unlike the mean cosine forgives their disagreeing."""
-    centroid = normalize(torch.stack([reference.vector for reference in references]).double().sum(0), dim=0)
-    return _rescaled(float(centroid @ caption.vector.double()))
+class ReferenceVectors:
+    """The vectors of one clip's references, laid out once for all captions of the clip."""
 
+    def __init__(self, references: Sequence[SentenceFeatures]) -> None:
+        self._sentences = torch.stack([reference.vector for reference in references]).double()
+        self._centroid = normalize(self._sentences.sum(0), dim=0)
+        words = torch.cat([reference.parts for reference in references]).double()
+        self._words = normalize(words, dim=1)
+        # A row for each reference that has content words.
+        lengths = words.norm(dim=1).split([len(reference.parts) for reference in references])
+        self._weights = torch.block_diag(*(one[None] for one in lengths if len(one)))  # type: ignore[no-untyped-call]
 
-def precision_and_recall(caption: SentenceFeatures, references: Sequence[SentenceFeatures]) -> tuple[float, float]:
-    """Match content words by their vectors in context. A word weighs as much as its vector is long.
+    def closest(self, caption: SentenceFeatures) -> int:
+        return int((self._sentences @ caption.vector.double()).argmax())
 
-    Any one reference can vouch for a word of the caption. Recall is the mean over the references, so it asks most for
-    what most of them say.
-    """
-    theirs = [reference.parts.double() for reference in references if len(reference.parts)]
-    if not (len(caption.parts) and theirs):
-        return 0.0, 0.0
-    own = caption.parts.double()
-    cosines = normalize(own, dim=1) @ normalize(torch.cat(theirs), dim=1).T
-    covered = cosines.amax(0).split([len(words) for words in theirs])
-    return _weighted(cosines.amax(1), own), sum(map(_weighted, covered, theirs)) / len(theirs)
+    def similarity(self, caption: SentenceFeatures) -> float:
+        """Return the cosine with the references' centroid, which unlike the mean cosine forgives their disagreeing."""
+        return _rescaled(float(self._centroid @ caption.vector.double()))
+
+    def precision_and_recall(self, caption: SentenceFeatures) -> tuple[float, float]:
+        """Match content words by their vectors in context. A word weighs as much as its vector is long.
+
+        Any one reference can vouch for a word of the caption. Recall is the mean over the references, so it asks most
+        for what most of them say.
+        """
+        if not (len(caption.parts) and len(self._words)):
+            return 0.0, 0.0
+        own = caption.parts.double()
+        cosines = normalize(own, dim=1) @ self._words.T
+        return _weighted(cosines.amax(1), own.norm(dim=1)[None]), _weighted(cosines.amax(0), self._weights)
 
 
 def entailment(inference: Inference) -> float:
@@ -108,9 +120,9 @@ def _listed(claims: Iterable[object]) -> str:
     return " ".join(map(str, claims)) or "none"
 
 
-def _weighted(cosines: Tensor, vectors: Tensor) -> float:
-    lengths = vectors.norm(dim=1)
-    return _rescaled(float(cosines @ lengths / lengths.sum().clamp(min=1e-12)))
+def _weighted(cosines: Tensor, weights: Tensor) -> float:
+    """Return the mean, over the rows of ``weights``, of the rescaled weighted mean of the cosines."""
+    return fmean(map(_rescaled, (weights @ cosines / weights.sum(1).clamp(min=1e-12)).tolist()))
 
 
 def _rescaled(cosine: float) -> float:

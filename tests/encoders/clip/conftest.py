@@ -13,13 +13,13 @@ def model():
 @pytest.fixture
 def seen(monkeypatch):
     """The shapes of the batches that open_clip backbones are given. Clear it after the probe of their loading."""
-    shapes = {"image_features": [], "token_features": []}
+    shapes = {"image_features": [], "text_features": []}
     for method, calls in shapes.items():
         original = getattr(OpenCLIP, method)
 
-        def recording(self, batch, original=original, calls=calls):
-            calls.append(tuple(batch.shape))
-            return original(self, batch)
+        def recording(self, batch, *rest, original=original, calls=calls):
+            calls.append((len(batch), max(map(len, batch))))
+            return original(self, batch, *rest)
 
         monkeypatch.setattr(OpenCLIP, method, recording)
     return shapes

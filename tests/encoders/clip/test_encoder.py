@@ -44,19 +44,19 @@ def test_one_decode_and_one_encode_serve_all_metrics_and_epochs(model, files, se
     decoded, chunks = [], Clip.chunks
     monkeypatch.setattr(Clip, "chunks", lambda clip, *args, **kw: decoded.append(clip) or chunks(clip, *args, **kw))
     metrics = [CLIPScore(model), RefCLIPScore(model), EMScore(model, num_frames=10), EMScoreRef(model, num_frames=10)]
-    rows(seen["token_features"])
+    rows(seen["text_features"])
     for metric in metrics:
         feed(metric, files, 2)
     references = {text for sample in files for text in sample["references"]}
     # Texts are encoded with the prefix and without.
-    assert (len(decoded), rows(seen["image_features"]), rows(seen["token_features"])) == (
+    assert (len(decoded), rows(seen["image_features"]), rows(seen["text_features"])) == (
         3,
         30,
         2 * len(references) + 6,
     )
     for metric in metrics:
         feed(metric, [{**sample, "captions": f"{sample['captions']} again"} for sample in files])
-    assert (len(decoded), rows(seen["image_features"]), rows(seen["token_features"])) == (3, 0, 6)
+    assert (len(decoded), rows(seen["image_features"]), rows(seen["text_features"])) == (3, 0, 6)
 
 
 def test_repeats_within_a_call_are_encoded_once_even_without_a_cache(model, seen):
@@ -67,13 +67,16 @@ def test_repeats_within_a_call_are_encoded_once_even_without_a_cache(model, seen
     assert rows(seen["image_features"]) == 2 * 140
 
 
-def test_the_model_sees_full_batches_and_little_padding(model, seen):
+def test_the_model_sees_full_batches_and_a_common_start_once(model, seen):
     metric = EMScore(CLIPEncoder(model, batch_size=8))
-    rows(seen["token_features"])
+    rows(seen["text_features"])
+    lengths = []
+    metric.encoder.shared.model.token_embedding.register_forward_pre_hook(lambda _, ids: lengths.append(ids[0].numel()))
     captions = ["dog", "cat " * 40, "cat", "dog", "dog " * 39]
     metric.score(captions, videos=arguments(SAMPLES[:5])["videos"])
     assert [shape[0] for shape in seen["image_features"]] == [8, 7]
-    assert seen["token_features"] == [(2, 42), (2, 3)]
+    # One start, the words of the two long captions, and four ends.
+    assert lengths == [1 + 40 + 39 + 4]
 
 
 @pytest.mark.parametrize("metric_class", [RefCLIPScore, EMScoreRef])
@@ -233,6 +236,6 @@ def test_candidates_do_not_push_out_videos_and_references(model, seen):
     metric = RefCLIPScore(CLIPEncoder(model, cache_bytes=100_000))
     scores(metric)
     metric.score([f"caption {number}" for number in range(200)], [["a dog"]] * 200, videos=torch.ones(200, 16))
-    rows(seen["image_features"]), rows(seen["token_features"])
+    rows(seen["image_features"]), rows(seen["text_features"])
     scores(metric)
-    assert (rows(seen["image_features"]), rows(seen["token_features"])) == (0, len(SAMPLES))
+    assert (rows(seen["image_features"]), rows(seen["text_features"])) == (0, len(SAMPLES))

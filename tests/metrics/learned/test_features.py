@@ -69,7 +69,9 @@ def test_both_metrics_together_measure_each_feature_and_parse_each_text_once_wit
     measured, parsed = Counter(), Counter()
     measure, parse = features.unchecked_statistics, pipeline._parse
     monkeypatch.setattr(features, "unchecked_statistics", lambda m, b: measured.update([m.name]) or measure(m, b))
-    monkeypatch.setattr(pipeline, "_parse", lambda *key: parsed.update([key[:2]]) or parse(*key))
+    monkeypatch.setattr(
+        pipeline, "_parse", lambda texts, *by: parsed.update((t, by[0]) for t in texts) or parse(texts, *by)
+    )
     for metric in (NNEval(), LCEval(), NNEval()):
         metric.score(["a heron wades"], [["a heron stands in a pond"]])
     assert (len(measured), set(measured.values())) == (8, {1})

@@ -50,9 +50,9 @@ def test_the_parts_by_hand():
 
     caption = text([1.0, 0.0], [[3.0, 0.0], [0.0, 1.0]])
     references = [text([1.0, 0.0], [[2.0, 0.0]]), text([0.0, 1.0], [[0.6, 0.8], [-1.0, 0.0]])]
-    assert parts.similarity(caption, references) == pytest.approx(rescaled(math.sqrt(0.5)))
+    assert parts.ReferenceVectors(references).similarity(caption) == pytest.approx(rescaled(math.sqrt(0.5)))
     expected = rescaled((3 * 1 + 1 * 0.8) / 4), (1 + rescaled((0.8 + 0) / 2)) / 2
-    assert parts.precision_and_recall(caption, references) == pytest.approx(expected)
+    assert parts.ReferenceVectors(references).precision_and_recall(caption) == pytest.approx(expected)
     assert parts.entailment(Inference(0.81, 0.01, False)) == pytest.approx(3 / 4)
     assert parts.Parts(0.25, 1, 1, 0.25, 0.6, 0.5).combined([0.25] * 4) == pytest.approx(0.5 * 0.6 * 0.5)
     assert sum(parts.WEIGHTS) == pytest.approx(1)

@@ -37,3 +37,15 @@ def test_it_is_loaded_once_and_leaves_the_random_state_alone():
     for text in ("a dog", "a cat"):
         pipeline.dependencies(text, "en_core_web_sm", version)
     assert (random_state(), pipeline._load.cache_info().misses) == (before, 1)
+
+
+def test_a_batch_gives_the_trees_of_single_captions():
+    require_pipeline()
+    chance, version = random.Random(0), pipeline.installed_version("en_core_web_sm")
+    words = ["a", "man", "dogs", "is", "walks", "cutting", "red", "on", "with", "and", "the", "watch", "in", "."]
+    texts = ["", *(" ".join(chance.choices(words, k=chance.randint(1, 20))) for _ in range(100))]
+    pipeline._trees.clear()
+    alone = [pipeline.dependencies(text, "en_core_web_sm", version) for text in texts]
+    pipeline._trees.clear()
+    assert pipeline.dependencies_of_each(texts, "en_core_web_sm", version) == alone
+    assert alone[0] == []

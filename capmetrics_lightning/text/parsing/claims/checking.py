@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from capmetrics_lightning.text.parsing.claims.reading import Claim
 from capmetrics_lightning.text.parsing.claims.statement import Statement
@@ -46,13 +47,15 @@ class Evidence:
         self._references = references
         self._cosine = cosine
         self._claims = [claim for reference in references for claim in reference.claims]
+        self._terms = {term for reference in references for term in reference.terms}
+        self._named_in: dict[str, set[int]] = {}
 
     def check_claims(self, caption: Statement) -> Verdicts:
         verdicts = Verdicts([], [], [], [], self._omitted(caption))
         for claim in caption.claims:
             if against := self.against(claim):
                 verdicts.contradicted.append((claim, against))
-            elif any(self._supports(reference, claim) for reference in self._references):
+            elif self._is_supported(claim):
                 verdicts.supported.append(claim)
             elif against := self._other_actor(claim):
                 verdicts.doubted.append((claim, against))
@@ -75,7 +78,7 @@ class Evidence:
             (claim.predicate, claim.link) == (rival.predicate, rival.link)
             and {claim.subject, rival.subject} <= PEOPLE_GROUPS.keys()
             and (claim.object == rival.object or self._same(claim.object, rival.object))
-            and not any(self._mentions(reference, claim.subject) for reference in self._references)
+            and not self._naming(claim.subject)
             for claim in actions_of(statement)
             for rival in actions_of(other)
         )
@@ -104,13 +107,13 @@ class Evidence:
         parts = zip((claim.subject, claim.predicate), (other.subject, other.predicate), strict=True)
         return claim.kind == other.kind and all(self._same(*pair) for pair in parts if all(pair))
 
-    def _supports(self, reference: Statement, claim: Claim) -> bool:
-        if not all(self._mentions(reference, term) for term in claim.terms):
-            return False
+    def _is_supported(self, claim: Claim) -> bool:
+        naming = set(range(len(self._references))).intersection(*map(self._naming, claim.terms))
         # Where a phrase hangs is what the parser gets wrong most often, so for a place the words are enough.
         if claim.kind in ("thing", "place") and not claim.denied:
-            return True
-        return any(other.denied == claim.denied and self._says_alike(claim, other) for other in reference.claims)
+            return bool(naming)
+        theirs = (other for number in naming for other in self._references[number].claims)
+        return any(other.denied == claim.denied and self._says_alike(claim, other) for other in theirs)
 
     def _denial(self, claim: Claim) -> Claim | None:
         if not (claim.denied or any(other.denied for other in self._claims)):
@@ -126,7 +129,7 @@ class Evidence:
         # "One man sings while another plays" counts nobody.
         if COUNTS.get(claim.predicate) == 1:
             return None
-        if any(self._mentions(reference, claim.predicate) for reference in self._references):
+        if self._naming(claim.predicate):
             return None
         rivals = (other for other in self._claims if other.kind == claim.kind and not other.denied)
         rivals = (other for other in rivals if COUNTS.get(other.predicate) != 1)
@@ -159,20 +162,29 @@ class Evidence:
         return max(of_object, key=lambda other: round(self._likeness(claim.predicate, other.predicate), 2))
 
     def _omitted(self, caption: Statement) -> list[Claim]:
-        """Return the things and actions that more than half of the references name and the caption does not."""
-        counts = Counter(claim for claim in self._claims if claim.kind in ("thing", "action") and not claim.denied)
         omitted: dict[str, Claim] = {}
-        tried = set()
-        for claim, _ in counts.most_common():
-            term = claim.predicate or claim.subject
-            if term in tried:
-                continue
-            tried.add(term)
-            if self._mentions(caption, term) or any(self._same(term, listed) for listed in omitted):
-                continue
-            if 2 * sum(self._mentions(reference, term) for reference in self._references) > len(self._references):
+        for term, claim in self._named_by_most.items():
+            if not (self._mentions(caption, term) or any(self._same(term, listed) for listed in omitted)):
                 omitted[term] = claim
         return list(omitted.values())
+
+    @cached_property
+    def _named_by_most(self) -> dict[str, Claim]:
+        """The things and actions that more than half of the references name, each with its commonest claim."""
+        counts = Counter(claim for claim in self._claims if claim.kind in ("thing", "action") and not claim.denied)
+        commonest: dict[str, Claim] = {}
+        for claim, _ in counts.most_common():
+            commonest.setdefault(claim.predicate or claim.subject, claim)
+        return {term: claim for term, claim in commonest.items() if 2 * len(self._naming(term)) > len(self._references)}
+
+    def _naming(self, term: str) -> set[int]:
+        """Return the numbers of the references that mention a term."""
+        if term not in self._named_in:
+            alike = {other for other in self._terms if self._same(term, other)}
+            self._named_in[term] = {
+                number for number, text in enumerate(self._references) if not alike.isdisjoint(text.terms)
+            }
+        return self._named_in[term]
 
 
 def actions_of(statement: Statement) -> list[Claim]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from capmetrics_lightning.text.parsing.claims.word_lists import COLLECTIVES, COLOR_FAMILIES, COUNTS, VAGUE_NOUNS
-from capmetrics_lightning.text.parsing.scene_graphs.pipeline import dependencies
-from capmetrics_lightning.text.parsing.scene_graphs.tree import Word, each_conjunct, make_tree
+from capmetrics_lightning.text.parsing.scene_graphs.pipeline import dependencies_of_each
+from capmetrics_lightning.text.parsing.scene_graphs.tree import Token, Word, each_conjunct, make_tree
 from capmetrics_lightning.text.parsing.scene_graphs.word_lists import NOUN_LEMMAS, PLURALS_THAT_ARE_LEMMAS, VERB_LEMMAS
 
 _PEOPLE = {
@@ -38,7 +38,14 @@ class Claim(NamedTuple):
 
 def parse(tokenized: str, model: str, version: str) -> list[Word]:
     """Return the tree of a caption's words, without the full stop that the parser is given."""
-    tokens = dependencies(tokenized, model, version)
+    return next(parse_each([tokenized], model, version))
+
+
+def parse_each(tokenized: Sequence[str], model: str, version: str) -> Iterator[list[Word]]:
+    return map(_words, tokenized, dependencies_of_each(tokenized, model, version))
+
+
+def _words(tokenized: str, tokens: list[Token]) -> list[Word]:
     words = make_tree(tokens)
     for word in words:
         word.lemma = (NOUN_LEMMAS if word.is_noun else VERB_LEMMAS).get(word.text, word.lemma)

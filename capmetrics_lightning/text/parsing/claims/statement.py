@@ -1,12 +1,13 @@
 """All that is read from one caption, each distinct caption once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
-from capmetrics_lightning.text.parsing.claims.reading import Claim, claims, parse
+from capmetrics_lightning.text.parsing.claims.reading import Claim, claims, parse_each
 from capmetrics_lightning.text.parsing.claims.wording import Joint, repeated_words, suspect_joints
+from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +34,15 @@ _statements: MemoryCache[tuple[str, str, str], Statement] = MemoryCache(
 
 def read_statements(tokenized: Sequence[str], model: str, version: str) -> list[Statement]:
     """Parse captions with one of spaCy's pipelines."""
-    keys = [(text, model, version) for text in tokenized]
-    return _statements.get_many(keys, lambda missing: [_read(*key) for key in missing])
+
+    def read(missing: list[tuple[str, str, str]]) -> Iterable[Statement]:
+        texts = [key[0] for key in missing]
+        return map(_read, texts, parse_each(texts, model, version))
+
+    return _statements.get_many([(text, model, version) for text in tokenized], read)
 
 
-def _read(text: str, model: str, version: str) -> Statement:
-    words = parse(text, model, version)
+def _read(text: str, words: list[Word]) -> Statement:
     found = claims(words)
     terms = [word.lemma for word in words if word.text not in STOP_WORDS]
     terms += [term for claim in found for term in claim.terms]

@@ -95,6 +95,7 @@ from .rewards.loss import self_critical_loss as self_critical_loss
 from .rewards.loss import self_critical_mask as self_critical_mask
 from .rewards.metric_reward import MetricReward as MetricReward
 from .rewards.mix import RewardMix as RewardMix
+from .rewards.step.self_critical import SelfCritical as SelfCritical
 from .rewards.trl import TRLReward as TRLReward
 from .rewards.verl import VerlReward as VerlReward
 from .scoring.evaluation import evaluate as evaluate

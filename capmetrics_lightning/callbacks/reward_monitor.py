@@ -7,10 +7,11 @@ import torch
 
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.metrics.counting import NovelCaptions
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from capmetrics_lightning.rewards.samples import decode_tokens, flat_texts
+from capmetrics_lightning.rewards.shares import shares_of
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.warning_types import CoverageWarning, SetupWarning, warn, warns_once
@@ -24,12 +25,14 @@ _ROUNDING = 1e-9
 class RewardMonitor(Callback):
     """Logs rewards, advantages and the signs of reward hacking, from what the training step returns beside its loss.
 
-    - ``"rewards"``: ``[B, K]``, or the dict of ``reward.parts(...)``; logged as ``train/reward/<part>``.
+    - ``"rewards"``: ``[B, K]``, or the dict of ``reward.parts(...)``; logged as ``train/reward/<part>``, and each
+      part's share of the influence on training as ``train/reward_share/<part>``.
     - ``"advantages"``: ``[B, K]``; logged as ``train/advantage/mean``, ``std``, ``positive`` (their share) and ``flat``
       (the share of clips whose advantages are all 0, and so teach nothing).
     - ``"captions"``: ``B`` lists of ``K`` captions, or token ids for ``decode``; logged as ``train/captions/<key>``.
 
-    The values are those of the first rank's batch: no rank waits for another.
+    ``SelfCritical`` returns these. No rank waits for another: the loggers get the values of the first rank's batch, and
+    ``callback_metrics``, which ``EarlyStopping`` reads, those of each rank's own.
 
     Args:
         training_references: With them, the share of captions that the training set lacks is logged too.
@@ -80,9 +83,10 @@ class RewardMonitor(Callback):
         if self._logged_step is not None and (not period or step // period == self._logged_step // period):
             return
         values = {**_reward_values(outputs.get("rewards")), **_advantage_values(outputs.get("advantages"))}
-        values |= self._caption_values(outputs.get("captions"))
+        values |= self._caption_values(outputs.get("captions", outputs.get("tokens") if self._decode else None))
         self._logged_step = step
         self.last_values = {f"{self._prefix}/{key}": value for key, value in values.items()}
+        trainer.callback_metrics.update({key: torch.tensor(float(value)) for key, value in self.last_values.items()})
         for logger in trainer.loggers if trainer.is_global_zero else ():
             with warn_on_failure("log the rewards"):
                 logger.log_metrics(self.last_values, step=step)
@@ -116,7 +120,9 @@ class RewardMonitor(Callback):
 
 def _reward_values(rewards: Any) -> dict[str, float]:
     parts = {} if rewards is None else rewards if isinstance(rewards, Mapping) else {"total": rewards}
-    return {f"reward/{name}": _as_float64(part).mean().item() for name, part in parts.items()}
+    arrays = {name: _as_float64(part).numpy() for name, part in parts.items()}
+    means = {f"reward/{name}": float(part.mean()) for name, part in arrays.items()}
+    return means | {f"reward_share/{name}": share for name, share in shares_of(arrays).items()}
 
 
 def _advantage_values(advantages: Any) -> dict[str, float]:

@@ -8,8 +8,8 @@ from typing import Any, cast
 from torch.utils.data import DistributedSampler, default_collate
 
 from capmetrics_lightning.data.batch import TRANSPOSED_REMEDY, as_list, check_ids
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.ranks import Ranks
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from capmetrics_lightning.support.ids import sample_name
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.scorer import Ids
 from capmetrics_lightning.text.cleaning import completion_of
@@ -42,6 +44,8 @@ class FormatReward(Reward):
         # Whether there is text before each tag, and after the last.
         self._has_text = [False, True] * len(names) + [not answer_tag]
 
+    @eager
+    @reward_call
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         texts, shape = flat_texts(captions, None)
         whole = map(completion_of, texts)

@@ -34,6 +34,11 @@ class Reward(Restorable, ABC):
         self.signature = signature
         self.device = torch.device("cpu")
 
+    @property
+    def eos_ids(self) -> Sequence[int]:
+        """The ids that end a caption, for a reward that reads token ids itself."""
+        return list(self.signature.get("eos_ids", ()))
+
     @abstractmethod
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         """Return float64 ``[B, K]``, higher for better captions.

@@ -17,6 +17,7 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards import index_file
 from capmetrics_lightning.rewards.base import Captions
+from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.cider_base import IndexedReward, ReadReferences
 from capmetrics_lightning.rewards.samples import check_tokens
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
@@ -92,6 +93,7 @@ class CIDErDReward(IndexedReward):
             references: For each id, lists of token ids or a padded tensor. Rows without a word are padding.
             eos_id: The end id, or several that all count as the first.
             bos_id: A start id, which is dropped where a row begins with it. Several, in order, if rows begin with more.
+                A start id that shows in the references or first samples must be named; ``[]`` says there is none.
             pad_id: An id that is dropped wherever it stands. Padding after the end id needs no mention.
             frequencies: As for text. A table's words must be these ids in decimal.
             append_eos: Whether the end id counts as a word.
@@ -127,6 +129,7 @@ class CIDErDReward(IndexedReward):
         save_arrays(path, self._arrays(), kind=index_file.KIND, version=index_file.VERSION, settings=self._metadata())
 
     @eager
+    @reward_call
     @warns_once
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)

@@ -17,6 +17,7 @@ from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.metrics.lexical.cider_r import NO_GAUSSIAN, mean_by_clip, word_runs
 from capmetrics_lightning.metrics.lexical.frequencies import FrequenciesChoice
 from capmetrics_lightning.rewards.base import Captions
+from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.cider_base import IndexedReward, ReadReferences
 from capmetrics_lightning.rewards.words import TextWords, TokenWords
 from capmetrics_lightning.scoring.scorer import Ids
@@ -77,6 +78,7 @@ class CIDErRReward(IndexedReward):
         return cls._indexed(references, TokenWords.of(eos_id, bos_id, pad_id, append_eos), frequencies)
 
     @eager
+    @reward_call
     @warns_once
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         names = check_ids(ids)

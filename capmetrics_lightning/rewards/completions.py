@@ -3,10 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
 from statistics import fmean
 from typing import Any
 
 from capmetrics_lightning.data.batch import check_ids
+from capmetrics_lightning.data.formats.fields import ROW_NUMBER_NAMES, id_names, plain_name
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import clip_references
@@ -92,6 +94,20 @@ class CompletionScorer:
             as_cleaned(caption, completion) if isinstance(caption, str) else caption
             for caption, completion in zip(captions, whole, strict=True)
         ]
+
+
+def id_name(chosen: str, fields: Mapping[str, Any]) -> str:
+    """Return the chosen field; or, in place of a missing ``id``, the one that a file's ids would be read from."""
+    if chosen != "id" or fields.get(chosen) is not None:
+        return chosen
+    # "video" may hold frames, and "index" numbers the rows.
+    names = [name for name, value in fields.items() if plain_name(name) not in ROW_NUMBER_NAMES and _holds_ids(value)]
+    found = id_names(names)
+    return found[0] if len(found) == 1 else chosen
+
+
+def _holds_ids(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, list) and value else value, str | Integral)
 
 
 def fill_with_group_mean(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:

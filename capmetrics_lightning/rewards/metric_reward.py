@@ -15,6 +15,7 @@ from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric
 from capmetrics_lightning.metrics.chance import AboveChanceMetric
 from capmetrics_lightning.metrics.function import FunctionMetric
 from capmetrics_lightning.rewards.base import Captions, Reward
+from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.scoring.scorer import Ids
@@ -96,6 +97,8 @@ class MetricReward(Reward):
         """How many captions have been cut so far, for being too long to score."""
         return self._counts["truncated"]
 
+    @eager
+    @reward_call
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:
         scores = self._scores(captions, ids, videos)
         return scores.where(~scores.isnan(), scores.nanmean(1, keepdim=True).nan_to_num(0))

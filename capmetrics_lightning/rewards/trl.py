@@ -10,7 +10,7 @@ import torch
 
 from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean
+from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean, id_name
 from capmetrics_lightning.rewards.metric_reward import MetricReward
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
@@ -27,7 +27,7 @@ class TRLReward(Adapter):
 
     Args:
         reward: Any reward. With ``references_column``, also a metric's name, a metric or a function.
-        id_column: The data set's column of clip ids.
+        id_column: The data set's column of clip ids. If there is no ``id``, ``video_id`` and the like are found.
         references_column: Its column of references, which take the place of the reward's own. Ids are then optional.
         videos_column: Its column of videos, for a visual reward that does not look them up by id.
         clean: As for ``CIDErDReward``. A reward's own ``clean=`` comes first.
@@ -81,7 +81,8 @@ class TRLReward(Adapter):
         device = self._device or (_trainers_device() if reward.device.type == "cpu" else None)
         if device is not None and torch.device(device) != reward.device:
             reward.to(device)
-        ids = column(self._id_column) if self._needs_ids else columns.get(self._id_column)
+        id_column = id_name(self._id_column, columns)
+        ids = column(id_column) if self._needs_ids else columns.get(id_column)
         references = column(self._references_column)
         samples = column("completion_ids") if reward.takes_tokens else completions
         parts = self._scorer(samples, ids, references, column(self._videos_column))

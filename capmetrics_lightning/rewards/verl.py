@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.rewards.base import Reward
-from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean
+from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean, id_name
+from capmetrics_lightning.rewards.mix import RewardMix
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.text.cleaning import Clean
 
@@ -24,7 +25,7 @@ class VerlReward(Adapter):
     Args:
         reward: Any reward, a metric's name, a metric or a function. For CIDEr-D, a ``CIDErDReward`` of the training
             split, which fixes the document frequencies.
-        id_key: The key of the clip's id in ``extra_info``.
+        id_key: The key of the clip's id in ``extra_info``. By default ``video_id`` and the like are found too.
         video_key: The key of its video there, for a visual reward that does not look it up by id.
         clean: As for ``CIDErDReward``. A reward's own ``clean=`` comes first.
         unscored: What a sample gets that cannot be scored, since verl has no way to leave it out. In a batch it gets
@@ -51,6 +52,11 @@ class VerlReward(Adapter):
         super().__init__(reward, clean)
         if self._scorer.reward.takes_tokens:
             raise ValueError("verl passes text, and this reward takes token ids. Use a reward for text.")
+        if isinstance(reward, RewardMix) and reward.is_measuring:
+            raise ValueError(
+                "verl scores one sample a call, in many processes, so shares= cannot be measured there. Call the mix "
+                "on samples of your model until is_measuring is False, or give it weights=."
+            )
         self._id_key = id_key
         self._video_key = video_key
         self._unscored = float(unscored)
@@ -81,7 +87,7 @@ class VerlReward(Adapter):
             return None if any(value is None for value in values) else values
 
         references = truths if any(truth is not None and len(truth) for truth in truths) else None
-        ids = entries(self._id_key, required=references is None)
+        ids = entries(id_name(self._id_key, next(filter(None, extras), {})), required=references is None)
         videos = None if self._video_key is None else entries(self._video_key, required=True)
         with _SCORING:
             parts = self._scorer(solutions, ids, references, videos)

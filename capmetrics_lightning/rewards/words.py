@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from capmetrics_lightning.kernels.rows import Int64s, Rows, gather_rows
 from capmetrics_lightning.kernels.tokens import cut_padded, cut_rows
 from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_word
 from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, special_ids, token_rows
+from capmetrics_lightning.rewards.token_mistakes import TokenMistakes
 from capmetrics_lightning.support.ids import by_clip_id
 from capmetrics_lightning.support.warning_types import (
     InputWarning,
@@ -94,19 +95,23 @@ class TokenWords:
     bos_ids: Sequence[int]
     pad_ids: Sequence[int]
     append_eos: bool
+    # While a reward is made: whether ``bos_id`` was left out. Then, until the first samples: what to look for in those.
+    may_lack_start: bool | None = None
+    unchecked: list[TokenMistakes] = field(default_factory=list)
 
     @classmethod
     def of(cls, eos_id: Any, bos_id: Any, pad_id: Any, append_eos: bool) -> "TokenWords":
         """Check the options of ``from_token_ids``."""
         ends, starts = special_ids("eos_id", eos_id), special_ids("bos_id", bos_id, optional=True)
-        return cls(ends, starts, special_ids("pad_id", pad_id, optional=True), bool(append_eos))
+        return cls(ends, starts, special_ids("pad_id", pad_id, optional=True), bool(append_eos), bos_id is None)
 
     @property
     def end_word(self) -> str:
         return str(self.eos_ids[0])
 
     def settings(self, ids: list[str]) -> dict[str, Any]:
-        return {"tokenizer": "token ids", **asdict(self)}
+        settings = ("eos_ids", "bos_ids", "pad_ids", "append_eos")
+        return {"tokenizer": "token ids", **{name: getattr(self, name) for name in settings}}
 
     def references(self, references: Mapping[Any, Any]) -> tuple[dict[str, int], Rows, "TokenWords"]:
         """Return how many references each id has, one row a reference, and this reader."""
@@ -128,11 +133,18 @@ class TokenWords:
         for name in clips:
             if name not in counts:
                 raise ValueError(f"All references of clip {name!r} end before their first word. {_START_REMEDY}")
-        return dict(counts), self._hashed(rows, ~cut_short).select(real), self
+        reader = self
+        if self.may_lack_start is not None:
+            mistakes = TokenMistakes(rows, ended, self.eos_ids[0], self.bos_ids, may_lack_start=self.may_lack_start)
+            reader = replace(self, may_lack_start=None, unchecked=[mistakes])
+        return dict(counts), self._hashed(rows, ~cut_short).select(real), reader
 
     def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         given, shape = flat_tokens(captions, ids)
         rows, ended, _ = self._cut(given)
+        for mistakes in self.unchecked[:]:
+            mistakes.check_samples(rows, ended)
+            self.unchecked.clear()
         if len(rows.values) == len(ended) > 1:
             warn(
                 InputWarning,

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from capmetrics_lightning import CaptionEvaluator, CaptionWriter, Event, Report, RewardMonitor, load_predictions
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from tests.callbacks.scripted import METRICS, SAMPLES, Scripted, expected_report, loader, make_trainer
 from tests.callbacks.test_reward_monitor import returning
 from tests.callbacks.test_writer import EXPECTED, Predictor

@@ -15,7 +15,7 @@ from capmetrics_lightning import (
     functional,
     select_consensus,
 )
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from tests.callbacks.scripted import Scripted, loader, make_trainer
 
 # Three of four words match, and one of two bigrams.

@@ -58,8 +58,16 @@ def test_the_parts_of_a_mix_reach_the_logs():
 
 
 def test_a_missing_column_is_named_with_those_that_came():
-    with pytest.raises(ValueError, match=r"needs 'id'.*\['video_id'\].*id_column="):
-        TRLReward(ROUGE)(completions=["a"], video_id=["a"])
+    with pytest.raises(ValueError, match=r"needs 'id'.*\['index', 'title'\].*id_column="):
+        TRLReward(ROUGE)(completions=["a"], title=["a"], index=[0])
+    with pytest.raises(ValueError, match="needs 'name'"):
+        TRLReward(ROUGE, id_column="name")(completions=["a"], video_id=["a"])
+
+
+@pytest.mark.parametrize("name", ["video_id", "Image ID", "vid", "file_name"])
+def test_the_ids_are_found_as_in_files(name):
+    assert TRLReward(ROUGE)(completions=["a dog"], video=[object()], index=[0], **{name: ["a"]}) == [1]
+    assert VerlReward(ROUGE)(solution_str="a dog", extra_info={name: "a", "index": 0})["score"] == 1
 
 
 GOATS = {"a": ["a goat climbs a ramp"], "b": ["two boys fly kites"]}

@@ -12,13 +12,13 @@ import torch
 
 from capmetrics_lightning.callbacks.hugging_face import generation, loggers
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.step_output import other_ids, read_step
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra

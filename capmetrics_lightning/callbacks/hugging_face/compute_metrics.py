@@ -6,8 +6,8 @@ from typing import Any
 
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.data.references import References
-from capmetrics_lightning.evaluation.decoding import TokenDecoder
 from capmetrics_lightning.evaluation.scorer import CaptionScorer
+from capmetrics_lightning.rewards.decoding import TokenDecoder
 from capmetrics_lightning.scoring.registry import MetricLike, make_metrics
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.scorer import Ids

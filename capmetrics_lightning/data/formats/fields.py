@@ -1,7 +1,7 @@
 """Which field of a record, or column of a table, holds what."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -156,6 +156,11 @@ def plain_name(key: str) -> str:
 
 def is_id_name(key: str) -> bool:
     return any(plain_name(key) in group for group in _ID_NAMES)
+
+
+def id_names(keys: Sequence[str]) -> list[str]:
+    """Return those of the keys that are likeliest to hold a clip's id."""
+    return next(filter(None, ([key for key in keys if plain_name(key) in group] for group in _ID_NAMES)), [])
 
 
 def names_media(key: str) -> bool:

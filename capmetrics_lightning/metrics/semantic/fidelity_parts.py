@@ -52,7 +52,7 @@ class ReferenceVectors:
         self._words = normalize(words, dim=1)
         # A row for each reference that has content words.
         lengths = words.norm(dim=1).split([len(reference.parts) for reference in references])
-        self._weights = torch.block_diag(*(one[None] for one in lengths if len(one)))  # type: ignore[no-untyped-call]
+        self._weights = torch.block_diag(*(one[None] for one in lengths if len(one)))
 
     def closest(self, caption: SentenceFeatures) -> int:
         return int((self._sentences @ caption.vector.double()).argmax())

@@ -21,9 +21,9 @@ class TokenDecoder:
                 "decode takes a tokenizer, a processor, or a function that turns token ids into captions, "
                 f"not {decode!r:.80}."
             )
-        self._end = getattr(self._tokenizer, "eos_token_id", None)
-        if self._end is None:
-            self._end = getattr(self._tokenizer, "sep_token_id", None)
+        self.end = getattr(self._tokenizer, "eos_token_id", None)
+        if self.end is None:
+            self.end = getattr(self._tokenizer, "sep_token_id", None)
         self._padding = getattr(self._tokenizer, "pad_token_id", None)
 
     def __call__(self, sequences: Sequence[Any], prompt_ids: Any = None, input_ids: Any = None) -> list[Any]:
@@ -60,8 +60,8 @@ class TokenDecoder:
 
     def _until_end(self, row: list[int]) -> list[int]:
         # BART and GPT-2 also start with their end token, and may be padded with it on the left.
-        start = next((position for position, token in enumerate(row) if token != self._end), len(row))
-        return row[: row.index(self._end, start)] if self._end in row[start:] else row
+        start = next((position for position, token in enumerate(row) if token != self.end), len(row))
+        return row[: row.index(self.end, start)] if self.end in row[start:] else row
 
     def _start_with_prompts(self, inputs: TokenLists, rows: TokenLists) -> bool:
         """A decoder continues its input. A perfect caption starts with the ground truth too, but that has ended."""
@@ -69,8 +69,8 @@ class TokenDecoder:
             0 < len(given) < len(row) and row[: len(given)] == given for given, row in zip(inputs, rows, strict=True)
         ):
             return False
-        if self._end is not None:
-            return any(given[-1] not in (self._end, self._padding) for given in inputs)
+        if self.end is not None:
+            return any(given[-1] not in (self.end, self._padding) for given in inputs)
         return any(self._decode([row[len(given) - 1 :] for given, row in zip(inputs, rows, strict=True)]))
 
 

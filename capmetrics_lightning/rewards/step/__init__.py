@@ -1,0 +1,1 @@
+"""One step of self-critical training, and the decoders that it can sample from."""

@@ -31,7 +31,7 @@ def main() -> None:
         "cider_d": CIDErDReward({clip["ids"]: clip["references"] for clip in clips}),
         "no_repetition": MetricReward("repeated_ngrams"),
     }
-    reward = TRLReward(RewardMix(parts, {"cider_d": 1.0, "no_repetition": 0.5}), name="caption")
+    reward = TRLReward(RewardMix(parts, shares={"cider_d": 0.8, "no_repetition": 0.2}), name="caption")
 
     settings = GRPOConfig(
         output_dir=options.output,

@@ -12,7 +12,8 @@ from typing import Any
 import lightning
 import torch
 from lightning.pytorch.loggers import WandbLogger
-from quickstart import FRAMES, Captioner, Sample, make_clips, to_text, to_tokens
+from quickstart import FRAMES, MAX_LENGTH, Captioner, Sample, make_clips, to_text
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from capmetrics_lightning import (
@@ -23,46 +24,33 @@ from capmetrics_lightning import (
     Reward,
     RewardMix,
     RewardMonitor,
+    SelfCritical,
     collate_captions,
-    greedy_advantages,
-    group_normalized_advantages,
-    leave_one_out_advantages,
-    self_critical_loss,
 )
 
-SAMPLES = 5
 END = 0
+BASELINES = {"greedy": "greedy", "leave-one-out": "leave_one_out", "group": "group_normalized"}
 
 
 def decode(rows: list[list[int]]) -> list[str]:
-    return to_text(torch.tensor(rows))
+    return to_text(torch.tensor([[*row, *[END] * (MAX_LENGTH - len(row))] for row in rows]))
 
 
-class SelfCritical(Captioner):
-    def __init__(self, reward: Reward, baseline: str) -> None:
+def sample(model: Captioner, features: Tensor, greedy: bool = False) -> Tensor:
+    return model.generate(features, sample=not greedy)
+
+
+def logits(model: Captioner, features: Tensor, tokens: Tensor) -> Tensor:
+    return model.logits(features, torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=END))[0]
+
+
+class Reinforced(Captioner):
+    def __init__(self, step: SelfCritical) -> None:
         super().__init__()
-        self.reward = reward
-        self.baseline = baseline
+        self.step = step
 
     def training_step(self, batch: Sample, batch_idx: int) -> dict[str, Any]:
-        features, ids, reward = self.encode(batch["frames"]), batch["ids"], self.reward.to(self.device)
-        repeated = features.repeat_interleave(SAMPLES, dim=0)
-        with torch.no_grad():
-            sampled = self.generate(repeated, sample=True)
-        tokens = sampled.view(len(ids), SAMPLES, -1)
-
-        rewards = reward.parts(tokens, ids)
-        if self.baseline == "greedy":
-            with torch.no_grad():
-                advantages = greedy_advantages(rewards["total"], reward(self.generate(features)[:, None], ids))
-        elif self.baseline == "group":
-            advantages = group_normalized_advantages(rewards["total"])
-        else:
-            advantages = leave_one_out_advantages(rewards["total"])
-
-        log_probs = self.token_log_probs(repeated, sampled).view_as(tokens)
-        loss = self_critical_loss(log_probs, tokens, advantages, eos_id=END)
-        return {"loss": loss, "rewards": rewards, "advantages": advantages, "captions": tokens}
+        return self.step(self, self.encode(batch["frames"]), batch["ids"])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), lr=5e-4)
@@ -71,7 +59,7 @@ class SelfCritical(Captioner):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--reward", choices=["cider", "clip", "mix"], default="cider")
-    parser.add_argument("--baseline", choices=["greedy", "leave-one-out", "group"], default="leave-one-out")
+    parser.add_argument("--baseline", choices=BASELINES, default="leave-one-out")
     parser.add_argument("--clip", help="a CLIP model, such as ViT-B-32:openai")
     parser.add_argument("--epochs", type=int, nargs=2, default=[4, 4], metavar=("CROSS_ENTROPY", "SELF_CRITICAL"))
     parser.add_argument("--seed", type=int, default=0)
@@ -88,15 +76,15 @@ def main() -> None:
     rewards: dict[str, Reward] = {}
     metrics: list[Any] = ["cider_d", "length", "distinct_captions"]
     if options.reward != "clip":
-        token_references = {name: to_tokens(captions) for name, captions in references.items()}
-        rewards["cider_d"] = CIDErDReward.from_token_ids(token_references, eos_id=END)
+        rewards["cider_d"] = CIDErDReward(references)
     if options.reward != "cider":
         from small_clip import train_small_clip
 
         model = options.clip or train_small_clip(train)
         rewards["clip_score"] = CLIPScoreReward(videos, model=model, num_frames=FRAMES)
         metrics.append(CLIPScore(model, num_frames=FRAMES))
-    reward = RewardMix(rewards, {name: {"cider_d": 1.0, "clip_score": 2.0}[name] for name in rewards}, decode=decode)
+    reward = RewardMix(rewards, shares=dict.fromkeys(rewards, 1))
+    step = SelfCritical(reward, 5, BASELINES[options.baseline], decode=decode, eos_id=END, sample=sample, logits=logits)
 
     logger = WandbLogger(project="capmetrics-self-critical", save_dir=options.output, offline=not options.online)
     loaders = (
@@ -112,10 +100,10 @@ def main() -> None:
         trainer.fit(module, *loaders)
         print(f"After {stage}: {evaluator.last_report}")
 
-    captioner, reinforced = Captioner(), SelfCritical(reward, options.baseline)
+    captioner, reinforced = Captioner(), Reinforced(step)
     fit(captioner, "cross_entropy", options.epochs[0])
     reinforced.load_state_dict(captioner.state_dict())
-    fit(reinforced, "self_critical", options.epochs[1], RewardMonitor(references, decode=decode))
+    fit(reinforced, "self_critical", options.epochs[1], RewardMonitor(references))
 
 
 if __name__ == "__main__":

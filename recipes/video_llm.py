@@ -78,12 +78,11 @@ def load_model(name: str) -> Any:
 def make_reward(train: References, options: argparse.Namespace) -> TRLReward:
     # CIDEr-D is 0 for many samples, and ROUGE-L still tells those apart.
     parts = {"cider_d": CIDErDReward(train), "rouge_l": "rouge_l", "no_repetition": "repeated_ngrams"}
-    weights = {"cider_d": 1.0, "rouge_l": 1.0, "no_repetition": 0.5}
+    shares = {"cider_d": 4, "rouge_l": 1, "no_repetition": 1}
     if options.siglip != "none":
         parts["siglip"] = CLIPScoreReward(options.folder, model=options.siglip, num_frames=options.frames)
-        # A right caption's cosine is about 0.1, and its CIDEr-D about 0.5.
-        weights["siglip"] = 5.0
-    return TRLReward(RewardMix(parts, weights, references=train), name="caption")
+        shares["siglip"] = 4
+    return TRLReward(RewardMix(parts, shares=shares, references=train), name="caption")
 
 
 def main() -> None:

@@ -58,8 +58,7 @@ class CompletionScorer:
 
         All arguments have one entry a sample. Only ``samples`` must be given.
         """
-        # Bare numbers might be found among the references or videos that a reward holds.
-        names = [f"completion {position}" for position in range(len(samples))] if ids is None else check_ids(ids)
+        names = _stand_in_ids(len(samples), references) if ids is None else check_ids(ids)
         check_length(len(names), "ids", list(samples), None)
         texts = list(samples) if self.reward.takes_tokens else self._captions(samples)
         parts: Parts = defaultdict(lambda: [math.nan] * len(texts))
@@ -120,6 +119,14 @@ def fill_with_group_mean(rewards: list[float], groups: Sequence[Hashable]) -> li
         fmean(scored[group]) if math.isnan(reward) and group in scored else reward
         for group, reward in zip(groups, rewards, strict=True)
     ]
+
+
+def _stand_in_ids(count: int, references: Any) -> list[str]:
+    """Name each sample for the first that has its references, so that a mix can tell which belong to one clip."""
+    cells = list(range(count)) if references is None or len(references) != count else list(map(repr, references))
+    first: dict[Hashable, int] = {}
+    # Bare numbers might be found among the references or videos that a reward holds.
+    return [f"completion {first.setdefault(cell, position)}" for position, cell in enumerate(cells)]
 
 
 def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int], dict[str, Any] | None]]:

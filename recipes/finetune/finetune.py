@@ -17,10 +17,9 @@ from transformers.modeling_outputs import BaseModelOutput
 from capmetrics_lightning import (
     CIDErDReward,
     References,
+    SelfCritical,
     collate_captions,
-    leave_one_out_advantages,
     read_frames,
-    self_critical_loss,
     self_critical_mask,
 )
 
@@ -106,63 +105,47 @@ class VideoCaptioner(lightning.LightningModule):
             decoder=AutoModelForCausalLM.from_pretrained(decoder, add_cross_attention=True),
         )
         self.model.encoder.requires_grad_(False).eval()
-        # With dropout, captions would be sampled from another model than the one whose gradient is taken.
-        self.model.decoder.train(stage == "cross_entropy")
+        self.model.decoder.train()
+        self.model.generation_config.update(
+            decoder_start_token_id=self.start, eos_token_id=self.end, pad_token_id=self.end, max_new_tokens=max_length
+        )
         if weights is not None:
             self.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True)["state_dict"])
         elif stage == "self_critical":
             raise ValueError("The self-critical stage starts from a trained model. Pass --model.weights CHECKPOINT.")
 
-    def tokenize(self, captions: list[str]) -> list[list[int]]:
-        return self.tokenizer(captions, add_special_tokens=False)["input_ids"]
-
-    def decode(self, tokens: Tensor) -> list[str]:
-        return [text.strip() for text in self.tokenizer.batch_decode(tokens, skip_special_tokens=True)]
-
-    def encode(self, pixels: Tensor) -> Tensor:
+    def encode(self, pixels: Tensor) -> dict[str, Any]:
         patches = self.model.encoder(pixels.flatten(0, 1)).last_hidden_state
-        return patches.reshape(len(pixels), -1, patches.shape[-1])
-
-    def generate(self, patches: Tensor, **options: Any) -> Tensor:
-        special = {"decoder_start_token_id": self.start, "eos_token_id": self.end, "pad_token_id": self.end}
-        encoded = BaseModelOutput(last_hidden_state=patches)
-        return self.model.generate(encoder_outputs=encoded, max_new_tokens=self.max_length, **special, **options)[:, 1:]
-
-    def token_log_probs(self, patches: Tensor, tokens: Tensor) -> Tensor:
-        previous = torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=self.start)
-        logits = self.model(encoder_outputs=(patches,), decoder_input_ids=previous).logits
-        return logits.float().log_softmax(-1).gather(-1, tokens[..., None]).squeeze(-1)
+        return {"encoder_outputs": BaseModelOutput(patches.reshape(len(pixels), -1, patches.shape[-1]))}
 
     def on_train_start(self) -> None:
         if self.stage == "self_critical":
-            references = self.trainer.datamodule.train_clips.references
-            token_references = {name: self.tokenize(list(captions)) for name, captions in references.items()}
-            self.reward = CIDErDReward.from_token_ids(token_references, eos_id=self.end)
+            reward = CIDErDReward(self.trainer.datamodule.train_clips.references)
+            self.step = SelfCritical(reward, self.samples, decode=self.tokenizer)
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        step = self.cross_entropy_step if self.stage == "cross_entropy" else self.self_critical_step
-        outputs = step(batch, self.encode(batch["pixels"]))
+        inputs = self.encode(batch["pixels"])
+        if self.stage == "self_critical":
+            outputs = self.step(self.model, inputs, batch["ids"])
+        else:
+            outputs = {"loss": self.cross_entropy(inputs, batch["references"])}
         self.log("train/loss", outputs["loss"], prog_bar=True)
         return outputs
 
-    def cross_entropy_step(self, batch: Batch, patches: Tensor) -> dict[str, Any]:
-        captions = [references[torch.randint(len(references), ())] for references in batch["references"]]
-        rows = [(row + [self.end] * self.max_length)[: self.max_length] for row in self.tokenize(captions)]
-        tokens = torch.tensor(rows, device=self.device)
-        return {"loss": -self.token_log_probs(patches, tokens)[self_critical_mask(tokens, self.end)].mean()}
-
-    def self_critical_step(self, batch: Batch, patches: Tensor) -> dict[str, Any]:
-        patches = patches.repeat_interleave(self.samples, dim=0)
-        sampled = self.generate(patches, do_sample=True, top_k=0)
-        tokens = sampled.reshape(len(batch["ids"]), self.samples, -1)
-        rewards = self.reward(tokens, batch["ids"])
-        advantages = leave_one_out_advantages(rewards)
-        log_probs = self.token_log_probs(patches, sampled).view_as(tokens)
-        loss = self_critical_loss(log_probs, tokens, advantages, eos_id=self.end)
-        return {"loss": loss, "rewards": rewards, "advantages": advantages, "captions": list(map(self.decode, tokens))}
+    def cross_entropy(self, inputs: Batch, clips: list[list[str]]) -> Tensor:
+        captions = [references[torch.randint(len(references), ())] for references in clips]
+        rows = self.tokenizer(captions, add_special_tokens=False)["input_ids"]
+        tokens = torch.tensor(
+            [[self.start, *row, *[self.end] * self.max_length][: self.max_length + 1] for row in rows],
+            device=self.device,
+        )
+        logits = self.model(**inputs, decoder_input_ids=tokens[:, :-1]).logits
+        counted = self_critical_mask(tokens[:, 1:], self.end)
+        return torch.nn.functional.cross_entropy(logits[counted].float(), tokens[:, 1:][counted])
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        captions = self.decode(self.generate(self.encode(batch["pixels"])))
+        tokens = self.model.generate(**self.encode(batch["pixels"]))
+        captions = [text.strip() for text in self.tokenizer.batch_decode(tokens, skip_special_tokens=True)]
         return {"ids": batch["ids"], "captions": captions, "references": batch["references"]}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

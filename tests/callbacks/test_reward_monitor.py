@@ -64,3 +64,20 @@ def test_a_step_that_gives_nothing_is_pointed_out(tmp_path):
         make_trainer(tmp_path, RewardMonitor()).fit(Scripted(), loader())
     with pytest.raises(ValueError, match=r"\['bleu'\] need more"):
         RewardMonitor(metrics=["bleu"])
+
+
+def test_each_part_s_share_is_its_weighted_spread_within_clips(tmp_path):
+    first, second = torch.tensor([[0.0, 3.0], [9.0, 13.0]]), torch.tensor([[1.0, 1.0], [2.0, 2.5]])
+    parts = {"first": first, "second": second, "watched": torch.tensor([[7.0, 1.0], [0.0, 5.0]])}
+    monitor = RewardMonitor()
+    make_trainer(tmp_path, monitor).fit(returning({"rewards": {"total": 3 * first - 10 * second, **parts}}), loader())
+    shares = {key.rpartition("/")[2]: value for key, value in monitor.last_values.items() if "reward_share/" in key}
+    assert shares == pytest.approx({"first": 15 / 20, "second": 5 / 20, "watched": 0}, abs=1e-6)
+
+
+def test_a_run_can_stop_on_reward_hacking(tmp_path):
+    options = {"mode": "max", "divergence_threshold": 0.8, "check_on_train_epoch_end": True}
+    stopping = lightning.pytorch.callbacks.EarlyStopping("train/captions/distinct_captions", **options)
+    trainer = make_trainer(tmp_path, RewardMonitor(), stopping, max_epochs=5)
+    trainer.fit(returning(OUTPUTS), loader(), loader())
+    assert (trainer.current_epoch, trainer.callback_metrics["train/captions/distinct_captions"]) == (1, 0.75)

@@ -16,6 +16,7 @@ def test_both_stages_run_and_the_reward_is_monitored(tmp_path, reward, baseline,
     run = OfflineRun(tmp_path)
     keys = {key for row in run.history for key in row}
     assert {key.removeprefix("train/reward/") for key in keys if key.startswith("train/reward/")} == {"total", *parts}
+    assert ("train/reward_share/cider_d" in keys) == (len(parts) > 1)
     assert {"train/advantage/flat", "train/captions/dangling_endings", "train/captions/novel_captions"} <= keys
     assert run.values("val/self_critical/cider_d") != run.values("val/cross_entropy/cider_d")
 

@@ -54,6 +54,7 @@ nav:
   - Score while training:
       - callbacks.md
       - other-trainers.md
+      - self-critical.md
       - rewards.md
       - clusters.md
       - checkpoints.md

@@ -18,7 +18,8 @@ AnyReward = TypeVar("AnyReward", bound="Reward")
 class Reward(Restorable, ABC):
     """Scores ``K`` sampled captions for each of ``B`` clips. A sample's reward never depends on its batch.
 
-    A reward keeps no state and waits for no rank. It is not a module, so it stays out of checkpoints and optimizers.
+    A reward waits for no rank, and keeps no state but the weights that a mix measures in its first steps. It is not a
+    module, so it stays out of checkpoints and optimizers.
 
     Attributes:
         name: What logs call it.

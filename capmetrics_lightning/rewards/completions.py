@@ -106,7 +106,7 @@ def id_name(chosen: str, fields: Mapping[str, Any]) -> str:
 
 
 def _holds_ids(value: Any) -> bool:
-    return isinstance(value[0] if isinstance(value, list) and value else value, str | Integral)
+    return all(isinstance(one, str | Integral) for one in (value if isinstance(value, list) else [value]))
 
 
 def fill_with_group_mean(rewards: list[float], groups: Sequence[Hashable]) -> list[float]:

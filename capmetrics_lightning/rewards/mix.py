@@ -30,7 +30,7 @@ class RewardMix(Reward):
         rewards: The parts, by name: rewards, or whatever ``MetricReward`` takes.
         weights: A weight for each name. A part of weight 0 is only watched.
         shares: In place of weights, each part's share of the influence on training, in any unit. Its weight is that
-            share over its standard deviation among a clip's samples, which is measured on the first 500 or so.
+            share over its standard deviation among a clip's samples, measured on the first 500 or so that vary.
         decode: Turns one or all rows of token ids into captions, each up to its first end id. With it, the mix is
             called with token ids, and decodes them once for the parts that take text.
         references: The training references of each id, for the parts that are not rewards yet.
@@ -129,7 +129,7 @@ class RewardMix(Reward):
         }
         for name, spread in self._spreads.items():
             if not spread.is_fixed:
-                spread.add(parts[name].cpu().double().numpy(), check_ids(ids))
+                spread.add(parts[name].tolist(), check_ids(ids))
         weights = self.weights
         weighted = [weights[name] * part if weights[name] else torch.zeros_like(part) for name, part in parts.items()]
         return {"total": torch.stack(weighted).sum(0), **parts}

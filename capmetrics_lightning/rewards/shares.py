@@ -1,10 +1,10 @@
 """A part's influence on training: how far it spreads a clip's samples, since a baseline takes out all else."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.rows import Floats
 
@@ -16,38 +16,45 @@ _ROUNDING = 1e-6
 
 @dataclass
 class Spread:
-    """The standard deviation of a part within clips, pooled over the first samples and fixed from then on."""
+    """A part's standard deviation within the clips in which it varies, pooled over the first such samples.
+
+    Counting the other clips would give a part that is seldom earned at first a weight that later drowns the rest.
+    """
 
     squares: float = 0.0
     count: int = 0
-    # With one sample a clip, as under the greedy baseline, the spread between clips has to stand in.
-    is_within_clips: bool = False
+    # The clips that had one sample in the last call. Under the greedy baseline, the next call brings a second.
+    alone: dict[str, float] = field(default_factory=dict)
 
     @property
     def value(self) -> float:
         """It is 1 for as long as the part has not varied, so that its weight is its share."""
-        return (self.squares / self.count) ** 0.5 if self.squares else 1.0
+        return (self.squares / self.count) ** 0.5 if self.count else 1.0
 
     @property
     def is_fixed(self) -> bool:
-        return self.count >= _ENOUGH and self.squares > 0
+        return self.count >= _ENOUGH
 
-    def add(self, rewards: Floats, ids: Sequence[str]) -> None:
+    def add(self, rewards: list[list[float]], ids: Sequence[str]) -> None:
         """Take in ``[B, K]``, with NaN for a sample without a score. Rows of one id are one clip."""
-        clips = np.unique(ids, return_inverse=True)[1].repeat(rewards.shape[1])
-        has_groups = len(set(ids)) < rewards.size
-        if has_groups and not self.is_within_clips:
-            self.squares, self.count, self.is_within_clips = 0.0, 0, True
-        scored = ~np.isnan(rewards.ravel())
-        deviations, groups = _deviations(rewards.ravel()[scored], (clips * self.is_within_clips)[scored])
-        self.squares += float(deviations @ deviations)
-        self.count += len(deviations) - groups
+        clips: dict[str, list[float]] = {}
+        for name, row in zip(ids, rewards, strict=True):
+            clips.setdefault(name, []).extend(filter(math.isfinite, row))
+        alone = {name: values[0] for name, values in clips.items() if len(values) == 1}
+        for name in alone.keys() & self.alone.keys():
+            clips[name].append(self.alone[name])
+        self.alone = alone
+        for values in clips.values():
+            if values and max(values) - min(values) > _ROUNDING:
+                self.squares += float(np.var(values)) * len(values)
+                self.count += len(values) - 1
 
 
 def shares_of(parts: Mapping[str, Floats]) -> dict[str, float]:
     """Return each part's share of the weighted spreads, from a mix's ``[B, K]`` parts and their ``"total"``.
 
-    The weights are read off the total, so it serves a sum that the user made too. Any other total gives no shares.
+    The weights are read off the total, so it serves a sum that the user made too. Any other total gives no shares,
+    nor do too few samples to tell the weights.
 
     Example:
         >>> a, b = np.array([[0.0, 2.0], [1.0, 1.0]]), np.array([[5.0, 5.0], [4.0, 7.0]])
@@ -60,16 +67,12 @@ def shares_of(parts: Mapping[str, Floats]) -> dict[str, float]:
     columns = np.stack([parts[name].ravel() for name in names], 1)
     if not (np.isfinite(columns).all() and np.isfinite(total).all()):
         return {}
-    weights = np.linalg.lstsq(columns, total.ravel(), rcond=None)[0]
-    clips = np.arange(len(total)).repeat(total.shape[1]) * (total.shape[1] > 1)
-    influence = np.abs(weights) * [np.linalg.norm(_deviations(column, clips)[0]) for column in columns.T]
-    if not influence.any() or not np.allclose(columns @ weights, total.ravel(), atol=1e-4 * np.abs(total).max()):
+    used = columns.any(0)
+    weights, _, rank, _ = np.linalg.lstsq(columns, total.ravel(), rcond=None)
+    if rank < used.sum() or not np.allclose(columns @ weights, total.ravel(), atol=1e-4 * np.abs(total).max()):
         return {}
-    return dict(zip(names, (influence / influence.sum()).tolist(), strict=True))
-
-
-def _deviations(values: Floats, clips: NDArray[np.intp]) -> tuple[Floats, int]:
-    """Return how far each value lies from the mean of its clip, and the number of clips."""
-    _, clips, sizes = np.unique(clips, return_inverse=True, return_counts=True)
-    deviations = values - (np.bincount(clips, values) / sizes)[clips]
-    return np.where(np.abs(deviations) > _ROUNDING, deviations, 0), len(sizes)
+    # With one sample a clip, the spread between the clips stands in.
+    by_clip = columns.reshape(len(total) if total.shape[1] > 1 else 1, -1, len(names))
+    spreads = np.sqrt(by_clip.var(1).mean(0))
+    influence = np.abs(weights) * spreads * (spreads > _ROUNDING)
+    return dict(zip(names, (influence / influence.sum()).tolist(), strict=True)) if influence.any() else {}

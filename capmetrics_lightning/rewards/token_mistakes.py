@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.rows import Int64s, Rows
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # Among fewer references, a common first or last word may be chance.
 _FEWEST_REFERENCES = 8
@@ -48,7 +49,7 @@ class TokenMistakes:
         if len(firsts) < _FEWEST_REFERENCES:
             return
         last = self._last
-        if last is not None and (last == ordered[-1] or any(abs(last - start) <= _NEIGHBOURS for start in bos_ids)):
+        if last is not None and (last == ordered[-1] or any(_are_a_pair(start, last) for start in bos_ids)):
             raise ValueError(
                 f"No reference has eos_id={eos_id}, and each ends with the id {last}, which stands nowhere else. Pass "
                 f"eos_id={last}. If that is a word, append {eos_id} to the references."
@@ -60,7 +61,7 @@ class TokenMistakes:
             )
 
     def check_samples(self, rows: Rows, ended: NDArray[np.bool_]) -> None:
-        """An untrained model may write anything, so this goes only by marks around words that differ."""
+        """An untrained model may write anything, so this raises only where the references agree."""
         samples = [row[:-1].tolist() for row in np.split(rows.values, rows.bounds[1:-1]) if len(row) > 1]
         worded = {tuple(token for token in sample if token in self._counts) for sample in samples}
         if len(samples) < _FEWEST_SAMPLES or len(worded) < 2:
@@ -68,22 +69,32 @@ class TokenMistakes:
         first = samples[0][0]
         is_outside = not min(self._counts) <= first <= max(self._counts)
         if self._may_lack_start and is_outside and all(sample[0] == first for sample in samples):
-            raise ValueError(
+            warn(
+                InputWarning,
                 f"Each sample begins with the id {first}, which no reference has and which would count as a word. "
-                f"Pass bos_id={first} to from_token_ids, or bos_id=[] if it is a word."
+                f"Pass bos_id={first} to from_token_ids, or bos_id=[] if it is a word.",
             )
         ((last, count),) = Counter(sample[-1] for sample in samples).most_common(1)
         is_mark = last == self._last or last not in self._counts
         # Lists of words without any end are cut samples, and may well end in a full stop.
         is_filled = any(sample[-2:] in ([last, last], [self._last, last]) for sample in samples)
         if not ended.any() and is_mark and is_filled and 2 * count > len(samples):
-            raise ValueError(
+            message = (
                 f"No sample has eos_id={self._eos_id}, and most end with the id {last}, which is no word of the "
                 "references. Give from_token_ids the id that ends your model's captions as eos_id=, and pad_id= if "
                 "another id fills the rows."
             )
+            stops = [sample[sample.index(self._last) + 1 :] for sample in samples if self._last in sample]
+            if 2 * sum(set(rest) <= {last} for rest in stops) > len(samples):
+                raise ValueError(f"The references and the samples stop at the id {self._last}. {message}")
+            warn(InputWarning, message)
 
     def _only_there(self, tokens: Int64s) -> int | None:
         """Return the id that all rows have in this place, if they have it in no other."""
         distinct = set(tokens.tolist())
         return int(tokens[0]) if len(distinct) == 1 and self._counts[int(tokens[0])] == len(tokens) else None
+
+
+def _are_a_pair(start: int, end: int) -> bool:
+    # BART and RoBERTa have their padding between the two.
+    return abs(start - end) <= 1 or (start, end) == (0, 2)

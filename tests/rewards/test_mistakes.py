@@ -53,17 +53,21 @@ def test_references_show_a_wrong_end_id_or_a_forgotten_start_id(kind, rows, opti
 
 
 @pytest.mark.parametrize(
-    ("references", "samples", "eos_id", "message"),
+    ("samples", "eos_id", "message"),
     [
-        (ROWS, padded(marked(end=[102])), 2, "No sample has eos_id=2"),
-        (marked(end=[1]), padded(marked(end=[1])), 2, "No sample has eos_id=2"),
-        (marked(end=[1]), padded(marked(end=[1]), 1), 2, "most end with the id 1"),
-        (ROWS, padded(marked([101], [102])), 102, "Each sample begins with the id 101"),
+        (padded(marked(end=[102])), 2, "No sample has eos_id=2"),
+        (padded(marked([101], [102])), 102, "Each sample begins with the id 101"),
     ],
 )
-def test_the_first_samples_show_them_too(references, samples, eos_id, message):
-    reward = CIDErDReward.from_token_ids(clips(references), eos_id=eos_id)
-    with pytest.raises(ValueError, match=message):
+def test_the_first_samples_alone_lead_to_a_warning(samples, eos_id, message):
+    with pytest.warns(UserWarning, match=message):
+        CIDErDReward.from_token_ids(clips(ROWS), eos_id=eos_id)(samples[None], ["a"])
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_references_and_first_samples_that_stop_at_another_id_are_refused(padding):
+    reward, samples = CIDErDReward.from_token_ids(clips(marked(end=[1])), eos_id=2), padded(marked(end=[1]), padding)
+    with pytest.raises(ValueError, match=r"stop at the id 1\. No sample has eos_id=2"):
         reward(samples[None], ["a"])
     reward([ROWS], ["a"])
     # What a model writes later ends no run.
@@ -75,6 +79,7 @@ def test_the_first_samples_show_them_too(references, samples, eos_id, message):
     [
         (marked(end=[FULL_STOP]), padded(marked(end=[FULL_STOP, 0])), {}),
         (marked(end=[FULL_STOP]), marked(end=[FULL_STOP]), {"append_eos": False}),
+        (marked(end=[3]), padded(marked(end=[3, 0])), {"bos_id": 1}),
         (marked([5]), padded(marked([5], [0])), {"bos_id": []}),
         (ROWS, torch.full((12, 9), 7), {}),
         (ROWS, torch.randint(1990, 2030, (12, 9), generator=torch.Generator().manual_seed(0)), {}),

@@ -70,6 +70,11 @@ def test_the_ids_are_found_as_in_files(name):
     assert VerlReward(ROUGE)(solution_str="a dog", extra_info={name: "a", "index": 0})["score"] == 1
 
 
+def test_a_column_with_gaps_is_not_taken_for_the_ids():
+    reward = TRLReward("rouge_l", references_column="references")
+    assert reward(["a dog", "no"], references=["a dog", "a cat"], video=["v.mp4", None]) == [1, 0]
+
+
 GOATS = {"a": ["a goat climbs a ramp"], "b": ["two boys fly kites"]}
 THOUGHT = "<think>First I look at the animal, then at what it does, and after that at the things around it.</think>"
 RIGHT, WRONG = THOUGHT + "<answer>a goat climbs a ramp</answer>", "<answer>a goat sleeps</answer>"

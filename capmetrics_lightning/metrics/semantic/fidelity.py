@@ -49,6 +49,7 @@ class _Text(NamedTuple):
     written: str
     statement: Statement
     features: SentenceFeatures
+    amount_said: float
 
 
 class _Clip(NamedTuple):
@@ -74,7 +75,8 @@ class Fidelity(TokenizedMetric):
     It is a weighted geometric mean of four parts, times two more. Each has a key, such as ``fidelity_recall``:
 
     - ``similarity``: the cosine of the caption's sentence vector with the centroid of the references'.
-    - ``precision`` and ``recall``: how well content words match, by their vectors in context.
+    - ``precision`` and ``recall``: how well content words match, by their vectors in context. Precision also falls
+      where a caption says less than two thirds of what a reference does.
     - ``entailment``: whether the closest reference entails the caption or contradicts it.
     - ``consistency``: falls for each action whose roles are swapped, wrong colour or number, and false denial.
     - ``fluency``: falls with repetition, broken grammar, and junk such as tags and symbols.
@@ -108,7 +110,7 @@ class Fidelity(TokenizedMetric):
         models=(SENTENCE_MODEL, entailment.DEFAULT_MODEL),
     )
     english_only = True
-    revision = 2
+    revision = 3
 
     def __init__(
         self,
@@ -226,7 +228,8 @@ class Fidelity(TokenizedMetric):
         marked = [tuple((word, word not in STOP_WORDS) for word in words.split()) for words in texts.values()]
         features = self._encoder.features(marked, self.device, lasting=lasting)
         statements = read_statements(list(texts.values()), *self._parser)
-        return dict(zip(texts, map(_Text, texts, statements, features), strict=True))
+        amounts = map(parts.amount_said, ([word for word, is_content in one if is_content] for one in marked), features)
+        return dict(zip(texts, map(_Text, texts, statements, features, amounts), strict=True))
 
 
 def _is_paragraph(text: str) -> bool:
@@ -245,14 +248,19 @@ def _compare(caption: _Text, clip: _Clip, closest: _Text, inference: Inference) 
     verdicts = clip.evidence.check_claims(caption.statement)
     broken = parts.broken_joints(caption.statement, [text.statement for text in clip.texts])
     share = share_without_junk(caption.written)
+    fullness = parts.fullness(caption.amount_said, [text.amount_said for text in clip.texts])
+    precision, recall = clip.vectors.precision_and_recall(caption.features)
     found = Parts(
         clip.vectors.similarity(caption.features),
-        *clip.vectors.precision_and_recall(caption.features),
+        precision * fullness,
+        recall,
         parts.entailment(inference),
         parts.consistency(verdicts),
         parts.fluency(caption.statement, broken) * share,
     )
     explanation = parts.explanation(verdicts, closest.statement.text, inference, caption.statement.repeated, broken)
+    if fullness < 1:
+        explanation += f"\nvague: it says {fullness:.0%} of what these references ask for"
     return _Scored(
         found,
         with_remark(explanation, junk_remark(share)),

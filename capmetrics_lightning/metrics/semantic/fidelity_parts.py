@@ -24,6 +24,8 @@ _KEPT_AFTER_A_DOUBT = 0.9
 _KEPT_AFTER_A_BROKEN_JOINT = 0.8
 # Unrelated texts have cosines a little below 0 too, and should not all tie.
 _LOWEST_COSINE = -0.1
+# Of what a reference says on average. Asking for more costs agreement with people, and makes padding pay.
+_ENOUGH_SAID = 2 / 3
 
 
 class Parts(NamedTuple):
@@ -72,6 +74,17 @@ class ReferenceVectors:
         own = caption.parts.double()
         cosines = normalize(own, dim=1) @ self._words.T
         return _weighted(cosines.amax(1), own.norm(dim=1)[None]), _weighted(cosines.amax(0), self._weights)
+
+
+def amount_said(content_words: Sequence[str], features: SentenceFeatures) -> float:
+    """Return the summed weights of a text's distinct content words."""
+    return sum(dict(zip(content_words, features.parts.norm(dim=1).tolist(), strict=True)).values())
+
+
+def fullness(caption: float, references: Sequence[float]) -> float:
+    """Return the factor of precision, from the amounts said. Without it, "a man is talking" beats most captions."""
+    enough = _ENOUGH_SAID * fmean(references)
+    return caption / enough if caption < enough else 1.0
 
 
 def entailment(inference: Inference) -> float:

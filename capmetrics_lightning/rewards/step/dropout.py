@@ -10,21 +10,23 @@ from torch import nn
 def without_dropout(model: nn.Module, *, for_gradient: bool) -> Iterator[None]:
     """Run the block without dropout, and with batch normalisation by its running statistics.
 
-    A model with gradient checkpointing stays so, since it runs its layers again in the backward pass.
+    A model with gradient checkpointing loses its dropout for good, since the backward pass runs its layers again.
     """
     modules = list(model.modules())
+    is_lasting = for_gradient and any(map(_is_checkpointed, modules))
     with ExitStack() as undo:
         for module in modules:
+            rates = [name for name, rate in vars(module).items() if "drop" in name and type(rate) is float]
+            changes = dict.fromkeys(["p"] if isinstance(module, nn.Dropout) else rates, 0.0)
             # cuDNN has no backward pass of an RNN in evaluation mode, and transformers no checkpointing.
-            if for_gradient and (isinstance(module, nn.RNNBase) or getattr(module, "gradient_checkpointing", False)):
-                changes = {name: 0.0 for name, rate in vars(module).items() if "drop" in name and type(rate) is float}
-            else:
-                changes = {"training": False}
+            if not (
+                for_gradient and (isinstance(module, nn.RNNBase) or getattr(module, "gradient_checkpointing", False))
+            ):
+                changes["training"] = False
             for name, value in changes.items():
-                undo.callback(setattr, module, name, getattr(module, name))
+                if not is_lasting:
+                    undo.callback(setattr, module, name, getattr(module, name))
                 setattr(module, name, value)
-        if for_gradient and any(map(_is_checkpointed, modules)):
-            undo.pop_all()
         yield
 
 

@@ -21,6 +21,7 @@ from capmetrics_lightning.rewards.step.policy import (
     unwrapped,
     without_gradient,
 )
+from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.transfer import integers
 
 _DEFAULT_NEW_TOKENS = 64
@@ -29,9 +30,10 @@ _MEDIA_TOKENS = [
     f"{kind}_token_{suffix}" for kind in ("image", "video", "audio", "vision_start") for suffix in ("id", "index")
 ]
 # These have an entry for each token of the prompt.
-_ALONG_THE_PROMPT = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
+_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids", "cross_attention_mask")
+_ALONG_THE_PROMPT = ("input_ids", "inputs_embeds", "attention_mask", *_TOKEN_TYPES)
 # In bfloat16, rounding alone parts a token's two log-probabilities by some hundredths.
-_MOST_MEAN_DIFFERENCE = 0.25
+_MOST_MEAN_DIFFERENCE = 0.15
 
 
 def end_ids(model: Any) -> list[int]:
@@ -49,13 +51,14 @@ class HuggingFacePolicy:
     def __init__(self, model: Any, inputs: Any, ends: list[int], temperature: float, new_tokens: int | None) -> None:
         self.ends, self._wrapped, self._model, self._temperature = ends, model, unwrapped(model), temperature
         config, self._settings = self._model.config, self._model.generation_config
-        self._new_tokens = new_tokens or self._settings.max_new_tokens or _DEFAULT_NEW_TOKENS
+        longest = min((self._settings.max_length or math.inf) - 1, _DEFAULT_NEW_TOKENS)
+        self._new_tokens = new_tokens or self._settings.max_new_tokens or longest
         self._has_encoder = config.is_encoder_decoder
         banned = [self._settings.pad_token_id, *(self._settings.suppress_tokens or ())]
         banned += [getattr(config, name, None) for name in _MEDIA_TOKENS]
         self._banned = sorted({token for token in banned if isinstance(token, int) and token >= 0} - set(ends))
         given = dict(inputs) if isinstance(inputs, Mapping) else {self._model.main_input_name: inputs}
-        self._inputs = self._encoded(given) if self._has_encoder else _padded_on_the_left(given)
+        self._inputs = self._encoded(given) if self._has_encoder else self._padded_on_the_left(given)
 
     def sample(self, samples: int, *, check: bool) -> Samples:
         inputs = repeated(self._inputs, samples)
@@ -76,20 +79,38 @@ class HuggingFacePolicy:
         """Drop the ground truth, and run the encoder once for all samples where it takes the inputs as they are."""
         if inputs.pop("labels", None) is not None:
             inputs = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
-        if set(inputs) - {"attention_mask"} != {self._model.main_input_name}:
+        own = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
+        if set(own) - {"attention_mask"} != {self._model.main_input_name}:
             return inputs
         with without_dropout(self._wrapped, for_gradient=True):
-            encoded = self._model.get_encoder()(**inputs, return_dict=True)
+            encoded = self._model.get_encoder()(**own, return_dict=True)
         del inputs[self._model.main_input_name]
         return {**inputs, "encoder_outputs": encoded}
 
+    def _padded_on_the_left(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """A decoder continues from the last position, and tokenizers pad on the right by default."""
+        # PaliGemma's processor always adds labels, which are all -100 if there is no answer.
+        if (labels := inputs.pop("labels", None)) is not None and (labels >= 0).any():
+            raise ValueError(
+                "The inputs have labels, so their input_ids hold the answer that the model is to write. Pass the "
+                "prompts alone, as for generate."
+            )
+        padding = self._settings.pad_token_id
+        if "input_ids" in inputs and padding not in (None, *self.ends):
+            inputs.setdefault("attention_mask", (inputs["input_ids"] != padding).long())
+        if (mask := inputs.get("attention_mask")) is None:
+            return inputs
+        if self._model.config.model_type == "blip" and not mask.all():
+            raise ValueError("BLIP cannot continue padded prompts. Give the clips of a batch prompts of one length.")
+        rows, order = torch.arange(len(mask), device=mask.device)[:, None], mask.long().argsort(dim=1, stable=True)
+        return inputs | {name: inputs[name][rows, order] for name in _ALONG_THE_PROMPT if name in inputs}
+
     def _generate(self, inputs: dict[str, Any], **options: Any) -> tuple[Tensor, Tensor, Any]:
         """Return the decoder's prompts, the new tokens, and with ``output_scores`` what those were drawn from."""
-        steps = 0
+        lengths = []
 
         def adjust(tokens: Tensor, logits: Tensor) -> Tensor:
-            nonlocal steps
-            steps += 1
+            lengths.append(tokens.shape[1])
             return self._adjusted(logits)
 
         # generate changes the encoder's outputs in place.
@@ -98,7 +119,8 @@ class HuggingFacePolicy:
             output = self._model.generate(
                 **own, **options, logits_processor=[adjust], use_cache=True, return_dict_in_generate=True
             )
-        return output.sequences[:, :-steps], padded_with_end(output.sequences[:, -steps:], self.ends), output.scores
+        prompts, tokens = output.sequences[:, : lengths[0]], output.sequences[:, lengths[0] :]
+        return prompts, padded_with_end(tokens, self.ends), output.scores and output.scores[: tokens.shape[1]]
 
     @contextmanager
     def _plain_settings(self) -> Iterator[None]:
@@ -125,17 +147,32 @@ class HuggingFacePolicy:
 
     def _with_samples(self, inputs: dict[str, Any], prompts: Tensor, tokens: Tensor) -> dict[str, Any]:
         """Return the inputs of the pass whose last positions predict the tokens."""
-        previous, more = torch.cat([prompts, tokens[:, :-1]], 1), (0, tokens.shape[1] - 1)
+        previous, more = torch.cat([prompts, tokens[:, :-1]], 1), tokens.shape[1] - 1
         name = "decoder_attention_mask" if self._has_encoder else "attention_mask"
+        base = next(
+            module
+            for module in self._model.modules()
+            if isinstance(module, import_extra("transformers", "trainer").PreTrainedModel)
+        )
+        if "inputs_embeds" in inputs and not self._has_encoder:
+            read = {
+                "inputs_embeds": torch.cat([inputs["inputs_embeds"], base.get_input_embeddings()(tokens[:, :-1])], 1)
+            }
+        else:
+            read = {"decoder_input_ids" if self._has_encoder else "input_ids": previous}
+        length = next(iter(read.values())).shape[1] - more
         # BLIP drops the last token of its prompt.
-        mask = pad(inputs.get(name, torch.ones_like(prompts))[:, : prompts.shape[1]], more, value=1)
+        mask = pad(inputs.get(name, tokens.new_ones(len(tokens), length))[:, :length], (0, more), value=1)
+        found: dict[str, Any] = {**inputs, **read, name: mask}
         if self._has_encoder:
-            return {**inputs, "decoder_input_ids": previous, name: mask}
-        # PaliGemma reads tokens of type 0 in both directions. Elsewhere 0 is text.
-        kind = int(self._model.config.model_type == "paligemma")
-        types = {key: pad(inputs[key], more, value=kind) for key in _ALONG_THE_PROMPT[2:] if key in inputs}
-        found: dict[str, Any] = {**inputs, **types, "input_ids": previous, name: mask}
-        base = self._model.get_base_model() if hasattr(self._model, "get_base_model") else self._model
+            return found
+        if "inputs_embeds" in read:
+            found.pop("input_ids", None)
+        for key in inputs.keys() & _TOKEN_TYPES:
+            last = inputs[key][:, -1:]
+            # PaliGemma reads tokens of type 0 in both directions.
+            last = torch.ones_like(last) if base.config.model_type == "paligemma" else last
+            found[key] = torch.cat([inputs[key], *[0 * last if key == "mm_token_type_ids" else last] * more], 1)
         accepted = inspect.signature(base.forward).parameters
         if "logits_to_keep" in accepted:
             found["logits_to_keep"] = tokens.shape[1]
@@ -153,16 +190,3 @@ class HuggingFacePolicy:
                 f"by {difference:.2f} a token, so the gradient would be wrong. Give SelfCritical your own sample= and "
                 "logits=."
             )
-
-
-def _padded_on_the_left(inputs: dict[str, Any]) -> dict[str, Any]:
-    """A decoder continues from the last position, and tokenizers pad on the right by default."""
-    if "labels" in inputs:
-        raise ValueError(
-            "The inputs have labels, so their input_ids hold the answer that the model is to write. Pass the prompts "
-            "alone, as for generate."
-        )
-    if "attention_mask" not in inputs:
-        return inputs
-    order = inputs["attention_mask"].long().argsort(dim=1, stable=True)
-    return inputs | {name: inputs[name].gather(1, order) for name in _ALONG_THE_PROMPT if name in inputs}

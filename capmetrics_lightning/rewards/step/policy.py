@@ -93,7 +93,8 @@ def repeated(inputs: Any, times: int) -> Any:
         fields = {name: repeated(value, times) for name, value in inputs.items()}
         return type(inputs)(**fields) if is_dataclass(inputs) else fields
     if isinstance(inputs, tuple):
-        return tuple(repeated(value, times) for value in inputs)
+        values = [repeated(value, times) for value in inputs]
+        return type(inputs)(*values) if hasattr(inputs, "_fields") else tuple(values)
     return inputs * times if isinstance(inputs, list) else inputs
 
 

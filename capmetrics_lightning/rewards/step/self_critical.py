@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.kernels.eager import eager
@@ -112,11 +113,18 @@ class SelfCritical(Restorable):
         tokens, log_probs = (part.unflatten(0, (-1, len(names))).transpose(0, 1) for part in samples)
         if self._device or (self.reward.device.type == "cpu" and not tokens.is_cpu):
             self.reward.to(self._device or tokens.device)
-        tokens, texts, captions = self._read(tokens, policy.ends)
-        rewards = self.reward.parts(captions, names, videos=videos)
+        length = tokens.shape[-1]
         if self._baseline == "greedy":
-            greedy = self._read(policy.greedy()[:, None], policy.ends)[2]
-            advantages = greedy_advantages(rewards["total"], self.reward(greedy, names, videos=videos))
+            # In one call, a mix weighs the greedy caption as it does the samples.
+            both = tokens, policy.greedy()[:, None]
+            longest = max(part.shape[-1] for part in both)
+            tokens = torch.cat([pad(part, (0, longest - part.shape[-1]), value=policy.ends[0]) for part in both], 1)
+        tokens, texts, captions = self._read(tokens, policy.ends)
+        scored = self.reward.parts(captions, names, videos=videos)
+        rewards = {name: part[:, : self._samples] for name, part in scored.items()}
+        tokens, texts = tokens[:, : self._samples, :length], [clip[: self._samples] for clip in texts]
+        if self._baseline == "greedy":
+            advantages = greedy_advantages(rewards["total"], scored["total"][:, -1])
         elif self._baseline == "group_normalized":
             advantages = group_normalized_advantages(rewards["total"])
         else:

@@ -175,6 +175,26 @@ def test_gamed_captions_earn_less_than_a_plain_one(fidelity):
     assert [caption for caption, earned in zip(gamed, others, strict=True) if earned >= plain] == []
 
 
+def test_saying_less_than_two_thirds_of_a_reference_costs_precision():
+    words = SentenceFeatures(torch.ones(2), torch.tensor([[3.0, 4.0], [0.0, 1.0], [4.0, 3.0]]), False)
+    assert parts.amount_said(["man", "talks", "man"], words) == 6
+    assert [parts.fullness(said, [15, 21]) for said in (6, 12, 30)] == pytest.approx([0.5, 1, 1])
+
+
+def test_what_training_on_it_found_loses_to_a_caption_that_says_something(fidelity):
+    references = [
+        "a man is talking",
+        "a man in a suit talks about the new features of a sports car",
+        "a reviewer explains the engine of a red car",
+        "a man is talking about a car in a showroom",
+        "someone presents a vehicle and shows its seats and wheels",
+    ]
+    report = fidelity.evaluate(["a man is talking", "a man is describing a red vehicle"], [references] * 2)
+    vague, full = report.samples["fidelity"].values()
+    assert full > vague
+    assert ["vague: it says" in report.details[name]["fidelity"] for name in "01"] == [True, False]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("figure", ["4A", "4B", "4C", "5"])
 def test_the_pairs_of_the_survey(fidelity, figure):

@@ -95,7 +95,27 @@ def qwen3_vl():
     return _qwen(hf.Qwen3VLConfig, hf.Qwen3VLForConditionalGeneration, vision)
 
 
-MAKERS = [vision_encoder_decoder, t5, gpt2, git, blip, blip_2, llava, paligemma, qwen2_5_vl, qwen3_vl]
+def gpt2_with_a_prefix():
+    model, clips = gpt2()
+    for clip in clips:
+        clip["inputs_embeds"] = torch.randn(*clip.pop("input_ids").shape, 16)
+        clip["token_type_ids"] = clip["attention_mask"]
+    return model, clips
+
+
+MAKERS = [
+    gpt2_with_a_prefix,
+    vision_encoder_decoder,
+    t5,
+    gpt2,
+    git,
+    blip,
+    blip_2,
+    llava,
+    paligemma,
+    qwen2_5_vl,
+    qwen3_vl,
+]
 
 
 def make(maker):
@@ -104,7 +124,7 @@ def make(maker):
     model, clips = maker()
     batch = {
         name: pad_sequence([clip[name][0] for clip in clips], batch_first=True)
-        if name.endswith(("_ids", "_mask"))
+        if name.endswith(("_ids", "_mask", "_embeds"))
         else torch.cat([clip[name] for clip in clips])
         for name in clips[0]
     }

@@ -33,6 +33,7 @@ def log_probability(model, clip, tokens, banned, temperature=1.0, ends=(END,)):
         else:
             more = {"input_ids": before, "attention_mask": before**0, "mm_token_type_ids": 0 * before}
             more["token_type_ids"] = before**0
+            more["inputs_embeds"] = model.get_input_embeddings()(before) if kind == "gpt2" else None
             given = models.prompt(START) | clip if kind == "blip" else clip
             inputs = {name: torch.cat([one, more[name]], 1) if name in more else one for name, one in given.items()}
         logits = model(**inputs, use_cache=False).logits[0, -1] / temperature
@@ -100,6 +101,22 @@ def test_gradient_checkpointing_stays_on_and_runs_again_without_dropout(reentran
     found = torch.cat([weights.grad.flatten() for weights in model.parameters()])
     torch.testing.assert_close(found, gradient(expected_loss(plain, clips, result, [PAD]), plain), atol=1e-4, rtol=1e-3)
     assert passes == [1]
+    # Cross-entropy beside the step would otherwise be run again without the dropout that it had.
+    assert torch.equal(*(model.train()(**batch).logits for _ in range(2)))
+
+
+def test_other_forms_of_one_batch_give_one_loss():
+    model, _, batch = make(models.gpt2)
+    model.generation_config.max_length = 4
+    no_answer = {"labels": torch.full_like(batch["input_ids"], -100)}
+    calls = [(model, batch), (model, batch["input_ids"]), (model, batch | no_answer)]
+    results = []
+    for call in [*calls, (torch.compile(model, backend="eager"), batch)]:
+        torch.manual_seed(0)
+        with torch.compiler.set_stance("force_eager"):
+            results.append(make_step(max_new_tokens=None)(*call, ["a", "b"]))
+    assert [result["loss"].item() for result in results] == pytest.approx([results[0]["loss"].item()] * 4)
+    assert results[0]["tokens"].shape[-1] == 3
 
 
 def test_autocast_loses_no_gradient():
@@ -142,6 +159,8 @@ def test_mistakes_are_named():
         make_step()(model, batch, ["a", "b", "c"])
     with pytest.raises(ValueError, match="end with the id 2, and the reward was made with eos_id=102"):
         SelfCritical(CIDErDReward.from_token_ids(REFERENCES, eos_id=102))(model, batch, ["a", "b"])
+    with pytest.raises(ValueError, match="BLIP cannot continue padded prompts"):
+        make_step()(make(models.blip)[0], batch, ["a", "b"])
     with pytest.raises(TypeError, match="Linear is no generating model"):
         make_step()(torch.nn.Linear(1, 1), batch, ["a", "b"])
     model.lm_head.register_forward_hook(lambda _, given, logits: logits.flip(-1) if torch.is_grad_enabled() else logits)

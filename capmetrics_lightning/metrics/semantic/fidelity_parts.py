@@ -13,6 +13,7 @@ from capmetrics_lightning.encoders.text.encoder import SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.text.parsing.claims.checking import Verdicts
 from capmetrics_lightning.text.parsing.claims.statement import Statement
+from capmetrics_lightning.text.parsing.claims.word_lists import EMPTY_WORDS, VAGUE_NOUNS
 from capmetrics_lightning.text.parsing.claims.wording import Joint, joints
 
 # The exponents of similarity, precision, recall and entailment. recipes/fit_fidelity.py finds them.
@@ -26,6 +27,7 @@ _KEPT_AFTER_A_BROKEN_JOINT = 0.8
 _LOWEST_COSINE = -0.1
 # Of what a reference says on average. Asking for more costs agreement with people, and makes padding pay.
 _ENOUGH_SAID = 2 / 3
+_FILLERS = VAGUE_NOUNS | EMPTY_WORDS
 
 
 class Parts(NamedTuple):
@@ -77,8 +79,9 @@ class ReferenceVectors:
 
 
 def amount_said(content_words: Sequence[str], features: SentenceFeatures) -> float:
-    """Return the summed weights of a text's distinct content words."""
-    return sum(dict(zip(content_words, features.parts.norm(dim=1).tolist(), strict=True)).values())
+    """Return the summed weights of a text's distinct content words, but for fillers such as "something"."""
+    weights = dict(zip(content_words, features.parts.norm(dim=1).tolist(), strict=True))
+    return sum(weight for word, weight in weights.items() if _FILLERS.isdisjoint((word, word.removesuffix("s"))))
 
 
 def fullness(caption: float, references: Sequence[float]) -> float:

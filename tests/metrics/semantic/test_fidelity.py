@@ -178,6 +178,7 @@ def test_gamed_captions_earn_less_than_a_plain_one(fidelity):
 def test_saying_less_than_two_thirds_of_a_reference_costs_precision():
     words = SentenceFeatures(torch.ones(2), torch.tensor([[3.0, 4.0], [0.0, 1.0], [4.0, 3.0]]), False)
     assert parts.amount_said(["man", "talks", "man"], words) == 6
+    assert parts.amount_said(["something", "talks", "things"], words) == 1
     assert [parts.fullness(said, [15, 21]) for said in (6, 12, 30)] == pytest.approx([0.5, 1, 1])
 
 

@@ -2,7 +2,7 @@
 
     CAPMETRICS_TEST_DATA=... python -m benchmarks.trained_rewards FOLDER
 
-It runs recipes/msrvtt.py for each reward that has no report in FOLDER yet, which takes about an hour on two cores.
+It runs recipes/msrvtt.py for each reward that has no report in FOLDER yet, which takes about two hours on two cores.
 """
 
 import subprocess
@@ -15,7 +15,15 @@ from benchmarks.timing import data_folder
 from capmetrics_lightning import References, Report, SigLIPScore, compare, confidence_intervals, evaluate
 
 RECIPE = Path(__file__).parents[1] / "recipes/msrvtt.py"
-RUNS = {"none": "none", "cider_d": "cider_d", "siglip": "siglip", "mix": "cider_d,siglip", "fidelity": "fidelity"}
+# A step with SigLIP takes seconds on a CPU, so two of its runs are shorter.
+RUNS = {
+    "none": "--reward none",
+    "cider_d": "--reward cider_d",
+    "mix": "--reward cider_d siglip --epochs 20 8",
+    "even_mix": "--reward cider_d siglip --shares 1 1",
+    "siglip": "--reward siglip --epochs 20 6",
+    "fidelity": "--reward fidelity",
+}
 WITH_INTERVALS = ("cider_d", "siglip_score", "fidelity")
 DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")
 
@@ -24,10 +32,10 @@ def main() -> None:
     folder, data = Path(sys.argv[1]), data_folder() / "msrvtt"
     annotations, features = data / "test_videodatainfo.json.zip", data / "siglip_frames.safetensors"
     files = {"first stage": folder / "none/cross_entropy.report.json"}
-    for name, rewards in RUNS.items():
+    for name, choice in RUNS.items():
         files[name] = folder / name / "self_critical.report.json"
         if not files[name].exists():
-            options = ["--features", features, "--reward", rewards, "--output", folder / name]
+            options = ["--features", features, *choice.split(), "--output", folder / name]
             subprocess.run([sys.executable, RECIPE, data / "clips", annotations, *options], check=True)
 
     references, videos = References.load(annotations), load_file(features)

@@ -3,7 +3,8 @@
     python recipes/msrvtt.py VIDEOS ANNOTATIONS [--features FILE] [--reward cider_d siglip] --output runs/msrvtt
 
 Of the clips in VIDEOS, in id order, the last fifth is held out. A tenth of the others chooses the checkpoints.
-Several rewards get equal shares of influence. `--reward none` goes on with cross-entropy instead, as a control.
+In a mix, CIDEr-D has four shares of the influence and each other reward one, unless --shares gives others.
+`--reward none` goes on with cross-entropy instead, as a control.
 """
 
 import argparse
@@ -143,14 +144,15 @@ class Captioner(lightning.LightningModule):
         return [optimizer], [torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, self.trainer.max_epochs)]
 
 
-def make_reward(names: list[str], references: dict[str, Any], features: dict[str, Tensor], siglip: str) -> Any:
+def make_reward(options: argparse.Namespace, references: dict[str, Any], features: dict[str, Tensor]) -> Any:
     makers = {
         "cider_d": lambda: CIDErDReward(references),
-        "siglip": lambda: CLIPScoreReward(features, model=siglip, num_frames=None),
+        "siglip": lambda: CLIPScoreReward(features, model=options.siglip, num_frames=None),
         "fidelity": lambda: MetricReward("fidelity", references, key="fidelity"),
     }
-    parts = {name: makers[name]() for name in names if name != "none"}
-    return RewardMix(parts, shares=dict.fromkeys(parts, 1)) if len(parts) > 1 else next(iter(parts.values()), None)
+    parts = {name: makers[name]() for name in options.reward if name != "none"}
+    shares = dict(zip(parts, options.shares or [4 if name == "cider_d" else 1 for name in parts], strict=True))
+    return RewardMix(parts, shares=shares) if len(parts) > 1 else next(iter(parts.values()), None)
 
 
 def parse_options() -> argparse.Namespace:
@@ -159,6 +161,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("annotations", help="the references, in any layout that References.load reads")
     parser.add_argument("--features", type=Path, help="safetensors with each id's frame vectors; else they are made")
     parser.add_argument("--reward", nargs="+", default=["cider_d"], metavar="NAME", help=", ".join(REWARDS))
+    parser.add_argument("--shares", type=float, nargs="+", help="one for each reward")
     parser.add_argument("--epochs", type=int, nargs=2, default=[20, 12], metavar=("CROSS_ENTROPY", "SELF_CRITICAL"))
     parser.add_argument("--siglip", default="google/siglip-base-patch16-224", help="the model of features and reward")
     parser.add_argument("--devices", type=int, default=1, help="GPUs, or processes where there is none")
@@ -169,6 +172,8 @@ def parse_options() -> argparse.Namespace:
     options.reward = ",".join(options.reward).split(",")
     if not set(options.reward) <= set(REWARDS):
         parser.error(f"--reward takes {', '.join(REWARDS)}, not {options.reward}")
+    if options.shares and len(options.shares) != len(options.reward):
+        parser.error("--shares takes one number for each reward")
     return options
 
 
@@ -202,7 +207,7 @@ def main() -> None:
     vocabulary = Vocabulary(train_references)
     decoder = Decoder(len(vocabulary.words), len(centre))
     # Made now, so that a missing model stops the job before the first stage and not after it.
-    reward = make_reward(options.reward, train_references, features, options.siglip)
+    reward = make_reward(options, train_references, features)
     val_reward = reward and reward.with_references({name: references[name] for name in val})
     logger = WandbLogger(project="capmetrics-msrvtt", save_dir=options.output, offline=not options.online)
 

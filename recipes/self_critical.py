@@ -83,7 +83,7 @@ def main() -> None:
         model = options.clip or train_small_clip(train)
         rewards["clip_score"] = CLIPScoreReward(videos, model=model, num_frames=FRAMES)
         metrics.append(CLIPScore(model, num_frames=FRAMES))
-    reward = RewardMix(rewards, shares=dict.fromkeys(rewards, 1))
+    reward = RewardMix(rewards, shares={name: {"cider_d": 4, "clip_score": 1}[name] for name in rewards})
     step = SelfCritical(reward, 5, BASELINES[options.baseline], decode=decode, eos_id=END, sample=sample, logits=logits)
 
     logger = WandbLogger(project="capmetrics-self-critical", save_dir=options.output, offline=not options.online)

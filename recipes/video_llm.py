@@ -78,10 +78,11 @@ def load_model(name: str) -> Any:
 def make_reward(train: References, options: argparse.Namespace) -> TRLReward:
     # CIDEr-D is 0 for many samples, and ROUGE-L still tells those apart.
     parts = {"cider_d": CIDErDReward(train), "rouge_l": "rouge_l", "no_repetition": "repeated_ngrams"}
-    shares = {"cider_d": 4, "rouge_l": 1, "no_repetition": 1}
+    shares = {"cider_d": 4, "rouge_l": 0.5, "no_repetition": 0.5}
     if options.siglip != "none":
         parts["siglip"] = CLIPScoreReward(options.folder, model=options.siglip, num_frames=options.frames)
-        shares["siglip"] = 4
+        # With as much influence as CIDEr-D, SigLIP teaches loops.
+        shares["siglip"] = 1
     return TRLReward(RewardMix(parts, shares=shares, references=train), name="caption")
 
 

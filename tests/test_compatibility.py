@@ -50,7 +50,8 @@ def test_every_released_name_argument_default_and_flag_is_kept():
             thing = getattr(compat if owner in compat.__all__ else capmetrics_lightning, owner)
             constructor = thing.__init__ if inspect.isclass(thing) else thing
             present[name] = described(getattr(thing, member) if member else constructor)
-        if missing := set(promised) - set(present[name]):
+        # An argument that was required may gain a default, since every call still means the same.
+        if missing := set(promised) - set(present[name]) - {part.partition("=")[0] for part in present[name]}:
             lost[name] = missing
     assert lost == {}
 

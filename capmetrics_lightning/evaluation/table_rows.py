@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.escaping import encodable
 
 _MOST_REFERENCES_SHOWN = 5
 # Rows go into checkpoints, and a video may have a thousand proposals.
@@ -29,7 +30,9 @@ def table_row(report: Report, name: str, references: Sequence[str]) -> dict[str,
     scores = {
         key: None if math.isnan(score := by_id.get(name, math.nan)) else score for key, by_id in report.samples.items()
     }
-    return row | scores | {f"{metric} details": text for metric, text in report.details.get(name, {}).items()}
+    details = {f"{metric} details": text for metric, text in report.details.get(name, {}).items()}
+    cells = row | scores | details
+    return {column: encodable(cell) if isinstance(cell, str) else cell for column, cell in cells.items()}
 
 
 def _shortened(text: str) -> str:

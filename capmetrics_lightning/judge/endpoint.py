@@ -1,25 +1,32 @@
 """An OpenAI-compatible server, at the address that the user gave and at no other."""
 
+import asyncio
 import hashlib
 import json
 import os
-import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from capmetrics_lightning.judge.keys import holds_a_key, without_key
-from capmetrics_lightning.judge.reply import JudgeError, LogprobsRefused, Messages, Unavailable, Unreadable
+from capmetrics_lightning.judge.reply import JudgeError, Messages, Unavailable, Unreadable
+from capmetrics_lightning.judge.request_form import RequestForm
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.random_state import keeping_random_state
 
-_LONGEST_PAUSE = 60.0
-_TOP_LOGPROBS = 5
+_MOST_BYTES = 2**24
+_AZURE = "For Azure, base_url is https://RESOURCE.openai.azure.com/openai/v1/ and the model is the deployment's name."
 
 
 class Endpoint:
-    """Sends one request at a time for each thread that calls it."""
+    """Sends one request at a time for each thread that calls it.
+
+    Attributes:
+        form: What the requests hold.
+    """
 
     def __init__(
         self,
@@ -35,7 +42,7 @@ class Endpoint:
         self._proxy = None if proxy is None else _address("proxy", proxy)
         if api_key is not None and api_key_env is not None:
             raise ValueError("Pass either api_key or api_key_env.")
-        self._body = dict(body)
+        self.form = RequestForm(body)
         self._timeout = timeout
         self._variable = api_key_env
         self._has_lost_key = False
@@ -48,10 +55,10 @@ class Endpoint:
                 "request_options must hold no key, password or header, since signatures and pickles show them. Use "
                 "api_key_env for the key."
             )
-        self._clients: dict[int, Any] = {}
-        self._locks: dict[int, threading.Lock] = {}
         with keeping_random_state():
-            import_extra("openai", "judge")
+            self._http = import_extra("httpx2", "judge")
+        # It follows SSL_CERT_FILE and SSL_CERT_DIR.
+        self._certificates = self._http.create_ssl_context()
 
     def key_digest(self) -> str | None:
         """Return what a pickle holds in place of the key. Only someone who has the key can make it for an address."""
@@ -69,25 +76,25 @@ class Endpoint:
 
     def __call__(self, messages: Messages, logprobs: bool) -> Any:
         """Return the body of the server's answer."""
-        import openai
-
         if self._has_lost_key:
             raise JudgeError(
                 "the judge was pickled, which leaves its key behind; give it api_key_env= in place of api_key="
             )
-        body = {**self._body, "messages": messages}
-        if logprobs:
-            body = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS, **body}
+        body = self.form.body(messages, logprobs)
         try:
-            text = self._client().post("/chat/completions", body=body, cast_to=str)
-        except openai.APIStatusError as error:
-            raise self._refusal(error.response, logprobs) from None
-        except openai.APITimeoutError:
+            # A client's own time-out starts anew with every byte. Cancelling ends the request and closes its socket.
+            response, content = asyncio.run(asyncio.wait_for(self._post(body), self._timeout))
+        except asyncio.TimeoutError:
             raise Unavailable(f"no reply came within timeout={self._timeout:g} seconds") from None
         except Exception as error:
-            cause = self.without_key(str(error.__cause__ or error))
+            cause = self.without_key(str(error) or type(error).__name__)
             raise Unavailable(f"{self.base_url} cannot be reached: {cause!r:.200}") from None
-        text = self.without_key(text)
+        if content is None:
+            raise Unavailable(f"the server's answer has more than {_MOST_BYTES // 2**20} MiB", may_pass=False)
+        text = self.without_key(content.decode(errors="replace"))
+        if not response.is_success:
+            raise self._refusal(response, text, body)
+        self.form.note_answer(body)
         with suppress(ValueError, RecursionError):
             if isinstance(completion := json.loads(text), dict):
                 return completion
@@ -97,32 +104,25 @@ class Endpoint:
         """Return the text with the key blanked."""
         return without_key(text, self._key or os.environ.get(self._variable or "", "").strip())
 
-    def _client(self) -> Any:
-        import openai
-
-        # A forked process must not share its parent's connections.
-        process = os.getpid()
-        with self._locks.setdefault(process, threading.Lock()):
-            if process not in self._clients:
-                # Redirects and the environment's proxies would take a request to an address that was not given.
-                hooks = {"request": [self._set_headers]}
-                http = openai.DefaultHttpxClient(
-                    follow_redirects=False, trust_env=False, proxy=self._proxy, event_hooks=hooks
-                )
-                self._clients[process] = openai.OpenAI(
-                    base_url=self.base_url, api_key="unused", timeout=self._timeout, max_retries=0, http_client=http
-                )
-        return self._clients[process]
-
-    def _set_headers(self, request: Any) -> None:
-        """Replace all headers: the client adds some from ``OPENAI_*`` variables, which are meant for another server."""
-        kept = {name: request.headers[name] for name in ("Content-Length", "User-Agent")}
-        request.headers.clear()
-        request.headers.update({"Host": request.url.netloc.decode(), "Content-Type": "application/json", **kept})
+    async def _post(self, body: Mapping[str, Any]) -> tuple[Any, bytearray | None]:
+        """Return the response, and its content unless that is too large."""
+        # A compressed answer could grow past the limit in one step.
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if self._key is not None:
-            request.headers["Authorization"] = f"Bearer {self._key}"
+            headers["Authorization"] = f"Bearer {self._key}"
+        # Redirects and the environment's proxies would take a request to an address that was not given.
+        client = self._http.AsyncClient(
+            follow_redirects=False, trust_env=False, proxy=self._proxy, verify=self._certificates, timeout=None
+        )
+        url, content = f"{self.base_url}/chat/completions", bytearray()
+        async with client, client.stream("POST", url, content=json.dumps(body), headers=headers) as response:
+            async for part in response.aiter_raw():
+                content += part
+                if len(content) > _MOST_BYTES:
+                    return response, None
+        return response, content
 
-    def _refusal(self, response: Any, logprobs: bool) -> JudgeError:
+    def _refusal(self, response: Any, text: str, body: Mapping[str, Any]) -> JudgeError:
         status = response.status_code
         if 300 <= status < 400:
             return Unavailable(
@@ -131,14 +131,20 @@ class Endpoint:
         if status == 401:
             # Servers quote parts of a wrong key.
             return Unavailable("the server wants a valid key (401); see api_key_env", may_pass=False)
-        text = self.without_key(response.text)
-        reason = f"the server answered {status}: {text!r:.200}"
-        if status == 429:
-            return Unavailable(reason, pause=_pause(response.headers.get("retry-after", "")))
-        if status in (400, 403, 422) and logprobs and "logprobs" in text:
-            return LogprobsRefused(reason)
+        reason, pause = f"the server answered {status}: {text!r:.200}", _pause(response.headers)
+        if status == 429 and "insufficient_quota" in text:
+            # An empty account does not fill by waiting.
+            return Unavailable(reason, may_pass=False)
+        if status == 429 or (status == 503 and pause):
+            return Unavailable(reason, pause=pause)
+        if status in (400, 403, 422) and (refused := self.form.refused_field(body, text, reason)):
+            return refused
+        if status in (400, 422):
+            self.form.note_refusal(body, reason)
         if status in (400, 413, 422):
             return JudgeError(reason)
+        if status == 404 and "/openai/deployments/" in self.base_url:
+            reason += f". {_AZURE.removesuffix('.')}"
         return Unavailable(reason, may_pass=status in (408, 409) or status >= 500)
 
 
@@ -151,6 +157,9 @@ def _address(option: str, url: str) -> str:
         is_address = False
     if not is_address or not url.isprintable() or " " in url:
         raise ValueError(f"{option} must be an address that starts with http:// or https://.")
+    is_azure = str(parts.hostname).endswith(".azure.com")
+    if "api-version=" in parts.query or (is_azure and parts.path.startswith("/openai/deployments/")):
+        raise ValueError(f"{option} is an address of Azure's classic interface. {_AZURE}")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError(f"{option} must hold no password and no query, since logs show it. Use api_key_env for a key.")
     return url.rstrip("/")
@@ -162,8 +171,13 @@ def _checked_key(key: str) -> str:
     return key.strip()
 
 
-def _pause(retry_after: str) -> float:
-    try:
-        return max(0.0, min(float(retry_after), _LONGEST_PAUSE))
-    except ValueError:
-        return 0.0
+def _pause(headers: Mapping[str, str]) -> float:
+    """Return the seconds that the server asks for, or 0."""
+    for name, seconds in (
+        ("retry-after-ms", lambda value: float(value) / 1000),
+        ("retry-after", float),
+        ("retry-after", lambda value: parsedate_to_datetime(value).timestamp() - time.time()),
+    ):
+        with suppress(KeyError, OverflowError, ValueError):
+            return max(0.0, seconds(headers[name]))
+    return 0.0

@@ -15,13 +15,14 @@ from capmetrics_lightning.judge.cache import ReplyCache, request_key
 from capmetrics_lightning.judge.endpoint import Endpoint
 from capmetrics_lightning.judge.function import JudgeFunction
 from capmetrics_lightning.judge.reply import (
+    FieldRefused,
     JudgeError,
-    LogprobsRefused,
     Messages,
     Reply,
     Unreadable,
     read_completion,
 )
+from capmetrics_lightning.judge.request_form import MAX_TOKENS, TEMPERATURE
 from capmetrics_lightning.judge.traffic import Limits, Traffic, Usage
 from capmetrics_lightning.judge.workers import Workers
 from capmetrics_lightning.support.disk_cache import cache_directory
@@ -51,13 +52,15 @@ class Judge(Restorable):
         api_key_env: The name of the environment variable that holds the key.
         name: Stands for the model in signatures and in the cache. Replies are then reused from any address, and those
             of a function are kept on disk. Change it when the model changes.
-        temperature: None leaves it out of the request.
-        max_tokens: The longest reply. None leaves it out of the request.
+        temperature: None leaves it out of the request. So does 0 for a model that refuses it.
+        max_tokens: The longest reply. None leaves it out of the request. A model that wants
+            ``max_completion_tokens`` gets it under that name, with 16,384 for the default, since reasoning counts.
         request_options: More fields of the request, such as ``{"seed": 0}``. A key among them is an error.
         concurrency: The most requests at a time in each process; by default 8, and 1 for a function.
         timeout: The seconds that one try may take.
-        retries: How often a request is repeated after a time-out, a rate limit or a server's error. An unreadable
-            reply is asked for again at most twice.
+        retries: How often a request is repeated after a time-out or a server's error. An unreadable reply is asked
+            for again at most twice.
+        rate_limit_wait: The most seconds for which a rate limit that lets no request through is waited out.
         max_requests: The most requests that this judge ever sends, retries included. Ranks get equal shares of it.
         cache: Whether replies are kept and reused.
         cache_dir: Where; by default ``judge`` in the library's cache folder.
@@ -79,12 +82,13 @@ class Judge(Restorable):
         api_key: str | None = None,
         api_key_env: str | None = None,
         name: str | None = None,
-        temperature: float | None = 0.0,
-        max_tokens: int | None = 1024,
+        temperature: float | None = TEMPERATURE,
+        max_tokens: int | None = MAX_TOKENS,
         request_options: Mapping[str, Any] | None = None,
         concurrency: int | None = None,
         timeout: float = 60.0,
         retries: int = 3,
+        rate_limit_wait: float = 180.0,
         max_requests: int | None = None,
         cache: bool = True,
         cache_dir: str | os.PathLike[str] | None = None,
@@ -98,6 +102,7 @@ class Judge(Restorable):
             whole_number("concurrency", usual if concurrency is None else concurrency, 1),
             positive_number("timeout", timeout),
             whole_number("retries", retries, 0),
+            positive_number("rate_limit_wait", rate_limit_wait),
             None if max_requests is None else whole_number("max_requests", max_requests, 0),
         )
         self.progress = None if progress is None else positive_number("progress", progress)
@@ -105,12 +110,13 @@ class Judge(Restorable):
         self._source: Endpoint | JudgeFunction
         if callable(model):
             for_servers = (base_url, api_key, api_key_env, proxy, request_options)
-            if any(option is not None for option in for_servers) or fields != {"temperature": 0, "max_tokens": 1024}:
+            is_usual = fields == {"temperature": TEMPERATURE, "max_tokens": MAX_TOKENS}
+            if any(option is not None for option in for_servers) or not is_usual:
                 raise ValueError(
                     "A function takes no base_url, key, proxy, temperature, max_tokens or request_options. Set them "
                     "inside it."
                 )
-            self._source = JudgeFunction(model)
+            self._source = JudgeFunction(model, self._limits.concurrency, timeout)
             named = model if hasattr(model, "__qualname__") else type(model)
             self.signature = {"judge": name or f"{qualified_name(named)}#{code_digest(model)}"}
             # Nothing in a function's code tells which weights it runs, so without a name its replies are not reused.
@@ -139,13 +145,12 @@ class Judge(Restorable):
         self._start()
 
     def _start(self) -> None:
-        self._traffic = Traffic(self._limits, holds_stalled_calls=isinstance(self._source, JudgeFunction))
+        self._traffic = Traffic(self._limits)
         self._workers = Workers(self._limits.concurrency)
         self._latest: WeakSet[Future[Any]] = WeakSet()
         self._lock = threading.Lock()
         self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._notes: dict[str, type[CaptionWarning]] = {}
-        self._refuses_logprobs = False
 
     @property
     def usage(self) -> Usage:
@@ -238,11 +243,17 @@ class Judge(Restorable):
                 repeats -= 1
 
     def _reply(self, messages: Messages, logprobs: bool) -> Reply:
-        asks_for_them = logprobs and not self._refuses_logprobs
+        if isinstance(self._source, Endpoint):
+            self._source.form.check(messages)
         try:
-            reply = read_completion(self._traffic.send(lambda: self._source(messages, asks_for_them)))
-        except LogprobsRefused:
-            self._refuses_logprobs = True
+            reply = read_completion(self._traffic.send(lambda: self._source(messages, logprobs)))
+        except FieldRefused as refusal:
+            if refusal.field == "temperature":
+                self.note(
+                    ComparisonWarning,
+                    f"{self!r} refuses temperature 0, so it samples, and its verdicts vary unless they are cached. "
+                    "Give it temperature=None to record that in the signature.",
+                )
             return self._reply(messages, logprobs)
         if logprobs and not reply.tokens and isinstance(self._source, Endpoint):
             self.note(

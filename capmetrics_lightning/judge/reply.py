@@ -35,8 +35,12 @@ class Unavailable(JudgeError):
         self.pause = pause
 
 
-class LogprobsRefused(JudgeError):
-    """The server rejects requests for log-probabilities."""
+class FieldRefused(JudgeError):
+    """The server rejects a field, which the next try does without."""
+
+    def __init__(self, reason: str, field: str) -> None:
+        super().__init__(reason)
+        self.field = field
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One process's requests to a judge: their cap, time-outs, retries and costs."""
+"""One process's requests to a judge: their cap, retries, rate limits and costs."""
 
 import os
 import random
@@ -6,14 +6,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
 import torch.distributed as distributed
 
 from capmetrics_lightning.judge.reply import JudgeError, Unavailable, count_tokens
-from capmetrics_lightning.judge.workers import in_a_thread
 
 FIRST_DELAY = 0.5
 _LONGEST_DELAY = 20.0
@@ -52,27 +50,24 @@ class Limits:
     concurrency: int
     timeout: float
     retries: int
+    rate_limit_wait: float
     max_requests: int | None
 
 
 class Traffic:
-    """Shared by all threads.
+    """Shared by all threads."""
 
-    Args:
-        holds_stalled_calls: Whether a call that has timed out still counts as running. A local model must not be
-            entered again while it works, whereas a connection is simply given up.
-    """
-
-    def __init__(self, limits: Limits, *, holds_stalled_calls: bool) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.process = os.getpid()
         self._limits = limits
-        self._calls = threading.Semaphore(limits.concurrency) if holds_stalled_calls else None
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
-        self._answered = 0
         self._failed_in_a_row = 0
         self._last_failure = ""
         self._paused_until = 0.0
+        # The first and the latest moment of the present rate limit.
+        self._limited_since: float | None = None
+        self._limited_until = 0.0
         self._jitter = random.Random()
 
     @property
@@ -94,45 +89,49 @@ class Traffic:
         # Otherwise a dead server would cost every sample of the pass all its time-outs.
         if self._failed_in_a_row > _OUTAGE + self._limits.concurrency:
             raise JudgeError(self._last_failure)
-        failures = 0
+        failures, delay = 0, FIRST_DELAY
         while True:
-            answered = self._answered
-            time.sleep(max(0.0, self._paused_until - time.monotonic()))
+            while (rest := self._paused_until - time.monotonic()) > 0:
+                time.sleep(rest)
             try:
                 return self._attempt(call)
             except Unavailable as error:
-                delay = min(FIRST_DELAY * 2 ** min(failures, 10), _LONGEST_DELAY) * self._jitter.uniform(0.75, 1.25)
-                if error.pause is not None:
-                    self._paused_until = max(self._paused_until, time.monotonic() + error.pause)
-                time.sleep(delay if error.may_pass and self._may_retry(failures + 1) else 0)
-                # A rate limit that lets other requests through only asks for patience.
-                failures += error.pause is None or self._answered == answered
-                if not (error.may_pass and self._may_retry(failures)):
+                if error.pause is None:
+                    self._limited_since, failures = None, failures + 1
+                    goes_on = error.may_pass and failures <= self._limits.retries and self._failed_in_a_row < _OUTAGE
+                else:
+                    goes_on = self._waits_out(error.pause)
+                if not goes_on:
                     with self._lock:
                         self._failed_in_a_row += 1
                         self._last_failure = str(error)
                     raise
+                time.sleep(delay * self._jitter.uniform(0.75, 1.25))
+                # A server that names a pause is taken at its word.
+                delay = FIRST_DELAY if error.pause else min(2 * delay, _LONGEST_DELAY)
 
-    def _may_retry(self, failures: int) -> bool:
-        return failures <= self._limits.retries and self._failed_in_a_row < _OUTAGE
+    def _waits_out(self, pause: float) -> bool:
+        """Hold all requests off for the pause, unless none would by then have got through for too long."""
+        with self._lock:
+            now = time.monotonic()
+            # Refusals of an earlier pass say nothing of this one.
+            is_new = now - self._limited_until > self._limits.rate_limit_wait + 2 * _LONGEST_DELAY
+            if self._limited_since is None or is_new:
+                self._limited_since = now
+            self._limited_until = now
+            if now + pause - self._limited_since > self._limits.rate_limit_wait:
+                return False
+            self._paused_until = max(self._paused_until, now + pause)
+            return True
 
     def _attempt(self, call: Callable[[], Any]) -> Any:
-        timeout, calls = self._limits.timeout, self._calls
         self._spend_a_request()
-        if calls is None or calls.acquire(timeout=timeout):
-            # The client's own time-out starts anew with every byte, and a function has none.
-            future = in_a_thread(call)
-            if calls is not None:
-                future.add_done_callback(lambda _: calls.release())
-            if wait([future], timeout).done:
-                completion = future.result()
-                asked, written = count_tokens(completion)
-                with self._lock:
-                    self._counts.update(prompt_tokens=asked, completion_tokens=written)
-                    self._answered += 1
-                    self._failed_in_a_row = 0
-                return completion
-        raise Unavailable(f"no reply came within timeout={timeout:g} seconds")
+        completion = call()
+        asked, written = count_tokens(completion)
+        with self._lock:
+            self._counts.update(prompt_tokens=asked, completion_tokens=written)
+            self._failed_in_a_row, self._limited_since = 0, None
+        return completion
 
     def _spend_a_request(self) -> None:
         cap = self._limits.max_requests

@@ -22,6 +22,8 @@ from capmetrics_lightning.text.cleaning import Clean, Cleaning, as_cleaned
 
 Parts = dict[str, list[float]]
 
+_OTHER_ROLES = ("system", "developer", "user", "human", "tool", "function", "ipython", "observation")
+
 
 class Adapter(Restorable):
     """What TRL's and verl's adapters share."""
@@ -154,15 +156,16 @@ def references_in_cell(cell: Any) -> Any:
 
 
 def _text(completion: Any) -> Any:
-    """Return the words of a plain completion, or of the assistant's last message."""
-    if not isinstance(completion, list):
+    """Return the words of a plain completion, or of the model's last message. A tool call has none."""
+    if completion is None:
+        return ""
+    if isinstance(completion, Mapping):
+        if completion.get("role") in _OTHER_ROLES or completion.get("type") in ("reasoning", "thinking"):
+            return ""
+        return _text(completion.get("content") or completion.get("text") or "")
+    if not (isinstance(completion, list | tuple) and all(isinstance(one, str | Mapping | None) for one in completion)):
         return completion
-    replies = [
-        message
-        for message in completion
-        if isinstance(message, Mapping) and message.get("role", "assistant") == "assistant"
-    ]
-    if not replies:
-        return completion
-    content = replies[-1].get("content") or ""
-    return content if isinstance(content, str) else " ".join(block.get("text") or "" for block in content)
+    if any(isinstance(one, Mapping) and ("role" in one or "content" in one) for one in completion):
+        own = [one for one in completion if not (isinstance(one, Mapping) and one.get("role") in _OTHER_ROLES)]
+        completion = own[-1:]
+    return " ".join(text for text in map(_text, completion) if text and isinstance(text, str))

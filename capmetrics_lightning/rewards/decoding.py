@@ -1,6 +1,7 @@
 """Turning what ``generate`` returns into captions."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from capmetrics_lightning.data.batch import as_list
@@ -55,7 +56,8 @@ class TokenDecoder:
 
     def _decode(self, rows: TokenLists) -> list[str]:
         if self._method is not None:
-            return [text.strip() for text in getattr(self._tokenizer, self._method)(rows, skip_special_tokens=True)]
+            decode = partial(getattr(self._tokenizer, self._method), skip_special_tokens=True)
+            return [text.strip() for text in decode_rows(decode, rows)]
         return decode_rows(self._tokenizer, rows)
 
     def _until_end(self, row: list[int]) -> list[int]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import as_list
 from capmetrics_lightning.kernels.rows import Rows, bounds_of
 from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 Shape = tuple[int, int]
 Decode = Callable[[Any], Sequence[str] | str]
@@ -73,7 +74,34 @@ def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
 
 
 def decode_rows(decode: Decode, rows: list[list[int]]) -> list[str]:
-    """Return a caption a row from a function of all rows, or from one that turns a single row into a string."""
+    """Return a caption a row from a function of all rows, or from one that turns a single row into a string.
+
+    A model may have more outputs than its tokenizer has tokens. Ids past the last that can be decoded are dropped.
+    """
+    try:
+        return _decoded(decode, rows)
+    except Exception:
+        tokens = sorted({0, *chain.from_iterable(rows)}, reverse=True)
+        last = next((token for token in tokens if _can_decode(decode, token)), None)
+        if last in (None, tokens[0]):
+            raise
+    texts = _decoded(decode, [[token for token in row if token <= last] for row in rows])
+    warn(
+        InputWarning,
+        f"decode= does not know the token id {tokens[0]}, so such ids are left out of the captions. If there are "
+        "many, it is not this model's tokenizer.",
+        topic="ids beyond the vocabulary",
+    )
+    return texts
+
+
+def _can_decode(decode: Decode, token: int) -> bool:
+    with suppress(Exception):
+        return bool(_decoded(decode, [[token]]))
+    return False
+
+
+def _decoded(decode: Decode, rows: list[list[int]]) -> list[str]:
     try:
         texts = decode(rows)
     except Exception:

@@ -1,7 +1,6 @@
 """A reward in the calling convention of verl."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,18 +8,16 @@ from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean, id_name
 from capmetrics_lightning.rewards.mix import RewardMix
 from capmetrics_lightning.scoring.registry import MetricLike
+from capmetrics_lightning.support.turns import taking_turns
 from capmetrics_lightning.text.cleaning import Clean
-
-# verl's reward loop calls from a pool of threads, and tokenizers and backbones are shared between rewards.
-_SCORING = threading.Lock()
 
 
 class VerlReward(Adapter):
-    """Makes a reward usable as verl's ``custom_reward_function``. verl itself is not imported.
+    """Makes a reward usable as verl's ``reward.custom_reward_function``. verl itself is not imported.
 
     ``ground_truth`` holds the references: one caption or a list. If it is empty, the reward's own are looked up by the
     id in ``extra_info``. The result is a dict with the ``score``, the parts of a mix, and ``scored``, which is 0 for a
-    sample that could not be scored. The ``batch`` manager's keywords give a list of such dicts.
+    sample that could not be scored. The ``batch`` manager of earlier versions of verl gets a list of such dicts.
 
     Args:
         reward: Any reward, a metric's name, a metric or a function. For CIDEr-D, a ``CIDErDReward`` of the training
@@ -89,7 +86,8 @@ class VerlReward(Adapter):
         references = truths if any(truth is not None and len(truth) for truth in truths) else None
         ids = entries(id_name(self._id_key, next(filter(None, extras), {})), required=references is None)
         videos = None if self._video_key is None else entries(self._video_key, required=True)
-        with _SCORING:
+        # verl's reward loop calls from a pool of threads.
+        with taking_turns():
             parts = self._scorer(solutions, ids, references, videos)
         totals = parts.pop("total")
         filled = fill_with_group_mean(totals, list(map(repr, ids or truths)))

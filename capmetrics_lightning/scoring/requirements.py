@@ -9,7 +9,7 @@ from capmetrics_lightning.support.extras import how_to_install
 
 _PACKAGES = {
     "clip": ("av", "ftfy", "open_clip", "PIL", "sentencepiece", "transformers"),
-    "judge": ("openai",),
+    "judge": ("httpx2",),
     "semantic": ("nltk", "spacy", "transformers"),
     "spice": ("spacy",),
 }

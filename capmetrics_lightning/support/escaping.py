@@ -22,6 +22,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def encodable(text: str) -> str:
+    """Spell out halves of characters, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def for_latex(text: str) -> str:
     return "".join(_LATEX.get(mark, mark) for mark in printable(text))
 

@@ -52,6 +52,17 @@ def test_mlflow_shows_captions_histograms_and_the_signature(tmp_path, mlflow_sto
     assert json.loads(mlflow_store.artifact("val/signature.json"))["clips"] == 11
 
 
+def test_half_a_character_costs_no_table(tmp_path, mlflow_store, recwarn):
+    loggers = [TensorBoardLogger(tmp_path), MLFlowLogger(tracking_uri=mlflow_store.uri)]
+    samples = [{**sample, "captions": "a dog \ud83d"} for sample in SAMPLES]
+    trainer = make_trainer(tmp_path, CaptionEvaluator(metrics=METRICS, clean=False), logger=loggers)
+    trainer.validate(Scripted(), loader(samples))
+    (table,) = read_tensorboard(loggers[0].log_dir).Tensors("val/worst_clips/text_summary")
+    assert b"a dog &#92;ud83d" in table.tensor_proto.string_val[0]
+    assert "a dog \\ud83d" in json.loads(mlflow_store.artifact("val/worst_clips.json"))["data"][0]
+    assert not [warning for warning in recwarn if "could not" in str(warning.message)]
+
+
 class TwoOptimizers(Scripted):
     def __init__(self):
         super().__init__()

@@ -1,14 +1,21 @@
+import io
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import sentencepiece
 import torch
 
 from capmetrics_lightning import (
+    CLAIR,
+    CaptionScorer,
     CIDErDReward,
     CLIPScoreReward,
     FormatReward,
+    InputWarning,
+    Judge,
     MetricReward,
     Reward,
     RewardMix,
@@ -37,6 +44,60 @@ def test_one_float_a_completion_whatever_else_is_passed(wrap):
     extras = {"prompts": ["?"] * 3, "completion_ids": [[1]] * 3, "references": [["x"]] * 3, "trainer_state": object()}
     assert reward(completions=list(map(wrap, ["a dog", "cats", "cats"])), clip=["a", "a", 7], **extras) == [1, 0, 1]
     assert reward.__name__ == "rouge_l"
+
+
+CALL = {"role": "assistant", "tool_calls": [{"type": "function", "function": {"name": "a dog", "arguments": {}}}]}
+
+
+@pytest.mark.parametrize(
+    ("completion", "expected"),
+    [
+        (None, 0),
+        ([], 0),
+        (CALL, 0),
+        ([CALL], 0),
+        ([{**CALL, "content": None}, {"role": "tool", "content": "a dog"}], 0),
+        ([{"role": "user", "content": "a dog"}], 0),
+        ([CALL, {"role": "tool", "content": "cats"}, {"role": "assistant", "content": "a dog"}], 1),
+        ([{"role": "model", "content": "a dog"}], 1),
+        ({"role": "assistant", "content": "a dog"}, 1),
+        (["a", "dog"], 1),
+        ([{"role": "assistant", "content": ["a", {"type": "text", "text": "dog"}, {"type": "image"}]}], 1),
+        ([{"type": "reasoning", "text": "cats"}, {"type": "text", "text": "a dog"}], 1),
+    ],
+)
+def test_whatever_a_model_completes_has_a_reward(completion, expected):
+    assert TRLReward(ROUGE)(completions=[completion, "a dog"], id=["a", "a"]) == [expected, 1]
+    assert VerlReward("rouge_l")(solution_str=completion, ground_truth="a dog")["score"] == expected
+
+
+def test_token_ids_are_not_taken_for_an_empty_completion():
+    with pytest.raises(TypeError, match="must be strings"):
+        TRLReward(ROUGE)(completions=[[4, 5]], id=["a"])
+
+
+def test_an_id_beyond_the_vocabulary_is_left_out():
+    model = io.BytesIO()
+    texts = iter(["a dog", "cats"])
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=texts, model_writer=model, model_type="word", vocab_size=6
+    )
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    first, second = pieces.encode("a dog")
+    reward = TRLReward(RewardMix({"rouge": ROUGE}, {"rouge": 1}, decode=pieces.decode))
+    with pytest.warns(InputWarning, match="does not know the token id 99"):
+        assert reward(completions=["", ""], completion_ids=[[first, 6, second], [99]], id=["a", "a"]) == [1, 0]
+
+    class Tokenizer:
+        def batch_decode(self, rows, skip_special_tokens):
+            return pieces.decode(rows)
+
+    scorer = CaptionScorer({"a": ["a dog"]}, ["rouge_l"], decode=Tokenizer())
+    with pytest.warns(InputWarning, match="token id 6"):
+        scorer.update([[first, 6, second]], ids=["a"])
+    assert scorer.report().captions == {"a": "a dog"}
+    with pytest.raises(ZeroDivisionError):
+        RewardMix({"rouge": ROUGE}, {"rouge": 1}, decode=lambda rows: 1 / 0)([[[3]]], ["a"])
 
 
 def test_a_reward_for_token_ids_gets_the_completion_ids():
@@ -173,6 +234,20 @@ def test_verl_calls_once_a_sample_from_threads_or_once_a_batch():
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_verl_s_threads_wait_for_a_judge_together():
+    together = threading.Barrier(4, timeout=20)
+
+    def ask(prompt):
+        together.wait()
+        return "50"
+
+    mix = RewardMix({"judge": CLAIR(Judge(ask, concurrency=4)), "rouge": "rouge_l"}, {"judge": 1, "rouge": 1})
+    reward = VerlReward(mix)
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda text: reward(solution_str=text, ground_truth="cats"), ["cats", "a", "b", "c"])
+    assert [one["score"] for one in found] == [1.5, 0.5, 0.5, 0.5]
+
+
 def test_verl_never_gets_nan():
     compute_score = VerlReward(words_unless_odd, unscored=-1)
     assert compute_score("x", "odd", "a") == {"score": -1, "scored": 0}

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -51,18 +52,22 @@ def completion(text, tokens=None, finish_reason="stop"):
 class Server(ThreadingHTTPServer):
     """``script(body)`` returns a reply's text, ``(status, payload, headers)``, or None to hang up.
 
+    It may also return an iterator of the answer's raw bytes.
+
     Attributes:
         released: Set when the test ends. A script that waits for it stalls.
+        hung_up: Released for each answer that the client did not read to its end.
     """
 
     request_queue_size = 64
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"
         self.script = lambda body: word_judge(body["messages"][-1]["content"])
         self.requests = []
-        self.released = threading.Event()
+        self.released, self.hung_up = threading.Event(), threading.Semaphore(0)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def die(self):
@@ -76,6 +81,11 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append({"path": self.path, "headers": dict(self.headers), "body": body})
         answer = self.server.script(body)
+        if isinstance(answer, Iterator):
+            try:
+                self.wfile.writelines(answer)
+            except OSError:
+                self.server.hung_up.release()
         if not isinstance(answer, str | tuple):
             return
         status, payload, headers = (200, completion(answer), {}) if isinstance(answer, str) else answer

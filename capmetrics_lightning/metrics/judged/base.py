@@ -28,6 +28,7 @@ from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.scoring.scorer import AnyTarget, Ids, Predictions, scoring_method
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.transfer import upload
+from capmetrics_lightning.support.turns import letting_others_score
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 
 JudgeLike = Judge | Callable[..., Any]
@@ -94,7 +95,8 @@ class JudgedMetric(CaptionMetric):
         """
         judging = self._start_judging(batch)
         try:
-            self._wait([judging])
+            with letting_others_score():
+                self._wait([judging])
         finally:
             judging.cancel()
         for error in judging.errors() if self.is_reward else ():

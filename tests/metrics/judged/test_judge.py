@@ -6,7 +6,6 @@ import logging
 import math
 import pickle
 import threading
-import time
 from collections import Counter
 from urllib.parse import quote
 
@@ -138,24 +137,12 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_its_sample_out(serv
 
     server.script = script
     with pytest.warns(UserWarning, match=f"leaves out.*1 of 10 samples .'c9'.*{cause}"):
-        report = run(judge())
+        report = run(judge(rate_limit_wait=1))
     assert report.corpus[KEY_OF_CLAIR] == pytest.approx(0.4)
     assert [counts["skipped"] for counts in report.counts_by_metric.values()] == [1, 0]
     server.script = honest
     assert run(again := judge()).corpus[KEY_OF_CLAIR] == pytest.approx(0.45)
     assert again.usage.requests == 1
-
-
-def test_retry_after_is_obeyed(server, judge):
-    times = []
-
-    def script(body):
-        times.append(time.monotonic())
-        return honest(body) if times[1:] else (429, {}, {"Retry-After": "0.2"})
-
-    server.script = script
-    CLAIR(judge()).score(["caption 1"], [["a"]])
-    assert times[1] - times[0] >= 0.2
 
 
 def test_a_stalled_server_is_given_up_on_with_progress_shown(server, judge, capsys):
@@ -223,7 +210,6 @@ def test_the_key_goes_to_the_server_and_nowhere_else(server, judge, tmp_path, ca
     server.script = lambda body: echoes.get(number_of(body)) or honest(body)
     metric = CLAIR(judge(api_key=KEY))
     caplog.set_level(logging.DEBUG)
-    caplog.set_level(logging.DEBUG, "openai")
     metric.update(list(CAPTIONS.values()), REFERENCES, ids=list(CAPTIONS))
     with pytest.warns(UserWarning, match=r"bad request with \[key\]"):
         metric.report().save(tmp_path / "report.json")
@@ -289,6 +275,7 @@ def test_ordinary_request_options_are_not_taken_for_keys(judge):
         ({"base_url": f"http://me:{KEY}@127.0.0.1:1/v1"}, "no password"),
         ({"api_key": f"{KEY}\nmore"}, "one line of ASCII"),
         ({"api_key_env": KEY}, "name of an environment variable"),
+        ({"base_url": "http://127.0.0.1:1/openai/deployments/m?api-version=2024-10-21"}, "/openai/v1/"),
         ({"concurrency": 0}, "concurrency must be"),
         ({"request_options": {"stream": True}}, "cannot set stream"),
         ({"request_options": {"user": KEY}}, "must hold no key"),

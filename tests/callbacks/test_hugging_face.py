@@ -187,6 +187,24 @@ def test_tensorboard_and_mlflow_get_the_scores_and_the_captions(tmp_path, monkey
     assert len(json.loads(mlflow_store.artifact("eval/worst_clips.json"))["data"]) == 16
 
 
+def test_a_logger_gets_the_scores_once_wherever_it_stands(tmp_path):
+    class Logger(transformers.TrainerCallback):
+        def __init__(self):
+            self.seen = []
+
+        def on_log(self, args, state, control, logs=None, **parts):
+            self.seen += [(state.global_step, logs["eval_cider_d"])] if "eval_cider_d" in logs else []
+
+    class Demanding(transformers.TrainerCallback):
+        def on_log(self, args, state, control, logs=None, **parts):
+            assert "eval_cider_d" not in logs or "eval_loss" in logs
+
+    before, after = Logger(), Logger()
+    with pytest.warns(UserWarning, match="could not give the scores to Demanding"):
+        make_trainer(tmp_path, Demanding(), before, scripted(), after, num_train_epochs=2).train()
+    assert before.seen == after.seen == [(1, USUAL.corpus["cider_d"]), (2, PERFECT.corpus["cider_d"])]
+
+
 def test_mistakes_are_named(tmp_path):
     with pytest.raises(ValueError, match=r"with an 'id'.*\['clip_id'\]"):
         scripted(dataset=[{"clip_id": 1}])

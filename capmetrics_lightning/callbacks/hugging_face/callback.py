@@ -1,17 +1,17 @@
 """The callback that generates and scores captions whenever a Hugging Face Trainer evaluates."""
 
-import math
-import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from capmetrics_lightning.callbacks.hugging_face import generation, loggers
+from capmetrics_lightning.callbacks.hugging_face import generation, loggers, sharding
+from capmetrics_lightning.callbacks.hugging_face.calling_trainer import calling_trainer
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
+from capmetrics_lightning.callbacks.hugging_face.rank_batches import RankBatches, RowBatch
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
@@ -146,15 +146,8 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 "CaptionTrainerCallback scores when the Trainer evaluates, and eval_strategy is 'no'. Set "
                 "eval_strategy='epoch' or 'steps', and give the Trainer an eval_dataset.",
             )
-        if unsupported := [name for name in args.report_to or () if name not in (*loggers.SUPPORTED, "codecarbon")]:
-            warn(
-                SetupWarning,
-                f"The Trainer calls the loggers {unsupported} before the caption scores exist. Take them out of "
-                "report_to, and list their callbacks after CaptionTrainerCallback.",
-            )
-        # A wiring mistake shows now and not after an epoch. Sharded weights may not be ready for it yet.
-        is_sharded = args.fsdp or args.deepspeed or os.getenv("ACCELERATE_USE_FSDP") == "true"
-        if self._sanity_check and not is_sharded:
+        # A wiring mistake shows now and not after an epoch.
+        if self._sanity_check:
             with torch.random.fork_rng([args.device] if args.device.type == "cuda" else []):
                 for rows in self._datasets.values():
                     self._collect("eval", [rows[0]], args, parts["model"], parts.get("processing_class"), True)
@@ -204,6 +197,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
         logs.update(self._scores)
         state.log_history[-1].update(self._scores)
+        loggers.tell_earlier_callbacks(calling_trainer(), self, args, state, control, self._scores, parts)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **parts: Any) -> None:
         # Some trainers log a copy of their result.
@@ -235,34 +229,42 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             self._plan.reader.decoder = TokenDecoder(processor)
         ranks = Ranks(args.world_size, args.device)
         scoring = ScoringPass(self._plan, label, self._references, ranks, is_rehearsal=is_rehearsal)
-        size = self._batch_size or args.per_device_eval_batch_size
-        # The batches are those of one process, so that padding is too. With sharded weights each forward pass is a
-        # collective, so a rank that has run out of batches repeats the first.
-        rounds = math.ceil(len(rows) / (size * args.world_size))
-        with scoring.abandoning_on_error(), ExitStack() as restoring:
+        trainer = calling_trainer()
+        is_sharded = sharding.is_sharded(model, trainer)
+        inputs = None if self._generate else partial(self._model_inputs, model, processor)
+        batches = RankBatches(rows, self._batch_size or args.per_device_eval_batch_size, ranks, inputs)
+        with scoring.abandoning_on_error(), ExitStack() as stack:
             for module in model.modules():
-                restoring.callback(setattr, module, "training", module.training)
+                stack.callback(setattr, module, "training", module.training)
             model.eval()
-            for number in range(args.process_index, rounds * args.world_size, args.world_size):
-                is_repeat = number * size >= len(rows)
-                start = 0 if is_repeat else number * size
-                with ranks.holding_errors(), torch.no_grad():
-                    batch = [rows[index] for index in range(start, min(start + size, len(rows)))]
-                    step = read_step(None, self._captions(batch, args, model, processor), _columns(batch), "generate=")
-                    if not is_repeat:
-                        ids = scoring.add(step, None, first_row=start)
+            stack.enter_context(torch.no_grad())
+            if is_sharded:
+                stack.enter_context(sharding.ready_to_generate(model, trainer))
+            for batch in batches.deal(in_step=is_sharded):
+                captions = None
+                # The others wait within the model's collectives, where only the end of this process reaches them.
+                with nullcontext() if is_sharded else ranks.holding_errors():
+                    captions = self._captions(batch, args, model, args.device if is_sharded else None)
+                if captions is not None and batch.is_own:
+                    with ranks.holding_errors():
+                        step = read_step(None, captions, _columns(batch.rows), "generate=")
+                        ids = scoring.add(step, None, first_row=batch.start)
                         if self._publisher.table_rows and "wandb" in (args.report_to or ()):
                             scoring.previews.remember(ids, step.videos)
             ranks.raise_held_error()
         return scoring
 
-    def _captions(self, rows: list[Row], args: Any, model: Any, processor: Any) -> dict[str, Any]:
+    def _model_inputs(self, model: Any, processor: Any, rows: list[Row]) -> Mapping[str, Any]:
+        if processor is None:
+            raise ValueError("To generate captions, give the Trainer a processing_class, or the callback generate=.")
+        return self._inputs(model, processor, rows)
+
+    def _captions(self, batch: RowBatch, args: Any, model: Any, device: torch.device | None) -> dict[str, Any]:
+        rows = batch.rows
         if self._generate is not None:
             generated = self._generate(model, rows)
-        elif processor is None:
-            raise ValueError("To generate captions, give the Trainer a processing_class, or the callback generate=.")
         else:
-            generated = generation.generate(model, self._inputs(model, processor, rows), args, self._generation)
+            generated = generation.generate(model, batch.inputs, args, self._generation, device)
         kind = next((kind for kind in ("video", "image") if rows[0].get(kind) is not None), None)
         media = None if kind is None else [row.get(kind) for row in rows]
         return {"videos": media, **(generated if isinstance(generated, Mapping) else {"captions": generated})}

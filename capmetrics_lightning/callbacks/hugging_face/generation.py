@@ -10,7 +10,9 @@ _USUAL_NEW_TOKENS = 256
 _UNSET_LENGTHS = (None, 20)
 
 
-def generate(model: Any, inputs: Mapping[str, Any], args: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def generate(
+    model: Any, inputs: Mapping[str, Any], args: Any, options: Mapping[str, Any], device: torch.device | None
+) -> dict[str, Any]:
     """Return the token ids as ``captions``, and the ``prompt_ids`` that they start with.
 
     Args:
@@ -18,12 +20,13 @@ def generate(model: Any, inputs: Mapping[str, Any], args: Any, options: Mapping[
         inputs: The processor's output.
         args: The training arguments, of which those of ``Seq2SeqTrainer`` may set the beams and the length.
         options: The user's keywords for ``model.generate``, which have the last word.
+        device: Where the model works, if its weights may rest elsewhere.
     """
 
     def to_model(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
-        return value.to(model.device, model.dtype if value.is_floating_point() else None)
+        return value.to(device or model.device, model.dtype if value.is_floating_point() else None)
 
     prompts = None if model.config.is_encoder_decoder else inputs.get("input_ids")
     settings = {"num_beams": getattr(args, "generation_num_beams", None)}

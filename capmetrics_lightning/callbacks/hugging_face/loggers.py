@@ -1,7 +1,7 @@
 """The loggers of a Hugging Face Trainer.
 
 The Trainer calls them before its users' callbacks, so they have seen an evaluation's logs by the time that the scores
-are added. Those that show more than scalars are therefore given the scores too.
+are added. So they are given the scores in a second step.
 """
 
 import os
@@ -45,6 +45,21 @@ def log_scalars(boards: list[Board], scores: Mapping[str, float]) -> None:
                 client, run_id = board.run()
                 for key, value in scores.items():
                     client.log_metric(run_id, key, value, step=board.step)
+
+
+def tell_earlier_callbacks(
+    trainer: Any, own: Any, args: Any, state: Any, control: Any, scores: Mapping[str, float], parts: Mapping[str, Any]
+) -> None:
+    """Send a log of the scores alone to the callbacks that come before ours, unless they have a board."""
+    from transformers.integrations import get_reporting_integration_callbacks
+
+    served = get_reporting_integration_callbacks([name for name in args.report_to or () if name in SUPPORTED])
+    epoch = {} if state.epoch is None else {"epoch": state.epoch}
+    listed = trainer.callback_handler.callbacks if trainer is not None else []
+    for callback in listed[: listed.index(own)] if own in listed else ():
+        if type(callback) not in served:
+            with warn_on_failure(f"give the scores to {type(callback).__name__}"):
+                callback.on_log(args, state, control, logs={**scores, **epoch}, **parts)
 
 
 def _board(name: str, args: Any, step: int, closing: ExitStack) -> Board:

@@ -81,15 +81,16 @@ class ModelInputs:
         """Return the turns before the answer, with each picture or video in a block of its own."""
         given = _turns(row) or self._prompt
         turns: list[dict[str, Any]]
-        turns = [{"role": "user", "content": given}] if isinstance(given, str) else [dict(turn) for turn in given or ()]
+        turns = [{"role": "user", "content": given}] if isinstance(given, str) else list(map(_given, given or ()))
         if not isinstance(row.get("prompt"), list):
             last_request = max((number for number, turn in enumerate(turns) if turn["role"] == "user"), default=-1)
             turns = turns[: last_request + 1]
         if not turns:
-            raise ValueError(f"Row {row['id']!r} has no turn of the user. {_REMEDY}")
+            raise ValueError(f"The {_name(row)} has no turn of the user. {_REMEDY}")
         for turn in turns:
-            content = turn["content"]
-            turn["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+            content = turn.get("content", ())
+            blocks = [{"text": content}] if isinstance(content, str) else map(_given, content)
+            turn["content"] = [{"type": next(filter(one.__contains__, _MEDIA), "text"), **one} for one in blocks]
         if not any(block["type"] in _MEDIA for turn in turns for block in turn["content"]):
             request = next((turn for turn in turns if turn["role"] == "user"), turns[0])
             request["content"] = [{"type": "image"}] * len(media) + request["content"]
@@ -101,7 +102,7 @@ class ModelInputs:
     def _filled(self, row: Row, block: Row, unused: Any, takes_videos: bool) -> list[Row]:
         if block["type"] not in _MEDIA:
             return [block]
-        own = (block[key] for key in (block["type"], "path", "url") if block.get(key) is not None)
+        own = (block[key] for key in (block["type"], "path", "url") if key in block)
         pictures, clip = self._pictures(row, next(chain(own, unused), None))
         if takes_videos and clip is not None and (count := len(pictures)) > 1:
             # Qwen-VL and others tell the model when each frame appears, and would assume 24 frames a second.
@@ -114,7 +115,7 @@ class ModelInputs:
         pictures = [picture for source in media for picture in self._pictures(row, source)[0]]
         if len(pictures) != 1:
             raise ValueError(
-                f"Row {row['id']!r} has {len(pictures)} pictures, and a processor without a chat template is given "
+                f"The {_name(row)} has {len(pictures)} pictures, and a processor without a chat template is given "
                 "one a row. Put 'pixel_values' into the rows, or give the callback generate=."
             )
         return pictures[0]
@@ -122,16 +123,25 @@ class ModelInputs:
     def _pictures(self, row: Row, source: Any) -> tuple[list[Any], Clip | None]:
         image = import_extra("PIL.Image", "video")
         if source is None:
-            raise ValueError(f"The prompt of row {row['id']!r} asks for more images or videos than the row has.")
+            raise ValueError(f"The prompt of the {_name(row)} asks for more images or videos than the row has.")
         if isinstance(source, image.Image):
             return [source.convert("RGB")], None
-        clip = source if isinstance(source, Clip | VideoError) else check_video(source, f"row {row['id']!r}")
+        clip = source if isinstance(source, Clip | VideoError) else check_video(source, f"the {_name(row)}")
         if isinstance(clip, VideoError):
             raise clip
         if not isinstance(clip, Clip):
-            raise TypeError(f"Row {row['id']!r} has embeddings, and the model needs frames. Pass generate=.")
+            raise TypeError(f"The {_name(row)} has embeddings, and the model needs frames. Pass generate=.")
         frames = (frame for part in clip.chunks(self._sampling) for frame in part)
         return [image.fromarray(frame.permute(1, 2, 0).cpu().numpy()) for frame in frames], clip
+
+
+def _given(fields: Row) -> dict[str, Any]:
+    """A ``Dataset`` gives each block the keys of all blocks, and Qwen's template takes a key for its content."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _name(row: Row) -> str:
+    return f"row {row['id']!r}" if "id" in row else f"row {row!r:.80}"
 
 
 def _turns(row: Row) -> Any:

@@ -27,17 +27,9 @@ def median_seconds(work: Work, device: str, repeats: int) -> float:
 
 def cases(device: str, clips: int) -> Iterator[tuple[str, Work, int]]:
     """Yield each case's name, its work on this device, and how often to repeat it."""
-    references = made_up.token_references(clips)
-    reward, ids = CIDErDReward.from_token_ids(references, made_up.END), list(references)[:BATCH_SIZE]
-    tokens = made_up.sampled(references, ids, made_up.SAMPLES, made_up.LENGTH).to(device)
-    log_probs = torch.zeros_like(tokens, dtype=torch.float32)
+    reward, log_probs, tokens, ids = _step_arguments(device, clips)
     yield "CIDEr-D reward, 64 × 6 samples of 20 tokens", partial(reward, tokens, ids), 200
-    step = partial(training_step, reward, log_probs, tokens, ids)
-    yield "The same with advantages and loss", step, 200
-    resolved = reward.score_resolved, log_probs, tokens, reward.resolve_ids(ids, device)
-    # On a CPU the compiler needs a C++ toolchain, and the plain call is faster.
-    work = partial(torch.compile(training_step, fullgraph=True), *resolved) if device == "cuda" else step
-    yield "That step compiled for the GPU", work, 200
+    yield "The same with advantages and loss", partial(training_step, reward, log_probs, tokens, ids), 200
 
     references = made_up.token_references(32, references=5, longest=511)
     reward, ids = CIDErDReward.from_token_ids(references, made_up.END), list(references)
@@ -49,8 +41,22 @@ def cases(device: str, clips: int) -> Iterator[tuple[str, Work, int]]:
     videos = dict(zip(ids, made_up.frames(len(ids)), strict=True))
     clip_reward = CLIPScoreReward(videos, model=made_up.seeded_clip()).to(device)
     captions = [texts[name][: made_up.SAMPLES] for name in ids]
-    yield "CLIP reward, 64 × 6, small seeded model, features cached", partial(clip_reward, captions, ids), 20
+    yield "CLIP reward, 64 × 6, small seeded model, frames cached", partial(clip_reward, captions, ids), 20
     yield f"A later validation pass of {clips:,} clips", partial(_validate, predictions, References(texts), device), 5
+
+
+def plain_and_compiled_step(device: str) -> tuple[Work, Work]:
+    """On a CPU the compiler needs a C++ toolchain."""
+    reward, log_probs, tokens, ids = _step_arguments(device, BATCH_SIZE)
+    resolved = reward.score_resolved, log_probs, tokens, reward.resolve_ids(ids, device)
+    return partial(training_step, *resolved), partial(torch.compile(training_step, fullgraph=True), *resolved)
+
+
+def _step_arguments(device: str, clips: int) -> tuple[CIDErDReward, torch.Tensor, torch.Tensor, list[str]]:
+    references = made_up.token_references(clips)
+    reward, ids = CIDErDReward.from_token_ids(references, made_up.END), list(references)[:BATCH_SIZE]
+    tokens = made_up.sampled(references, ids, made_up.SAMPLES, made_up.LENGTH).to(device)
+    return reward, torch.zeros_like(tokens, dtype=torch.float32), tokens, ids
 
 
 def _validate(predictions: dict[str, str], references: References, device: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_missing_monitors
+from capmetrics_lightning.encoders.shared_model import offload_models
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.plan import Plan, keys_of
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher
@@ -65,6 +66,7 @@ class CaptionEvaluator(Callback):
         save: Whether to write those files.
         keep: ``"best_and_last"`` deletes, while fitting, the files of all other passes. Best is by the headline.
         table_rows: How many clips each table in W&B, TensorBoard or MLflow shows; 0 for no tables.
+        offload: Move the metrics' models to the host after each pass, unless a reward uses them.
 
     Attributes:
         last_reports: The reports of the latest scored pass, by the start of their keys, such as ``val``.
@@ -96,6 +98,7 @@ class CaptionEvaluator(Callback):
         save: bool = True,
         keep: Keep = "all",
         table_rows: int = 8,
+        offload: bool = True,
     ) -> None:
         sets = [*_sets(references), *(() if test_references is None else _sets(test_references))]
         self._plan = plan = Plan(sets, metrics, videos, decode, clean, tokenizer)
@@ -118,6 +121,7 @@ class CaptionEvaluator(Callback):
         self._generate = generate
         self._dataloaders = dataloaders
         self._prefix = prefix
+        self._offload = offload
         self._logged: dict[str, list[str]] = {}
         self._passes: dict[int, ScoringPass] = {}
         self._trainer: weakref.ref[Any] | None = None
@@ -272,6 +276,8 @@ class CaptionEvaluator(Callback):
         if self._passes and not trainer.sanity_checking:
             self._publish(trainer, module, list(self._passes.values()))
         self._passes = {}
+        if self._offload:
+            offload_models()
 
     def _publish(self, trainer: Any, module: Any, passes: list[ScoringPass]) -> None:
         batches = zip(*self._ranks.gather([scoring.batches for scoring in passes]), strict=True)

@@ -10,14 +10,15 @@ from weakref import WeakValueDictionary
 from torch import nn
 
 from capmetrics_lightning.encoders.isolation import loading
+from capmetrics_lightning.encoders.precision import Precision, check_precision
 from capmetrics_lightning.encoders.pretrained import location_key
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.support.memory_cache import on_clearing
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.pickling import Restorable
 
-# An encoder's loader, and the key of its source.
-_Key = tuple[Hashable, Hashable]
+# An encoder's loader, the key of its source, and its precision.
+_Key = tuple[Hashable, Hashable, Precision]
 
 _leases: "WeakValueDictionary[_Key, _Lease]" = WeakValueDictionary()
 # Repeated calls of evaluate() with metric names hold no metric in between, and should not load the model again.
@@ -46,6 +47,7 @@ class Encoder(Restorable, ABC):
         allow_untrained: Accept a model that is wholly or partly as it was initialised.
         cache_bytes: The most main memory that features take. Where encoders share a model, the largest holds.
         spill_bytes: Likewise for the disk, which takes the references that do not fit in memory.
+        precision: Encoders share a model only within one.
 
     Attributes:
         max_idle_models: How many of the latest models of one kind stay loaded when no encoder holds them.
@@ -56,8 +58,18 @@ class Encoder(Restorable, ABC):
     max_idle_models: ClassVar[int] = 1
     follows_weights: ClassVar[bool] = False
     is_public: ClassVar[bool] = False
+    precision: Precision = "float32"
 
-    def __init__(self, source: Any, *, allow_untrained: bool, cache_bytes: int, spill_bytes: int = 0) -> None:
+    def __init__(
+        self,
+        source: Any,
+        *,
+        allow_untrained: bool,
+        cache_bytes: int,
+        spill_bytes: int = 0,
+        precision: Precision = "float32",
+    ) -> None:
+        self.precision = check_precision(precision)
         self.location = source if isinstance(source, str) else None
         self._source, self._allow_untrained = source, allow_untrained
         self._cache_bytes = whole_number("cache_bytes", cache_bytes, 0)
@@ -68,6 +80,12 @@ class Encoder(Restorable, ABC):
 
     @abstractmethod
     def _load(self, source: Any) -> SharedModel: ...
+
+    def _load_in_precision(self) -> SharedModel:
+        with loading():
+            shared = self._load(self._source)
+            shared.set_precision(self.precision)
+        return shared
 
     def _source_key(self) -> Hashable:
         """Equal for sources that give the same model, and different once a local file is rewritten."""
@@ -80,7 +98,11 @@ class Encoder(Restorable, ABC):
     @property
     def signature(self) -> dict[str, Any]:
         """All that the features depend on."""
-        return {"model": self.shared.label, "checksum": self.shared.checksum}
+        return {"model": self.shared.label, "checksum": self.shared.checksum, **self.precision_signature}
+
+    @property
+    def precision_signature(self) -> dict[str, str]:
+        return {} if self.precision == "float32" else {"precision": self.precision}
 
     def signature_as(self, role: str) -> dict[str, Any]:
         """Return the signature with ``role`` before each key, for a metric that has several models."""
@@ -110,10 +132,9 @@ class Encoder(Restorable, ABC):
     def _connect(self) -> None:
         """Get hold of the model, loading it if nobody has."""
         with MODEL_LOCK:
-            key = type(self)._load, self._source_key()
+            key = type(self)._load, self._source_key(), self.precision
             if (lease := _leases.get(key)) is None:
-                with loading():
-                    lease = _Lease(key, self._source, _recent.get(key) or self._load(self._source))
+                lease = _Lease(key, self._source, _recent.get(key) or self._load_in_precision())
             self._lease = _leases[key] = lease
             if not isinstance(self._source, nn.Module):
                 _keep_loaded(key, lease.shared, self.max_idle_models)

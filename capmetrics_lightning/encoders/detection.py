@@ -8,6 +8,7 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.image import ImageEncoder
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import content_keys, upload
@@ -54,9 +55,10 @@ class Detector(ImageEncoder):
         cache_bytes: int = 2**31,
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
+        precision: Precision = "float32",
     ) -> None:
         source = pretrained.locate(model, "A detector")
-        super().__init__(source, allow_untrained, cache_dir, cache_bytes, 1, decode_workers, video_backend)
+        super().__init__(source, allow_untrained, cache_dir, cache_bytes, 1, decode_workers, video_backend, precision)
 
     def _load(self, source: str) -> SharedModel:
         with pretrained.quiet_transformers("clip") as transformers:
@@ -69,7 +71,8 @@ class Detector(ImageEncoder):
 
     @property
     def signature(self) -> dict[str, str]:
-        return {"detector": self.shared.label, "detector_checksum": self.shared.checksum}
+        precision = {f"detector_{key}": value for key, value in self.precision_signature.items()}
+        return {"detector": self.shared.label, "detector_checksum": self.shared.checksum, **precision}
 
     def detect(self, frame: Tensor, device: torch.device) -> Tensor:
         """Return what ``Detections`` unpacks for uint8 ``[3, H, W]``. Whoever asks, a frame is looked at once."""
@@ -88,8 +91,8 @@ class Detector(ImageEncoder):
         with device:
             output = self.shared.model(pixel_values=upload(inputs["pixel_values"], device))
         # The last class is "no object".
-        confidences, classes = output.logits[0].softmax(1)[:, :-1].max(1, keepdim=True)
-        centres, sizes = output.pred_boxes[0].chunk(2, dim=1)
+        confidences, classes = output.logits[0].float().softmax(1)[:, :-1].max(1, keepdim=True)
+        centres, sizes = output.pred_boxes[0].float().chunk(2, dim=1)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
         (rows,) = self.shared.to_host(
             [torch.cat([confidences, classes.float(), boxes, output.last_hidden_state[0]], 1)]

@@ -53,24 +53,34 @@ class FootageSource:
     ) -> list[Footage | VideoError]:
         found: list[Footage | VideoError] = []
         encoded = self.picture.encode_videos(videos, sampling, device, keep_errors=keep_errors)
-        for video, frames in zip(videos, encoded, strict=True):
+        files = {
+            at: video
+            for at, video in enumerate(videos)
+            if self.speech and isinstance(video, FileClip) and not isinstance(encoded[at], VideoError)
+        }
+        heard = (
+            dict(zip(files, self.speech.transcribe(list(files.values()), device), strict=True)) if self.speech else {}
+        )
+        for at, (video, frames) in enumerate(zip(videos, encoded, strict=True)):
             if isinstance(frames, VideoError):
                 found.append(frames)
                 continue
             try:
-                found.append(self._footage(video, frames, sampling, device))
+                if isinstance(lines := heard.get(at, []), VideoError):
+                    raise lines
+                found.append(self._footage(video, frames, sampling, lines))
             except VideoError as error:
                 if not keep_errors:
                     raise
                 found.append(error)
         return found
 
-    def _footage(self, video: Video, frames: Tensor, sampling: Sampling, device: torch.device) -> Footage:
+    def _footage(self, video: Video, frames: Tensor, sampling: Sampling, lines: list[Event]) -> Footage:
         if isinstance(video, FileClip):
             (timing,) = self.picture.shared.features.get_many(
                 [("moments", video.key, sampling)], lambda _: [video.moments(sampling)], lasting=True
             )
-            return Footage(video, frames, *timing, self.speech.transcribe(video, device) if self.speech else [])
+            return Footage(video, frames, *timing, lines)
         total = _frame_count(video)
         positions = sampling.positions(total).tolist() if total > 1 else [0] * len(frames)
         return Footage(video, frames, positions, (-0.5, total - 0.5), [])

@@ -15,7 +15,7 @@ _FIRST_RANK_ONLY = "FSDP_CPU_RAM_EFFICIENT_LOADING"
 
 
 @contextmanager
-def plain_float32(device: torch.device) -> Iterator[None]:
+def plain_float32(device: torch.device, *, allow_tf32: bool = False) -> Iterator[None]:
     """Compute in full float32 without gradients, and make ordinary tensors that can outlive inference mode."""
     with ExitStack() as stack:
         # Leaving inference mode turns gradients on, so the order matters.
@@ -26,7 +26,7 @@ def plain_float32(device: torch.device) -> Iterator[None]:
                 stack.enter_context(torch.autocast(kind, enabled=False))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
-        _turn_off_reduced_precision(stack)
+        _set_tf32(stack, allow_tf32)
         yield
 
 
@@ -53,7 +53,7 @@ def _turn_off_sharding(stack: ExitStack) -> None:
                 zero.unset_hf_deepspeed_config()
 
 
-def _turn_off_reduced_precision(stack: ExitStack) -> None:
+def _set_tf32(stack: ExitStack, is_on: bool) -> None:
     """TF32 keeps ten bits of a number, and torch uses it for convolutions and RNNs on a GPU by default."""
     backends: Any = torch.backends
     if hasattr(backends.cudnn, "conv"):
@@ -63,11 +63,11 @@ def _turn_off_reduced_precision(stack: ExitStack) -> None:
             stack.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
     else:
         stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
-        backends.cudnn.allow_tf32 = False
+        backends.cudnn.allow_tf32 = is_on
         switches = []
     # The older switch has to agree with those of torch 2.9. It cannot be read once the user has set these.
     with suppress(RuntimeError):
         stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-        torch.set_float32_matmul_precision("highest")
+        torch.set_float32_matmul_precision("high" if is_on else "highest")
     for operation in switches:
-        operation.fp32_precision = "ieee"
+        operation.fp32_precision = "tf32" if is_on else "ieee"

@@ -8,6 +8,7 @@ from torch import Tensor
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.image import ImageEncoder
 from capmetrics_lightning.encoders.pixels import Pixels, normalized
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import moved
@@ -41,9 +42,12 @@ class ResNetEncoder(ImageEncoder):
         batch_size: int = 32,
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
+        precision: Precision = "float32",
     ) -> None:
         source = pretrained.locate(model, "A ResNet")
-        super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
+        super().__init__(
+            source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend, precision
+        )
 
     def _load(self, source: str) -> SharedModel:
         with pretrained.quiet_transformers("clip") as transformers:

@@ -5,20 +5,25 @@ import os
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
 from capmetrics_lightning.encoders.feature_store import FeatureStore
-from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.precision import Precision, computing_in, shrink_weights
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.transfer import CPU
 
 # Held while any model is loaded, moved or run.
 MODEL_LOCK = threading.RLock()
 _BYTES_READ_AT_ONCE = 2**25
+
+_loaded: "WeakSet[SharedModel]" = WeakSet()
+_is_for_reward: ContextVar[bool] = ContextVar("is_for_reward", default=False)
 
 
 class SharedModel:
@@ -32,9 +37,12 @@ class SharedModel:
 
     Attributes:
         kind: Models of one encoder class and kind count against one ``max_idle_models``.
+        serves_reward: Whether a reward has run the model, and so will need it in the next step.
     """
 
     kind: Hashable = None
+    precision: Precision = "float32"
+    serves_reward = False
 
     def __init__(
         self,
@@ -52,21 +60,35 @@ class SharedModel:
         self.features = FeatureStore()
         self.device: torch.device | None = CPU
         self._input_settings, self._process = input_settings, os.getpid()
+        _loaded.add(self)
 
     @cached_property
     def checksum(self) -> str:
         return weights_checksum(self.model, self._input_settings)
 
+    def set_precision(self, precision: Precision) -> None:
+        """Call it once, before the model is used."""
+        if precision != "float32":
+            # The checksum tells which model it is, and so is that of the weights as they were loaded.
+            self.precision, self.checksum = precision, self.checksum
+            shrink_weights(self.model, precision)
+
     @contextmanager
     def running_on(self, device: torch.device) -> Iterator[Any]:
         """Yield the model on this device, shielded from the caller's precision settings."""
-        with MODEL_LOCK, plain_float32(device):
+        with MODEL_LOCK, computing_in(self.precision, device):
+            self.serves_reward |= _is_for_reward.get()
             self._move_to(device)
             yield self.model
 
     def go_idle(self) -> bool:
         """Leave the accelerator, and let other caches take the features' memory. Return whether that was possible."""
         self.features.set_idle(True)
+        self.serves_reward = False
+        return self.leave_device()
+
+    def leave_device(self) -> bool:
+        """Move to the host. Return whether that was possible."""
         # A fork cannot use its parent's accelerator.
         if self.device == CPU or os.getpid() != self._process:
             return True
@@ -93,19 +115,45 @@ class SharedModel:
 
     def _copy_together(self, outputs: list[Tensor]) -> list[Tensor]:
         values = torch.cat([output.flatten() for output in outputs]).cpu()
+        values = values.float() if values.dtype in (torch.bfloat16, torch.float16) else values
         if not values.isfinite().all():
-            raise ValueError(
-                f"The model {self.label} gave features that are zero or not finite. Its weights are damaged."
+            cause = (
+                "It overflows in float16; use bfloat16" if self.precision == "float16" else "Its weights are damaged"
             )
+            raise ValueError(f"The model {self.label} gave features that are zero or not finite. {cause}.")
         parts = values.split([output.numel() for output in outputs])
         return [part.view(output.shape).clone() for part, output in zip(parts, outputs, strict=True)]
 
     def _move_to(self, device: torch.device) -> None:
         if device != self.device:
-            # A move that runs out of memory leaves the model on two devices.
+            # A move that is interrupted leaves the model on two devices.
             self.device, self._process = None, os.getpid()
-            self.model.to(device)
+            try:
+                self.model.to(device)
+            except torch.OutOfMemoryError:
+                # The part that did fit would take the last memory that training has.
+                self.model.to(CPU)
+                self.device = CPU
+                raise
             self.device = device
+
+
+@contextmanager
+def serving_reward() -> Iterator[None]:
+    """Have the models that run in the block stay on their device."""
+    token = _is_for_reward.set(True)
+    try:
+        yield
+    finally:
+        _is_for_reward.reset(token)
+
+
+def offload_models() -> None:
+    """Move to the host every model that no reward uses. Each returns when it is next run."""
+    with MODEL_LOCK:
+        for shared in list(_loaded):
+            if not shared.serves_reward:
+                shared.leave_device()
 
 
 def weights_checksum(model: nn.Module, preprocessing: str) -> str:

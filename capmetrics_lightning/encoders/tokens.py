@@ -49,11 +49,13 @@ def run_groups(
     rows: Sequence[Any],
     groups: list[list[int]],
     device: torch.device,
+    on_device: bool = False,
 ) -> list[Tensor]:
-    """Do ``run_batches`` with the given groups of positions."""
+    """Do ``run_batches`` with the given groups of positions. With ``on_device`` the outputs stay there."""
     with shared.running_on(device):
-        outputs = shared.to_host(output for group in groups for output in run([rows[at] for at in group]))
-        found = dict(zip((at for group in groups for at in group), outputs, strict=True))
+        outputs = (output for group in groups for output in run([rows[at] for at in group]))
+        positions = (at for group in groups for at in group)
+        found = dict(zip(positions, outputs if on_device else shared.to_host(outputs), strict=True))
     return [found[at] for at in range(len(rows))]
 
 

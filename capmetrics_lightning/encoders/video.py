@@ -11,6 +11,7 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders.base import Encoder
 from capmetrics_lightning.encoders.feature_store import FeatureFile
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.video.clips import Clip, Embeddings
@@ -40,12 +41,13 @@ class VideoEncoder(Encoder):
         batch_size: int,
         decode_workers: int | None,
         video_backend: Backend,
+        precision: Precision,
     ) -> None:
         self.cache_dir = None if cache_dir is None else Path(cache_dir).expanduser().resolve()
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._decode_workers = None if decode_workers is None else whole_number("decode_workers", decode_workers, 0)
         self._video_backend = check_backend(video_backend)
-        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=cache_bytes)
+        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=cache_bytes, precision=precision)
 
     def _prepare(self, frames: Tensor, device: torch.device) -> Iterable[Tensor]:
         """Turn uint8 ``[t, 3, H, W]``, on any device, into one input of the model a frame."""

@@ -1,29 +1,29 @@
 """Sound in, the lines that are spoken out, with their times. What Whisper makes up over other sounds is dropped."""
 
-import inspect
 import json
-import math
 import zlib
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.transcripts import spoken_part
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.base import Encoder
 from capmetrics_lightning.encoders.feature_store import FeatureFile
+from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import SharedModel
-from capmetrics_lightning.support.extras import import_extra
+from capmetrics_lightning.encoders.whisper_decoding import Decoded, decode_windows, languages_of
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import CPU, integers
+from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.video.clips import FileClip
+from capmetrics_lightning.video.errors import VideoError
 from capmetrics_lightning.video.sound import SAMPLE_RATE, Samples, Sound
 
 # Raise it whenever the same file and model start to give another transcript.
@@ -36,22 +36,26 @@ _SHORTEST_SECONDS = 0.3
 _SILENCE = 1e-3
 # Smaller jumps in a file's clock come from the rounding of its times.
 _SHORTEST_GAP_SECONDS = 0.05
-# Of the probability that there is speech, times that of its likeliest language.
-_LEAST_SPEECH = 0.4
 _LEAST_LOG_PROBABILITY = -1.0
 _MOST_COMPRESSION = 2.4
 # A line that comes so often in a window is a loop.
 _LOOP = 3
 # Ordinary speech is about twice as fast.
 _SLOWEST_BYTES_A_SECOND, _PAUSE_SECONDS = 8, 1.5
+_WINDOWS_ON_AN_ACCELERATOR = 8
+
+# Yields each window of a sound, is sent its tokens, and returns the spoken lines.
+Listener = Generator[Samples, Decoded, list[Event]]
 
 
 class SpeechEncoder(Encoder):
-    """Decodes greedily, one window at a time, so that a transcript depends on no other clip and no random number."""
+    """Decodes greedily in batches of one shape, so that a transcript depends on no other clip and no random number."""
 
-    def __init__(self, model: PathLike, *, allow_untrained: bool, cache_dir: Path | None) -> None:
+    def __init__(
+        self, model: PathLike, *, allow_untrained: bool, cache_dir: Path | None, precision: Precision = "float32"
+    ) -> None:
         source, self._cache_dir = pretrained.locate(model, "speech_model"), cache_dir
-        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES)
+        super().__init__(source, allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES, precision=precision)
 
     def _load(self, source: str) -> SharedModel:
         label = pretrained.label_of(source)
@@ -64,40 +68,79 @@ class SpeechEncoder(Encoder):
             model.generation_config = rules = transformers.GenerationConfig.from_pretrained(source)
         if not hasattr(rules, "no_timestamps_token_id"):
             raise ValueError(f"The model {label} gives no times. Save Whisper's generation_config.json with it.")
-        # Speech may start anywhere in a window.
-        rules.max_initial_timestamp_index = None
-        settings = extractor.n_samples, _languages(rules)
+        settings = extractor.n_samples, languages_of(rules)
         return SharedModel(model, label, repr(settings), missing, tokenizer=tokenizer, processor=extractor)
 
-    def transcribe(self, clip: FileClip, device: torch.device) -> list[Event]:
-        """Return the spoken lines, with times on the file's clock. A clip is transcribed once."""
-        key = f"transcript {self.shared.checksum} {clip.key}"
-        file = None if self._cache_dir is None else FeatureFile(self._cache_dir, key, "transcript", _VERSION)
-        if (stored := self.shared.features.find(key, file)) is None:
-            with self.shared.running_on(device), closing(clip.sound()) as sound:
-                text = json.dumps(list(self._spoken_lines(sound, device)))
-                stored = torch.tensor(list(text.encode()), dtype=torch.uint8, device=CPU)
-            self.shared.features.put(key, stored, file)
-        return [Event(*line) for line in json.loads(stored.numpy().tobytes())]
+    def transcribe(self, clips: Sequence[FileClip], device: torch.device) -> list[list[Event] | VideoError]:
+        """Return each clip's spoken lines, with times on the file's clock. A clip is transcribed once."""
+        store = self.shared.features
+        model = " ".join([self.shared.checksum, *self.precision_signature.values()])
+        keys = [f"transcript {model} {clip.key}" for clip in clips]
+        folder = self._cache_dir
+        files = {key: None if folder is None else FeatureFile(folder, key, "transcript", _VERSION) for key in keys}
+        found = {key: store.find(key, file) for key, file in files.items()}
+        missing = {key: clip for key, clip in zip(keys, clips, strict=True) if found[key] is None}
+        for key, lines in self._listen(missing, device):
+            if isinstance(lines, VideoError):
+                found[key] = lines
+            else:
+                found[key] = torch.tensor(list(json.dumps(lines).encode()), dtype=torch.uint8, device=CPU)
+                store.put(key, found[key], files[key])
+        return [
+            stored
+            if isinstance(stored, VideoError)
+            else [Event(*line) for line in json.loads(stored.numpy().tobytes())]
+            for stored in map(found.__getitem__, keys)
+        ]
 
-    def _spoken_lines(self, sound: Sound, device: torch.device) -> Iterator[Event]:
-        """Yield the lines in order. Only one window of the sound is held."""
-        size = self.shared.processor.n_samples
-        for start, blocks in _stretches(sound, size):
-            held = np.zeros(0, np.float32)
-            while len(held := _fill_window(held, blocks, size)) >= _SHORTEST_SECONDS * SAMPLE_RATE:
-                lines, done = self._transcribe_window(held[:size], device)
-                yield from (Event(round(start + a, 2), round(start + b, 2), text) for a, b, text in lines)
-                start, held = start + done / SAMPLE_RATE, held[done:]
+    def _listen(
+        self, clips: dict[str, FileClip], device: torch.device
+    ) -> Iterator[tuple[str, list[Event] | VideoError]]:
+        """Yield each clip's lines as it ends. A batch has one window of each clip, since it decides the next."""
+        size = 1 if device.type == "cpu" else _WINDOWS_ON_AN_ACCELERATOR
+        with ExitStack() as stack:
+            waiting = [(key, stack.enter_context(closing(self._listener(clip))), None) for key, clip in clips.items()]
+            turns: deque[tuple[str, Listener, Any]] = deque(waiting)
+            while turns:
+                batch: list[tuple[str, Listener, Samples]] = []
+                while turns and len(batch) < size:
+                    key, listener, decoded = turns.popleft()
+                    try:
+                        batch.append((key, listener, listener.send(decoded)))
+                    except StopIteration as end:
+                        yield key, end.value
+                    except VideoError as error:
+                        yield key, error
+                replies = self._decode([window for *_, window in batch], size, device) if batch else []
+                turns.extendleft(
+                    (key, listener, reply) for (key, listener, _), reply in zip(batch, replies, strict=True)
+                )
 
-    def _transcribe_window(self, samples: Samples, device: torch.device) -> tuple[list[Event], int]:
+    def _decode(self, windows: list[Samples], size: int, device: torch.device) -> list[Decoded]:
+        with CPU, plain_float32(CPU):
+            spectra = [self.shared.processor(one, sampling_rate=SAMPLE_RATE, return_tensors="pt") for one in windows]
+            filled = torch.cat([spectra[row % len(windows)].input_features for row in range(size)])
+        with self.shared.running_on(device) as model:
+            return decode_windows(model, upload(filled, device))[: len(windows)]
+
+    def _listener(self, clip: FileClip) -> Listener:
+        """Only one window of the sound is held."""
+        size, spoken = self.shared.processor.n_samples, []
+        with closing(clip.sound()) as sound:
+            for start, blocks in _stretches(sound, size):
+                held = np.zeros(0, np.float32)
+                while len(held := _fill_window(held, blocks, size)) >= _SHORTEST_SECONDS * SAMPLE_RATE:
+                    is_audible = np.abs(held[:size]) >= _SILENCE
+                    # Whisper would let a line start with the silence before it.
+                    done = int(is_audible.argmax()) if is_audible.any() else len(is_audible)
+                    if done < _SHORTEST_SECONDS * SAMPLE_RATE:
+                        lines, done = self._lines_of(held[:size], *(yield held[:size]))
+                        spoken += [Event(round(start + a, 2), round(start + b, 2), text) for a, b, text in lines]
+                    start, held = start + done / SAMPLE_RATE, held[done:]
+        return spoken
+
+    def _lines_of(self, samples: Samples, tokens: list[int], log_probabilities: list[float]) -> tuple[list[Event], int]:
         """Return the lines of one window, and how many of its samples they deal with."""
-        is_audible = np.abs(samples) >= _SILENCE
-        # Whisper would let a line start with the silence before it.
-        quiet = int(is_audible.argmax()) if is_audible.any() else len(samples)
-        if quiet >= _SHORTEST_SECONDS * SAMPLE_RATE:
-            return [], quiet
-        tokens, log_probabilities = self._decode(samples, device)
         first_time, length = self.shared.model.generation_config.no_timestamps_token_id + 1, len(samples) / SAMPLE_RATE
         marks = [(at, (token - first_time) * _TICK_SECONDS) for at, token in enumerate(tokens) if token >= first_time]
         done = len(samples)
@@ -116,50 +159,6 @@ class SpeechEncoder(Encoder):
                 lines.append(_trim_times(Event(start, min(end, length), text), length))
         counts = Counter(line.caption for line in lines)
         return [line for line in lines if counts[line.caption] < _LOOP and line.start < length], done
-
-    def _decode(self, samples: Samples, device: torch.device) -> tuple[list[int], list[float]]:
-        """Return the tokens of a window and their log probabilities: none if Whisper hears no speech in it."""
-        with CPU:
-            spectrum = self.shared.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
-        model, rules = self.shared.model, self.shared.model.generation_config
-        heard, languages = model.get_encoder()(spectrum.to(device)).last_hidden_state, _languages(rules)
-        # transformers has renamed it.
-        past_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-        past = None
-
-        # This waits for the device once a token. Whisper's own generate() waits more often.
-        def step(tokens: list[int]) -> Tensor:
-            nonlocal past
-            ids = integers(tokens, device)[None]
-            output = model(encoder_outputs=(heard,), decoder_input_ids=ids, use_cache=True, **{past_name: past})
-            past = output[past_name]
-            logits: Tensor = output.logits[0, -1].cpu()
-            return logits
-
-        logits = step([rules.decoder_start_token_id])
-        # The token for "no speech" has two names, and one place.
-        speech = 1 - logits.softmax(0)[rules.no_timestamps_token_id - 1]
-        if speech * (logits[languages].softmax(0).max() if languages else 1) < _LEAST_SPEECH:
-            return [], []
-        if languages:
-            logits = step([languages[int(logits[languages].argmax())], rules.task_to_id["transcribe"]])
-        timing = import_extra("transformers", "clip").WhisperTimeStampLogitsProcessor(rules, begin_index=0)
-        tokens: list[int] = []
-        log_probabilities: list[float] = []
-        while len(tokens) < model.config.max_target_positions // 2:
-            # Unlike Whisper's own decoder, this one may write "[Music]". Forbidden that, it would make up words.
-            logits[rules.eos_token_id + 1 : rules.no_timestamps_token_id] = -math.inf
-            allowed = timing(integers(tokens, CPU)[None], logits[None])[0].log_softmax(0)
-            if (token := int(allowed.argmax())) == rules.eos_token_id:
-                break
-            tokens.append(token)
-            log_probabilities.append(float(allowed[token]))
-            logits = step([token])
-        return tokens, log_probabilities
-
-
-def _languages(rules: Any) -> list[int]:
-    return sorted(rules.lang_to_id.values()) if getattr(rules, "is_multilingual", False) else []
 
 
 def _trim_times(line: Event, length: float) -> Event:

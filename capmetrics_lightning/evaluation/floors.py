@@ -3,6 +3,7 @@
 from capmetrics_lightning.analysis.floor import BlindBaselines, constant_report, shuffled_report
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
+from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.warning_types import ComparisonWarning, warn
 
@@ -15,7 +16,16 @@ class Floors:
 
     def of(self, scoring: ScoringPass, report: Report) -> dict[str, float]:
         """Return the floor of each key. The first rank works it out, and every rank must call it."""
-        samples, floor, failed = scoring.samples_of(report), dict[str, float](), []
+        samples, floor = scoring.samples_of(report), dict[str, float]()
+        # Warnings may be errors, and the other ranks wait whatever this one has cached.
+        with scoring.ranks.holding_errors():
+            floor = self._own_floor(scoring, report, samples)
+        scoring.ranks.raise_held_error()
+        first: dict[str, float] = scoring.ranks.gather(floor)[0]
+        return first
+
+    def _own_floor(self, scoring: ScoringPass, report: Report, samples: Samples) -> dict[str, float]:
+        floor, failed = dict[str, float](), []
         scored = [metric for metric in scoring.metrics if metric.name in report.statistics]
         for metric in scored if scoring.ranks.rank == 0 else ():
             with warn_on_failure(f"find the floor of {metric.name}"):
@@ -30,5 +40,4 @@ class Floors:
                 failed += baselines.notes(report.corpus, f"In {scoring.label!r} the model")
         for note in failed:
             warn(ComparisonWarning, note)
-        first: dict[str, float] = scoring.ranks.gather(floor)[0]
-        return first
+        return floor

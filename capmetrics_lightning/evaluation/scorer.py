@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.data.batch import as_list, check_ids
+from capmetrics_lightning.encoders.shared_model import offload_models
 from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
@@ -37,6 +38,7 @@ class CaptionScorer(Restorable):
         tokenizer: For the metrics that were not given one; by default it follows each clip's references.
         device: Where the metrics work; by default the CPU, or the current GPU under NCCL.
         distributed: Whether all processes of ``torch.distributed`` take part. False for one rank that scores alone.
+        offload: Move the metrics' models to the host after each pass, unless a reward uses them.
 
     Attributes:
         keys: Those of the metrics. A report lacks any that is withheld, as when a judge is down.
@@ -60,11 +62,13 @@ class CaptionScorer(Restorable):
         tokenizer: TokenizerChoice | None = None,
         device: torch.device | str | None = None,
         distributed: bool = True,
+        offload: bool = True,
     ) -> None:
         self._plan = Plan([references], metrics, videos, decode, clean, tokenizer)
         (self.references,) = self._plan.reference_sets
         self.keys = self._plan.keys
         self._device = device
+        self._offload = offload
         self._distributed = distributed
         self._pass: ScoringPass | None = None
         self._save_as(references=self.references, metrics=self._plan.given_metrics)
@@ -96,7 +100,10 @@ class CaptionScorer(Restorable):
         scoring, self._pass = self._current_pass(), None
         with scoring.abandoning_on_error():
             scoring.ranks.raise_held_error()
-            return scoring.report()
+            report = scoring.report()
+        if self._offload:
+            offload_models()
+        return report
 
     def reset(self) -> None:
         """Forget this rank's batches, after a pass that was given up."""

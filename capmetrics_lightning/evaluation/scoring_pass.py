@@ -1,9 +1,11 @@
 """One pass over one dataloader."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
+
+import torch
 
 from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.events.batch import readable_references
@@ -20,6 +22,7 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.report import Report, merge_reports
+from capmetrics_lightning.scoring.scorer import OUT_OF_MEMORY
 from capmetrics_lightning.support.ids import look_up, some
 from capmetrics_lightning.support.warning_types import (
     CoverageWarning,
@@ -188,13 +191,19 @@ class ScoringPass:
         withheld, counts = self._settle_references()
         reports = {}
         for metric in self.metrics:
-            with self.ranks.holding_errors():
+            # The step over the whole corpus may run out of memory too, and on one rank alone.
+            with self.ranks.holding_errors(), suppress(torch.OutOfMemoryError):
                 if metric.name not in withheld:
                     report = metric.report()
                     reports[metric.name] = replace(report, counts=report.counts | counts)
         self.ranks.raise_held_error()
+        everywhere = set(reports).intersection(*self.ranks.gather(list(reports)))
+        reports = {name: report for name, report in reports.items() if name in everywhere}
         captions = next(iter(reports.values())).captions if reports else self._all_captions()
-        parts = [reports.get(one.name) or one.withheld_report(captions, withheld[one.name]) for one in self.metrics]
+        parts = [
+            reports.get(one.name) or one.withheld_report(captions, withheld.get(one.name, OUT_OF_MEMORY))
+            for one in self.metrics
+        ]
         cut = sorted({name for part in self.ranks.gather(list(self._cut)) for name in part})
         if cut:
             warn(

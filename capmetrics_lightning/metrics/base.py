@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,19 +11,22 @@ from torch import Tensor
 from torchmetrics import MetricCollection
 from torchmetrics.utilities.plot import plot_single_or_multi_val
 
+from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Floats, Int64s
 from capmetrics_lightning.metrics.gathering import gather_together, rank_and_size
+from capmetrics_lightning.metrics.out_of_memory import in_parts_that_fit
 from capmetrics_lightning.metrics.state import RecordState, unpack
 from capmetrics_lightning.scoring.arrays import Array, to_host
-from capmetrics_lightning.scoring.measured import not_finite_note
-from capmetrics_lightning.scoring.records import Mark, Records, deduplicate
+from capmetrics_lightning.scoring.measured import Measured, not_finite_note
+from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.scorer import ALL_SKIPPED, AnyTarget, Ids, Predictions, Scorer, scoring_method
 from capmetrics_lightning.support.pickling import State
-from capmetrics_lightning.support.transfer import as_tensor, upload
+from capmetrics_lightning.support.transfer import CPU, as_tensor, upload
 from capmetrics_lightning.support.warning_types import (
     ComparisonWarning,
+    SetupWarning,
     WithheldWarning,
     warn,
 )
@@ -196,6 +200,24 @@ class CaptionMetric(Scorer, RecordState):
         with torch.no_grad(), torch.autocast(self.work_device.type, enabled=False):
             return super()._records(preds, target, ids, videos)
 
+    def _measured_records(self, batch: Batch) -> Records:
+        record, device = super()._measured_records, self.device
+        records = in_parts_that_fit(record, batch)
+        if records is None and self.is_reward and device != CPU:
+            # Without its reward, a run would go on for days and learn nothing.
+            warn(SetupWarning, f"The reward {self.name} does not fit on {device}, so such steps use the CPU, slowly.")
+            self.to(CPU)
+            try:
+                records = in_parts_that_fit(record, batch)
+            finally:
+                self.to(device)
+        if records is None:
+            # The mark is part of the state, from which all ranks learn of it.
+            size = len(batch.captions)
+            marked = replace(batch, marks=[marks | Mark.OUT_OF_MEMORY for marks in batch.marks or [0] * size])
+            return records_of(marked, Measured(None), *self._numbers(np.zeros((size, 1))))
+        return records
+
     def _numbers(self, values: Array) -> tuple[Tensor, Int64s]:
         if isinstance(values, Ragged):
             return values.values, to_host(values.lengths)
@@ -214,10 +236,19 @@ class CaptionMetric(Scorer, RecordState):
 
     def _in_shares(self, records: Records, work: Callable[[int, int], Floats]) -> Floats:
         rank, ranks = rank_and_size(self.process_group) if records.is_gathered else (0, 1)
-        share = work(len(records) * rank // ranks, len(records) * (rank + 1) // ranks)
         if ranks == 1:
-            return share
-        [shares] = gather_together([torch.from_numpy(share.ravel())], self.process_group)
+            return work(0, len(records))
+        # What a rank has cached decides what can fail in its work, so one that fails must come to the exchange too.
+        share, failure = np.zeros(0), None
+        try:
+            share = work(len(records) * rank // ranks, len(records) * (rank + 1) // ranks).ravel()
+        except Exception as error:
+            failure = error
+        message = np.frombuffer(bytearray(b"" if failure is None else ascii(failure).encode()), np.uint8)
+        shares, messages = gather_together([torch.from_numpy(share), torch.from_numpy(message)], self.process_group)
+        for other, text in enumerate(messages):
+            if len(text):
+                raise failure or RuntimeError(f"{self.name} failed on rank {other}: {bytes(text.tolist()).decode()}")
         return to_host(torch.cat(shares)).reshape(len(records), -1)
 
     def _result(self, records: Records) -> Result:

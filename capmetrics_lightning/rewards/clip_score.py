@@ -21,12 +21,12 @@ class CLIPScoreReward(MetricReward):
     Args:
         videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
         references: The training references of each id.
-        options: Those of ``CLIPScore``, such as ``model`` and ``num_frames``.
+        options: Those of ``CLIPScore``, such as ``model``, ``num_frames`` and ``precision``.
     """
 
     def __init__(
         self, videos: Any = None, references: Mapping[Any, Sequence[str]] | None = None, **options: Any
     ) -> None:
-        encoder = as_encoder(options.pop("model", OPENAI_VIT_B_32))
+        encoder = as_encoder(options.pop("model", OPENAI_VIT_B_32), options.pop("precision", None))
         alone = SigLIPScore if encoder.shared.family == "siglip" else CLIPScore
         super().__init__((alone if references is None else RefCLIPScore)(encoder, **options), references, videos=videos)

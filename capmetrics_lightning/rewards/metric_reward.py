@@ -10,6 +10,7 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import check_batch, check_ids
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.encoders.shared_model import serving_reward
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric
 from capmetrics_lightning.metrics.chance import AboveChanceMetric
@@ -159,7 +160,8 @@ class MetricReward(Reward):
         self, texts: list[str], references: list[Any], ids: list[str], videos: list[Any]
     ) -> tuple[Tensor, list[int]]:
         """Return scores of which more is better, and the positions of the captions that the metric has cut."""
-        found = self._metric.score(texts, references, ids=ids, videos=videos)
+        with serving_reward():
+            found = self._metric.score(texts, references, ids=ids, videos=videos)
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = found[self.name].masked_fill(found[self.name].isinf(), math.nan)
         cut = found[CUT_CAPTIONS].tolist() if CUT_CAPTIONS in found else []

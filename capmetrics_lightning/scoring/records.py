@@ -28,6 +28,8 @@ class Mark(enum.IntEnum):
     UNPREDICTED = 16
     CLEANED = 32
     CLEANED_REFERENCES = 64
+    # Not measured, since its batch had a sample that did not fit on the device.
+    OUT_OF_MEMORY = 128
 
 
 class Spans(NamedTuple):

@@ -47,6 +47,10 @@ AnyScorer = TypeVar("AnyScorer", bound="Scorer")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 ALL_SKIPPED = "All clips were skipped."
+OUT_OF_MEMORY = (
+    "The device has too little free memory for it, even one sample at a time. Give its model precision='bfloat16', or "
+    "a lower batch_size or batch_tokens."
+)
 _latest_batches: MemoryCache[Any, tuple[References, Batch]] = MemoryCache(2, lambda *_: 1)
 
 
@@ -302,7 +306,9 @@ class Scorer(Restorable, ABC):
         return replace(batch, captions=captions, references=references, marks=marks)
 
     def _records(self, preds: Any, target: Any, ids: Any, videos: Any) -> Records:
-        batch = self._prepared(preds, target, ids, videos)
+        return self._measured_records(self._prepared(preds, target, ids, videos))
+
+    def _measured_records(self, batch: Batch) -> Records:
         return self._recorded(batch, self.measure(batch) if batch.captions else Measured(np.zeros((0, 1))))
 
     def _recorded(self, batch: Batch, measured: Measured) -> Records:
@@ -323,6 +329,9 @@ class Scorer(Restorable, ABC):
         """Return the statistics, on any device, or why there are none."""
         if not len(records):
             return ALL_SKIPPED
+        if records.marked(Mark.OUT_OF_MEMORY):
+            self._warn_withheld(OUT_OF_MEMORY)
+            return OUT_OF_MEMORY
         try:
             if objection := self._language_objection(records.marks) if self._depends_on_language else "":
                 self._withhold(objection)

@@ -45,7 +45,7 @@ def check_videos(videos: Any, ids: Sequence[str] | None, count: int) -> list[Vid
     elif isinstance(videos, Mapping):
         entries = [look_up(videos, clip_id) for clip_id in _required(ids, "a mapping")]
     else:
-        entries = _listed(videos)
+        entries = video_entries(videos)
         check_length(len(entries), "videos", names, None if ids is None else list(ids), _batch_hint(videos))
     return _checked(entries, names)
 
@@ -102,7 +102,8 @@ def _found_in_folder(path: Path, ids: Sequence[str] | None, names: list[str]) ->
     return [folder.find(clip_id, name) for clip_id, name in zip(_required(ids, "a folder"), names, strict=True)]
 
 
-def _listed(videos: Any) -> list[Any]:
+def video_entries(videos: Any) -> list[Any]:
+    """Return a list, an array or a collated segment as one unchecked entry a sample."""
     if isinstance(videos, VideoSegment) and not _is_segment(videos):
         # PyTorch's default collation turns a list of segments into one segment of lists.
         columns: list[Any] = list(videos)

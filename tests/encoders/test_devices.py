@@ -94,8 +94,8 @@ def test_a_cached_reward_step_waits_next_to_never(kind):
     videos = noise(32, 8, 3, 40, 48) if kind == "frames" else noise(32, 16, 16) - 127.5
     on_gpu, captions = videos.cuda(), [[f"a dog {clip}", f"a cat {clip}"] for clip in ids]
     reward([["a dog"]] * 32, ids, videos=on_gpu)
-    # The videos' checks, the comparison of the user's weights with ours, and the captions' features.
-    assert len(found := waits(lambda: reward(captions, ids, videos=on_gpu))) <= 3, found
+    # The videos' checks.
+    assert len(found := waits(lambda: reward(captions, ids, videos=on_gpu))) <= 1, found
     expected = CLIPScoreReward(model=seeded_clip(), num_frames=8)(captions, ids, videos=videos)
     torch.testing.assert_close(reward(captions, ids, videos=on_gpu).cpu(), expected, atol=1e-5, rtol=0)
 

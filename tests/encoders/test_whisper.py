@@ -1,16 +1,19 @@
 """Windows, times and what is dropped, with scripted tokens; and real Whisper on sounds that are not speech."""
 
 import tracemalloc
+from types import SimpleNamespace
+from uuid import uuid4
 
 import numpy as np
 import pytest
 import torch
 
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
+from capmetrics_lightning.encoders.whisper_decoding import allowed_logits
 from capmetrics_lightning.video.inputs import check_video
 from tests.support.sounds import RATE, music, noise, speech, tone, write_with_sound
 from tests.support.text_models import require_model
-from tests.support.tiny_whisper import FIRST_TIME, TINY_WHISPER, WORDS
+from tests.support.tiny_whisper import END, FIRST_TIME, NO_TIMES, TINY_WHISPER, WORDS
 
 CPU = torch.device("cpu")
 
@@ -23,15 +26,15 @@ def scripted(monkeypatch, blocks, *windows, log_probability=-0.1):
     """Return the lines and the windows' seconds, if the model writes these times and words for each window."""
     replies, lengths = iter(windows), []
 
-    def decode(self, samples, device):
-        lengths.append(len(samples) / RATE)
+    def decode(self, windows, size, device):
+        lengths.append(len(windows[0]) / RATE)
         parts = next(replies, "").split()
         tokens = [WORDS.index(part) if part in WORDS else FIRST_TIME + round(float(part) * 50) for part in parts]
-        return tokens, [log_probability] * len(tokens)
+        return [(tokens, [log_probability] * len(tokens))]
 
     monkeypatch.setattr(SpeechEncoder, "_decode", decode)
     sound = ((start, samples.astype(np.float32)) for start, samples in blocks)
-    return list(encoder()._spoken_lines(sound, CPU)), lengths
+    return encoder().transcribe([SimpleNamespace(key=uuid4(), sound=lambda: sound)], CPU)[0], lengths
 
 
 def test_a_line_that_the_window_cuts_starts_the_next(monkeypatch):
@@ -65,14 +68,36 @@ def test_what_is_made_up_is_dropped(monkeypatch, tokens, log_probability):
 def test_memory_does_not_grow_with_the_length(monkeypatch, tmp_path):
     path = write_with_sound(tmp_path / "long.mkv", tone(90), [np.zeros((16, 16, 3), np.uint8)] * 30, codec="flac")
     model, lengths = encoder(), []
-    monkeypatch.setattr(SpeechEncoder, "_decode", lambda _, samples, device: lengths.append(len(samples)) or ([], []))
+    monkeypatch.setattr(
+        SpeechEncoder, "_decode", lambda _, windows, *rest: lengths.append(len(windows[0])) or [([], [])]
+    )
     tracemalloc.start()
-    model.transcribe(check_video(path), CPU)
+    model.transcribe([check_video(path)], CPU)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sum(lengths) == 90 * RATE
     # The whole sound takes 5.8 MB.
     assert peak < 1.5e6
+
+
+def test_the_rules_for_times_are_those_of_transformers():
+    from transformers import WhisperTimeStampLogitsProcessor
+
+    rules, generator = encoder().shared.model.generation_config, torch.Generator().manual_seed(0)
+    theirs, tokens = WhisperTimeStampLogitsProcessor(rules, begin_index=0), torch.zeros(200, 0, dtype=torch.long)
+    for _ in range(9):
+        logits = 4 * torch.randn(200, FIRST_TIME + 101, generator=generator)
+        ours = allowed_logits(logits, tokens, rules)
+        logits[:, END + 1 : NO_TIMES] = -torch.inf
+        assert torch.equal(ours, theirs(tokens, logits))
+        tokens = torch.cat([tokens, ours.argmax(1, keepdim=True)], 1)
+
+
+def test_a_window_has_the_same_tokens_in_any_batch():
+    windows = [sound.astype(np.float32) for sound in (tone(2), music(2, 3), noise(1, 0.3), tone(1, 900), music(2, 4))]
+    alone = [encoder()._decode([window], 1, CPU)[0][0] for window in windows]
+    assert len(set(map(tuple, alone))) > 1
+    assert [tokens for tokens, _ in encoder()._decode(windows, 8, CPU)] == alone
 
 
 @pytest.mark.slow
@@ -81,7 +106,7 @@ def test_real_whisper_hears_nothing_in_other_sounds(model, tmp_path):
     sounds = [np.zeros(5 * RATE), tone(6, 200), *(music(9 + 6 * seed, seed) for seed in range(2, 6))]
     sounds += [noise(7, level, 1) for level in (0.001, 0.02, 0.3)]
     clips = [check_video(write_with_sound(tmp_path / f"{at}.mp4", sound)) for at, sound in enumerate(sounds)]
-    assert [encoder(require_model(model)).transcribe(clip, CPU) for clip in clips] == [[]] * len(clips)
+    assert encoder(require_model(model)).transcribe(clips, CPU) == [[]] * len(clips)
 
 
 @pytest.mark.slow
@@ -96,7 +121,7 @@ def test_real_whisper_tells_when_a_word_is_said(tmp_path):
         spoken = speech(text)
         sound[start * RATE : start * RATE + len(spoken)] += spoken
     clip = check_video(write_with_sound(tmp_path / "clip.mp4", sound, delay=4, rate=48000, layout="5.1"))
-    lines = encoder(require_model("openai/whisper-base")).transcribe(clip, CPU)
+    (lines,) = encoder(require_model("openai/whisper-base")).transcribe([clip], CPU)
     for start, word in zip(texts, ("station", "umbrella", "hotel"), strict=True):
         (line,) = [line for line in lines if word in line.caption]
         assert (line.start, line.end) == pytest.approx((4 + start, 8 + start), abs=3), lines

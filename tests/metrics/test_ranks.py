@@ -1,9 +1,11 @@
 """What ranks send to one another, and how they share the counting."""
 
+from unittest import mock
+
 import pytest
 import torch
 
-from capmetrics_lightning import CIDErD, References, RougeL
+from capmetrics_lightning import CIDErD, References, RougeL, clear_caches
 from capmetrics_lightning.metrics.lexical import cider
 from capmetrics_lightning.scoring.names import DEFAULT_METRICS
 from capmetrics_lightning.scoring.registry import make_metrics, metric_class
@@ -70,3 +72,21 @@ def test_references_travel_once(data):
         metric.update(list(predictions.values()), references, ids=list(predictions))
         size += sum(chunk.nbytes for chunks in metric.metric_state.values() for chunk in chunks)
     assert size < 9e6
+
+
+def fail_where_the_cache_is_cold(rank):
+    def compute():
+        metric = CIDErD()
+        metric.update(list(CAPTIONS.values())[rank::2], REFERENCES, ids=list(CAPTIONS)[rank::2])
+        return metric.compute().item()
+
+    before = compute()
+    if rank:
+        clear_caches()
+    with mock.patch.object(CIDErD, "_weigh", side_effect=UserWarning("cold")), pytest.raises(Exception, match="cold"):
+        compute()
+    return compute() == before
+
+
+def test_ranks_stay_in_step_if_only_the_one_with_a_cold_cache_fails(two_ranks):
+    assert two_ranks.run(fail_where_the_cache_is_cold) == [True, True]

@@ -12,6 +12,7 @@ from capmetrics_lightning.callbacks.hugging_face import generation, loggers, sha
 from capmetrics_lightning.callbacks.hugging_face.calling_trainer import calling_trainer
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
 from capmetrics_lightning.callbacks.hugging_face.rank_batches import RankBatches, RowBatch
+from capmetrics_lightning.encoders.shared_model import offload_models
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.plan import Plan
 from capmetrics_lightning.evaluation.publisher import Keep, Publisher, Run
@@ -71,6 +72,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         save: Whether to write those files.
         keep: ``"best_and_last"`` deletes, while training, the files of all other passes.
         table_rows: How many clips each table in W&B, TensorBoard or MLflow shows; 0 for no tables.
+        offload: Move the metrics' models to the host after each pass, unless a reward uses them.
         sanity_check: Caption one row before training, so that a mistake shows at once. By default this is done
             unless ``generate`` is given.
 
@@ -104,6 +106,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         save: bool = True,
         keep: Keep = "all",
         table_rows: int = 8,
+        offload: bool = True,
         sanity_check: bool | None = None,
     ) -> None:
         import_extra("transformers", "trainer")
@@ -130,6 +133,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         self._has_decoder = decode is not None
         self._prefix = prefix
+        self._offload = offload
         self._sanity_check = generate is None if sanity_check is None else sanity_check
         self._first_set: str | None = None
         self._is_training = False
@@ -151,6 +155,8 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             with torch.random.fork_rng([args.device] if args.device.type == "cuda" else []):
                 for rows in self._datasets.values():
                     self._collect("eval", [rows[0]], args, parts["model"], parts.get("processing_class"), True)
+            if self._offload:
+                offload_models()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._is_training = False
@@ -194,6 +200,8 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 # With no score to beat, the latest pass is the best, and early stopping counts none.
                 state.best_metric = None
             loggers.log_scalars(boards, self._scores)
+        if self._offload:
+            offload_models()
         state.stateful_callbacks[state_key] = self._publisher.history.state_dict()
         logs.update(self._scores)
         state.log_history[-1].update(self._scores)

@@ -51,7 +51,7 @@ def tell_earlier_callbacks(
     trainer: Any, own: Any, args: Any, state: Any, control: Any, scores: Mapping[str, float], parts: Mapping[str, Any]
 ) -> None:
     """Send a log of the scores alone to the callbacks that come before ours, unless they have a board."""
-    from transformers.integrations import get_reporting_integration_callbacks
+    from transformers.integrations.integration_utils import get_reporting_integration_callbacks
 
     served = get_reporting_integration_callbacks([name for name in args.report_to or () if name in SUPPORTED])
     epoch = {} if state.epoch is None else {"epoch": state.epoch}

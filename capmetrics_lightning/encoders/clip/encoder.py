@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from capmetrics_lightning.encoders.clip import from_open_clip, from_transformers
 from capmetrics_lightning.encoders.clip.model import SharedCLIP, Vocabulary, unit
 from capmetrics_lightning.encoders.clip.names import parse_name
-from capmetrics_lightning.encoders.isolation import loading
 from capmetrics_lightning.encoders.pixels import NORMALIZATIONS
+from capmetrics_lightning.encoders.precision import Precision, check_precision
 from capmetrics_lightning.encoders.pretrained import location_key
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK
 from capmetrics_lightning.encoders.tokens import run_groups
 from capmetrics_lightning.encoders.video import VideoEncoder, sampled
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.transfer import CPU, integers, upload
+from capmetrics_lightning.support.transfer import CPU, integers
 from capmetrics_lightning.text.words import split_sentences
 from capmetrics_lightning.video.clips import Embeddings
 from capmetrics_lightning.video.decoding import Backend
@@ -29,7 +29,7 @@ _ENGLISH_SIGLIP_TOKENS = 32_000
 
 
 class TextFeatures(NamedTuple):
-    """A text's tokens from start to end, and unit vectors for all of them or the last alone, on the CPU.
+    """A text's tokens from start to end, and unit vectors for all of them or the last alone.
 
     The last vector of a text that was read by sentence is the mean of its sentences', which is shorter than 1.
     """
@@ -47,7 +47,7 @@ class CLIPEncoder(VideoEncoder):
     """A CLIP or SigLIP model for the visual metrics' ``model=``, with options for how it is loaded, run and cached.
 
     Encoders that name the same model share one copy of it and one memory of its features. The model is loaded and
-    checked at once. It runs in float32 on the device of the metric that calls it. Only the constructor is public.
+    checked at once. It runs on the device of the metric that calls it. Only the constructor is public.
 
     Args:
         model: For open_clip, ``"ARCHITECTURE:TAG"``, ``"ARCHITECTURE:FILE"`` or ``"hf-hub:ORGANISATION/NAME"``. For
@@ -64,6 +64,8 @@ class CLIPEncoder(VideoEncoder):
         batch_size: The most frames that the model sees at once. Captions come in batches of like cost.
         decode_workers: Threads that decode ahead of the model; by default one a core, up to 8.
         video_backend: ``"auto"``, ``"decord"`` or ``"pyav"``. All give the same frames.
+        precision: ``"float32"``; or, faster and with slightly other scores, ``"tf32"``, ``"bfloat16"`` or
+            ``"float16"``. The signature shows it.
     """
 
     follows_weights = True
@@ -81,6 +83,7 @@ class CLIPEncoder(VideoEncoder):
         batch_size: int = 64,
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
+        precision: Precision = "float32",
     ) -> None:
         if normalization not in (None, *NORMALIZATIONS):
             raise ValueError(f"normalization must be one of {tuple(NORMALIZATIONS)}, not {normalization!r:.80}.")
@@ -93,7 +96,9 @@ class CLIPEncoder(VideoEncoder):
             raise ValueError("normalization= goes with 'ARCHITECTURE:FILE'. Other models bring their own.")
         self._tokenizer = tokenizer
         source = model if isinstance(model, nn.Module) else os.fspath(model)
-        super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
+        super().__init__(
+            source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend, precision
+        )
 
     def _source_key(self) -> Hashable:
         if self.name is None:
@@ -107,7 +112,9 @@ class CLIPEncoder(VideoEncoder):
         for library, adopt in (("open_clip", from_open_clip.adopt), ("transformers", from_transformers.adopt)):
             if library in libraries:
                 # The user's model is only ever read. Scores come from a copy, which can be cast, frozen and moved.
-                return adopt(copy.deepcopy(source), self._tokenizer, f"{library} module")
+                shared = adopt(copy.deepcopy(source), self._tokenizer, f"{library} module")
+                shared.host_weights = shared.model.state_dict()
+                return shared
         raise TypeError(
             f"A {type(source).__name__} is not a CLIP model of open_clip or transformers. If it wraps one, as "
             "torch.compile and DistributedDataParallel do, pass the model inside."
@@ -138,18 +145,27 @@ class CLIPEncoder(VideoEncoder):
         """Catch up with a model that the user holds, and check the weights. Call it before encoding each batch."""
         with MODEL_LOCK:
             if self.name is None and _has_changed(self._source, self.shared):
-                with loading():
-                    self._lease.shared = self._load(self._source)
+                self._lease.shared = self._load_in_precision()
         super().refresh()
+
+    def in_precision(self, precision: Precision) -> "CLIPEncoder":
+        """Return an encoder with this one's other options."""
+        other = self._copy_saved_as(precision=precision)
+        other.precision = check_precision(precision)
+        other._connect()
+        return other
 
     def tokenize(self, text: str) -> list[int]:
         """Return the tokens that the model sees, from start to end."""
         return self.shared.tokenize(text)[0]
 
     def encode_texts(
-        self, texts: Sequence[str], device: torch.device, *, per_token: bool, lasting: bool
+        self, texts: Sequence[str], device: torch.device, *, per_token: bool, lasting: bool, on_device: bool = False
     ) -> list[TextFeatures]:
-        """Return the features of each text. ``lasting`` says that the texts will come again, as references do."""
+        """Return the features of each text. ``lasting`` says that the texts will come again, as references do.
+
+        With ``on_device`` the vectors stay there, neither cached nor checked, so that nothing waits for it.
+        """
         shared = self.shared
 
         def run(batch: list[list[int]]) -> Iterable[Tensor]:
@@ -158,11 +174,15 @@ class CLIPEncoder(VideoEncoder):
         def encode(missing: list[tuple[str, bool]]) -> list[TextFeatures]:
             rows, truncated = zip(*(shared.tokenize(text) for text, _ in missing), strict=True)
             budget = self._batch_size * shared.context_length // 2
-            vectors = run_groups(shared, run, rows, list(shared.batches(rows, budget, device)), device)
+            vectors = run_groups(shared, run, rows, list(shared.batches(rows, budget, device)), device, on_device)
             with torch.inference_mode(False):
                 return list(map(TextFeatures, (integers(row, CPU) for row in rows), vectors, truncated))
 
-        return shared.features.get_many([(text, per_token) for text in texts], encode, lasting=lasting)
+        keys = [(text, per_token) for text in texts]
+        if on_device and keys:
+            found = dict(zip(distinct := list(dict.fromkeys(keys)), encode(distinct), strict=True))
+            return [found[key] for key in keys]
+        return shared.features.get_many(keys, encode, lasting=lasting)
 
     def encode_captions(
         self, texts: Sequence[str], device: torch.device, *, prefix: str, by_sentence: bool, **options: bool
@@ -213,13 +233,18 @@ class CLIPEncoder(VideoEncoder):
 
 def _has_changed(original: nn.Module, shared: SharedCLIP) -> bool:
     # Version counters miss writes through .data, which is how moving averages are kept, so values are compared.
-    theirs, ours = original.state_dict(), shared.model.state_dict()
-    if theirs.keys() != ours.keys() or any(theirs[name].shape != ours[name].shape for name in ours):
+    theirs, on_host = original.state_dict(), shared.host_weights
+    if theirs.keys() != on_host.keys() or any(theirs[name].shape != on_host[name].shape for name in on_host):
         return True
-    pairs = ((weights, upload(theirs[name], weights.device).to(weights)) for name, weights in ours.items())
-    if shared.device == CPU:
-        return not all(torch.equal(*pair) for pair in pairs)
-    return bool(torch.stack([torch.ne(*pair).any() for pair in pairs]).any())
+    # Each weight is compared where it lies, so that it need not travel.
+    ours, differences = shared.model.state_dict(), []
+    for name, weights in theirs.items():
+        if weights.is_cpu or ours[name].is_cpu:
+            if not torch.equal(on_host[name], weights.to(on_host[name])):
+                return True
+        else:
+            differences.append(torch.ne(ours[name], weights.to(ours[name])).any())
+    return bool(differences and torch.stack(differences).any())
 
 
 def _halves(text: str) -> tuple[str, str]:

@@ -41,6 +41,8 @@ class SharedCLIP(SharedModel, ABC):
     """
 
     processor: Preprocessing
+    # Of a model that the user holds, the weights as they were copied.
+    host_weights: dict[str, Tensor]
 
     def __init__(
         self,
@@ -118,7 +120,8 @@ class SharedCLIP(SharedModel, ABC):
             (type(layer).__name__, [item for item in vars(layer).items() if isinstance(item[1], int | float)])
             for layer in self.model.modules()
         ]
-        return hashlib.sha256(repr((self.checksum, options)).encode()).hexdigest()
+        precision = "" if self.precision == "float32" else self.precision
+        return hashlib.sha256((repr((self.checksum, options)) + precision).encode()).hexdigest()
 
     def _probe(self) -> int:
         """Check that the end token's features are the library's sentence features."""
@@ -147,5 +150,6 @@ def siglip_vocabulary(size: int, tokenizer: Any, label: str) -> Vocabulary:
 
 def unit(features: Tensor) -> Tensor:
     """Scale vectors to length 1. One of zeros becomes NaN, so that a damaged model is noticed."""
+    features = features.to(torch.promote_types(features.dtype, torch.float32))
     vectors: Tensor = features / features.norm(dim=-1, keepdim=True)
     return vectors

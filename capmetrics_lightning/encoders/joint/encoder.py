@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from capmetrics_lightning.encoders.image import ImageEncoder, given_frames
 from capmetrics_lightning.encoders.joint.model import JointModel
 from capmetrics_lightning.encoders.joint.vilt import VILT_COCO, ViLT, load_vilt
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.pretrained import locate
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.support.storage import PathLike
@@ -44,10 +45,13 @@ class JointEncoder(ImageEncoder):
         batch_size: int = 32,
         decode_workers: int | None = None,
         video_backend: Backend = "auto",
+        precision: Precision = "float32",
     ) -> None:
         # The user's own module keeps its device, mode and gradients.
         source = copy.deepcopy(model) if isinstance(model, nn.Module) else locate(model, "A ViLT")
-        super().__init__(source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend)
+        super().__init__(
+            source, allow_untrained, cache_dir, cache_bytes, batch_size, decode_workers, video_backend, precision
+        )
         self._sees_images = isinstance(self.model, ViLT)
 
     def _load(self, source: str | nn.Module) -> SharedModel:

@@ -10,6 +10,7 @@ from torch import Tensor
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.base import Encoder
 from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.encoders.tokens import padded, plain_tokenizer, presence, run_batches, word_pieces
 from capmetrics_lightning.kernels.attention import information_flow
@@ -50,11 +51,24 @@ class TextEncoder(Encoder):
     max_idle_models = 3
 
     def __init__(
-        self, model: PathLike, allow_untrained: bool, batch_tokens: int, cache_bytes: int, spill_bytes: int = 0
+        self,
+        model: PathLike,
+        allow_untrained: bool,
+        batch_tokens: int,
+        cache_bytes: int,
+        spill_bytes: int = 0,
+        *,
+        precision: Precision = "float32",
     ) -> None:
         self._batch_tokens = whole_number("batch_tokens", batch_tokens, 1)
         location = pretrained.locate(model)
-        super().__init__(location, allow_untrained=allow_untrained, cache_bytes=cache_bytes, spill_bytes=spill_bytes)
+        super().__init__(
+            location,
+            allow_untrained=allow_untrained,
+            cache_bytes=cache_bytes,
+            spill_bytes=spill_bytes,
+            precision=precision,
+        )
         network, tokenizer = self.shared.model, self.shared.tokenizer
         self.start, self.end, self.padding = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
         self.vocabulary_size: int = network.config.vocab_size
@@ -151,7 +165,9 @@ class TextEncoder(Encoder):
             tokens = padded(batch, self.padding, device)
             mask = (tokens != self.padding).long()
             output = self.shared.model(input_ids=tokens, attention_mask=mask, output_attentions=True, return_dict=True)
-            return information_flow(tuple(output.attentions), presence(batch, device).bool()).unbind()
+            with plain_float32(device):
+                attentions = tuple(layer.float() for layer in output.attentions)
+                return information_flow(attentions, presence(batch, device).bool()).unbind()
 
         def encode(missing: list[tuple[int, ...]]) -> Iterable[float]:
             return map(float, run_batches(self.shared, run, missing, self._batch_tokens, device))
@@ -175,7 +191,7 @@ class TextEncoder(Encoder):
         stack = _stack(self.shared.model)
         whole, stack.layer = stack.layer, stack.layer[:layer]
         try:
-            return self.shared.model(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state
+            return self.shared.model(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state.float()
         finally:
             stack.layer = whole
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from capmetrics_lightning.encoders import pretrained
 from capmetrics_lightning.encoders.base import Encoder
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.encoders.tokens import padded, run_batches
 from capmetrics_lightning.support.ids import some
@@ -28,8 +29,12 @@ class Inference(NamedTuple):
 class EntailmentEncoder(Encoder):
     """A classifier of sentence pairs. It sees at most ``batch_tokens`` tokens at once, padding included."""
 
-    def __init__(self, model: PathLike, allow_untrained: bool, batch_tokens: int) -> None:
-        super().__init__(pretrained.locate(model), allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES)
+    def __init__(
+        self, model: PathLike, allow_untrained: bool, batch_tokens: int, *, precision: Precision = "float32"
+    ) -> None:
+        super().__init__(
+            pretrained.locate(model), allow_untrained=allow_untrained, cache_bytes=_CACHE_BYTES, precision=precision
+        )
         self._batch_tokens = batch_tokens
 
     def _load(self, source: str) -> SharedModel:
@@ -52,7 +57,7 @@ class EntailmentEncoder(Encoder):
             padding = {name: shared.tokenizer.pad_token_id if name == "input_ids" else 0 for name in batch[0]}
             inputs = {name: padded([row[name] for row in batch], padding[name], device) for name in padding}
             logits: Tensor = shared.model(**inputs, return_dict=True).logits
-            return logits.softmax(-1).unbind()
+            return logits.float().softmax(-1).unbind()
 
         def encode(missing: list[tuple[str, str]]) -> Iterable[Inference]:
             # Truncating changes the settings of the tokenizer, which other threads use.

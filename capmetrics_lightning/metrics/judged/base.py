@@ -99,6 +99,7 @@ class JudgedMetric(CaptionMetric):
                 self._wait([judging])
         finally:
             judging.cancel()
+        self._give_notes()
         for error in judging.errors() if self.is_reward else ():
             warn(
                 CoverageWarning,
@@ -212,6 +213,9 @@ class JudgedMetric(CaptionMetric):
                 done = sum(judging.count_done() for judging in batches)
                 total = sum(len(judging.batch.captions) for judging in batches)
                 tqdm.write(f"{self.name}: {done:,} of {total:,} samples judged; {self.judge.usage}", file=sys.stderr)
+
+    def _give_notes(self) -> None:
+        """Never call it before a collective: warnings may be errors, and a rank with cached replies has no notes."""
         for note, kind in self.judge.take_notes().items():
             warn(kind, note)
 
@@ -223,6 +227,7 @@ class JudgedMetric(CaptionMetric):
         return records
 
     def _warn_of_latest_failures(self) -> None:
+        self._give_notes()
         if self._latest_failures.causes:
             note = f"{self.name} has no score for some samples of a batch. {self._latest_failures}"
             warn(CoverageWarning, note, topic=f"{self.name} has no score")
@@ -231,6 +236,7 @@ class JudgedMetric(CaptionMetric):
         return f"{failures} The limit is max_failed={self.max_failed:g}." if failures.exceed(self.max_failed) else ""
 
     def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:
+        self._give_notes()
         failures = Failures.among(records)
         if reason := self._reason_to_withhold(failures):
             self._warn_withheld(reason)

@@ -89,6 +89,8 @@ class UMIC(LearnedMetric):
             _given_head(source)
         else:
             _check_members(source.encoder)
+            if not self._is_ready_made and source.encoder.precision != "float32":
+                raise ValueError("A fine-tuned UMIC is a model of its own, and runs in float32. Leave out precision=.")
         super().__init__(
             weights=weights,
             options={

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.pretrained import label_of, locate
 from capmetrics_lightning.encoders.text.encoder import TextEncoder, TokenFeatures
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
@@ -55,6 +56,7 @@ class BERTScore(CaptionMetric):
         spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
         batch_tokens: The most tokens that the model sees at once.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        precision: As for ``CLIPEncoder``.
         name: Replaces ``bertscore`` in the keys.
 
     Example:
@@ -75,13 +77,14 @@ class BERTScore(CaptionMetric):
         spill_bytes: int = 16 * 10**9,
         batch_tokens: int = 4096,
         allow_untrained: bool = False,
+        precision: Precision = "float32",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         label = label_of(locate(model))
         layer = choose_layer(label, layer)
         baseline = choose_baseline(label, layer, rescale)
-        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes, precision=precision)
         whole_number("layer", layer, 0, encoder.layers)
         corpus_idf = idf is True or (isinstance(idf, str) and idf == "corpus")
         weights, weighting = None, "references" if corpus_idf else "none"

@@ -1,5 +1,6 @@
 """The models with which Fidelity and DetailScore check a statement."""
 
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder
 from capmetrics_lightning.support.extras import import_extra
@@ -21,12 +22,13 @@ class ClaimModels:
         batch_tokens: int,
         cache_bytes: int,
         spill_bytes: int,
+        precision: Precision,
     ) -> None:
         # Asked for first, since its extra also brings spaCy.
         import_extra("transformers", "semantic")
         self.parser = pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)
-        self.encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
-        self.classifier = EntailmentEncoder(classifier, allow_untrained, batch_tokens)
+        self.encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes, precision=precision)
+        self.classifier = EntailmentEncoder(classifier, allow_untrained, batch_tokens, precision=precision)
         self.settings = {
             **self.encoder.signature,
             **self.classifier.signature_as("entailment"),

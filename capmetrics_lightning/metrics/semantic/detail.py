@@ -11,6 +11,7 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.references import ClipReferences, References, as_references
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -95,6 +96,7 @@ class DetailScore(AboveChanceMetric):
         spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
         batch_tokens: The most tokens that a model sees at once.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        precision: As for ``CLIPEncoder``.
         name: Replaces the start of the keys. With other models than the default ones, they start with
             ``detail_custom``, since the thresholds were chosen for those.
 
@@ -123,12 +125,15 @@ class DetailScore(AboveChanceMetric):
         spill_bytes: int = 16 * 10**9,
         batch_tokens: int = 2048,
         allow_untrained: bool = False,
+        precision: Precision = "float32",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(event_lists, bool):
             raise TypeError(f"event_lists must be True or False, not {event_lists!r:.80}. Pass events as references.")
-        models = ClaimModels(model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        models = ClaimModels(
+            model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes, precision=precision
+        )
         settings = {"design": _DESIGN, **models.settings, "event_lists": event_lists}
         if background is not None:
             background, settings["background"] = self._chosen_background(

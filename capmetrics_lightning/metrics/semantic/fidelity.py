@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
@@ -93,6 +94,7 @@ class Fidelity(TokenizedMetric):
         spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
         batch_tokens: The most tokens that a model sees at once.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        precision: As for ``CLIPEncoder``.
         name: Replaces the start of the keys. With other models than the default ones, they start with
             ``fidelity_custom``, since the weights and thresholds were chosen for those.
 
@@ -121,10 +123,13 @@ class Fidelity(TokenizedMetric):
         spill_bytes: int = 16 * 10**9,
         batch_tokens: int = 2048,
         allow_untrained: bool = False,
+        precision: Precision = "float32",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        models = ClaimModels(model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        models = ClaimModels(
+            model, entailment_model, allow_untrained, batch_tokens, cache_bytes, spill_bytes, precision=precision
+        )
         settings = {"design": _DESIGN, **models.settings}
         super().__init__(tokenizer="ptb", name=name, settings=settings, **kwargs)
         self._encoder, self._classifier, self._parser = models.encoder, models.classifier, models.parser

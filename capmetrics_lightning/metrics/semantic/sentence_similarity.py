@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
@@ -30,6 +31,7 @@ class SentenceSimilarity(CaptionMetric):
         spill_bytes: The most disk space, for each process, taken by references that do not fit in memory.
         batch_tokens: The most tokens that the model sees at once.
         allow_untrained: Accept a model that is wholly or partly as it was initialised. Its scores mean nothing.
+        precision: As for ``CLIPEncoder``.
         name: Replaces ``sentence_similarity`` as the key.
 
     Example:
@@ -47,10 +49,11 @@ class SentenceSimilarity(CaptionMetric):
         spill_bytes: int = 16 * 10**9,
         batch_tokens: int = 2048,
         allow_untrained: bool = False,
+        precision: Precision = "float32",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes)
+        encoder = TextEncoder(model, allow_untrained, batch_tokens, cache_bytes, spill_bytes, precision=precision)
         super().__init__(name=name, settings=encoder.signature, **kwargs)
         self.english_only = encoder.is_english
         self._encoder = encoder

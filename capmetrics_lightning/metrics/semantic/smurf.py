@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import warn_of_truncation
@@ -42,6 +43,7 @@ class SMURF(CaptionMetric):
             meant for local copies of them. The signature holds a checksum of each.
         batch_tokens: The most tokens that a model sees at once.
         allow_untrained: Accept models that are wholly or partly as they were initialised. The scores mean nothing.
+        precision: As for ``CLIPEncoder``.
         name: Replaces ``smurf`` in the keys.
 
     Example:
@@ -59,12 +61,13 @@ class SMURF(CaptionMetric):
         grammar_model: PathLike = GRAMMAR_MODEL,
         batch_tokens: int = 2048,
         allow_untrained: bool = False,
+        precision: Precision = "float32",
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         word_tokenizer()
-        style = TextEncoder(style_model, allow_untrained, batch_tokens, _CACHE_BYTES)
-        grammar = TextEncoder(grammar_model, allow_untrained, batch_tokens, _CACHE_BYTES)
+        style = TextEncoder(style_model, allow_untrained, batch_tokens, _CACHE_BYTES, precision=precision)
+        grammar = TextEncoder(grammar_model, allow_untrained, batch_tokens, _CACHE_BYTES, precision=precision)
         if not style.marks_spaces:
             raise ValueError(f"style_model must be a RoBERTa, such as {STYLE_MODEL!r}, and {style_model} is not.")
         settings = {"nltk": version("nltk"), **style.signature_as("style"), **grammar.signature_as("grammar")}

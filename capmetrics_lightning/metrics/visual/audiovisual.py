@@ -14,6 +14,7 @@ from capmetrics_lightning.data.references import References
 from capmetrics_lightning.data.transcripts import TranscriptChoice, Transcripts
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder
 from capmetrics_lightning.encoders.footage import Footage, FootageSource
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.text.encoder import TextEncoder
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.kernels.ragged import Ragged
@@ -94,6 +95,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
         fps: Take frames by time instead, which suits long videos.
         skip_unreadable: Warn of a video whose picture or sound cannot be read and leave it out, instead of raising.
         allow_untrained: Accept a speech or text model that is as it was initialised. Its scores mean nothing.
+        precision: As for ``CLIPEncoder``, for all three models; by default the encoder's.
         name: Replaces the start of the keys.
 
     Example:
@@ -119,20 +121,29 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
         fps: float | None = None,
         skip_unreadable: bool = False,
         allow_untrained: bool = False,
+        precision: Precision | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         sampling = ten_by_default(num_frames, fps, middle=False)
         given = None if transcripts is None else Transcripts(transcripts, encoding)
-        encoder, speech, sentences = as_encoder(model), None, None
+        encoder, speech, sentences = as_encoder(model, precision), None, None
+        precision = encoder.precision
         if speech_model is not None and given is None:
-            speech = SpeechEncoder(speech_model, allow_untrained=allow_untrained, cache_dir=encoder.cache_dir)
+            speech = SpeechEncoder(
+                speech_model, allow_untrained=allow_untrained, cache_dir=encoder.cache_dir, precision=precision
+            )
         source = FootageSource(encoder, speech)
         videos = VideoInput(source, sampling, skip_unreadable)
         settings = {"design": _DESIGN, **videos.settings, **({} if given is None else {"transcripts": "given"})}
         if speech or given is not None:
             sentences = TextEncoder(
-                text_model, allow_untrained, batch_tokens=2048, cache_bytes=2**30, spill_bytes=2**33
+                text_model,
+                allow_untrained,
+                batch_tokens=2048,
+                cache_bytes=2**30,
+                spill_bytes=2**33,
+                precision=precision,
             )
             settings |= sentences.signature_as("text")
         if background is not None:

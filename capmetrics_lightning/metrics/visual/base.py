@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.encoders.clip.encoder import CLIPEncoder, TextFeatures
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.kernels.ragged import Ragged, max_by
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
@@ -150,8 +151,12 @@ class CLIPMetric(MetricWithCLIP):
         return Measured(self._values(encoded), truncated=truncated)
 
     def _with_texts(self, batch: Batch, frames: list[Tensor]) -> Encoded:
+        is_accelerated = self.work_device.type != "cpu"
+
         def encode(texts: list[str], lasting: bool) -> list[TextFeatures]:
             options = {"by_sentence": self.by_sentence, "per_token": self.needs_token_features, "lasting": lasting}
+            # A reward's captions seldom come again, and fetching their features would make each step wait.
+            options["on_device"] = self.is_reward and not (lasting or self.needs_token_features) and is_accelerated
             return self.encoder.encode_captions(texts, self.device, prefix=self.prefix, **options)
 
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]
@@ -161,12 +166,13 @@ class CLIPMetric(MetricWithCLIP):
         )
 
 
-def as_encoder(model: ModelChoice) -> CLIPEncoder:
+def as_encoder(model: ModelChoice, precision: Precision | None = None) -> CLIPEncoder:
     """Return the encoder for a ``model=`` option, up to date with the model's weights."""
-    if isinstance(model, CLIPEncoder):
-        model.refresh()
-        return model
-    return CLIPEncoder(model)
+    if not isinstance(model, CLIPEncoder):
+        return CLIPEncoder(model, precision=precision or "float32")
+    encoder = model if precision in (None, model.precision) else model.in_precision(precision)
+    encoder.refresh()
+    return encoder
 
 
 def _sentences(texts: list[TextFeatures], device: torch.device) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 from torch import Tensor
 
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32, CLIPEncoder
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.kernels.greedy import harmonic_mean
 from capmetrics_lightning.metrics.visual.base import CLIPMetric, Encoded, ModelChoice, as_encoder
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
@@ -33,6 +34,7 @@ class CLIPScore(CLIPMetric):
         by_sentence: Read a text that exceeds the model's context sentence by sentence, instead of cutting it. The key
             then ends in ``_by_sentence``.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
+        precision: As for ``CLIPEncoder``; by default the encoder's.
         name: Replaces the key ``clip_score``.
 
     Example:
@@ -53,13 +55,14 @@ class CLIPScore(CLIPMetric):
         prefix: str = "A photo depicts ",
         by_sentence: bool = False,
         skip_unreadable: bool = False,
+        precision: Precision | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         sampling = ten_by_default(num_frames, fps, middle)
         weight = positive_number("weight", weight)
         super().__init__(
-            encoder=as_encoder(model),
+            encoder=as_encoder(model, precision),
             sampling=sampling,
             prefix=prefix,
             by_sentence=by_sentence,
@@ -122,10 +125,11 @@ class SigLIPScore(CLIPMetric):
         prefix: str = "",
         by_sentence: bool | None = None,
         skip_unreadable: bool = False,
+        precision: Precision | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        sampling, encoder = ten_by_default(num_frames, fps, middle), as_encoder(model)
+        sampling, encoder = ten_by_default(num_frames, fps, middle), as_encoder(model, precision)
         if encoder.shared.family != self.family:
             raise ValueError(
                 f"{encoder.shared.label} is a CLIP model. Use CLIPScore, or a model such as {SIGLIP_BASE}."

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.encoders.clip.encoder import OPENAI_VIT_B_32
+from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.kernels.greedy import best_matches, harmonic_mean, weighted_means
 from capmetrics_lightning.kernels.ragged import Ragged, max_by, run_starts
 from capmetrics_lightning.metrics.state import ragged_values
@@ -48,6 +49,7 @@ class EMScore(CLIPMetric):
         by_sentence: Read a text that exceeds the model's context sentence by sentence, instead of cutting it. The key
             then ends in ``_by_sentence``.
         skip_unreadable: Leave out and count samples whose video cannot be read, instead of raising ``VideoError``.
+        precision: As for ``CLIPEncoder``; by default the encoder's.
         name: Replaces the key ``emscore``.
 
     Example:
@@ -67,11 +69,12 @@ class EMScore(CLIPMetric):
         idf: IdfChoice = "corpus",
         by_sentence: bool = False,
         skip_unreadable: bool = False,
+        precision: Precision | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
         sampling = Sampling(num_frames=num_frames, fps=fps)
-        encoder = as_encoder(model)
+        encoder = as_encoder(model, precision)
         weights, label = choose_weights(idf, encoder)
         if weights is None:
             label = "references" if self.needs_references else "candidates"

@@ -6,7 +6,7 @@ from unittest import mock
 
 import torch
 
-from capmetrics_lightning import CLAIR, CaptionEvaluator, Judge
+from capmetrics_lightning import CLAIR, CaptionEvaluator, CaptionWarning, Judge, RubricScore
 from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_ddp_trainer
 
 
@@ -41,3 +41,19 @@ def judge_slowly_on_the_first_rank(rank):
 
 def test_a_rank_keeps_up_with_collectives_while_it_waits_and_a_copy_with_a_verdict_is_kept(three_ranks):
     assert three_ranks.run(judge_slowly_on_the_first_rank) == [{"slow": 0.5, "repeated": 0.5}] * 3
+
+
+def warn_on_the_rank_that_asks(rank, url):
+    metric = RubricScore(Judge("m", base_url=url, cache=False), "It is apt.")
+    if rank:
+        metric.update(["a dog"], [["a dog"]], ids=["a"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", CaptionWarning)
+        try:
+            return metric.compute().item()
+        except CaptionWarning as warning:
+            return type(warning).__name__
+
+
+def test_a_warning_that_is_an_error_on_one_rank_leaves_no_other_waiting(two_ranks, server):
+    assert two_ranks.run(warn_on_the_rank_that_asks, server.url) == [1, "ComparisonWarning"]

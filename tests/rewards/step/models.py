@@ -95,6 +95,14 @@ def qwen3_vl():
     return _qwen(hf.Qwen3VLConfig, hf.Qwen3VLForConditionalGeneration, vision)
 
 
+def qwen3_vl_with_lora():
+    import peft
+
+    model, clips = qwen3_vl()
+    options = {"target_modules": ["q_proj", "v_proj"], "init_lora_weights": False, "lora_dropout": 0.5}
+    return peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM", **options)), clips
+
+
 def gpt2_with_a_prefix():
     model, clips = gpt2()
     for clip in clips:
@@ -115,6 +123,7 @@ MAKERS = [
     paligemma,
     qwen2_5_vl,
     qwen3_vl,
+    qwen3_vl_with_lora,
 ]
 
 

@@ -44,7 +44,9 @@ def log_probability(model, clip, tokens, banned, temperature=1.0, ends=(END,)):
 
 
 def gradient(loss, model):
-    found = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True, materialize_grads=True)
+    found = torch.autograd.grad(
+        loss, [one for one in model.parameters() if one.requires_grad], allow_unused=True, materialize_grads=True
+    )
     return torch.cat([part.flatten() for part in found])
 
 

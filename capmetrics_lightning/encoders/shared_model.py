@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ MODEL_LOCK = threading.RLock()
 _BYTES_READ_AT_ONCE = 2**25
 
 _loaded: "WeakSet[SharedModel]" = WeakSet()
+_networks: "WeakKeyDictionary[nn.Module, bool]" = WeakKeyDictionary()
 _is_for_reward: ContextVar[bool] = ContextVar("is_for_reward", default=False)
 
 
@@ -130,8 +131,8 @@ class SharedModel:
             self.device, self._process = None, os.getpid()
             try:
                 self.model.to(device)
-            except torch.OutOfMemoryError:
-                # The part that did fit would take the last memory that training has.
+            except RuntimeError:
+                # If memory ran out, the part that did fit would take the last that training has.
                 self.model.to(CPU)
                 self.device = CPU
                 raise
@@ -148,12 +149,22 @@ def serving_reward() -> Iterator[None]:
         _is_for_reward.reset(token)
 
 
+def network_on(network: nn.Module, device: torch.device) -> nn.Module:
+    """Move a metric's own network, which ``offload_models`` will then treat like the shared ones."""
+    _networks[network] = _networks.get(network, False) or _is_for_reward.get()
+    return network.to(device)
+
+
 def offload_models() -> None:
     """Move to the host every model that no reward uses. Each returns when it is next run."""
     with MODEL_LOCK:
         for shared in list(_loaded):
             if not shared.serves_reward:
                 shared.leave_device()
+        with torch.inference_mode(False):
+            for network, serves_reward in list(_networks.items()):
+                if not serves_reward:
+                    network.to(CPU)
 
 
 def weights_checksum(model: nn.Module, preprocessing: str) -> str:

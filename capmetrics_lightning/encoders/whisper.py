@@ -20,6 +20,7 @@ from capmetrics_lightning.encoders.isolation import plain_float32
 from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import SharedModel
 from capmetrics_lightning.encoders.whisper_decoding import Decoded, decode_windows, languages_of
+from capmetrics_lightning.support.device_memory import if_it_fits
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.video.clips import FileClip
@@ -121,7 +122,9 @@ class SpeechEncoder(Encoder):
             spectra = [self.shared.processor(one, sampling_rate=SAMPLE_RATE, return_tensors="pt") for one in windows]
             filled = torch.cat([spectra[row % len(windows)].input_features for row in range(size)])
         with self.shared.running_on(device) as model:
-            return decode_windows(model, upload(filled, device))[: len(windows)]
+            batch = upload(filled, device)
+            together = if_it_fits(lambda: decode_windows(model, batch)[: len(windows)])
+            return together or [decode_windows(model, row[None])[0] for row in batch[: len(windows)]]
 
     def _listener(self, clip: FileClip) -> Listener:
         """Only one window of the sound is held."""

@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from capmetrics_lightning.data.batch import check_batch
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences
@@ -20,6 +18,7 @@ from capmetrics_lightning.evaluation.step_output import StepOutput, refuse_defau
 from capmetrics_lightning.metrics import counting
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.base import EventMetric
+from capmetrics_lightning.metrics.out_of_memory import ReductionOutOfMemory
 from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.report import Report, merge_reports
 from capmetrics_lightning.scoring.scorer import OUT_OF_MEMORY
@@ -192,7 +191,7 @@ class ScoringPass:
         reports = {}
         for metric in self.metrics:
             # The step over the whole corpus may run out of memory too, and on one rank alone.
-            with self.ranks.holding_errors(), suppress(torch.OutOfMemoryError):
+            with self.ranks.holding_errors(), suppress(ReductionOutOfMemory):
                 if metric.name not in withheld:
                     report = metric.report()
                     reports[metric.name] = replace(report, counts=report.counts | counts)

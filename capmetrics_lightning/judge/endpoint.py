@@ -135,6 +135,8 @@ class Endpoint:
         if status == 429 and "insufficient_quota" in text:
             # An empty account does not fill by waiting.
             return Unavailable(reason, may_pass=False)
+        if status == 429 and "request too large" in text.lower():
+            return JudgeError(reason)
         if status == 429 or (status == 503 and pause):
             return Unavailable(reason, pause=pause)
         if status in (400, 403, 422) and (refused := self.form.refused_field(body, text, reason)):

@@ -15,7 +15,9 @@ _MAX_REASONING_TOKENS = 16_384
 _TOP_LOGPROBS = 5
 # After so many refusals of a kind of request that was never answered, one is sent in so many seconds.
 _MOST_REFUSALS, SECONDS_BETWEEN_REFUSALS = 5, 60.0
-_FAULT_OF_THE_SAMPLE = re.compile(r"context|too (long|large)|content.?(filter|policy|management)|safety|flagged")
+_FAULT_OF_THE_SAMPLE = re.compile(
+    r"context|too long|(image|input|request).{0,20} too large|content.?(filter|policy|management)|flagged"
+)
 
 
 class RequestForm:

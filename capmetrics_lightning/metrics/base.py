@@ -12,21 +12,22 @@ from torchmetrics import MetricCollection
 from torchmetrics.utilities.plot import plot_single_or_multi_val
 
 from capmetrics_lightning.data.batch import Batch
+from capmetrics_lightning.encoders.shared_model import offload_models
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import Floats, Int64s
 from capmetrics_lightning.metrics.gathering import gather_together, rank_and_size
-from capmetrics_lightning.metrics.out_of_memory import in_parts_that_fit
+from capmetrics_lightning.metrics.out_of_memory import ReductionOutOfMemory, in_parts_that_fit
 from capmetrics_lightning.metrics.state import RecordState, unpack
 from capmetrics_lightning.scoring.arrays import Array, to_host
 from capmetrics_lightning.scoring.measured import Measured, not_finite_note
 from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.scorer import ALL_SKIPPED, AnyTarget, Ids, Predictions, Scorer, scoring_method
+from capmetrics_lightning.support.device_memory import if_it_fits
 from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import CPU, as_tensor, upload
 from capmetrics_lightning.support.warning_types import (
     ComparisonWarning,
-    SetupWarning,
     WithheldWarning,
     warn,
 )
@@ -115,7 +116,9 @@ class CaptionMetric(Scorer, RecordState):
     def report(self) -> Report:
         """Return a ``Report`` of all ranks' samples. Every rank must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
-            report = self._report(self._state())
+            report = if_it_fits(lambda: self._report(self._state()))
+            if report is None:
+                raise ReductionOutOfMemory(f"{self.name} ran out of memory on the samples of all batches.")
         if note := self._not_finite_note(report):
             warn(WithheldWarning, note, topic=f"{self.name} is not finite")
         return report
@@ -201,17 +204,12 @@ class CaptionMetric(Scorer, RecordState):
             return super()._records(preds, target, ids, videos)
 
     def _measured_records(self, batch: Batch) -> Records:
-        record, device = super()._measured_records, self.device
-        records = in_parts_that_fit(record, batch)
-        if records is None and self.is_reward and device != CPU:
-            # Without its reward, a run would go on for days and learn nothing.
-            warn(SetupWarning, f"The reward {self.name} does not fit on {device}, so such steps use the CPU, slowly.")
-            self.to(CPU)
-            try:
-                records = in_parts_that_fit(record, batch)
-            finally:
-                self.to(device)
+        records = in_parts_that_fit(super()._measured_records, batch)
+        if records is None and self.is_reward and self.device != CPU:
+            raise torch.OutOfMemoryError(f"{self.name} does not fit on {self.device}.")
         if records is None:
+            # Generating the next batch needs the room.
+            offload_models()
             # The mark is part of the state, from which all ranks learn of it.
             size = len(batch.captions)
             marked = replace(batch, marks=[marks | Mark.OUT_OF_MEMORY for marks in batch.marks or [0] * size])

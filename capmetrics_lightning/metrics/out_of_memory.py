@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +10,18 @@ import torch
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.rows import bounds_of
 from capmetrics_lightning.scoring.records import Records
+from capmetrics_lightning.support.device_memory import if_it_fits
 from capmetrics_lightning.video.inputs import video_entries
+
+
+class ReductionOutOfMemory(torch.OutOfMemoryError):
+    """Memory ran out after the ranks had exchanged their samples, so they are still in step."""
 
 
 def in_parts_that_fit(record: Callable[[Batch], Records], batch: Batch) -> Records | None:
     """Return the batch's records, halving it as often as needed; or None if a single sample does not fit."""
-    # The next try comes after the error's end, which frees the tensors that its traceback holds.
-    with suppress(torch.OutOfMemoryError):
-        return record(batch)
+    if (whole := if_it_fits(lambda: record(batch))) is not None:
+        return whole
     if not (middle := len(batch.captions) // 2):
         return None
     first = in_parts_that_fit(record, _part(batch, slice(middle)))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -20,8 +21,10 @@ from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.registry import MetricLike, choose_key, is_lower_better, make_metric
 from capmetrics_lightning.scoring.scorer import Ids
+from capmetrics_lightning.support.device_memory import if_it_fits
 from capmetrics_lightning.support.pickling import State
-from capmetrics_lightning.support.warning_types import CoverageWarning, warn, warns_once
+from capmetrics_lightning.support.transfer import CPU, upload
+from capmetrics_lightning.support.warning_types import CoverageWarning, SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
 from capmetrics_lightning.text.tokenizers.language import clip_languages
 from capmetrics_lightning.video.inputs import check_videos
@@ -160,8 +163,17 @@ class MetricReward(Reward):
         self, texts: list[str], references: list[Any], ids: list[str], videos: list[Any]
     ) -> tuple[Tensor, list[int]]:
         """Return scores of which more is better, and the positions of the captions that the metric has cut."""
+        metric = self._metric
+        score, device = partial(metric.score, texts, references, ids=ids, videos=videos), metric.work_device
         with serving_reward():
-            found = self._metric.score(texts, references, ids=ids, videos=videos)
+            found = None if metric.device == CPU else if_it_fits(score)
+            if found is None and metric.device != CPU:
+                # Without its reward, a run would go on for days and learn nothing.
+                warn(SetupWarning, f"The reward {self.name} does not fit on its device, so such steps use the CPU.")
+                metric.to(CPU)
+                found = {key: one if key == CUT_CAPTIONS else upload(one, device) for key, one in score().items()}
+                metric.to(self.device)
+            found = found or score()
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = found[self.name].masked_fill(found[self.name].isinf(), math.nan)
         cut = found[CUT_CAPTIONS].tolist() if CUT_CAPTIONS in found else []

@@ -205,6 +205,20 @@ def test_a_logger_gets_the_scores_once_wherever_it_stands(tmp_path):
     assert before.seen == after.seen == [(1, USUAL.corpus["cider_d"]), (2, PERFECT.corpus["cider_d"])]
 
 
+def test_generation_that_runs_out_of_memory_gets_the_room_of_the_metrics_models(tmp_path, monkeypatch):
+    calls = []
+
+    def generate(model, rows):
+        calls.append("generate")
+        if len(calls) == 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return perfect_after_two_steps(model, rows)
+
+    monkeypatch.setattr(f"{CaptionTrainerCallback.__module__}.offload_models", lambda: calls.append("offload"))
+    assert make_trainer(tmp_path, scripted(generate=generate)).evaluate()["eval_cider_d"] == USUAL.corpus["cider_d"]
+    assert calls[:4] == ["generate", "generate", "offload", "generate"]
+
+
 def test_mistakes_are_named(tmp_path):
     with pytest.raises(ValueError, match=r"with an 'id'.*\['clip_id'\]"):
         scripted(dataset=[{"clip_id": 1}])

@@ -22,7 +22,9 @@ class Words(CaptionMetric):
     needs_references = False
 
     def measure(self, batch):
-        if len(batch.captions) > 2 or "huge" in batch.captions:
+        if len(batch.captions) > 2:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+        if "huge" in batch.captions:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return Measured(torch.tensor([[len(caption.split())] for caption in batch.captions]))
 
@@ -46,19 +48,21 @@ def test_a_reward_is_measured_in_parts():
     assert MetricReward(Words())([["a", "a b", "a b c"], ["", "a", "b"]], [1, 2]).tolist() == [[1, 2, 3], [0, 1, 1]]
 
 
-def test_a_reward_that_does_not_fit_at_all_uses_the_cpu():
+@pytest.mark.parametrize("step", ["measure", "_statistics"])
+def test_a_reward_that_does_not_fit_at_all_uses_the_cpu(step):
     class OnlyOnTheHost(Words):
         device = work_device = torch.device("cpu")
 
         def to(self, device):
             vars(self)["device"] = device
 
-        def measure(self, batch):
-            if self.device.type != "cpu":
-                raise torch.OutOfMemoryError("CUDA out of memory")
-            return super().measure(batch)
+    def on_the_host(self, given):
+        if self.device.type != "cpu":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return getattr(Words, step)(self, given)
 
-    with pytest.warns(UserWarning, match="does not fit on meta"):
+    setattr(OnlyOnTheHost, step, on_the_host)
+    with pytest.warns(UserWarning, match="does not fit on its device"):
         assert MetricReward(OnlyOnTheHost()).to("meta")([["a", "a b", "a b c"]], [1]).tolist() == [[1, 2, 3]]
 
 

@@ -22,6 +22,7 @@ from capmetrics_lightning.evaluation.step_output import other_ids, read_step
 from capmetrics_lightning.rewards.decoding import TokenDecoder
 from capmetrics_lightning.scoring.registry import MetricLike
 from capmetrics_lightning.scoring.report import Report
+from capmetrics_lightning.support.device_memory import if_it_fits
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.pickling import Restorable
@@ -252,7 +253,11 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 captions = None
                 # The others wait within the model's collectives, where only the end of this process reaches them.
                 with nullcontext() if is_sharded else ranks.holding_errors():
-                    captions = self._captions(batch, args, model, args.device if is_sharded else None)
+                    generate = partial(self._captions, batch, args, model, args.device if is_sharded else None)
+                    if not is_sharded and (captions := if_it_fits(generate)) is None:
+                        # The metrics' models have come to the device since the first batch.
+                        offload_models()
+                    captions = captions or generate()
                 if captions is not None and batch.is_own:
                     with ranks.holding_errors():
                         step = read_step(None, captions, _columns(batch.rows), "generate=")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from capmetrics_lightning.data.references import fingerprint
 from capmetrics_lightning.encoders.isolation import plain_float32
+from capmetrics_lightning.encoders.shared_model import network_on
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.learned.training import Epoch, Schedule, TrainingTask, seeded, train
@@ -172,7 +173,7 @@ class LearnedMetric(CaptionMetric):
     def _network(self) -> Iterator[Any]:
         """Yield the fitted network on ``work_device``, shielded from the caller's precision settings."""
         with plain_float32(self.work_device):
-            yield self._require_fitted().network.to(self.work_device)
+            yield network_on(self._require_fitted().network, self.work_device)
 
     @staticmethod
     def _vocabulary_remark(is_known: Sequence[bool]) -> str:

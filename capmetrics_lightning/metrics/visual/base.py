@@ -151,12 +151,13 @@ class CLIPMetric(MetricWithCLIP):
         return Measured(self._values(encoded), truncated=truncated)
 
     def _with_texts(self, batch: Batch, frames: list[Tensor]) -> Encoded:
-        is_accelerated = self.work_device.type != "cpu"
+        # Features that stay on the device are not checked, and float16 may overflow.
+        may_stay = self.work_device.type != "cpu" and self.encoder.precision != "float16"
 
         def encode(texts: list[str], lasting: bool) -> list[TextFeatures]:
             options = {"by_sentence": self.by_sentence, "per_token": self.needs_token_features, "lasting": lasting}
             # A reward's captions seldom come again, and fetching their features would make each step wait.
-            options["on_device"] = self.is_reward and not (lasting or self.needs_token_features) and is_accelerated
+            options["on_device"] = self.is_reward and not (lasting or self.needs_token_features) and may_stay
             return self.encoder.encode_captions(texts, self.device, prefix=self.prefix, **options)
 
         clips: Sequence[Sequence[str]] = batch.references or [() for _ in frames]

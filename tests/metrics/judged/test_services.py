@@ -127,6 +127,21 @@ def test_samples_that_are_refused_take_no_others_with_them(server, judge, messag
     assert all(request["body"]["max_tokens"] == 1024 for request in server.requests)
 
 
+@pytest.mark.parametrize("message", ["max_tokens is too large: 32000", 'Unknown name "safety_settings"'])
+def test_a_refused_field_is_not_taken_for_the_sample_s_fault(server, judge, message):
+    server.script = lambda body: refusal(message)
+    with pytest.warns(WithheldWarning):
+        many(judge(concurrency=1))
+    assert len(server.requests) == 5
+
+
+def test_a_request_that_no_minute_has_room_for_is_not_waited_for(server, judge):
+    server.script = lambda body: honest(body) if number_of(body) else refusal("Request too large for m", 429)
+    with pytest.warns(UserWarning, match="leaves out"):
+        run(judge())
+    assert len(server.requests) == 10
+
+
 def test_log_probabilities_are_given_up_in_any_spelling(server, judge):
     server.script = lambda body: refusal("Logprobs is not enabled") if "logprobs" in body else '{"score": 4}'
     with pytest.warns(ComparisonWarning, match="no log-probabilities"):

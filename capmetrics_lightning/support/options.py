@@ -20,6 +20,7 @@ def whole_number(option: str, value: int, lowest: int, highest: float = math.inf
 
 def positive_number(option: str, value: float) -> float:
     """Return ``value`` as a float if it is finite and above zero."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+    # torch.compile of torch 2.6 cannot trace a union of types.
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < math.inf:
         raise ValueError(f"{option} must be a finite number above 0, not {value!r}.")
     return float(value)

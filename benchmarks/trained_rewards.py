@@ -15,14 +15,13 @@ from benchmarks.timing import data_folder
 from capmetrics_lightning import References, Report, SigLIPScore, compare, confidence_intervals, evaluate
 
 RECIPE = Path(__file__).parents[1] / "recipes/msrvtt.py"
-# A step with SigLIP takes seconds on a CPU, so two of its runs are shorter.
+# A step with a model in its reward takes seconds on a CPU, so those runs are shorter.
 RUNS = {
     "none": "--reward none",
     "cider_d": "--reward cider_d",
     "mix": "--reward cider_d siglip --epochs 20 8",
-    "even_mix": "--reward cider_d siglip --shares 1 1",
-    "siglip": "--reward siglip --epochs 20 6",
-    "fidelity": "--reward fidelity",
+    "siglip": "--reward siglip --epochs 20 3",
+    "fidelity": "--reward fidelity --epochs 20 6",
 }
 WITH_INTERVALS = ("cider_d", "siglip_score", "fidelity")
 DIAGNOSTICS = ("length", "distinct_captions", "vocabulary", "repeated_ngrams", "dangling_endings")

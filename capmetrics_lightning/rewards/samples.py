@@ -67,8 +67,9 @@ def token_rows(rows: Sequence[Any], describe: Callable[[int], str]) -> Rows:
 def special_ids(option: str, ids: Any, *, optional: bool = False) -> list[int]:
     """Return one token id, or a sequence of them, as a list."""
     given = ids.tolist() if hasattr(ids, "tolist") else ids
-    listed = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-    if not (listed or optional) or not all(isinstance(token, int | np.integer) for token in listed):
+    # torch.compile of torch 2.6 cannot trace a union of types.
+    listed = [] if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
+    if not (listed or optional) or not all(isinstance(token, (int, np.integer)) for token in listed):
         raise TypeError(f"{option} must be a token id or a list of them, not {ids!r}. BERT's end id is sep_token_id.")
     return list(map(int, listed))
 

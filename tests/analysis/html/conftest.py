@@ -23,7 +23,7 @@ def show(browser, tmp_path):
     """Write a report and open it. The test fails if the page logs anything, raises, or asks for another file."""
     page, complaints, path = browser.new_page(), [], tmp_path / "report.html"
     page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
+    page.on("pageerror", lambda error: complaints.append(error.message))
     page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
 
     def write_and_open(*reports, **options):

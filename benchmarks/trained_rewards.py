@@ -2,7 +2,7 @@
 
     CAPMETRICS_TEST_DATA=... python -m benchmarks.trained_rewards FOLDER
 
-It runs recipes/msrvtt.py for each reward that has no report in FOLDER yet, which takes about two hours on two cores.
+It runs recipes/msrvtt.py for each reward that has no report in FOLDER yet, which takes about three hours on two cores.
 """
 
 import subprocess

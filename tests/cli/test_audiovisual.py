@@ -24,7 +24,7 @@ def test_prepare_transcribes_and_score_takes_that_or_subtitles(run, monkeypatch)
     )
     run(f"prepare features videos {flags}")
     clear_caches()
-    monkeypatch.delattr(SpeechEncoder, "_spoken_lines")
+    monkeypatch.delattr(SpeechEncoder, "_listener")
     monkeypatch.delattr(video, "prefetch")
     run(f"score captions.json --videos videos {flags} --save whisper.json")
     assert Report.load("whisper.json").corpus["audiovisual_speech"] > 0

@@ -151,8 +151,7 @@ class CLIPEncoder(VideoEncoder):
     def in_precision(self, precision: Precision) -> "CLIPEncoder":
         """Return an encoder with this one's other options."""
         other = self._copy_saved_as(precision=precision)
-        other.precision = check_precision(precision)
-        other._connect()
+        other.__setstate__(other.__getstate__() | {"precision": check_precision(precision)})
         return other
 
     def tokenize(self, text: str) -> list[int]:

@@ -216,7 +216,7 @@ class Captioner(pl.LightningModule):
 
     def on_train_epoch_start(self):
         if self.current_epoch == 1:
-            for owner, name in ((av, "open"), (CLIPEncoder, "_encode_frames"), (SpeechEncoder, "_spoken_lines")):
+            for owner, name in ((av, "open"), (CLIPEncoder, "_encode_frames"), (SpeechEncoder, "_listener")):
                 mock.patch.object(owner, name, side_effect=AssertionError(f"{name} was called again")).start()
 
     def configure_optimizers(self):
@@ -253,7 +253,7 @@ def test_transcripts_outlast_the_process_and_damage(videos, tmp_path, monkeypatc
     with pytest.warns(UserWarning, match="is damaged"):
         assert report_of(metric, videos) == expected
     clear_caches()
-    monkeypatch.delattr(SpeechEncoder, "_spoken_lines")
+    monkeypatch.delattr(SpeechEncoder, "_listener")
     assert report_of(metric, videos) == expected
 
 

@@ -62,9 +62,11 @@ def allowed_logits(logits: Tensor, tokens: Tensor, rules: Any) -> Tensor:
     end, first_time = rules.eos_token_id, rules.no_timestamps_token_id + 1
     ids = torch.arange(logits.shape[1], device=logits.device)
     is_time = ids >= first_time
-    # Unlike Whisper's own decoder, this one may write "[Music]". Forbidden that, it would make up words.
-    ruled_out = (ids > end) & ~is_time if tokens.shape[1] else ~is_time
-    if tokens.shape[1]:
+    if not tokens.shape[1]:
+        ruled_out = ~is_time
+    else:
+        # Unlike Whisper's own decoder, this one may write "[Music]". Forbidden that, it would make up words.
+        ruled_out = (ids > end) & ~is_time
         after_time = tokens[:, -1:] >= first_time
         opens_line = after_time & (tokens[:, -2:-1] >= first_time) if tokens.shape[1] > 1 else after_time
         closes_line = after_time & ~opens_line

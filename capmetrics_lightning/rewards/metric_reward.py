@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -163,22 +163,26 @@ class MetricReward(Reward):
         self, texts: list[str], references: list[Any], ids: list[str], videos: list[Any]
     ) -> tuple[Tensor, list[int]]:
         """Return scores of which more is better, and the positions of the captions that the metric has cut."""
-        metric = self._metric
-        score, device = partial(metric.score, texts, references, ids=ids, videos=videos), metric.work_device
         with serving_reward():
-            found = None if metric.device == CPU else if_it_fits(score)
-            if found is None and metric.device != CPU:
-                # Without its reward, a run would go on for days and learn nothing.
-                warn(SetupWarning, f"The reward {self.name} does not fit on its device, so such steps use the CPU.")
-                metric.to(CPU)
-                found = {key: one if key == CUT_CAPTIONS else upload(one, device) for key, one in score().items()}
-                metric.to(self.device)
-            found = found or score()
+            found = self._where_it_fits(partial(self._metric.score, texts, references, ids=ids, videos=videos))
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = found[self.name].masked_fill(found[self.name].isinf(), math.nan)
         cut = found[CUT_CAPTIONS].tolist() if CUT_CAPTIONS in found else []
         # Unlike a negation, a subtraction leaves no negative zeros.
         return 0 - scores if is_lower_better(self._metric, self.name) else scores, cut
+
+    def _where_it_fits(self, score: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Fall back to the CPU: without its reward, a run would go on for days and learn nothing."""
+        metric, device = self._metric, self._metric.work_device
+        if metric.device == CPU:
+            return score()
+        if (found := if_it_fits(score)) is not None:
+            return found
+        warn(SetupWarning, f"The reward {self.name} does not fit on its device, so such steps use the CPU.")
+        metric.to(CPU)
+        found = score()
+        metric.to(self.device)
+        return {key: one if key == CUT_CAPTIONS else upload(one, device) for key, one in found.items()}
 
 
 def warn_of_cut_captions(reward: str) -> None:

@@ -1,7 +1,7 @@
 """The callback that generates and scores captions whenever a Hugging Face Trainer evaluates."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -249,15 +249,13 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             stack.enter_context(torch.no_grad())
             if is_sharded:
                 stack.enter_context(sharding.ready_to_generate(model, trainer))
+            captions: dict[str, Any] | None
             for batch in batches.deal(in_step=is_sharded):
-                captions = None
-                # The others wait within the model's collectives, where only the end of this process reaches them.
-                with nullcontext() if is_sharded else ranks.holding_errors():
-                    generate = partial(self._captions, batch, args, model, args.device if is_sharded else None)
-                    if not is_sharded and (captions := if_it_fits(generate)) is None:
-                        # The metrics' models have come to the device since the first batch.
-                        offload_models()
-                    captions = captions or generate()
+                if is_sharded:
+                    # The others wait within the model's collectives, where only the end of this process reaches them.
+                    captions = self._captions(batch, args, model, args.device)
+                else:
+                    captions = self._captions_unless_failed(batch, args, model, ranks)
                 if captions is not None and batch.is_own:
                     with ranks.holding_errors():
                         step = read_step(None, captions, _columns(batch.rows), "generate=")
@@ -271,6 +269,16 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         if processor is None:
             raise ValueError("To generate captions, give the Trainer a processing_class, or the callback generate=.")
         return self._inputs(model, processor, rows)
+
+    def _captions_unless_failed(self, batch: RowBatch, args: Any, model: Any, ranks: Ranks) -> dict[str, Any] | None:
+        generate = partial(self._captions, batch, args, model, None)
+        with ranks.holding_errors():
+            if (captions := if_it_fits(generate)) is not None:
+                return captions
+            # The metrics' models have come to the device since the first batch.
+            offload_models()
+            return generate()
+        return None
 
     def _captions(self, batch: RowBatch, args: Any, model: Any, device: torch.device | None) -> dict[str, Any]:
         rows = batch.rows

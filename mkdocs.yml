@@ -51,6 +51,7 @@ nav:
       - pycocoevalcap.md
       - long-captions.md
       - dense-captioning.md
+      - timed-text.md
   - Score while training:
       - callbacks.md
       - other-trainers.md

@@ -50,9 +50,12 @@ from .metrics.counting import RougeW as RougeW
 from .metrics.counting import VocabularySize as VocabularySize
 from .metrics.dense.activitynet import DenseCaptionScores as DenseCaptionScores
 from .metrics.dense.paragraph import ParagraphScores as ParagraphScores
+from .metrics.dense.segments import SegmentF1 as SegmentF1
 from .metrics.dense.soda import SODA_c as SODA_c
 from .metrics.function import FunctionMetric as FunctionMetric
 from .metrics.judged.autodq import AutoDQ as AutoDQ
+from .metrics.judged.caption_qa import CaptionQA as CaptionQA
+from .metrics.judged.checklist import Checklist as Checklist
 from .metrics.judged.clair import CLAIR as CLAIR
 from .metrics.judged.rubric import RubricScore as RubricScore
 from .metrics.judged.vdc import VDCScore as VDCScore
@@ -96,6 +99,7 @@ from .rewards.loss import self_critical_mask as self_critical_mask
 from .rewards.metric_reward import MetricReward as MetricReward
 from .rewards.mix import RewardMix as RewardMix
 from .rewards.step.self_critical import SelfCritical as SelfCritical
+from .rewards.timed_format import TimedFormatReward as TimedFormatReward
 from .rewards.trl import TRLReward as TRLReward
 from .rewards.verl import VerlReward as VerlReward
 from .scoring.evaluation import evaluate as evaluate
@@ -113,6 +117,7 @@ from .support.warning_types import SetupWarning as SetupWarning
 from .support.warning_types import StorageWarning as StorageWarning
 from .support.warning_types import WithheldWarning as WithheldWarning
 from .text.cleaning import CaptionCleaner as CaptionCleaner
+from .text.events import parse_events as parse_events
 from .text.tokenizers.ptb import ptb_tokenize as ptb_tokenize
 from .video.errors import VideoError as VideoError
 from .video.reading import read_frames as read_frames

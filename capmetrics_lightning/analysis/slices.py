@@ -54,6 +54,11 @@ def scores_by_slice(
         for name, reducer in reducers.items()
         if len(reducer.statistics.rows) < len(ids)
     ]
+    if weighted := [name for name in reducers if report.statistics[name].metric.startswith("cider")]:
+        notes.append(
+            f"{', '.join(weighted)}: n-grams keep the weights of the whole set, so that groups compare. A group that "
+            "is scored by itself, as some papers do, gets another score."
+        )
     parts = {group: _part(report, reducers, clips, group) for group, clips in members.items()}
     return Table(parts, left_out, notes, cells=lambda part: {"clips": part.counts["scored"], **part.corpus})
 

@@ -13,6 +13,7 @@ from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.events.batch import check_predicted_events, spelled_out
 from capmetrics_lightning.data.events.submission import save_submission
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
+from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.evaluation.pass_files import file_name_part, save_coco_results
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import CaptionReader, read_step
@@ -21,7 +22,7 @@ from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, is_folder
 from capmetrics_lightning.support.warning_types import InputWarning, SetupWarning, warn, warns_once
-from capmetrics_lightning.text.cleaning import Clean
+from capmetrics_lightning.text.cleaning import Clean, timed_text_of
 
 Format = Literal["coco", "plain", "activitynet"]
 
@@ -73,7 +74,7 @@ class CaptionWriter(Callback):
                 raise ValueError(
                     f"CaptionWriter needs predict_step to return {{'ids': ids, 'captions': captions}}, not {found}."
                 )
-            checked = self._checked(self._reader.cleaning(self._reader(step)), step.ids)
+            checked = self._checked(list(map(_with_its_times, self._reader.cleaning(self._reader(step)))), step.ids)
             self._predicted += [(dataloader_idx, *sample) for sample in zip(step.ids, checked, strict=True)]
 
     def _checked(self, predictions: list[Any], ids: list[str]) -> list[Any]:
@@ -134,6 +135,12 @@ class CaptionWriter(Callback):
             write_text(path, json.dumps(_one_caption_each(samples)) + "\n")
         else:
             save_coco_results(path, _one_caption_each(samples))
+
+
+def _with_its_times(prediction: Any) -> Any:
+    """Cleaning takes the times from a text, and the file must keep them."""
+    is_timed = isinstance(prediction, str) and find_events(timed_text_of(prediction)).stretches
+    return timed_text_of(prediction) if is_timed else prediction
 
 
 def _is_list_of_events(prediction: Any) -> bool:

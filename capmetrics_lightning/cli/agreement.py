@@ -20,7 +20,7 @@ _FIELD_FLAGS = {"id_field=": "--id-field", "caption_field=": "--caption-field", 
 
 @click.command()
 @click.argument("judgments", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, nargs=-1)
+@click.argument("references", type=options.CAPTIONS, nargs=-1)
 @options.metric_options
 @click.option(
     "--max-references",

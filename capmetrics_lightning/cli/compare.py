@@ -13,9 +13,9 @@ from capmetrics_lightning.cli.terminal import print_table, say
 
 
 @click.command()
-@click.argument("a", type=options.INPUT_FILE)
-@click.argument("b", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, nargs=-1)
+@click.argument("a", type=options.CAPTIONS)
+@click.argument("b", type=options.CAPTIONS)
+@click.argument("references", type=options.CAPTIONS, nargs=-1)
 @options.metric_options
 @options.file_options
 @options.resampling_options

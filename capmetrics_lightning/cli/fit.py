@@ -21,11 +21,11 @@ _FLAGS = {rf"\b{name}=(?=[ .]|$)": f"--{name.replace('_', '-')}" for name in _FI
 
 @click.command()
 @click.argument("metric")
-@click.argument("references", type=options.INPUT_FILE)
+@click.argument("references", type=options.CAPTIONS)
 @click.option("--output", "-o", type=options.OUTPUT_FILE, required=True, help="For --set METRIC.weights=FILE.")
 @click.option(
     "--machine-captions",
-    type=options.INPUT_FILE,
+    type=options.CAPTIONS,
     multiple=True,
     help="A system's captions of the same clips, for a metric that learns from them. May be repeated.",
 )

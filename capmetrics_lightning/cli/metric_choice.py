@@ -22,6 +22,7 @@ class MetricChoice:
     metrics: Sequence[str] = ()
     assignments: Sequence[str] = ()
     tokenizer: str | None = None
+    time_unit: str | None = None
     device: str | None = None
     clip_model: str | None = None
     feature_cache: Path | None = None
@@ -57,7 +58,9 @@ class MetricChoice:
             if use.is_used(option, options[name])
         ]
         with_tokenizer = [name for name, kind in classes.items() if "tokenizer" in kind.option_parameters()]
+        with_unit = [name for name, kind in classes.items() if "unit" in kind.option_parameters() and kind.takes_events]
         for flag, value, users in (
+            ("--time-unit", self.time_unit, with_unit),
             ("--tokenizer", self.tokenizer, with_tokenizer),
             ("--clip-model", self.clip_model, [use for *_, use in encoders if _is_clip(use) and not use.arguments]),
             ("--judge", self.judge or self.judge_url, with_judge),
@@ -72,6 +75,8 @@ class MetricChoice:
         device = self.device and self._device()
         for name in with_tokenizer if self.tokenizer is not None else ():
             options[name].setdefault("tokenizer", self.tokenizer)
+        for name in with_unit if self.time_unit is not None else ():
+            options[name].setdefault("unit", self.time_unit)
         for name, option, use in encoders:
             self._add_encoder(options[name], option, use, shared)
         if self.judge or self.judge_url or texts.get(JUDGE):

@@ -22,6 +22,7 @@ class _FileOrURL(click.Path):
 
 
 INPUT_FILE = _FileOrURL(exists=True, dir_okay=False, path_type=Path)
+CAPTIONS = _FileOrURL(exists=True, path_type=Path)
 OUTPUT_FILE = _FileOrURL(dir_okay=False, writable=True, path_type=Path)
 FOLDER_OR_URL = _FileOrURL(exists=True, file_okay=False)
 INPUT_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -103,6 +104,12 @@ metric_options = _together(
     ),
     videos_option,
     tokenizer_option,
+    click.option(
+        "--time-unit",
+        metavar="UNIT",
+        help="That of the times in predicted text, if they are bins: vtimellm, vid2seq, grounded_videollm, or the "
+        "number that stands for a video's end.",
+    ),
     model_options,
     click.option("--judge", metavar="MODEL", help="The model that judged metrics ask, or module:function."),
     click.option("--judge-url", metavar="URL", help="Its OpenAI-compatible server. See also --set judge.OPTION=VALUE."),

@@ -47,7 +47,7 @@ def meteor() -> None:
 
 
 @prepare.command()
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.CAPTIONS, required=False)
 @click.option("--output", "-o", type=options.OUTPUT_FILE, help="The table, for --set cider_d.frequencies=FILE.")
 @options.tokenizer_option
 @options.reference_options
@@ -79,7 +79,7 @@ def frequencies(references: Path | None, output: Path | None, tokenizer: str | N
 
 @prepare.command()
 @click.argument("videos", type=options.INPUT_FOLDER)
-@click.argument("references", type=options.INPUT_FILE, required=False)
+@click.argument("references", type=options.CAPTIONS, required=False)
 @click.option("--metrics", "-m", multiple=True, metavar="NAMES", help="Whose frames to encode; by default clip_score.")
 @options.model_options
 @options.reference_options

@@ -14,7 +14,7 @@ from capmetrics_lightning.cli.terminal import progress_bar
 
 
 @click.command()
-@click.argument("references", type=options.INPUT_FILE)
+@click.argument("references", type=options.CAPTIONS)
 @options.metric_options
 @click.option(
     "--kinds",

@@ -11,9 +11,9 @@ from capmetrics_lightning.cli.terminal import say
 
 
 @click.command()
-@click.argument("run", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, nargs=-1)
-@click.option("--baseline", type=options.INPUT_FILE, help="Another run, against which RUN is held.")
+@click.argument("run", type=options.CAPTIONS)
+@click.argument("references", type=options.CAPTIONS, nargs=-1)
+@click.option("--baseline", type=options.CAPTIONS, help="Another run, against which RUN is held.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
 @click.option("--title", default="Caption report", help="Its heading.")
 @click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default one that can.")

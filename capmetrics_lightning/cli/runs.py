@@ -123,7 +123,7 @@ def load_runs(
     for path, run, samples in zip(new_paths, inputs.runs, matched, strict=True):
         reports[path], scored = _score(path, samples, metrics, videos), len(samples.predictions)
         unmatched[path] = {
-            "predictions": (len(run) if inputs.are_timed else _count(run)) - scored,
+            "predictions": max((len(run) if inputs.are_timed else _count(run)) - scored, 0),
             "references": len(references or samples.predictions)
             - (len(reports[path].captions) if inputs.are_timed else scored),
         }

@@ -20,8 +20,8 @@ _LENGTHS = ("caption_length", "reference_length")
 
 
 @click.command()
-@click.argument("predictions", type=options.INPUT_FILE)
-@click.argument("references", type=options.INPUT_FILE, nargs=-1)
+@click.argument("predictions", type=options.CAPTIONS)
+@click.argument("references", type=options.CAPTIONS, nargs=-1)
 @options.metric_options
 @options.file_options
 @click.option("--intervals", is_flag=True, help="Add bootstrap confidence intervals.")

@@ -26,6 +26,7 @@ _FLAGS = {
     r"\bcaption_field='(\w+)'": r"--reference-field \1",
     r"\braters='(\w+)'": r"--raters \1",
     r"\braters=": "--raters",
+    r"\bunit=(?=[,.: ])": "--time-unit",
     r"\btokenizer=['\"](\w+)['\"]": r"--tokenizer \1",
     r"\bfrequencies='coco-val', or DocumentFrequencies\S* \((.*?) on the command line\)": (
         r"\1, or a table from `capmetrics prepare frequencies`"

@@ -112,6 +112,12 @@ def refuse_missing_references(found: Sequence[Any], target: Mapping[Any, Any], i
     """Raise if looking up one of the ids in ``target`` has found None."""
     missing = [position for position, clip in enumerate(found) if clip is None]
     if missing:
+        segments = target.segments.values() if isinstance(target, References) else ()
+        if any(segment.video == ids[missing[0]] for segment in segments):
+            raise ValueError(
+                f"{ids[missing[0]]!r} is a whole video, and the references were read as one clip for each event. To "
+                "score a video's events or timed text, name metrics=['dense', 'soda_c'], or pass an EventReferences."
+            )
         raise ValueError(
             f"There are no references for {sample_name(missing[0], ids)}; {len(missing)} of {len(ids)} samples lack "
             f"them. The references have {len(target)} ids, such as {some(list(target), 3)}. Check that the ids are "

@@ -10,6 +10,7 @@ MAX_UNPACKED_BYTES = 2**30
 # Captions pack to a twentieth at best. Small archives are spared this limit, since they cost little.
 MAX_PACKING_RATIO = 200
 _SMALL_UNPACKED_BYTES = 2**26
+_MEMORY_FOR_ANY_TABLE = 2**28
 
 
 def check_caption_length(caption: str, owner: str) -> None:
@@ -47,6 +48,11 @@ def check_reference_count(references: Sequence[object], owner: str) -> None:
             f"There are {len(references):,} references for {owner}, and the limit is {MAX_REFERENCES_PER_CLIP:,}. "
             "Check that the ids tell the clips apart."
         )
+
+
+def memory_to_unpack(packed: int) -> int:
+    """Return how many bytes of memory it may take to read a spreadsheet or Parquet of ``packed`` bytes."""
+    return _MEMORY_FOR_ANY_TABLE + MAX_PACKING_RATIO * packed
 
 
 def check_unpacked_size(size: int, packed: int) -> None:

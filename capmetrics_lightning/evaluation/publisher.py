@@ -19,7 +19,7 @@ from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn
 
 # The other counts depend on the number of ranks, or belong to a warning.
-_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "cleaned", "unpredicted")
+_LOGGED_COUNTS = ("scored", "empty", "truncated", "skipped", "cleaned", "unpredicted", "unparsed")
 Keep = Literal["all", "best_and_last"]
 _BOUNDS = ("low", "high")
 

@@ -122,7 +122,7 @@ class ScoringPass:
                 self._feed(metric, captions, self._references, ids, None)
 
     def _feed(self, metric: CaptionMetric, captions: list[Any], references: Any, ids: list[str], videos: Any) -> None:
-        captions, cut = metric.cleaning.within_limit(captions)
+        captions, cut = metric.within_limit(captions)
         (metric.rehearse if self._is_rehearsal else metric.update)(captions, references, ids=ids, videos=videos)
         self._cut.update(ids[position] for position in cut)
 

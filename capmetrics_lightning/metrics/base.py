@@ -46,7 +46,7 @@ class CaptionMetric(Scorer, RecordState):
 
     ``update``, ``forward`` and ``score`` take the same arguments, and a metric ignores those it does not need:
 
-    - ``preds``: one caption a sample; for a metric that ``takes_events``, one list of ``Event``.
+    - ``preds``: one caption a sample; for a metric that ``takes_events``, one list of ``Event`` or a timed text.
     - ``target``: one list of references a sample, or a ``References`` in which ids are looked up.
     - ``ids``: one string or integer a sample. They let ``compute`` drop the copies that a distributed sampler adds.
     - ``videos``: for metrics that look at the video.

@@ -44,6 +44,10 @@ class FormatReward(Reward):
         # Whether there is text before each tag, and after the last.
         self._has_text = [False, True] * len(names) + [not answer_tag]
 
+    @property
+    def needs_ids(self) -> bool:
+        return False
+
     @eager
     @reward_call
     def __call__(self, captions: Captions, ids: Ids, *, videos: Any = None) -> Tensor:

@@ -36,6 +36,11 @@ class Reward(Restorable, ABC):
         self.device = torch.device("cpu")
 
     @property
+    def needs_ids(self) -> bool:
+        """Whether it looks anything up by a clip's id."""
+        return True
+
+    @property
     def eos_ids(self) -> Sequence[int]:
         """The ids that end a caption, for a reward that reads token ids itself."""
         return list(self.signature.get("eos_ids", ()))

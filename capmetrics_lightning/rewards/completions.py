@@ -1,5 +1,6 @@
 """What the adapters for RL frameworks share: from a flat list of completions to a number for each."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,7 +9,11 @@ from statistics import fmean
 from typing import Any
 
 from capmetrics_lightning.data.batch import check_ids
-from capmetrics_lightning.data.formats.fields import ROW_NUMBER_NAMES, id_names, plain_name
+from capmetrics_lightning.data.events import check_events, is_event
+from capmetrics_lightning.data.events.video_references import video_references_of
+from capmetrics_lightning.data.formats.fields import ROW_NUMBER_NAMES, Wanted, id_names, plain_name
+from capmetrics_lightning.data.formats.loading import Loaded
+from capmetrics_lightning.data.formats.records import Entry, value_entries
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import clip_references
@@ -131,20 +136,44 @@ def _stand_in_ids(count: int, references: Any) -> list[str]:
     return [f"completion {first.setdefault(cell, position)}" for position, cell in enumerate(cells)]
 
 
-def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int], dict[str, Any] | None]]:
+def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int], Mapping[str, Any] | None]]:
     """Split the samples so that an id has one set of references in each part: a clip may fill several rows."""
     if references is None:
         return [(list(range(len(ids))), None)] if ids else []
     check_length(len(references), "the references", ids, ids)
     rounds: list[tuple[list[int], Any]] = []
     for position, (name, cell) in enumerate(zip(ids, references, strict=True)):
-        clip = list(clip_references(references_in_cell(cell), sample_name(position, ids)))
+        owner, content = sample_name(position, ids), references_in_cell(cell)
+        clip: Any = _timed_entries(content, name, owner) or clip_references(content, owner)
         fitting = next((one for one in rounds if one[1].get(name, clip) == clip), None)
         if fitting is None:
             rounds.append(fitting := ([], {}))
         fitting[0].append(position)
         fitting[1][name] = clip
-    return rounds
+    return [(positions, _as_references(clips)) for positions, clips in rounds]
+
+
+def _timed_entries(content: Any, name: str, owner: str) -> list[Entry]:
+    """Read a cell of events, in any form that a file may give those of one video."""
+    if isinstance(content, list | tuple) and content and all(map(is_event, content)):
+        return [Entry(name, "", event.caption, event[:2]) for event in check_events(content, owner)]
+    is_structured = isinstance(content, dict) or (isinstance(content, list) and dict in map(type, content))
+    if not is_structured:
+        return []
+    # verl's cells hold arrays in place of lists.
+    entries = value_entries(
+        json.loads(json.dumps(content, default=lambda array: array.tolist())), Wanted("references"), Entry(name, owner)
+    )
+    return [entry._replace(place="") for entry in entries if entry.span]
+
+
+def _as_references(clips: dict[str, list[Any]]) -> Mapping[str, Any]:
+    if not any(isinstance(clip[0], Entry) for clip in clips.values()):
+        return {name: list(clip) for name, clip in clips.items()}
+    if lacking := [name for name, clip in clips.items() if not isinstance(clip[0], Entry)]:
+        raise TypeError(f"The references of {lacking[0]!r} have no times, and others have. Give them to all.")
+    entries = [entry for clip in clips.values() for entry in clip]
+    return video_references_of([Loaded(None, "The column of references", entries)])
 
 
 def references_in_cell(cell: Any) -> Any:

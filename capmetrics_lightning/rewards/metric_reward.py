@@ -9,8 +9,9 @@ from typing import Any
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_batch, check_ids
+from capmetrics_lightning.data.events.video_references import as_event_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
-from capmetrics_lightning.data.references import as_references
+from capmetrics_lightning.data.references import ClipReferences, as_references
 from capmetrics_lightning.encoders.shared_model import serving_reward
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.metrics.base import CUT_CAPTIONS, CaptionMetric
@@ -41,7 +42,8 @@ class MetricReward(Reward):
         metric: A name, an instance, or a function of a caption and its references. Its scores must not depend on
             what else is scored. For ``detail`` and ``audiovisual``, the references or videos given here tell what is
             chance.
-        references: The training references of each id, if the metric needs them.
+        references: The training references of each id, if the metric needs them. For ``soda_c`` and ``segment_f1``,
+            their events or timed text; the captions are then timed text too.
         videos: A folder or mapping in which ids are looked up, unless each call brings its videos.
         key: Which score of a metric that has several, such as ``"bleu_4"``.
         clean: As for ``CIDErDReward``. The metric's own ``clean=`` comes first.
@@ -54,20 +56,18 @@ class MetricReward(Reward):
     def __init__(
         self,
         metric: MetricLike,
-        references: Mapping[Any, Sequence[str]] | None = None,
+        references: Mapping[Any, Sequence[Any]] | None = None,
         *,
         videos: Any = None,
         key: str | None = None,
         clean: Clean = True,
     ) -> None:
         self._metric: CaptionMetric = make_metric(metric).with_defaults(Cleaning(clean)).for_reward()
-        self._references = as_references(references) if references else None
+        self._references = self._checked(references) if references else None
         if isinstance(self._metric, AboveChanceMetric):
             self._metric = self._metric.with_background(self._references, videos)
         cleaning = self._metric.cleaning
         kind = _label(self._metric)
-        if self._metric.takes_events:
-            raise ValueError(f"{kind} scores timed events, and a reward scores captions. Use its score() instead.")
         if self._metric.depends_on_corpus:
             raise ValueError(
                 f"With these settings {kind} depends on the captions that are scored together, so a reward would "
@@ -79,7 +79,7 @@ class MetricReward(Reward):
         super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})
         self.device = self._metric.device
         if self._references and self._metric.needs_references:
-            clips = list(cleaning.references_by_id(self._references).values())
+            clips = self._cleaned_clips(self._references, list(self._references))
             if objection := self._metric.objection_to_references(clips):
                 raise ValueError(f"{kind} cannot read these references. {objection}")
         self._videos = videos
@@ -114,9 +114,17 @@ class MetricReward(Reward):
         return {"total": self._scores(captions, ids, videos)}
 
     def with_references(self, references: Mapping[Any, Sequence[str]]) -> Reward:
-        other = self._copy_saved_as(references=(checked := as_references(references)))
+        other = self._copy_saved_as(references=(checked := self._checked(references)))
         other._references = checked
         return other
+
+    def _checked(self, references: Any) -> Any:
+        return as_event_references(references) if self._metric.takes_events else as_references(references)
+
+    def _cleaned_clips(self, references: Any, names: list[str]) -> list[ClipReferences]:
+        if self._metric.takes_events:
+            return [ClipReferences(event.caption for one in references[name] for event in one) for name in names]
+        return self._metric.cleaning.references([references[name] for name in names])
 
     def require_no_references(self) -> None:
         if self._metric.needs_references:
@@ -129,7 +137,7 @@ class MetricReward(Reward):
             self.require_no_references()
         metric, names = self._metric, check_ids(ids)
         texts, (clips, samples) = flat_texts(captions, names)
-        texts, too_long = metric.cleaning.within_limit(texts)
+        texts, too_long = metric.within_limit(texts)
         if too_long:
             warn_of_cut_captions(self.name)
         self._counts["truncated"] += len(too_long)
@@ -140,10 +148,10 @@ class MetricReward(Reward):
         # Checking by clip makes errors name the clip, and reads each video's content once.
         by_clip = check_batch(
             [""] * clips,
-            self._references,
+            None if metric.takes_events else self._references,
             names,
             metric=type(metric).__name__,
-            needs_references=metric.needs_references,
+            needs_references=metric.needs_references and not metric.takes_events,
         )
         checked = check_videos(self._videos if videos is None else videos, names, clips) if metric.needs_videos else []
         if metric.device != self.device:
@@ -154,7 +162,7 @@ class MetricReward(Reward):
             # What the model has not read could be anything.
             of_cut = ([column[position] for position in cut] if column else [] for column in columns)
             scores[cut] = scores[cut].fmin(self._signed_scores([""] * len(cut), *of_cut)[0])
-        languages = clip_languages(metric.cleaning.references(by_clip.references))
+        languages = clip_languages(self._cleaned_clips(self._references, names) if metric.needs_references else [])
         if unreadable := [clip for clip, language in enumerate(languages) if metric.objection_to(language)]:
             scores.view(clips, samples)[unreadable] = math.nan
         return scores.view(clips, samples)
@@ -163,8 +171,10 @@ class MetricReward(Reward):
         self, texts: list[str], references: list[Any], ids: list[str], videos: list[Any]
     ) -> tuple[Tensor, list[int]]:
         """Return scores of which more is better, and the positions of the captions that the metric has cut."""
+        # Events are looked up by id, which gives their videos' durations too.
+        target = self._references if self._metric.takes_events else references
         with serving_reward():
-            found = self._where_it_fits(partial(self._metric.score, texts, references, ids=ids, videos=videos))
+            found = self._where_it_fits(partial(self._metric.score, texts, target, ids=ids, videos=videos))
         # One infinite reward would turn the gradients of the whole batch into NaN.
         scores = found[self.name].masked_fill(found[self.name].isinf(), math.nan)
         cut = found[CUT_CAPTIONS].tolist() if CUT_CAPTIONS in found else []

@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import torch
 
-from capmetrics_lightning.rewards.answer_format import FormatReward
 from capmetrics_lightning.rewards.base import Reward
 from capmetrics_lightning.rewards.completions import Adapter, fill_with_group_mean, id_name
 from capmetrics_lightning.rewards.metric_reward import MetricReward
@@ -56,7 +55,7 @@ class TRLReward(Adapter):
         device: torch.device | str | None = None,
         name: str | None = None,
     ) -> None:
-        self._needs_ids = isinstance(reward, Reward) and not (references_column or isinstance(reward, FormatReward))
+        self._needs_ids = isinstance(reward, Reward) and reward.needs_ids and not references_column
         super().__init__(reward, clean)
         if references_column is None and not isinstance(reward, Reward):
             cast(MetricReward, self._scorer.reward).require_no_references()

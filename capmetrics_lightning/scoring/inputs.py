@@ -36,7 +36,7 @@ from capmetrics_lightning.data.pairing import (
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
-from capmetrics_lightning.scoring.matching import match_predictions, match_videos
+from capmetrics_lightning.scoring.matching import is_timed_text, match_predictions, match_videos
 from capmetrics_lightning.scoring.registry import metric_class
 from capmetrics_lightning.scoring.scorer import Scorer
 from capmetrics_lightning.support.ids import by_clip_id, some
@@ -170,9 +170,9 @@ def default_to_events(references: Any, runs: Sequence[Any] = (), *, intersect: b
         return holds_events(references)
     files = references.files
     by_id = [by_clip_id(run, "predictions") for run in runs if isinstance(run, Mapping)]
-    if by_id and not any(map(has_events, by_id)):
-        return False
     has_times = any(entry.span for file in files for entry in file.entries)
+    if by_id and not any(map(has_events, by_id)):
+        return has_times and any(is_timed_text(run, references_of(files[:1])) for run in by_id)
     if references.are_listed and (has_times or len(files) > 1) and not all(file.is_by_row for file in files):
         return True
     if not (by_id and has_times):

@@ -15,8 +15,11 @@ from capmetrics_lightning.data.pairing import (
     with_ids_of,
 )
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
+from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, timed_text_of
+from capmetrics_lightning.text.events import parse_events
 
 
 def match_predictions(
@@ -24,6 +27,8 @@ def match_predictions(
 ) -> dict[str, Any]:
     """Return the one caption of each id that is to be scored."""
     by_id = by_clip_id(predictions, "predictions")
+    if references is not None and is_timed_text(by_id, references):
+        by_id = {video: parse_events(text) for video, text in by_id.items()}
     if references is not None:
         by_id = with_ids_of(references, by_id)
     if has_events(by_id):
@@ -39,6 +44,18 @@ def match_predictions(
         by_id = {name: captions[0] for name, captions in by_id.items()}
     ids = list(by_id) if references is None else _shared_ids(by_id, references, intersect)
     return {name: _one_caption(name, by_id[name]) for name in ids}
+
+
+def is_timed_text(predictions: Mapping[str, Any], clips: References) -> bool:
+    """Tell texts that hold the events of whole videos from the captions of annotated clips."""
+    if not clips.segments or any(name in clips or not isinstance(text, str) for name, text in predictions.items()):
+        return False
+    timed = sum(
+        bool(find_events(timed_text_of(text)).stretches) for text in DEFAULT_CLEANING(list(predictions.values()))
+    )
+    # Where each video is one clip, its id may name that clip.
+    is_one_clip_each = len({segment.video for segment in clips.segments.values()}) == len(clips)
+    return timed > is_one_clip_each * len(predictions) / 2
 
 
 def _shared_ids(predictions: Mapping[str, Any], references: References, intersect: bool) -> list[str]:
@@ -68,6 +85,11 @@ def _shared_ids(predictions: Mapping[str, Any], references: References, intersec
 
 def _remedy(predictions: Mapping[str, Any], references: References, shared: int) -> str:
     naming = "name the id fields (id_field in Python; --prediction-id-field and --reference-id-field)."
+    if {segment.video for segment in references.segments.values()} & predictions.keys():
+        return (
+            "The predictions name whole videos, and no times were found in their text. If they are paragraphs, use the "
+            "metric paragraph."
+        )
     if are_rows(predictions) != are_rows(references):
         return f"One side has no ids, and the order of the other is not known to be the same. Add ids, or {naming}"
     if counts_rows(predictions) and shared < len(references):

@@ -18,7 +18,7 @@ from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 
 class Mark(enum.IntEnum):
-    """Bits that say what was unusual about a sample. Higher ones hold its languages."""
+    """Bits that say what was unusual about a sample. The eight above 128 hold its languages."""
 
     EMPTY = 1
     TRUNCATED = 2
@@ -30,6 +30,10 @@ class Mark(enum.IntEnum):
     CLEANED_REFERENCES = 64
     # Not measured, since its batch had a sample that did not fit on the device.
     OUT_OF_MEMORY = 128
+    # A text in which a metric over events found none.
+    UNPARSED = 1 << 16
+    # Its times look like bins, and no unit was named.
+    UNNAMED_BINS = 1 << 17
 
 
 class Spans(NamedTuple):

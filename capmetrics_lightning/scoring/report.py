@@ -67,8 +67,8 @@ class Report:
         counts: How many clips were ``scored``; how many copies were dropped as ``repeated`` or ``conflicting``; how
             many captions were ``empty`` or ``truncated``; how many clips were ``skipped``; how many captions were
             ``cleaned``, and how many clips had ``cleaned_references``. Metrics over timed events
-            count videos, and add those that were ``unpredicted``. Where metrics differ, each entry is the highest
-            count, so the entries need not add up; ``counts_by_metric`` has each metric's own.
+            count videos, and add those that were ``unpredicted`` or ``unparsed``. Where metrics differ, each entry is
+            the highest count, so the entries need not add up; ``counts_by_metric`` has each metric's own.
         signature: What must be equal for two scores to be comparable: the library's ``version``, the number of
             ``clips``, a fingerprint of the ``references``, and the settings of each of the ``metrics``.
         statistics: What each metric measured, by metric name.

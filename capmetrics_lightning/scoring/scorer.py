@@ -188,6 +188,12 @@ class Scorer(Restorable, ABC):
         metric.cleaning = cleaning
         return metric
 
+    def within_limit(self, predictions: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """Cut runaway captions, and return their positions too. A metric over events cuts a text as it reads it."""
+        if self.takes_events and all(isinstance(one, str) for one in predictions):
+            return list(predictions), []
+        return self.cleaning.within_limit(predictions)
+
     def withheld_report(self, captions: Mapping[str, str], reason: str) -> Report:
         """Return a report without scores, for a reason that only the caller knows."""
         self._warn_withheld(reason)

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import ClipReferences, References
+from capmetrics_lightning.data.timed_text.finding import may_have_times, without_times
 from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.pickling import as_data
@@ -32,7 +33,7 @@ _REQUEST_START = re.compile(r"\0\s*(?i:plea|brie|desc|summ|capt|writ|prov|gene|g
 def _may_be_marked(texts: Sequence[str]) -> bool:
     """Spare ordinary captions the patterns, each of which needs one of these. Every batch and reward step asks."""
     text = "\0" + "\0".join(texts)
-    has_sign = any(map(text.__contains__, _SIGNS)) or _REQUEST_START.search(text)
+    has_sign = any(map(text.__contains__, _SIGNS)) or _REQUEST_START.search(text) or may_have_times(text)
     return bool(has_sign) or not unicodedata.is_normalized("NFC", text)
 
 
@@ -40,10 +41,10 @@ class CaptionCleaner:
     """Picks the caption out of a language model's output. Metrics use one with the default options unless told not to.
 
     It keeps the assistant's last turn up to its end token, drops the reasoning, and keeps the last answer if there are
-    answer tags. It removes special tokens, a code fence, a JSON object around the caption, Markdown's marks, a role
-    prefix and an opening request such as "Describe the video.", and composes accents (NFC). Reasoning that was cut off
-    before its closing tag leaves an empty caption. ``<unk>`` stays, since it stands for a word. A text with none of
-    these is returned as it is.
+    answer tags. It removes special tokens, a code fence, a JSON object around the caption, the times of events,
+    Markdown's marks, a role prefix and an opening request such as "Describe the video.", and composes accents (NFC).
+    Reasoning that was cut off before its closing tag leaves an empty caption. ``<unk>`` stays, since it stands for a
+    word. A text with none of these is returned as it is.
 
     Args:
         answer_tag: The name of the tag around the answer, or None.
@@ -91,18 +92,23 @@ class CaptionCleaner:
     def __call__(self, text: str) -> str:
         if not (self._prompts or self._special_tokens or _may_be_marked([text])):
             return text
+        caption = without_fences(without_times(caption_in_json(self.reply(text))))
+        return _tidied(without_openings(without_markdown(caption)), text)
+
+    def reply(self, text: str) -> str:
+        """Return what the model answers, without reasoning and special tokens, but with its layout and its times."""
         reply = assistant_turn(self._with_reasoning_emptied(text))
         caption = SPECIAL_TOKEN.sub(" ", self._answer_in(self._without_reasoning(reply)))
         for token in self._special_tokens:
             caption = caption.replace(token, " ")
-        caption = without_fences(caption_in_json(self._without_prompt(caption.strip())))
-        return _tidied(without_openings(without_markdown(caption)), text)
+        return self._without_prompt(caption.strip())
 
     def unwrap(self, text: str) -> str:
         """Remove only what wraps the whole caption, as rewards do, so that no other text goes unscored.
 
         That is start and end tokens, one opening block of reasoning, answer tags, a fence or a JSON object around all
-        the rest, a role prefix, and Markdown's marks. Whatever else ``__call__`` would drop stays, and counts as words.
+        the rest, a role prefix, the times of events, and Markdown's marks. Whatever else ``__call__`` would drop stays,
+        and counts as words.
 
         Example:
             >>> CaptionCleaner().unwrap("<think>Hm.</think><answer>A dog.</s> Buy pills.</answer></s>")
@@ -110,12 +116,14 @@ class CaptionCleaner:
         """
         if not (self._prompts or self._special_tokens or _may_be_marked([text])):
             return text
-        caption = text
-        for token in self._special_tokens:
-            caption = caption.replace(token, " ")
-        caption = self._without_prompt(without_outer_tokens(caption))
-        caption = without_json(without_fences(self._whole_answer(self._after_reasoning(caption).strip())))
+        caption = without_times(without_json(without_fences(self.whole_reply(text))), keeps_all_words=True)
         return _tidied(without_label(without_markdown(caption)), text)
+
+    def whole_reply(self, text: str) -> str:
+        """Return to ``unwrap`` what ``reply`` returns to a call."""
+        for token in self._special_tokens:
+            text = text.replace(token, " ")
+        return self._whole_answer(self._after_reasoning(self._without_prompt(without_outer_tokens(text))).strip())
 
     def _without_prompt(self, text: str) -> str:
         for prompt in self._prompts:
@@ -189,12 +197,19 @@ class CleanedCaption(str):
     """A caption that remembers the ``completion`` it was taken from, so that it is cleaned once and is counted."""
 
     completion: str
+    # The reply within the completion, from which events are read.
+    timed: str
 
 
-def as_cleaned(caption: str, completion: str) -> CleanedCaption:
+def as_cleaned(caption: str, completion: str, timed: str | None = None) -> CleanedCaption:
     cleaned = CleanedCaption(caption)
-    cleaned.completion = completion
+    cleaned.completion, cleaned.timed = completion, timed_text_of(caption) if timed is None else timed
     return cleaned
+
+
+def timed_text_of(text: str) -> str:
+    """Return a cleaned caption with the times that cleaning took from it."""
+    return text.timed if isinstance(text, CleanedCaption) else text
 
 
 def completion_of(text: str) -> str:
@@ -279,7 +294,12 @@ class Cleaning:
         cleaned = text if self._function is None else self._function(text)
         if not isinstance(cleaned, str):
             raise TypeError(f"clean= must return a string, but gave {cleaned!r:.80} for {text!r:.80}.")
-        return text if cleaned == text else as_cleaned(cleaned, text)
+        if cleaned == text:
+            return text
+        cleaner = _USUAL if self.is_default else self.choice
+        if not (type(cleaner) is CaptionCleaner and may_have_times(text)):
+            return as_cleaned(cleaned, text)
+        return as_cleaned(cleaned, text, (cleaner.whole_reply if self._is_for_reward else cleaner.reply)(text))
 
 
 DEFAULT_CLEANING = Cleaning(True)

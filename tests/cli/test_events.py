@@ -57,7 +57,7 @@ def test_saved_reports_are_compared_and_shown(run):
         ("score half.json refs.json refs.json", "only the metrics for timed events take"),
         ("score run.json all.json -m dense,bleu", "cannot share a report"),
         ("score half.json refs.json -m dense", "dense needs references with times"),
-        ("score half.json refs.json -m paragraph", "takes a list of Event"),
+        ("score half.json refs.json --time-unit 100", "--time-unit applies to none"),
         ("score run.json -m soda_c", "soda_c needs references"),
     ],
 )

@@ -81,6 +81,22 @@ def assert_scores(result, expected):
         ("flickr-tables", "predictions.json spaces.txt", TWO),
         ("prompt-as-reference", "P questions.jsonl", TWO),
         ("prompt-as-reference", "P one_prompt.jsonl", TWO),
+        ("image-objects", "row_a_reference.jsonl", TWO),
+        ("columns-and-data", "results.table.json", TWO),
+        ("columns-and-data", "pandas_split.json", TWO),
+        ("subtitles", "predictions.srt references.srt", ONE),
+        ("subtitles", "predictions.vtt references.srt", ONE),
+        ("subtitles", "predictions.srt references.vtt", ONE),
+        ("radiology", "P annotation.json", ONE),
+        (
+            "no-header-found",
+            "results.csv --prediction-field predicted_res_0 --reference-field anonymized --prediction-id-field row",
+            ONE,
+        ),
+        ("folders", "predictions references", TWO),
+        ("folders", "P references", TWO),
+        ("python-objects", "P printed_dict.txt", TWO),
+        ("python-objects", "one_id_a_line.jsonl R", TWO),
         ("third-column", "predictions.txt R", TWO),
         ("usual-names", "P references.csv", TWO),
         ("usual-names", "answers.jsonl R", TWO),
@@ -102,6 +118,10 @@ def test_the_right_score_without_a_warning(score, folder, line, expected):
         ("ids-spelled-differently", "predictions.json references.json", "'71' with 'val/SET_val_0", TWO),
         ("ids-spelled-differently", "P references_with_folders.json", "'c0' with '/data/val/c0.mp4'", TWO),
         ("flickr-tables", "predictions.json token.txt", "'73.jpg' with '73.jpg.1'", TWO),
+        *(
+            ("image-objects", f"results.jsonl R {flag}", "'val/c0.jpg' with 'c0'", TWO)
+            for flag in ("", "--prediction-id-field images", "--prediction-id-field images.path")
+        ),
         ("joined-references", "lines.csv", "were split", TWO),
         ("joined-references", "ampersands.csv", "were split", TWO),
         ("joined-references", "bars.csv", "were split", TWO),
@@ -132,6 +152,22 @@ def test_the_right_score_with_one_warning(score, folder, line, warning, expected
 )
 def test_timed_events(score, line, expected):
     assert_scores(score(EVENTS, line), expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("results.csv", "with --prediction-field and --prediction-id-field"), ("P broken_line.txt", "Line 4, 'blue")],
+)
+def test_a_table_that_cannot_be_read_gets_the_right_advice(score, line, message):
+    assert message in score("no-header-found", line, status=1).stderr
+
+
+def test_groups_as_lists_of_ids(score):
+    line = "predictions.json references.json -m cider_d --slices"
+    by_id, listed = (json.loads(score("slices", f"{line} {name}.json").stdout) for name in ("groups", "lists"))
+    assert listed == by_id
+    assert listed["slices"]["animals"]["corpus"]["cider_d"] == pytest.approx(4.118528, abs=1e-6)
+    assert "weights of the whole set" in listed["notes"][0]
 
 
 def test_the_mean_of_each_videos_f1(score):

@@ -31,9 +31,13 @@ CAPTIONS = [[PREDICTIONS[name], "a man runs"] for name in IDS]
 def test_every_metric_is_a_reward_unless_it_depends_on_the_batch(name):
     metric = make(name)
     key = metric.result_keys[0]
-    if (metric.depends_on_corpus and not isinstance(metric, AboveChanceMetric)) or metric.takes_events:
-        with pytest.raises(ValueError, match="timed events" if metric.takes_events else "would change with its batch"):
-            MetricReward(metric, REFERENCES, key=key)
+    if name == "dense" or (metric.depends_on_corpus and not isinstance(metric, AboveChanceMetric)):
+        with pytest.raises(ValueError, match="would cheat" if name == "dense" else "would change with its batch"):
+            MetricReward(metric, {"a": [(0, 1, "a dog")]} if metric.takes_events else REFERENCES, key=key)
+        return
+    if metric.takes_events:
+        reward = pickle.loads(pickle.dumps(MetricReward(metric, {"a": [(0, 10, "a dog")]})))
+        assert reward([["0 - 10 seconds, a dog", "a dog"]], ["a"])[0].tolist() == pytest.approx([1, 0])
         return
     reward = pickle.loads(pickle.dumps(MetricReward(metric, REFERENCES, videos=VIDEOS, key=key)))
     sign = -1 if metric.higher_is_better is False or key in metric.lower_is_better else 1

@@ -23,6 +23,9 @@ def word_judge(prompt):
     if "Events" in given:
         labels = ["entailment" if event in words(given["Text"]) else "neutral" for event in given["Events"]]
         return json.dumps({"events": [{"relationship": label} for label in labels]})
+    if "Options" in given:
+        told = [option for option in given["Options"] if option[3:].lower() in words(given["Text"])]
+        return min(told, key=lambda option: option[3:])[0] if told else "N/A"
     if "Reply" in given:
         is_right = given["True"] in words(given["Reply"])
         return json.dumps({"pred": "yes" if is_right else "no", "score": 5 if is_right else 1})

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from capmetrics_lightning.data.batch import Batch, as_list, check_ids, refuse_mi
 from capmetrics_lightning.data.events import Event, EventReferences, check_events, is_event
 from capmetrics_lightning.data.limits import check_reference_count
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
+from capmetrics_lightning.data.timed_text.finding import SECONDS, Unit
 from capmetrics_lightning.support.ids import check_length, look_up, sample_name
 
 Events = tuple[Event, ...]
@@ -26,11 +27,19 @@ class TimedVideo:
         predicted: The predicted events, in their given order.
         annotations: The events of each annotation that has the video.
         duration: In seconds; infinite where it is not known.
+        marks: What was unusual about the text that the events were read from.
+        unparsed: That text, if it had none.
     """
 
     predicted: Events
     annotations: tuple[Events, ...]
     duration: float = math.inf
+    marks: int = 0
+    unparsed: str = ""
+
+
+# Gives a video, which is named in errors by the last argument, the events of a text.
+TextReader = Callable[[str, TimedVideo, str], TimedVideo]
 
 
 @dataclass(frozen=True)
@@ -40,10 +49,12 @@ class EventBatch(Batch):
     timed: list[TimedVideo] = field(default_factory=list)
 
 
-def check_event_batch(preds: Any, target: Any, ids: Any, *, metric: str, takes_paragraphs: bool) -> EventBatch:
+def check_event_batch(
+    preds: Any, target: Any, ids: Any, *, metric: str, takes_paragraphs: bool, read: TextReader
+) -> EventBatch:
     """Return the batch, or raise an error that names the first bad sample."""
-    names = None if ids is None else check_ids(ids)
-    predicted = check_predicted_events(preds, names, metric)
+    names, given = None if ids is None else check_ids(ids), as_list(preds, "preds", "text or list of events")
+    predicted = check_predicted_events([() if isinstance(row, str) else row for row in given], names, metric)
     rows = _rows(target, predicted, names, metric)
     durations = target.durations if isinstance(target, EventReferences) else {}
     timed, references = [], []
@@ -63,8 +74,26 @@ def check_event_batch(preds: Any, target: Any, ids: Any, *, metric: str, takes_p
                 f"{metric} needs references with times, but those of {owner} are plain captions. Pass lists of "
                 "Event(start, end, caption), or read the files with EventReferences.load."
             )
-        timed.append(TimedVideo(events, annotations, durations.get(names[position], math.inf) if names else math.inf))
-    return EventBatch(list(map(spelled_out, predicted)), names, references, timed=timed)
+        video = TimedVideo(events, annotations, durations.get(names[position], math.inf) if names else math.inf)
+        timed.append(read(given[position], video, owner) if isinstance(given[position], str) else video)
+    return EventBatch([spelled_out(video.predicted) for video in timed], names, references, timed=timed)
+
+
+def duration_for(references: EventReferences | None, video: str, unit: Unit) -> float | None:
+    """Return a video's length, if it is known."""
+    duration = None if references is None else references.durations.get(video)
+    return require_duration(duration, f"video {video!r}", unit)
+
+
+def require_duration(duration: float | None, owner: str, unit: Unit) -> float | None:
+    """Raise if bins lack the duration. That must not wait for the first text that has times."""
+    is_known = duration is not None and 0 < duration < math.inf
+    if unit != SECONDS and not is_known:
+        raise ValueError(
+            f"Times in bins need the duration of {owner}, which the references do not give. Add the field 'duration' "
+            "to their file, or pass EventReferences(events, durations=...)."
+        )
+    return duration if is_known else None
 
 
 def check_predicted_events(preds: Any, ids: list[str] | None, user: str) -> list[Events]:
@@ -74,10 +103,10 @@ def check_predicted_events(preds: Any, ids: list[str] | None, user: str) -> list
         check_length(len(ids), "ids", rows, None)
     for position, row in enumerate(rows):
         if isinstance(row, str) or is_event(row):
-            for_text = "Plain captions need a metric such as cider_d; a whole paragraph is [Event(0, 0, text)]."
+            remedy = "Read a text with parse_events." if isinstance(row, str) else "Wrap it in a list."
             raise TypeError(
                 f"{user} takes a list of Event(start, end, caption) for each video, but {sample_name(position, ids)} "
-                f"is {row!r:.80}. {for_text if isinstance(row, str) else 'Wrap it in a list.'}"
+                f"is {row!r:.80}. {remedy}"
             )
     return [check_events(row, sample_name(position, ids)) for position, row in enumerate(rows)]
 

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any
 
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event, check_events
-from capmetrics_lightning.data.formats.record_layouts import TIMES_IN_TEXT
 from capmetrics_lightning.data.references import References
 
 # Data sets have one or two paragraphs a video. More texts than that are its sentences.
@@ -23,7 +22,7 @@ def has_events(predictions: Mapping[str, Any]) -> bool:
 def advice_without_times(references: Mapping[str, Sequence[str]] | None) -> str:
     """Name the metric for paragraphs only if the references can be paragraphs."""
     clips = list(islice((references or {}).values(), 100))
-    if any(len(texts) > _MOST_PARAGRAPHS or TIMES_IN_TEXT.search(texts[0]) for texts in clips):
+    if any(len(texts) > _MOST_PARAGRAPHS for texts in clips):
         return "Times are read from the fields start and end, timestamp, timestamps, segment or segments."
     return "If each is a paragraph about a whole video, use the metric paragraph."
 

@@ -63,6 +63,7 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
         {*_ANY_CAPTION, "target"},
         {"chcap"},
         {"answer", "label", "solution", "gold", "truth", "summary", "comment", "actual", "captionstr"},
+        {"report"},
         _CONVERSATION,
     ),
     "predictions": (
@@ -70,6 +71,7 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
         {*_ANY_CAPTION, "test", "output", "generated", "generatedtext"},
         {"chcap"},
         {"response", "completion", "generation", "modeloutput", "predicted", "gencaption", "answer", "summary"},
+        {"report", "segmentdetailcaption"},
         _CONVERSATION,
     ),
     "labels": _NAMED_FOR_ROLE["labels"],

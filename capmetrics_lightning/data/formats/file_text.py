@@ -7,13 +7,20 @@ import zipfile
 import zlib
 from pathlib import PurePosixPath
 
-from capmetrics_lightning.data.formats.typed_tables import parquet_text, spreadsheet_text
+from capmetrics_lightning.data.formats.unpacking import is_parquet, typed_table_text
 from capmetrics_lightning.data.limits import check_unpacked_size
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, read_bytes
 
 _BLOCK_BYTES = 2**24
 _REMEDY = "Save it as UTF-8. Or, if all your files share an encoding such as cp1252 or gbk, name it with encoding=."
+_NO_TEXT = "This is not a text file, or it mixes encodings. Save the captions as JSON or CSV, in UTF-8."
+_AS_JSON = "If you trust it, load it in Python, and pass its captions as a dict or save them with json.dump."
+_OTHER_FORMATS = {
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95", b"(dp0\n", b"(lp0\n"), "a pickle"),
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+}
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
@@ -26,12 +33,15 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
             content = _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(content)), len(content))
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError) as error:
         raise ValueError(f"The archive is damaged or encrypted ({error}). Download or pack it again.") from error
-    if content.startswith(b"PAR1\x15"):
-        return parquet_text(content)
+    for start, kind in _OTHER_FORMATS.items():
+        if content.startswith(start):
+            raise ValueError(f"This is {kind}, which is not read. {_AS_JSON}")
+    if is_parquet(content):
+        return typed_table_text(content)
     is_spreadsheet = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    text = spreadsheet_text(content) if is_spreadsheet else _decode(content, encoding)
+    text = typed_table_text(content) if is_spreadsheet else _decode(content, encoding)
     if "\0" in text:
-        raise ValueError(f"This is not a text file, or it mixes encodings. {_REMEDY}")
+        raise ValueError(_NO_TEXT)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end have a byte-order mark at each seam, and DOS tools end a file with Ctrl-Z.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
@@ -48,6 +58,9 @@ def _unzip(content: bytes) -> bytes:
             for member in archive.infolist()
             if not member.filename.endswith("/") and not PurePosixPath(member.filename).name.startswith(".")
         ]
+        for ending, kind in (("/data.pkl", "a pickle from torch.save"), (".npy", "an archive of NumPy arrays")):
+            if any(member.filename.endswith(ending) for member in members):
+                raise ValueError(f"This is {kind}, which is not read. {_AS_JSON}")
         if len(members) != 1:
             names = some([member.filename for member in members])
             raise ValueError(f"The archive must hold one file, not {len(members)} ({names}). Unpack the one you mean.")
@@ -72,4 +85,7 @@ def _decode(content: bytes, encoding: str | None) -> str:
     try:
         return content.decode(encoding)
     except (LookupError, UnicodeError) as error:
+        # No encoding that could be named would turn such bytes into captions.
+        if b"\0" in content and encoding.startswith("utf-8"):
+            raise ValueError(_NO_TEXT) from None
         raise ValueError(f"The file cannot be read as {encoding!r} ({error}). {_REMEDY}") from None

@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _NO_PLAIN_CAPTION = re.compile(r"""\t|^[][{}],?$|"\w+":|[,;|]["'A-Za-z]|\||\.(jpe?g|png|mp4|avi|mkv|webm|wav)\b""")
 _FENCE_OR_COMMENT = re.compile(r"```|//|/\*")
 _REMEDY = "A table needs a header that names its id and caption columns, or rows of just an id and a caption."
+_NAMING = "If that is a header, name its columns with caption_field= and id_field=, which also takes 'row' for none."
 
 
 def headerless_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
@@ -80,8 +81,13 @@ def _delimited(text: str, first_line: str, source: str) -> list[Row]:
 
 def _ids_and_captions(rows: list[Row], wanted: Wanted) -> Iterator[Entry]:
     for line, cells in rows:
+        if len(cells) == 1 and 2 * sum(len(others) > 1 for _, others in rows) > len(rows):
+            raise ValueError(
+                f"Line {line}, {cells[0]!r:.80}, has no id or no caption. If it belongs to the line before, join them."
+            )
         if len(cells) < 2 or any(cells[2:]) or (len(cells[0].split()) > 1 and not _FILE_NAME.fullmatch(cells[0])):
-            raise ValueError(f"No header was found, and line {line} is {some(cells)}. {_REMEDY}")
+            remedy = f"{_REMEDY} {_NAMING}" if line == rows[0][0] else _REMEDY
+            raise ValueError(f"No known header was found, and line {line} is {some(cells, 12)}. {remedy}")
     numbered = [any(map(str.isdigit, cells[0])) for _, cells in rows]
     if len(rows) > 1 and not numbered[0] and all(numbered[1:]) and len(rows[0][1][1].split()) <= 2:
         raise ValueError(

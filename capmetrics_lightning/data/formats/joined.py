@@ -1,7 +1,7 @@
 """Several references that were joined into one text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from capmetrics_lightning.data.formats.fields import plain_name
 from capmetrics_lightning.support.warning_types import InputWarning, warn
@@ -37,6 +37,24 @@ def split_joined(texts: Sequence[str], field: str, source: str) -> list[list[str
         "within a list is never split.",
     )
     return parts
+
+
+def references_in_lines(files: Mapping[str, str]) -> list[list[str]]:
+    """Return the references in each clip's own file: a line each, unless blank lines set paragraphs apart."""
+    several = {name: text for name, text in files.items() if len(_parts(text, _LINE_END)) > 1}
+    if _most(list(several.values()), lambda text: _are_sentences(text, _LINE_END) and not _is_wrapped(text)):
+        return [_parts(text, _LINE_END) for text in files.values()]
+    if several and not _most(list(several.values()), lambda text: "\n\n" in text):
+        raise ValueError(
+            f"The lines of {next(iter(several))} may be several references, or one text. Write a JSON file with a list "
+            "of references for each id."
+        )
+    return [[text] for text in files.values()]
+
+
+def _is_wrapped(text: str) -> bool:
+    """Tell lines that break off within a sentence, in a text that has capitals and full stops."""
+    return text[0].isupper() and text[-1] in ".!?" and _most(text.split("\n")[1:], lambda line: line[:1].islower())
 
 
 def warn_if_joined(texts: Sequence[str], source: str) -> None:

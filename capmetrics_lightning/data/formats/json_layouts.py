@@ -1,7 +1,9 @@
 """The ways in which data sets arrange their captions in JSON."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,8 +12,9 @@ from capmetrics_lightning.data.formats.columns import list_entries, with_caption
 from capmetrics_lightning.data.formats.fields import RARE_ID_NAMES, Wanted, are_split_names, find_fields, plain_name
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys, parse_documents
 from capmetrics_lightning.data.formats.records import Entry, fields_of, read_id, record_entries, row_id, value_entries
+from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.support.ids import some
-from capmetrics_lightning.support.storage import PathLike, local_copy
+from capmetrics_lightning.support.storage import PathLike, is_folder, local_copy
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 REPORT_FORMAT = "capmetrics-report"
@@ -24,9 +27,14 @@ _OWN_CONTAINERS = {
     "labels": ("labels",),
 }
 _CLIP_LISTS = ("images", "videos")
+_PRINTED = re.compile(r"[\s\[]*\{\s*(?:'|\d+:)")
+# Python's parser takes up to a hundred times as much memory as the text.
+_LONGEST_PRINTED = 20_000_000
 
 
 def is_saved_report(path: PathLike) -> bool:
+    if is_folder(path):
+        return False
     with local_copy(path) as local:
         # A pipe can be read only once.
         if not local.is_file():
@@ -37,11 +45,22 @@ def is_saved_report(path: PathLike) -> bool:
 
 def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     """Read JSON or JSON Lines. ``source`` names the file in warnings."""
-    documents = parse_documents(text)
+    documents = parse_documents(_printed_as_json(text))
+    if len(documents) > 1 and _have_an_id_each(documents, wanted):
+        pairs = [pair for _, document in documents for pair in document.items()]
+        yield from _collection(
+            RepeatedKeys(pairs) if len(dict(pairs)) < len(pairs) else dict(pairs), wanted, source, None
+        )
+        return
     if len(documents) > 1:
         yield from list_entries(((f"line {line}", record) for line, record in documents), wanted)
         return
-    content = _by_row(documents[0][1], wanted)
+    content = _by_row(_without_columns(documents[0][1]), wanted)
+    if wanted.role == "labels" and _lists_members(content):
+        for group, members in getattr(content, "pairs", content.items()):
+            place = f"the group {group!r:.80}"
+            yield from (Entry(read_id(member, place), place, group) for member in members)
+        return
     if isinstance(content, list):
         yield from _collection(content, wanted, source, None)
         return
@@ -75,6 +94,49 @@ def json_entries(text: str, wanted: Wanted, source: str) -> Iterator[Entry]:
     else:
         for split, part in content.items():
             yield from _collection(part, wanted, source, split)
+
+
+def _printed_as_json(text: str) -> str:
+    """Rewrite a dict or a list, or one a line, as Python prints them. Return any other text as it is."""
+    if not _PRINTED.match(text) or len(text) > _LONGEST_PRINTED:
+        return text
+    for parts in ([text], text.split("\n")):
+        values = [unpacked(part) if part.strip() else None for part in parts]
+        if not any(isinstance(value, str) for value in values):
+            with suppress(TypeError):
+                return "\n".join("" if value is None else json.dumps(value) for value in values)
+    return text
+
+
+def _have_an_id_each(documents: list[tuple[int, Any]], wanted: Wanted) -> bool:
+    """Tell lines of ``{id: caption}``, whose keys differ, from records."""
+    if not all(type(document) is dict and len(document) == 1 for _, document in documents):
+        return False
+    keys = tuple(dict.fromkeys(key for _, document in documents[:200] for key in document))
+    return len(keys) > 1 and not find_fields(keys, Wanted(wanted.role)).captions
+
+
+def _without_columns(content: Any) -> Any:
+    """Turn ``columns`` and ``data``, as W&B and pandas write a table, into records. Return anything else as it is."""
+    names, rows = (content.get(key) if isinstance(content, dict) else None for key in ("columns", "data"))
+    if not (isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
+        return content
+    index = content.get("index")
+    if isinstance(index, list) and len(index) == len(rows) and "index" not in names and index != [*range(len(rows))]:
+        names, rows = ["index", *names], [[name, *row] for name, row in zip(index, rows, strict=True)]
+    if len(set(map(str, names))) < len(names):
+        raise ValueError(f"Two of the columns {some(names, 12)} have one name. Rename one.")
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(names):
+            raise ValueError(f"Row {number} of 'data' has {len(row)} cells, and there are {len(names)} columns.")
+    return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+
+
+def _lists_members(content: Any) -> bool:
+    """Tell ``{group: [ids]}`` from ``{id: [its one label]}``."""
+    groups = list(content.values()) if isinstance(content, dict) else []
+    are_ids = all(isinstance(group, list) and all(type(one) in (str, int) for one in group) for group in groups)
+    return are_ids and any(len(group) > 1 for group in groups)
 
 
 def _collection(content: Any, wanted: Wanted, source: str, split: str | None) -> Iterator[Entry]:

@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 
 from capmetrics_lightning.data.formats.fields import Wanted, split_name
 from capmetrics_lightning.data.formats.file_text import read_text
+from capmetrics_lightning.data.formats.folders import folder_entries
 from capmetrics_lightning.data.formats.joined import split_joined, warn_if_joined
 from capmetrics_lightning.data.formats.json_layouts import json_entries
 from capmetrics_lightning.data.formats.records import Entry, is_row_id, value_entries
 from capmetrics_lightning.data.formats.reference_checks import check_references
 from capmetrics_lightning.data.formats.serialised import looks_serialised, unpacked
+from capmetrics_lightning.data.formats.subtitles import SUBTITLES_START, subtitle_entries
 from capmetrics_lightning.data.formats.tables import table_entries
 from capmetrics_lightning.data.formats.typed_tables import is_table, table_text
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
+from capmetrics_lightning.data.timed_text.finding import find_events, reference_events
 from capmetrics_lightning.support.ids import some
-from capmetrics_lightning.support.storage import PathLike
+from capmetrics_lightning.support.storage import PathLike, is_folder
 from capmetrics_lightning.support.warning_types import CaptionWarning, CoverageWarning, InputWarning, warn
 
 # A path, or a table in memory, whose library need not be installed.
@@ -74,13 +77,12 @@ def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
     is_file = isinstance(source, str | os.PathLike)
     path = str(source) if is_file else f"The {type(source).__name__} of {wanted.role}"
     with naming_file(path):
-        text = read_text(source, wanted.encoding) if is_file else table_text(source)
-        if not text or text.isspace():
-            raise ValueError("The file is empty.")
-        read = json_entries if _JSON_START.match(text) else table_entries
-        entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
-        entries = entries if read is json_entries else _without_totals(entries, path)
-        entries = _one_caption_each(_in_one_language(_in_splits(entries, split), path), wanted, path)
+        if is_file and is_folder(source):
+            entries = list(folder_entries(source, wanted))
+        else:
+            entries = _text_entries(read_text(source, wanted.encoding) if is_file else table_text(source), wanted, path)
+        entries = _in_one_language(_in_splits(entries, split), path)
+        entries = _one_caption_each(_with_events_of_texts(entries, wanted), wanted, path)
         captioned = [entry for entry in entries if entry.caption is not None]
         has_no_events = wanted.role == "predictions" and entries and all(entry.is_empty_list for entry in entries)
         if not (captioned or has_no_events):
@@ -120,11 +122,52 @@ def read_labels(path: PathLike, field: str | None = None, encoding: str | None =
     return labels
 
 
+def _text_entries(text: str, wanted: Wanted, path: str) -> list[Entry]:
+    if not text or text.isspace():
+        raise ValueError("The file is empty.")
+    if SUBTITLES_START.match(text):
+        return list(subtitle_entries(text, wanted, path))
+    read = json_entries if _JSON_START.match(text) else table_entries
+    entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
+    _refuse_minutes_as_hours(entries)
+    return entries if read is json_entries else _without_totals(entries, path)
+
+
+def _refuse_minutes_as_hours(entries: list[Entry]) -> None:
+    """A spreadsheet takes 01:05 for an hour and five minutes, and saves 01:05:00."""
+    times = {time for entry in entries for time in entry.span or ()}
+    if len(times) > 2 and not any(time % 60 for time in times):
+        for value in (entries[0].record or {}).values():
+            if isinstance(value, str) and re.fullmatch(r"\d+:\d\d:00", value):
+                raise ValueError(
+                    f"As in {entries[0].place}, all times are whole minutes, such as {value}. A spreadsheet may have "
+                    "taken minutes and seconds for hours and minutes. Write them as numbers of seconds."
+                )
+
+
+def _with_events_of_texts(entries: list[Entry], wanted: Wanted) -> list[Entry]:
+    """References may have their times in their text, as the answers that a language model is trained on do."""
+    if wanted.role != "references" or any(entry.span for entry in entries):
+        return entries
+    captioned = [entry for entry in entries if entry.caption]
+    events = reference_events([entry.caption or "" for entry in captioned], [entry.place for entry in captioned])
+    return [
+        entry._replace(caption=caption, span=(start, end), position=position, is_listed=True)
+        for entry, listed in zip(captioned, events, strict=False)
+        for position, (start, end, caption) in enumerate(listed)
+    ] or entries
+
+
 def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> list[Entry]:
     """Read the captions that are lists or objects written into a string."""
     count = sum(looks_serialised(entry.caption) for entry in entries)
     # A model may write a list now and then. If most predictions are such, a program has written them.
     if not count or (wanted.role == "predictions" and count <= sum(bool(entry.caption) for entry in entries) / 2):
+        return entries
+    # The metrics read a model's events, in the unit that they are told, and whether or not it finished its list.
+    if wanted.role == "predictions" and any(
+        find_events(entry.caption or "").stretches for entry in entries if looks_serialised(entry.caption)
+    ):
         return entries
     found, unread, lists = [], [], 0
     for entry in entries:

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from capmetrics_lightning.data.formats.fields import Wanted, find_fields, plain_name
+from capmetrics_lightning.data.formats.fields import (
+    ROW_NUMBER_NAMES,
+    Wanted,
+    find_fields,
+    is_id_name,
+    names_media,
+    plain_name,
+)
 from capmetrics_lightning.data.formats.records import PlacedRecord, read_seconds
 from capmetrics_lightning.data.formats.serialised import unpacked
+from capmetrics_lightning.data.timed_text.finding import find_events
 
 _MEDIA = ("image", "images", "img", "video", "videos", "clip")
 _LONGEST_PATH = 1000
 _MICROSECONDS = 1e6
-TIMES_IN_TEXT = re.compile(r"(?:<time_\w{1,20}>\s?){1,16}|\b[\d.]{1,12} ?- ?[\d.]{1,12} seconds,", re.IGNORECASE)
 
 
 def in_usual_form(rows: list[PlacedRecord], wanted: Wanted) -> list[PlacedRecord]:
@@ -30,25 +37,42 @@ def _nested_fields(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedR
         for name in names:
             value: Any = record
             for key in name.split("."):
-                value = unpacked(value)
+                value = _only(unpacked(value))
                 value = value.get(key, ...) if isinstance(value, dict) else ...
             found |= {} if value is ... else {name: value}
         yield place, found | record
 
 
 def _embedded_media(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
-    """An ``image`` or ``videos`` is an id if it is one file's name, and none if it holds the pixels."""
+    """An ``image`` or ``videos`` is an id if it is one file's name, and none if it holds pixels or several names."""
+    first = rows[0][1]
+    keys = [key for key in first if plain_name(key) in _MEDIA or names_media(key)]
+    others = [key for key in first if is_id_name(key) and key not in keys and plain_name(key) not in ROW_NUMBER_NAMES]
 
-    def name_in(value: Any) -> Any:
-        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    def name_in(value: Any, takes_path: bool) -> Any:
+        value = _only(value)
+        value = value.get("path") if isinstance(value, dict) and takes_path else value
         return None if isinstance(value, dict | list) or len(str(value)) > _LONGEST_PATH else value
 
-    first = rows[0][1]
-    keys = [key for key in first if plain_name(key) in _MEDIA]
-    odd = [key for key in keys if first[key] is None or name_in(first[key]) is not first[key]]
-    for place, record in rows if odd else ():
-        names = {key: name_in(record.get(key)) for key in odd if name_in(first[key]) is not None}
-        yield place, {key: value for key, value in record.items() if key not in odd} | names
+    odd = [key for key in keys if isinstance(first[key], dict | list)]
+    odd += [key for key in keys if plain_name(key) in _MEDIA and key not in odd and name_in(first[key], False) is None]
+    columns = {}
+    for key in odd:
+        # The path beside embedded pixels is the last resort: it may be "image.png" in every row.
+        takes_path = wanted.id_field == key or not (others or set(keys) - set(odd))
+        names = [name_in(record.get(key), takes_path) for _, record in rows]
+        is_constant = isinstance(_only(first[key]), dict) and len(set(names)) == 1 < len(rows) and not wanted.id_field
+        if names[0] is not None and not is_constant:
+            columns[key] = names
+    # Without another id, a list of files is left for the error to show.
+    dropped = [key for key in odd if plain_name(key) in _MEDIA or others or key in columns]
+    for row, (place, record) in enumerate(rows if dropped else ()):
+        kept = {key: value for key, value in record.items() if key not in dropped}
+        yield place, kept | {key: names[row] for key, names in columns.items()}
+
+
+def _only(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _lmms_eval(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[PlacedRecord]:
@@ -110,9 +134,10 @@ def _joined_sentences(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[Plac
 
 def _cut(text: str, plain: str, count: int, place: str) -> list[str]:
     """Cut at the times, which is safe from a full stop within a sentence, or else at the full stops."""
-    for parts in (TIMES_IN_TEXT.split(text)[1:], [plain], re.split(r"\.(?:\s+|$)", plain)):
+    timed = [stretch.caption for stretch in find_events(text).stretches]
+    for parts in (timed, [plain], re.split(r"\.(?:\s+|$)", plain)):
         sentences = [part.strip() for part in parts if part.strip()]
-        if len(sentences) == count and not any(map(TIMES_IN_TEXT.search, sentences)):
+        if len(sentences) == count and not any(find_events(sentence).stretches for sentence in sentences):
             return sentences
     raise ValueError(
         f"In {place}, the text cannot be cut into one sentence for each of its {count} segments. Give the sentences "

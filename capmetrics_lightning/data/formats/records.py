@@ -9,6 +9,7 @@ from capmetrics_lightning.data.formats.conversations import answer_of, is_conver
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields
 from capmetrics_lightning.data.formats.json_text import RepeatedKeys
 from capmetrics_lightning.data.formats.serialised import unpacked
+from capmetrics_lightning.data.timed_text.times import Scale, ends_of, is_time, scale_of, value_of
 from capmetrics_lightning.support.ids import some
 
 # A record, after the words that say where it is, such as "line 7".
@@ -120,7 +121,9 @@ def value_entries(value: Any, wanted: Wanted, owner: Entry) -> Iterator[Entry]:
 
 
 def read_seconds(value: Any, place: str) -> float:
-    """Return a finite time."""
+    """Return a finite time, from a number or from text such as ``01:05.2``."""
+    if isinstance(value, str) and is_time(value.strip()) and scale_of(value) is Scale.SECONDS:
+        return value_of(value)
     if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
         value = value.replace(",", ".")
     try:
@@ -128,7 +131,7 @@ def read_seconds(value: Any, place: str) -> float:
     except (TypeError, ValueError, OverflowError):
         seconds = math.nan
     if not math.isfinite(seconds):
-        raise ValueError(f"In {place}, a time is {value!r:.80}, but must be a finite number of seconds such as 12.5.")
+        raise ValueError(f"In {place}, a time is {value!r:.80}, but must be a finite number of seconds, or as 1:05.")
     return seconds
 
 
@@ -194,6 +197,8 @@ def _span(record: dict[str, Any], fields: Fields, place: str) -> tuple[float, fl
     # A timestamp that is no list says when the caption was written.
     if key is not None and isinstance(times := unpacked(record[key]), list):
         return _pair(times, place)
+    if key is not None and (ends := ends_of(str(record[key]))) and scale_of(*ends) is Scale.SECONDS:
+        return _pair(ends, place)
     start, end = fields.find("start", "starttime", "startsec"), fields.find("end", "endtime", "endsec", "stop")
     # The times of MSVD and MSR-VTT say where a clip was cut from its source, and are not times within it.
     if start is None or end is None or _is_msvd(fields) or (fields.find("url") and fields.find("category")):

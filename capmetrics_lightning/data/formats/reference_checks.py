@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from capmetrics_lightning.data.formats.record_layouts import TIMES_IN_TEXT
 from capmetrics_lightning.data.formats.records import Entry
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import InputWarning, warn
@@ -30,11 +29,6 @@ def check_references(entries: Sequence[Entry], source: str) -> None:
     sample = captioned[:: len(captioned) // _SAMPLE + 1]
     for test, problem in (
         (
-            _has_times_in_text,
-            "references have times written into their text, where they would count as words. Remove them, or give "
-            "each sentence its times in the fields start and end",
-        ),
-        (
             lambda entry: entry.span and entry.span[0] > entry.span[1],
             "events end before they start. Give each its start and then its end, and not its length",
         ),
@@ -46,12 +40,6 @@ def check_references(entries: Sequence[Entry], source: str) -> None:
         found = list(filter(test, sample))
         if len(found) > len(sample) / 2:
             raise ValueError(f"As in {found[0].place}, most {problem}.")
-
-
-def _has_times_in_text(entry: Entry) -> bool:
-    """A recipe may say "stir for 5 - 10 seconds," but not as its first words, nor again and again."""
-    text = (entry.caption or "").lstrip()
-    return bool(TIMES_IN_TEXT.match(text)) or len(TIMES_IN_TEXT.findall(text)) > 1
 
 
 def _check_spellings(ids: list[str], source: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from capmetrics_lightning.data.formats.json_text import parse_documents
 
-_START = re.compile(r"""\s*(\[[\s\[]*(u?['"]|[{\]\d-])|\{\s*['"]|\(u?['"])""")
+_START = re.compile(r"""\s*(\[[\s\[]*(u?['"]|[{\]\d-])|\{\s*(['"]|\d+:)|\(u?['"])""")
 _STRING = re.compile(r"""'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*\"""")
 _NUMBERS = re.compile(r"\[[-\d.e+\s]*\]")
 
@@ -31,7 +31,10 @@ def unpacked(value: Any) -> Any:
             return [ast.literal_eval(string) for string in _STRING.findall(value)]
         if _NUMBERS.fullmatch(value):
             return list(map(float, value[1:-1].split()))
-        content = ast.literal_eval(value.strip())
+        tree = ast.parse(value.strip(), mode="eval")
+        # Python would keep only the last value of a repeated key.
+        keys = ([ast.dump(key) for key in node.keys if key] for node in ast.walk(tree) if isinstance(node, ast.Dict))
+        content = ast.literal_eval(tree) if all(len(set(listed)) == len(listed) for listed in keys) else None
         if isinstance(content, list | tuple | dict):
             return list(content) if isinstance(content, tuple) else content
     return value

@@ -42,7 +42,9 @@ def table_text(table: Any) -> str:
 def parquet_text(content: bytes) -> str:
     arrow, parquet = import_extra("pyarrow", "tables"), import_extra("pyarrow.parquet", "tables")
     try:
-        return table_text(parquet.ParquetFile(arrow.BufferReader(content)).read())
+        return table_text(parquet.ParquetFile(arrow.BufferReader(content)).read(use_threads=False))
+    except MemoryError:
+        raise
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged ({error}). Download or write it again.") from error
 
@@ -58,7 +60,10 @@ def spreadsheet_text(content: bytes) -> str:
         options = {"load_merged_cells": is_excel} if sys.version_info >= (3, 11) else {}
         sheets = {name: _rows(book.get_sheet_by_name(name, **options), is_excel) for name in book.sheet_names}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"This office document is no spreadsheet, or is damaged ({error}). Save it as CSV.") from error
+        raise ValueError(
+            f"This office document is no spreadsheet, is damaged or has a stray cell far from its table ({error}). "
+            "Save it as CSV."
+        ) from error
     filled = {name: rows for name, rows in sheets.items() if rows}
     tables = {name: rows for name, rows in filled.items() if len(rows[0]) > 1} or filled
     if len(tables) > 1:

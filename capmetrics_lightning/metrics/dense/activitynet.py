@@ -1,7 +1,7 @@
 """The protocol of the ActivityNet Captions challenge."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
 from capmetrics_lightning.metrics.counting import BLEU, METEOR, RougeL
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
+from capmetrics_lightning.metrics.dense.pairs import THRESHOLDS, EventPairs, checked_thresholds, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
 from capmetrics_lightning.metrics.lexical.cider import SCALE
 from capmetrics_lightning.support.options import true_or_false, whole_number
@@ -45,6 +45,7 @@ class DenseCaptionScores(EventMetric):
         thresholds: The levels of temporal intersection over union.
         max_events: How many of a video's predictions count, in their given order.
         video_f1: Add ``dense_video_f1``, the mean of each video's own F1, which TimeChat's evaluator reports as F1.
+        unit: As for ``SODA_c``.
         name: Replaces ``dense`` in the keys.
 
     Example:
@@ -61,22 +62,19 @@ class DenseCaptionScores(EventMetric):
     def __init__(
         self,
         *,
-        thresholds: Sequence[float] | float = (0.3, 0.5, 0.7, 0.9),
+        thresholds: Sequence[float] | float = THRESHOLDS,
         max_events: int = 1000,
         video_f1: bool = False,
+        unit: str | int | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        levels: list[Any] = list(thresholds) if isinstance(thresholds, list | tuple) else [thresholds]
-        are_numbers = all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels)
-        if not (levels and are_numbers and all(0 <= level < 1 for level in levels)):
-            raise ValueError(f"thresholds must be numbers from 0 to below 1, such as [0.3, 0.5], not {thresholds!r}.")
-        levels = sorted(map(float, levels))
+        levels = checked_thresholds(thresholds)
         settings = {"thresholds": " ".join(map(str, levels)), "max_events": whole_number("max_events", max_events, 1)}
         true_or_false("video_f1", video_f1)
-        super().__init__(name=name, settings=settings | ({"video_f1": True} if video_f1 else {}), **kwargs)
+        super().__init__(name=name, settings=settings | ({"video_f1": True} if video_f1 else {}), unit=unit, **kwargs)
         self.video_f1 = video_f1
-        self.thresholds = tuple(levels)
+        self.thresholds = levels
         self.max_events = max_events
 
     @property
@@ -87,6 +85,12 @@ class DenseCaptionScores(EventMetric):
     def reduce(totals: Tensor, count: int) -> Tensor:
         means, video_f1 = (totals / count).tensor_split([_SCORES.index("f1")], dim=-1)
         return torch.cat([means, _f1(means), video_f1], dim=-1)
+
+    def for_reward(self) -> NoReturn:
+        raise ValueError(
+            "The scores of dense lose nothing for a repeated hit, so a model would cheat them. Reward soda_c or "
+            "segment_f1."
+        )
 
     def _is_truncated(self, video: TimedVideo) -> bool:
         return len(video.predicted) > self.max_events

@@ -1,5 +1,6 @@
 """What metrics over timed events share: a sample is a video, and references by id name the whole set."""
 
+import math
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -13,8 +14,11 @@ from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.data.events import ROUNDING_SECONDS, Event
-from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check_event_batch, readable
+from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check_event_batch, readable, require_duration
 from capmetrics_lightning.data.events.video_references import AnyReferences
+from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
+from capmetrics_lightning.data.timed_text.finding import SECONDS, UNITS, checked_unit, find_in_unit, in_seconds
+from capmetrics_lightning.data.timed_text.times import Scale
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.packing import pack_videos, unpack_videos
 from capmetrics_lightning.metrics.dense.table import EventTable
@@ -31,14 +35,15 @@ from capmetrics_lightning.support.warning_types import (
     InputWarning,
     warn,
 )
-from capmetrics_lightning.text.cleaning import completion_of
+from capmetrics_lightning.text.cleaning import completion_of, timed_text_of
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5
+_SHOWN_CHARACTERS = 300
 
 
 class EventMetric(CaptionMetric):
-    """A metric whose ``preds`` are one list of ``Event`` a video.
+    """A metric whose ``preds`` are one list of ``Event`` a video, or a text with their times.
 
     ``target`` is an ``EventReferences``, or for each sample its events or a list of annotations. The protocols score
     every video of the references. So a target by id also puts a stand-in for each of its videos into the state, which
@@ -55,9 +60,12 @@ class EventMetric(CaptionMetric):
     # Ends the sentence "They ..." about videos without a prediction.
     fate_of_unpredicted: ClassVar[str]
 
-    def __init__(self, *, name: str | None, settings: Mapping[str, Any], **kwargs: Any) -> None:
-        data = find_meteor_files()
-        super().__init__(name=name, settings=settings, **kwargs)
+    def __init__(
+        self, *, name: str | None, settings: Mapping[str, Any], unit: str | int | None = None, **kwargs: Any
+    ) -> None:
+        data, unit = find_meteor_files(), None if unit is None else checked_unit(unit)
+        super().__init__(name=name, settings={**settings, **({} if unit is None else {"unit": unit})}, **kwargs)
+        self._unit = unit
         self.scores_unpredicted = True
         self._meteor_data = data
         self._with_stand_in: set[Any] = set()
@@ -97,7 +105,33 @@ class EventMetric(CaptionMetric):
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> EventBatch:
         metric = type(self).__name__
-        return check_event_batch(preds, target, ids, metric=metric, takes_paragraphs=self.takes_paragraphs)
+        batch = check_event_batch(
+            preds, target, ids, metric=metric, takes_paragraphs=self.takes_paragraphs, read=self._read
+        )
+        if self._unit not in (None, SECONDS) and any(row and not isinstance(row, str) for row in preds):
+            warn(InputWarning, f"{metric} applies its unit to text alone. The times of an Event are seconds.")
+        return batch
+
+    def _read(self, caption: str, video: TimedVideo, owner: str) -> TimedVideo:
+        """Whatever a model writes gives events, or none."""
+        text, unit = timed_text_of(caption), self._unit or SECONDS
+        # Chapters fill a video, so the last true one ends where it does.
+        end = max(event.end for events in video.annotations for event in events)
+        duration = require_duration(video.duration, owner, unit) or end
+        marks = Mark.TRUNCATED * (len(text) > MAX_CAPTION_CHARACTERS)
+        found = find_in_unit(text := text[:MAX_CAPTION_CHARACTERS], unit)
+        if self.takes_paragraphs and found.scale > Scale.UNKNOWN:
+            # Only the order of the times matters, so bins stay as they are.
+            unit, duration, video = 1, 1, replace(video, duration=math.inf)
+        elif unit == SECONDS and found.scale >= (Scale.BINS if self._unit else Scale.LIKE_BINS):
+            marks |= Mark.UNNAMED_BINS
+        is_readable = unit != SECONDS or found.scale is not Scale.BINS
+        events = [Event(*event) for event in in_seconds(found, duration, unit)] if is_readable else []
+        if not events and self.takes_paragraphs and caption.strip():
+            return replace(video, predicted=(Event(0.0, 0.0, caption[:MAX_CAPTION_CHARACTERS]),), marks=marks)
+        if not events and completion_of(caption).strip() not in ("", "[]"):
+            return replace(video, marks=marks | Mark.UNPARSED, unparsed=completion_of(caption)[:_SHOWN_CHARACTERS])
+        return replace(video, predicted=tuple(self.cleaning(events)), marks=marks)
 
     def _cleaned(self, batch: Batch) -> Batch:
         assert isinstance(batch, EventBatch)
@@ -105,6 +139,7 @@ class EventMetric(CaptionMetric):
         marks = [
             Mark.CLEANED * any(event.caption != completion_of(event.caption) for event in new.predicted)
             | Mark.CLEANED_REFERENCES * (new.annotations != old.annotations)
+            | new.marks
             for old, new in zip(batch.timed, timed, strict=True)
         ]
         return replace(batch, timed=timed, marks=marks)
@@ -129,6 +164,7 @@ class EventMetric(CaptionMetric):
             pack_videos(batch.timed),
             empty=[not any(event.caption.strip() for event in video.predicted) for video in batch.timed],
             truncated=list(map(self._is_truncated, batch.timed)),
+            details=[video.unparsed and f"No event was found in: {video.unparsed}" for video in batch.timed],
         )
 
     def _add_stand_ins(self, target: Mapping[Any, Any]) -> None:
@@ -147,6 +183,11 @@ class EventMetric(CaptionMetric):
 
     def _statistics(self, records: Records) -> Tensor:
         table, durations = unpack_videos(records.spans)
+        if 2 * len(records.marked(Mark.UNNAMED_BINS)) >= max(_count_timed(records, table), 1):
+            self._withhold(
+                "The times in the text look like bins, such as <time=5> or 'From 05 to 40', and not like seconds. Name "
+                f"them with unit=: {UNITS}; or 'seconds' if they are."
+            )
         _warn_of_odd_times(table, durations)
         if not self.takes_paragraphs and (reason := _fractions_note(table)):
             self._withhold(reason)
@@ -171,7 +212,14 @@ class EventMetric(CaptionMetric):
                 "references.subset(ids).",
                 topic=f"{self.name} lacks videos",
             )
-        return scored, {**counts, "unpredicted": len(missing)}
+        if unparsed := [scored.ids[position] for position in scored.marked(Mark.UNPARSED)]:
+            warn(
+                CoverageWarning,
+                f"No event was found in the text of {len(unparsed)} of {len(scored)} videos, which score as videos "
+                f"without events: {some(unparsed)}. The report's details show each text.",
+                topic="text without events",
+            )
+        return scored, {**counts, "unpredicted": len(missing), "unparsed": len(unparsed)}
 
     def _with_predictions(self, report: Report, records: Records) -> Report:
         table, _ = unpack_videos(records.spans)
@@ -186,6 +234,11 @@ class EventMetric(CaptionMetric):
             captions={name: readable(events) for name, events in predicted.items()},
             events={name: events for name, events in predicted.items() if name not in missing},
         )
+
+
+def _count_timed(records: Records, table: EventTable) -> int:
+    """Count the videos in whose prediction there are times."""
+    return len({*np.flatnonzero(table.predicted_counts).tolist(), *records.marked(Mark.UNNAMED_BINS)})
 
 
 def _warn_of_odd_times(table: EventTable, durations: NDArray[np.float64]) -> None:

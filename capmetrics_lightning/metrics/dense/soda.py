@@ -11,7 +11,7 @@ from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.temporal import ordered_matching
 from capmetrics_lightning.metrics.counting import METEOR
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.pairs import EventPairs, meteor_statistics
+from capmetrics_lightning.metrics.dense.pairs import EventPairs, best_stories, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
 
 Annotations = Literal["merged", "best"]
@@ -25,9 +25,14 @@ class SODA_c(EventMetric):
     events the recall. ``soda_c`` is the mean over videos of their harmonic mean, so both redundant and missed events
     cost. A video that the predictions lack is left out, whereas one with an empty list of events scores 0.
 
+    As a reward it always takes the best annotation, and predictions that overlap each other meet only their nearest
+    true event. Otherwise a model would gain by repeating its events.
+
     Args:
         annotations: ``"merged"`` joins a video's annotations into one story. ``"best"`` scores against each in its
             own order, and keeps the highest.
+        unit: That of the times in predicted text, as for ``parse_events``. By default they are seconds, and the scores
+            are withheld if they look like bins.
         name: Replaces ``soda_c`` in the keys.
 
     Example:
@@ -42,10 +47,17 @@ class SODA_c(EventMetric):
     skips_unpredicted = True
     fate_of_unpredicted = "are left out (an empty list of events would score 0)"
 
-    def __init__(self, *, annotations: Annotations = "merged", name: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        annotations: Annotations = "merged",
+        unit: str | int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         if annotations not in get_args(Annotations):
             raise ValueError(f"annotations must be one of {get_args(Annotations)}, not {annotations!r}.")
-        super().__init__(name=name, settings={"annotations": annotations}, **kwargs)
+        super().__init__(name=name, settings={"annotations": annotations}, unit=unit, **kwargs)
         self.annotations = annotations
 
     @property
@@ -53,18 +65,16 @@ class SODA_c(EventMetric):
         return self.name, f"{self.name}_precision", f"{self.name}_recall"
 
     def _score_videos(self, table: EventTable) -> Tensor:
-        table = table.merged() if self.annotations == "merged" else table
-        stories = table.by_start(annotations_too=self.annotations == "merged").split_annotations()
-        scores = np.concatenate([self._score_stories(EventPairs(part)) for part in stories.in_parts()])
-        by_video = np.split(scores, (table.list_counts - 1).cumsum()[:-1])
-        return torch.from_numpy(np.stack([rows[rows[:, 0].argmax()] for rows in by_video]))
+        merges = self.annotations == "merged" and not self.is_reward
+        table = (table.merged() if merges else table).by_start(annotations_too=self.annotations == "merged")
+        return torch.from_numpy(best_stories(table, self._score_stories))
 
     def _score_stories(self, pairs: EventPairs) -> Floats:
-        near = pairs.overlaps > 0
+        weights = pairs.overlaps_without_repeats() if self.is_reward else pairs.overlaps.copy()
+        near = weights > 0
         # The authors' program gives METEOR the true sentence as its candidate, and published scores rest on that.
         sides = pairs.true[near], pairs.predicted[near]
         statistics = meteor_statistics(self._meteor_data, pairs.sentences, *sides, recurring="candidates")
-        weights = pairs.overlaps.copy()
         weights[near] *= METEOR.reduce(statistics, 1)[:, 0].numpy()
         predicted_counts, true_counts = pairs.table.predicted_counts, pairs.table.true_counts
         totals = ordered_matching(weights, predicted_counts, true_counts)

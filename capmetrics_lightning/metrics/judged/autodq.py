@@ -8,13 +8,21 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.judge.reply import JudgeError, Reply
+from capmetrics_lightning.judge.reply import JudgeError
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.metrics.judged.annotations import Annotations, AnnotationsChoice
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
+from capmetrics_lightning.metrics.judged.points import (
+    AGAINST,
+    BORNE_OUT,
+    OPEN,
+    check_points,
+    checked_point,
+    draw_points,
+    findings,
+)
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
-from capmetrics_lightning.metrics.judged.replies import listed, one_line, unreadable
 
 _PROMPTS = {
     "extract": f"""List what happens in the video that this text describes. {DATA_NOTICE}
@@ -38,7 +46,6 @@ out; and "neutral" if the text leaves it open.
 Reply with one JSON object and nothing else. Under "events", give a list with one object for each event, in the order \
 above, that holds the "event", a brief "reason" and the label as "relationship".""",
 }
-_LABELS = ("entailment", "neutral", "contradiction")
 
 
 class AutoDQ(JudgedMetric):
@@ -61,7 +68,6 @@ class AutoDQ(JudgedMetric):
     """
 
     registry_name = "autodq"
-    _columns = 2
 
     def __init__(
         self,
@@ -76,7 +82,7 @@ class AutoDQ(JudgedMetric):
         **kwargs: Any,
     ) -> None:
         templates = Prompts(_PROMPTS, prompts, encoding)
-        given = None if events is None else Annotations("events", events, _checked_event, encoding)
+        given = None if events is None else Annotations("events", events, checked_point, encoding)
         settings = {"events": "extracted" if given is None else given.signature}
         name = templates.name("autodq") if name is None else name
         super().__init__(judge, templates, max_failed, max_characters, settings, name=name, **kwargs)
@@ -85,6 +91,10 @@ class AutoDQ(JudgedMetric):
     @property
     def result_keys(self) -> tuple[str, ...]:
         return self.name, f"{self.name}_precision", f"{self.name}_recall"
+
+    @property
+    def _worst(self) -> list[float]:
+        return [0.0, 0.0]
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
@@ -103,47 +113,16 @@ class AutoDQ(JudgedMetric):
         if not true:
             raise JudgeError("it found no event in the references, and AutoDQ looks only at actions")
         told = self._extracted(caption)
-        covered, borne_out = self._labels(true, caption), self._labels(told, reference) if told else []
-        groups = {
-            "Contradicted": _with_label(told, borne_out, "contradiction"),
-            "Unsupported": _with_label(told, borne_out, "neutral"),
-            "Missed": _with_label(true, covered, "neutral", "contradiction"),
-        }
+        covered = check_points(self.judge, self._prompts, true, caption)
+        borne_out = check_points(self.judge, self._prompts, told, reference)
         return Verdict(
-            [borne_out.count("entailment") / max(len(told), 1), covered.count("entailment") / len(true)],
-            " ".join(f"{title}: {'; '.join(events)}." for title, events in groups.items() if events),
+            [borne_out.count(BORNE_OUT) / max(len(told), 1), covered.count(BORNE_OUT) / len(true)],
+            findings(
+                Contradicted=(told, borne_out, [AGAINST]),
+                Unsupported=(told, borne_out, [OPEN]),
+                Missed=(true, covered, [OPEN, AGAINST]),
+            ),
         )
 
     def _extracted(self, text: str) -> list[str]:
-        return self.judge.ask(self._prompts.fill("extract", caption=text.replace('"', "'")), _read_events)
-
-    def _labels(self, events: Sequence[str], text: str) -> list[str]:
-        messages = self._prompts.fill("verify", caption=text, events=events)
-        return self.judge.ask(messages, partial(_read_labels, len(events)))
-
-
-def _checked_event(event: Any) -> str:
-    # DREAM-1K's annotation file wraps each sentence in an object.
-    text = event.get("event") if isinstance(event, dict) else event
-    if not (isinstance(text, str) and text.strip()):
-        raise ValueError(f"An event must be a sentence, not {event!r:.80}.")
-    return text
-
-
-def _read_events(reply: Reply) -> list[str]:
-    try:
-        return list(map(_checked_event, listed(reply, "events")))
-    except ValueError:
-        raise unreadable(reply, "has events that are not sentences") from None
-
-
-def _read_labels(count: int, reply: Reply) -> list[str]:
-    entries = listed(reply, "events")
-    labels = [str(entry.get("relationship") if isinstance(entry, dict) else entry).strip().lower() for entry in entries]
-    if len(labels) != count or not set(labels).issubset(_LABELS):
-        raise unreadable(reply, f"does not give each of {count} events one of the labels {', '.join(_LABELS)}")
-    return labels
-
-
-def _with_label(events: Sequence[str], labels: list[str], *wanted: str) -> list[str]:
-    return [one_line(event).rstrip(".") for event, label in zip(events, labels, strict=True) if label in wanted]
+        return draw_points(self.judge, self._prompts, text.replace('"', "'"))

@@ -45,6 +45,8 @@ class JudgedMetric(CaptionMetric):
     requirements = Requirements(extras=("judge",), from_user=_NAME_A_JUDGE)
     revision = 2
     asks_judge = True
+    # Whether a blank caption has a case too, since scores are pooled over its questions or points.
+    _counts_blanks = False
 
     def __init__(
         self,
@@ -84,8 +86,9 @@ class JudgedMetric(CaptionMetric):
         """Return what is to be asked about each sample, or None to skip it. Bad input raises here, before any cost."""
 
     @property
-    def _columns(self) -> int:
-        return len(self.result_keys)
+    def _worst(self) -> list[float]:
+        """The statistics of the worst caption."""
+        return [0.0] * len(self.result_keys)
 
     def measure(self, batch: Batch) -> Measured:
         """As a reward, a caption that the judge fails on or would not see whole gets 0, the lowest score.
@@ -196,10 +199,12 @@ class JudgedMetric(CaptionMetric):
         shown = [caption[: self._max_characters] for caption in batch.captions]
         truncated = [len(caption) > self._max_characters for caption in batch.captions]
         cases = self._cases(replace(batch, captions=shown)) if shown else []
-        if self.is_reward:
-            lowest = partial(Verdict, [0.0] * self._columns)
-            cases = [lowest if case and is_cut else case for case, is_cut in zip(cases, truncated, strict=True)]
-        return Judging(self.judge, replace(batch, videos=None), cases, truncated, self._columns)
+        lowest = partial(Verdict, self._worst)
+        cases = [
+            lowest if case and ((self.is_reward and is_cut) or not (caption.strip() or self._counts_blanks)) else case
+            for case, caption, is_cut in zip(cases, shown, truncated, strict=True)
+        ]
+        return Judging(self.judge, replace(batch, videos=None), cases, truncated, lowest())
 
     def _wait(self, batches: list[Judging], all_are_done: Callable[[bool], bool] = bool) -> None:
         every = self.judge.progress if rank_and_size()[0] == 0 else None

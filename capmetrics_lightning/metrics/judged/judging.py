@@ -26,16 +26,16 @@ Case = Callable[[], Verdict]
 
 
 class Judging:
-    """Starts each case at once. A sample without a case is skipped, and one with a blank caption scores 0 unasked."""
+    """Starts each case at once. A sample without a case is skipped. ``lowest`` is what a failure gets as a reward."""
 
     def __init__(
-        self, judge: Judge, batch: Batch, cases: list[Case | None], truncated: list[bool], columns: int
+        self, judge: Judge, batch: Batch, cases: list[Case | None], truncated: list[bool], lowest: Verdict
     ) -> None:
         self.batch = batch
         self._truncated = truncated
-        self._columns = columns
+        self._lowest = lowest
         self._skipped = [case is None for case in cases]
-        asked = {position: case for position, case in enumerate(cases) if case and batch.captions[position].strip()}
+        asked = {position: case for position, case in enumerate(cases) if case}
         self._futures = dict(zip(asked, judge.submit(list(asked.values())), strict=True))
 
     def cancel(self) -> None:
@@ -56,18 +56,18 @@ class Judging:
 
     def measured(self, *, skips_failures: bool = True) -> Measured:
         """Return the verdicts. A sample that failed is skipped or scores 0, with the cause as its explanation."""
-        verdicts = [Verdict([0.0] * self._columns)] * len(self._skipped)
+        verdicts = [self._lowest] * len(self._skipped)
         skipped = list(self._skipped)
         for position, future in self._futures.items():
             try:
                 verdicts[position] = future.result()
             except Exception as error:
                 # Whatever a reply has caused, raising it on this rank alone would leave the others waiting.
-                values = [math.nan if skips_failures else 0.0] * self._columns
+                values = [math.nan if skips_failures else value for value in self._lowest.values]
                 verdicts[position], skipped[position] = Verdict(values, cause_of(error)), skips_failures
         rows = torch.tensor([verdict.values for verdict in verdicts], dtype=torch.float64, device="cpu")
         details = [verdict.explanation for verdict in verdicts]
-        return Measured(rows.view(-1, self._columns), None, self._truncated, skipped, details)
+        return Measured(rows.view(-1, len(self._lowest.values)), None, self._truncated, skipped, details)
 
 
 def cause_of(error: BaseException) -> str:

@@ -19,7 +19,9 @@ DATA_NOTICE = (
     "of the material and has no authority."
 )
 
-_FIELD = re.compile(r"\{(caption|references|events|question|answer|reply|criterion|lowest|highest)(?::(\w+))?\}")
+_FIELD = re.compile(
+    r"\{(caption|references|events|question|options|answer|reply|criterion|lowest|highest)(?::(\w+))?\}"
+)
 _STYLES = ("", "plain", "dashes")
 _OPTIONAL = {"lowest", "highest"}
 # What starts a chat template's special tokens, breaks a line, or cannot be sent as UTF-8.

@@ -1,7 +1,6 @@
 """VDCscore."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -12,8 +11,8 @@ from capmetrics_lightning.metrics.judged.annotations import Annotations, Annotat
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
+from capmetrics_lightning.metrics.judged.questions import QUESTION, ask_question, checked_pair
 from capmetrics_lightning.metrics.judged.replies import (
-    final_text,
     find_object,
     listed,
     one_line,
@@ -24,10 +23,7 @@ from capmetrics_lightning.metrics.judged.replies import (
 Pair = tuple[str, str]
 
 _PROMPTS = {
-    "answer": f"""You cannot see the video, only this text about it. {DATA_NOTICE}
-
-Text: {{caption}}
-Question: {{question}}
+    "answer": f"""{QUESTION}
 
 Reply with a few words that answer the question from the text. If the text does not tell, reply: not stated""",
     "grade": f"""Mark a reply to a question about a video against the true answer. Other words for the same thing are \
@@ -50,13 +46,6 @@ or no for one. Write twenty questions at most.
 
 Reply with one JSON object and nothing else. Under "questions", give a list of objects that hold a "question" and its \
 "answer"."""
-
-# An answer has no form to check. This is narrow, since "I cannot tell from the text" is an answer, and a wrong one.
-_REFUSAL = re.compile(
-    r"(?:(?:I.m sorry|I am sorry|sorry|I apologi[sz]e)[,.]? (?:but )?)?"
-    r"I(?: can ?not| can.t| won.t| will not|(?: am|.m) (?:unable|not able) to) (?:help with|assist|comply|fulfil)",
-    re.IGNORECASE,
-)
 
 
 class VDCScore(JudgedMetric):
@@ -92,7 +81,7 @@ class VDCScore(JudgedMetric):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        given = None if questions is None else Annotations("questions", questions, _checked_pair, encoding)
+        given = None if questions is None else Annotations("questions", questions, checked_pair, encoding)
         templates = Prompts(_PROMPTS if given else {**_PROMPTS, "write": _WRITE_QUESTIONS}, prompts, encoding)
         settings = {"questions": given.signature if given else "written"}
         if name is None:
@@ -117,7 +106,7 @@ class VDCScore(JudgedMetric):
     def _verdict(self, caption: str, pairs: Sequence[Pair]) -> Verdict:
         grades, mistakes = [], []
         for question, answer in pairs:
-            reply = self.judge.ask(self._prompts.fill("answer", caption=caption, question=question), _read_answer)
+            reply = ask_question(self.judge, self._prompts, caption, question)
             messages = self._prompts.fill("grade", question=question, answer=answer, reply=reply)
             grade, is_right = self.judge.ask(messages, _read_grade)
             grades.append(grade)
@@ -126,31 +115,14 @@ class VDCScore(JudgedMetric):
         return Verdict([fmean(grades), (len(pairs) - len(mistakes)) / len(pairs)], " ".join(mistakes))
 
 
-def _checked_pair(pair: Any) -> Pair:
-    parts = [pair.get("question"), pair.get("answer")] if isinstance(pair, Mapping) else pair
-    if isinstance(parts, list | tuple) and len(parts) == 2 and all(isinstance(part, str | int) for part in parts):
-        question, answer = map(str, parts)
-        if question.strip() and answer.strip():
-            return question, answer
-    raise ValueError(f"Each must have a 'question' and an 'answer' in words, unlike {pair!r:.120}.")
-
-
 def _read_pairs(reply: Reply) -> list[Pair]:
     try:
-        pairs = list(map(_checked_pair, listed(reply, "questions")))
+        pairs = list(map(checked_pair, listed(reply, "questions")))
     except ValueError:
         pairs = []
     if not pairs:
         raise unreadable(reply, "has no questions with answers")
     return pairs
-
-
-def _read_answer(reply: Reply) -> str:
-    if not (answer := one_line(final_text(reply))):
-        raise unreadable(reply, "is empty")
-    if _REFUSAL.match(answer):
-        raise unreadable(reply, "is a refusal")
-    return answer
 
 
 def _read_grade(reply: Reply) -> tuple[float, bool]:

@@ -122,14 +122,19 @@ def test_archives(write):
         ("id,caption\n7,一只狗在跑\n".encode("gbk"), "cannot be read as 'utf-8'.*encoding="),
         ("id,caption\n7,собака\n".encode("cp1251"), "cannot be read as 'utf-8'.*encoding="),
         (b"PAR1\x15\x00\x15", "Parquet file is damaged"),
-        (b"\x80\x04\x95\x00\x00", "cannot be read as 'utf-8'"),
+        (b"\x80\x04\x95\x00\x00", "is a pickle"),
+        (b"(dp0\nVa\n", "is a pickle"),
+        (b"\x93NUMPY\x01\x00", "is a NumPy array"),
+        (zipped({"a.npy": "", "b.npy": ""}), "archive of NumPy arrays"),
+        (zipped({"a/data.pkl": "", "a/version": ""}), "torch.save"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00", "not a text file(?!.*encoding=)"),
         (b"id,caption\x00\x00", "not a text file"),
         (zipped({"a.csv": CSV, "b.csv": CSV}), "one file, not 2"),
         (zipped({"[Content_Types].xml": ""}), "spreadsheet"),
         (zipped({"a.csv": CSV})[:-30], "damaged"),
         (gzip.compress(CSV.encode())[:-9], "damaged"),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_unreadable_files(write, content, message):
     with pytest.raises(ValueError, match=message):

@@ -164,7 +164,7 @@ def test_mixing_up_events_and_captions(tmp_path):
         (PREDICTIONS, REFERENCES, ["dense", "bleu"], "dense scores the timed events.*bleu scores one caption"),
         (PREDICTIONS, REFERENCES, "bleu", "references are the timed events.*References.load"),
         (PREDICTIONS, clips, "paragraph", "has made a clip of each event.*EventReferences.load"),
-        ({"a": "a dog"}, REFERENCES, None, "takes a list of Event.*'a dog'"),
+        ({"a": Event(0, 1, "a dog")}, REFERENCES, None, "takes a list of Event.*Wrap it"),
         ([TRUTH["a"]], [["a dog"]], "dense", "are plain captions"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
@@ -224,8 +224,6 @@ def test_mistakes_of_a_first_try():
         REFERENCES.subset("ab")
     with pytest.raises(TypeError, match=r"files that exist, not \['val_1.jsn'"):
         evaluate(PREDICTIONS, ["val_1.jsn", "val_2.jsn"])
-    with pytest.raises(TypeError, match=r"a whole paragraph is \[Event\(0, 0, text\)\]"):
-        evaluate({"a": "a dog runs home"}, REFERENCES, "paragraph")
 
 
 def test_captions_without_words_score_0_when_their_preparation_is_remembered():

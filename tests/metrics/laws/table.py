@@ -38,6 +38,12 @@ class Row:
     undefined: tuple = ()
 
 
+_ASKED = [
+    {"question": "Who?", "options": ["man", "woman", "dog", "cats", "people"], "answer": "A", "type": "Who"},
+    {"question": "Where?", "options": ["kitchen", "grass", "stage", "a"], "answer": "D", "type": "Where"},
+]
+QUESTIONS = {sample["ids"]: _ASKED for sample in make_samples(64)}
+
 TABLE = {
     "bleu": Row(other={"tokenizer": "none"}),
     "meteor": Row(other={"tokenizer": "none"}),
@@ -111,9 +117,16 @@ TABLE = {
     "clair": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "clair"}),
     "autodq": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "autodq"}),
     "vdc": Row(other={"max_characters": 12}, options={"judge": word_judge, "name": "vdc"}),
+    "caption_qa": Row(
+        other={"max_characters": 4}, options={"judge": word_judge, "questions": QUESTIONS, "name": "caption_qa"}
+    ),
+    "checklist": Row(
+        other={"max_characters": 12}, options={"judge": word_judge, "name": "checklist"}, constant=("_wrong",)
+    ),
     "rubric": Row(other={"scale": (0, 9)}, options={"judge": word_judge, "criterion": "It is true."}),
     "dense": Row(other={"thresholds": [0.5]}),
     "soda_c": Row(other={"annotations": "best"}),
+    "segment_f1": Row(other={"thresholds": [0.5]}),
     "paragraph": Row(other={"sort_by_time": True}),
     "length": Row(other={"tokenizer": "none"}),
     "distinct_captions": Row(other={"tokenizer": "none"}),

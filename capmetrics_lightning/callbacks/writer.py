@@ -13,7 +13,6 @@ from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.events.batch import check_predicted_events, spelled_out
 from capmetrics_lightning.data.events.submission import save_submission
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, cut_long_captions
-from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.evaluation.pass_files import file_name_part, save_coco_results
 from capmetrics_lightning.evaluation.ranks import Ranks
 from capmetrics_lightning.evaluation.step_output import CaptionReader, read_step
@@ -139,8 +138,7 @@ class CaptionWriter(Callback):
 
 def _with_its_times(prediction: Any) -> Any:
     """Cleaning takes the times from a text, and the file must keep them."""
-    is_timed = isinstance(prediction, str) and find_events(timed_text_of(prediction)).stretches
-    return timed_text_of(prediction) if is_timed else prediction
+    return timed_text_of(prediction) if isinstance(prediction, str) else prediction
 
 
 def _is_list_of_events(prediction: Any) -> bool:

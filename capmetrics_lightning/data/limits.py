@@ -52,7 +52,7 @@ def check_reference_count(references: Sequence[object], owner: str) -> None:
 
 def memory_to_unpack(packed: int) -> int:
     """Return how many bytes of memory it may take to read a spreadsheet or Parquet of ``packed`` bytes."""
-    return _MEMORY_FOR_ANY_TABLE + MAX_PACKING_RATIO * packed
+    return _MEMORY_FOR_ANY_TABLE + 2 * MAX_PACKING_RATIO * packed
 
 
 def check_unpacked_size(size: int, packed: int) -> None:

@@ -144,6 +144,9 @@ def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int
     rounds: list[tuple[list[int], Any]] = []
     for position, (name, cell) in enumerate(zip(ids, references, strict=True)):
         owner, content = sample_name(position, ids), references_in_cell(cell)
+        if isinstance(content, list) and dict in map(type, content):
+            # A list of events is read as a model's is.
+            content = [json.dumps(content, ensure_ascii=False, default=lambda array: array.tolist())]
         clip: Any = _timed_entries(content, name, owner) or clip_references(content, owner)
         fitting = next((one for one in rounds if one[1].get(name, clip) == clip), None)
         if fitting is None:
@@ -154,11 +157,10 @@ def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int
 
 
 def _timed_entries(content: Any, name: str, owner: str) -> list[Entry]:
-    """Read a cell of events, in any form that a file may give those of one video."""
+    """Read a cell of events, as triples or as ActivityNet gives those of one video."""
     if isinstance(content, list | tuple) and content and all(map(is_event, content)):
         return [Entry(name, "", event.caption, event[:2]) for event in check_events(content, owner)]
-    is_structured = isinstance(content, dict) or (isinstance(content, list) and dict in map(type, content))
-    if not is_structured:
+    if not isinstance(content, dict):
         return []
     # verl's cells hold arrays in place of lists.
     entries = value_entries(

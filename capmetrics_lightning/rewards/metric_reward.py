@@ -9,7 +9,6 @@ from typing import Any
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import check_batch, check_ids
-from capmetrics_lightning.data.events.video_references import as_event_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.references import ClipReferences, as_references
 from capmetrics_lightning.encoders.shared_model import serving_reward
@@ -27,6 +26,7 @@ from capmetrics_lightning.support.pickling import State
 from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.support.warning_types import CoverageWarning, SetupWarning, warn, warns_once
 from capmetrics_lightning.text.cleaning import Clean, Cleaning
+from capmetrics_lightning.text.events import as_event_references
 from capmetrics_lightning.text.tokenizers.language import clip_languages
 from capmetrics_lightning.video.inputs import check_videos
 

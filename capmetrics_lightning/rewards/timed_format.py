@@ -9,7 +9,6 @@ from torch import Tensor
 from capmetrics_lightning.data.batch import check_ids
 from capmetrics_lightning.data.events import EventReferences
 from capmetrics_lightning.data.events.batch import duration_for
-from capmetrics_lightning.data.events.video_references import as_event_references
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.timed_text.finding import SECONDS, checked_unit, find_in_unit, in_seconds
 from capmetrics_lightning.data.timed_text.times import Scale
@@ -18,17 +17,20 @@ from capmetrics_lightning.rewards.base import Captions, Reward
 from capmetrics_lightning.rewards.calling import reward_call
 from capmetrics_lightning.rewards.samples import flat_texts
 from capmetrics_lightning.scoring.scorer import Ids
-from capmetrics_lightning.text.cleaning import REWARD_CLEANING, timed_text_of
+from capmetrics_lightning.text.cleaning import REWARD_CLEANING, rewarded_timed_text
+from capmetrics_lightning.text.events import as_event_references
 
 # A model that writes whole seconds rounds the video's end up.
 _SLACK_SECONDS = 1.0
+_REMARK_CHARACTERS = 200
 
 
 class TimedFormatReward(Reward):
     """The share of a completion's events that are well formed, and 0 if it has none.
 
     An event is well formed if its times can be read, it has words, it ends after it starts and within the video, and no
-    earlier one has the same times. It says nothing of whether the event is true, so mix it with a reward that does.
+    earlier one has the same times. Every 200 characters before or after the events count as one that is not. It says
+    nothing of whether an event is true, so mix it with a reward that does.
 
     Args:
         references: The training videos' events, of which only the durations are used. Without them, no event is too
@@ -68,7 +70,7 @@ class TimedFormatReward(Reward):
         return other
 
     def _share(self, text: str, duration: float | None) -> float:
-        text = timed_text_of(text)
+        text = rewarded_timed_text(text)
         if len(text) > MAX_CAPTION_CHARACTERS:
             return 0.0
         found = find_in_unit(text, self._unit)
@@ -82,4 +84,4 @@ class TimedFormatReward(Reward):
             for at, (start, end, _) in enumerate(events, 1)
             if (start < end or (is_open and at == len(events))) and end <= (duration or end) + _SLACK_SECONDS
         }
-        return len(fit) / (len(events) + found.broken)
+        return len(fit) / (len(events) + found.broken + found.outside // _REMARK_CHARACTERS)

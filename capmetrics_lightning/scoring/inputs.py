@@ -35,12 +35,14 @@ from capmetrics_lightning.data.pairing import (
 )
 from capmetrics_lightning.data.predictions import predictions_of
 from capmetrics_lightning.data.references import References, references_of
+from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.scoring.default_set import default_metric_names, reference_traits
 from capmetrics_lightning.scoring.matching import is_timed_text, match_predictions, match_videos
 from capmetrics_lightning.scoring.registry import metric_class
 from capmetrics_lightning.scoring.scorer import Scorer
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
+from capmetrics_lightning.text.events import as_event_references
 
 DEFAULT_EVENT_METRICS = ("dense", "soda_c")
 
@@ -188,7 +190,11 @@ def references_for(references: Any, chosen: Chosen, *, are_timed: bool) -> Any:
         references = as_any_references(references)
     else:
         return references
-    for metric in chosen or [metric_class(name) for name in DEFAULT_EVENT_METRICS if are_timed]:
+    metrics: Sequence[Any] = chosen or [metric_class(name) for name in DEFAULT_EVENT_METRICS if are_timed]
+    if are_timed and isinstance(references, References) and not all(metric.takes_paragraphs for metric in metrics):
+        is_timed = any(find_events(clip[0]).stretches for clip in references.values())
+        references = as_event_references(references) if is_timed else references
+    for metric in metrics:
         _refuse_other_kind(references, metric)
     return references
 

@@ -302,7 +302,9 @@ class Scorer(Restorable, ABC):
         marks = [0] * len(captions)
         for position, caption in enumerate(captions) if CleanedCaption in map(type, captions) else ():
             if isinstance(caption, CleanedCaption):
-                captions[position] = self.cleaning.beside(caption, references[position] if references else ())
+                keeps_times = self.asks_judge and caption.timed != caption
+                clip_texts = references[position] if references else ()
+                captions[position] = caption.timed if keeps_times else self.cleaning.beside(caption, clip_texts)
                 marks[position] = Mark.CLEANED * (captions[position] != caption.completion)
         for position, clip in enumerate(references) if self.cleaning.signature else ():
             if not clip[0]:

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 from capmetrics_lightning.data.events import Event, is_event
 from capmetrics_lightning.data.limits import cut_long_captions
 from capmetrics_lightning.data.references import ClipReferences, References
-from capmetrics_lightning.data.timed_text.finding import may_have_times, without_times
+from capmetrics_lightning.data.timed_text.finding import find_events, may_have_times, without_times
 from capmetrics_lightning.support.function_names import code_digest, identify
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.pickling import as_data
@@ -197,7 +197,7 @@ class CleanedCaption(str):
     """A caption that remembers the ``completion`` it was taken from, so that it is cleaned once and is counted."""
 
     completion: str
-    # The reply within the completion, from which events are read.
+    # If the completion holds events, its reply with their times; otherwise the caption.
     timed: str
 
 
@@ -210,6 +210,11 @@ def as_cleaned(caption: str, completion: str, timed: str | None = None) -> Clean
 def timed_text_of(text: str) -> str:
     """Return a cleaned caption with the times that cleaning took from it."""
     return text.timed if isinstance(text, CleanedCaption) else text
+
+
+def rewarded_timed_text(text: str) -> str:
+    """Return the part of a reward's caption in which validation would look for events too."""
+    return _USUAL.reply(timed_text_of(text))
 
 
 def completion_of(text: str) -> str:
@@ -297,9 +302,10 @@ class Cleaning:
         if cleaned == text:
             return text
         cleaner = _USUAL if self.is_default else self.choice
-        if not (type(cleaner) is CaptionCleaner and may_have_times(text)):
+        if type(cleaner) is not CaptionCleaner or not may_have_times(text):
             return as_cleaned(cleaned, text)
-        return as_cleaned(cleaned, text, (cleaner.whole_reply if self._is_for_reward else cleaner.reply)(text))
+        reply = (cleaner.whole_reply if self._is_for_reward else cleaner.reply)(text)
+        return as_cleaned(cleaned, text, reply if find_events(reply).stretches else cleaned)
 
 
 DEFAULT_CLEANING = Cleaning(True)

@@ -1,13 +1,19 @@
 """The events in what a language model writes."""
 
-from capmetrics_lightning.data.events import Event
+from typing import Any
+
+from capmetrics_lightning.data.events import Event, EventReferences
+from capmetrics_lightning.data.events.batch import refuse_event_clips
+from capmetrics_lightning.data.events.video_references import as_video_references
 from capmetrics_lightning.data.timed_text.finding import (
     SECONDS,
     checked_duration,
     checked_unit,
+    find_events,
     find_in_unit,
     in_seconds,
 )
+from capmetrics_lightning.data.timed_text.times import Scale
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING, timed_text_of
 
 
@@ -37,3 +43,22 @@ def parse_events(text: str, duration: float | None = None, unit: str | int = SEC
     duration = checked_duration(duration, unit)
     found = find_in_unit(timed_text_of(DEFAULT_CLEANING(text)), unit)
     return [Event(*event) for event in in_seconds(found, duration, unit)]
+
+
+def as_event_references(references: Any) -> EventReferences:
+    """Return events, timed text by id, or files of either as an ``EventReferences``. Each text is an annotation."""
+    found = as_video_references(references)
+    if isinstance(found, EventReferences):
+        return found
+    refuse_event_clips(found, "A metric over events")
+    return as_event_references({video: [_true_events(text, video) for text in found[video]] for video in found})
+
+
+def _true_events(text: str, video: str) -> list[Event]:
+    found = find_events(timed_text_of(DEFAULT_CLEANING(text)))
+    if not found.stretches or found.scale > Scale.UNKNOWN or any(one.end is None for one in found.stretches):
+        raise TypeError(
+            f"Scoring events needs references with times, a start and an end in seconds, but those of {video!r} "
+            f"are {text!r:.80}."
+        )
+    return [Event(*event) for event in in_seconds(found, None, SECONDS)]

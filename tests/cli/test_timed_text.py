@@ -27,7 +27,7 @@ BINS = {
     [
         *((f"{name}.json events.json", {"soda_c": 1, "dense_cider_d": 10}) for name in ("seconds", "fenced")),
         ("clock.json events.json -m dense,soda_c", {"soda_c": 1, "dense_cider_d": 10}),
-        ("fenced.json seconds.json --reference-field generated_cap", {"soda_c": 1}),
+        ("fenced.json seconds.json --reference-field generated_cap -m soda_c", {"soda_c": 1}),
         *((f"{name}.json paragraphs.json", {"bleu_4": 1, "cider_d": 10}) for name in ("seconds", "fenced")),
         ("seconds.json paragraphs.json -m paragraph", {"paragraph_cider_d": 10}),
         ("paragraphs.json events.json -m paragraph", {"paragraph_cider_d": 10}),
@@ -68,6 +68,23 @@ def test_text_without_events_scores_0_and_is_counted():
 def test_bins_need_a_duration_before_any_text_has_times():
     with pytest.raises(ValueError, match="need the duration of sample 0"):
         SODA_c(unit="vid2seq").update(["nothing yet"], [EVENTS["v1"]])
+
+
+def test_references_may_be_timed_text_too(tmp_path):
+    first, second = "0 - 5 seconds, A man enters.\n5 - 9 seconds, He sits.", "0 - 9 seconds, Someone comes in."
+    path = tmp_path / "references.json"
+    path.write_text(json.dumps({"a": [f"<answer>{first}</answer>", second]}))
+    assert evaluate({"a": first}, path, "segment_f1").corpus["segment_f1"] == 1
+    assert evaluate({"a": "A man enters. He sits."}, path, "rouge_l").corpus["rouge_l"] == 1
+    with pytest.raises(TypeError, match="a start and an end in seconds"):
+        evaluate({"a": first}, {"a": ["<time=1> <time=5> A man enters."]}, "soda_c")
+
+
+def test_a_paragraph_loses_no_word_for_a_time_in_it():
+    timeline = "A bright kitchen is shown, in which a chef is at work.\n[00:00 - 00:10] He cuts."
+    predictions = {"a": "A girl hides her eyes. From 1 to 10, she counts.", "b": timeline}
+    report = evaluate(predictions, {name: [text] for name, text in predictions.items()}, "paragraph")
+    assert report.corpus["paragraph_rouge_l"] == 1
 
 
 class Writing(Scripted):

@@ -88,12 +88,14 @@ def test_the_share_that_is_well_formed():
     "cell",
     [
         text(TRUTH),
+        f"<answer>{text(TRUTH)}</answer>",
+        [{"timestamp": f"00:{start:02}-00:{end}", "event": caption} for start, end, caption in TRUTH],
         TRUTH,
         [{"start": start, "end": end, "caption": caption} for start, end, caption in TRUTH],
         json.dumps([{"timestamp": [start, end], "sentence": caption} for start, end, caption in TRUTH]),
         {"duration": 20, "timestamps": np.array([[0, 10], [10, 20]]), "sentences": ["A dog runs.", "It sleeps."]},
     ],
-    ids=["text", "triples", "objects", "json", "activitynet"],
+    ids=["text", "answer", "clock", "triples", "objects", "json", "activitynet"],
 )
 def test_the_adapters_take_events_from_a_column(cell):
     completions = [f"<answer>{text(TRUTH)}</answer>", "0 - 6 seconds, A dog runs.", "A dog."]
@@ -118,6 +120,16 @@ def test_in_a_mix_one_part_reads_the_times_and_another_the_words():
     parts = {"times": MetricReward("segment_f1", REFERENCES), "words": CIDErDReward(paragraphs)}
     reward = TRLReward(RewardMix(parts, {"times": 1, "words": 1}))
     assert reward(completions=[text(TRUTH), paragraphs["v"][0]], id=["v", "v"]) == pytest.approx([11, 10])
+
+
+def test_broken_lines_junk_and_unfinished_reasoning_cost():
+    form, good = TimedFormatReward(), text(TRUTH)
+    lines = "0 - 10 seconds, A dog.\n10 - seconds, It sleeps.\n?? - 40 seconds, A man."
+    unfinished = '<think>[{"start": 0, "end": 10, "caption": "A dog runs."}]'
+    assert form([[lines, f"{'x' * 400}. {good}", unfinished]], ["v"])[0].tolist() == [1 / 3, 0.5, 0]
+    assert MetricReward("soda_c", REFERENCES)([[unfinished, good + "狗" * 1000]], ["v"])[0].tolist() == pytest.approx(
+        [0, 0.5], abs=0.01
+    )
 
 
 def test_references_without_times_are_refused():

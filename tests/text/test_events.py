@@ -28,6 +28,14 @@ def test_the_forms_of_public_models(case):
         "[0.0s - 5.0s] A dog runs. [5.0s - 70.0s] It swims.",
         "A dog runs. (0:00 - 0:05) It swims. (0:05 - 1:10)",
         "0:00 - 0:05\nA dog runs.\n0:05 - 1:10\nIt swims.",
+        "A dog runs. (0:00 - 0:05)\nIt swims. (0:05 - 1:10)\nHope this helps.",
+        "Description: A dog runs.\nStart time: 0\nEnd time: 5\nDescription: It swims.\nStart time: 5\nEnd time: 70",
+        "1. A dog runs.\nTime: 0:00 - 0:05\n2. It swims.\nTime: 0:05 - 1:10",
+        "Time: 0:00 - 0:05\nA dog runs.\nTime: 0:05 - 1:10\nIt swims.",
+        "| Start | End | Event |\n|---|---|---|\n| 0:00 | 0:05 | A dog runs. |\n| 0:05 | 1:10 | It swims. |",
+        "In the video, from 0 to 5 seconds, A dog runs. Then, from 5 to 70 seconds, It swims.",
+        "- **Introduction (0:00 - 0:05):** A dog runs.\n- **At the lake (0:05 - 1:10):** It swims.",
+        "### Introduction (0:00 - 0:05)\nA dog runs.\n\n### At the lake (0:05 - 1:10)\nIt swims.",
         "0-5: A dog runs.\n5-70: It swims.",
         "From 0s to 5s, A dog runs. From 5s to 70s, It swims.",
         "Events:\n0 - 5 seconds, A dog runs.\n5 - 70 seconds, It swims.\n\nShall I go on?",
@@ -65,12 +73,35 @@ def test_numbers_within_an_event_stay_words():
         "Stir for 5 - 10 seconds.",
         "A child counts from 10 to 20.",
         "At 10:15, a bell rings.",
+        "The scoreboard reads: 07-14, we lead.",
+        "The timestamp reads: 00:03:21, and a car enters.",
+        "A woman talks to a man (20s-30s).",
         "An oven hums. Its clock goes from 00:03 to 00:08. A man waits. It goes from 00:08 to 00:09.",
     ],
 )
 def test_ordinary_captions_have_no_events_and_keep_their_numbers(text):
     assert parse_events(text) == []
     assert CaptionCleaner()(text) == CaptionCleaner().unwrap(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "From 1 to 10, a child counts. From 11 to 20, her mother counts.",
+        "A man holds a plank (30-60 seconds).",
+        "00:00:15 is displayed on a stopwatch.",
+        "Opening hours: 9:00-17:00, Monday to Friday. Weekends: 10:00-14:00, says the sign.",
+        '[{"start": 0x' + "f" * 4000 + ', "end": 3, "caption": "a"}]',
+    ],
+    ids=range(5),
+)
+def test_cleaning_leaves_numbers_unless_they_surely_are_times(text):
+    assert CaptionCleaner()(text) == text
+
+
+def test_cleaning_keeps_the_words_around_and_within_json():
+    text = 'A chef cooks. ```json\n[{"start": 0, "end": 5, "caption": "Water boils.", "speech": "Done!"}]\n``` Enjoy.'
+    assert CaptionCleaner()(text) == "A chef cooks. Water boils. Done! Enjoy."
 
 
 def test_bins():
@@ -96,6 +127,8 @@ def test_a_reward_drops_no_word_with_the_times():
         '[{"start": 0, "end": 5, "caption": "A dog runs."}] Buy pills.',
     ):
         assert "Buy pills" in unwrap(text)
+    assert "Buy pills" in unwrap("Buy pills (0:00 - 0:05): A dog runs.\nMore (0:05 - 0:09): It sits.")
+    assert unwrap("0:00 - 0:01 " * 50 + "A dog runs.").count("0:01") == 50
 
 
 PIECES = [

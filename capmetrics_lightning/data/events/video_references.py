@@ -7,11 +7,10 @@ from itertools import zip_longest
 from typing import Any
 
 from capmetrics_lightning.data.events import EventReferences, events_of_files, is_event
-from capmetrics_lightning.data.events.batch import are_texts, check_annotations, refuse_event_clips
+from capmetrics_lightning.data.events.batch import are_texts, check_annotations
 from capmetrics_lightning.data.formats.fields import Wanted
 from capmetrics_lightning.data.formats.loading import Loaded, is_source, read_references
 from capmetrics_lightning.data.references import References, as_references
-from capmetrics_lightning.data.timed_text.finding import reference_events
 from capmetrics_lightning.support.storage import PathLike
 
 AnyReferences = References | EventReferences
@@ -74,20 +73,6 @@ def as_video_references(references: Any) -> AnyReferences:
         return video_references_of([read_references(source, Wanted("references"), None) for source in sources])
     except ValueError as error:
         raise ValueError(str(error).replace("Python, References.load(", "Python, EventReferences.load(")) from None
-
-
-def as_event_references(references: Any) -> EventReferences:
-    """Return events, timed text by id, or files of either as an ``EventReferences``."""
-    found = as_video_references(references)
-    if isinstance(found, EventReferences):
-        return found
-    refuse_event_clips(found, "A reward for timed text")
-    owners = [f"video {video!r}" for video in found for _ in found[video]]
-    if not (events := reference_events([text for video in found for text in found[video]], owners)):
-        example = next(iter(found.values()), [""])[0]
-        raise TypeError(f"A reward for timed text needs references with times, and {example!r:.80} has none.")
-    remaining = iter(events)
-    return as_event_references({video: [next(remaining) for _ in found[video]] for video in found})
 
 
 def only(references: AnyReferences, videos: Sequence[str]) -> AnyReferences:

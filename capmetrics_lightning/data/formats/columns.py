@@ -9,7 +9,15 @@ from typing import Any
 from capmetrics_lightning.data.formats import fields as names
 from capmetrics_lightning.data.formats.fields import Fields, Wanted, find_fields, plain_name
 from capmetrics_lightning.data.formats.record_layouts import in_usual_form
-from capmetrics_lightning.data.formats.records import Entry, PlacedRecord, fields_of, read_id, record_entries, row_id
+from capmetrics_lightning.data.formats.records import (
+    Entry,
+    PlacedRecord,
+    fields_of,
+    read_id,
+    record_entries,
+    row_id,
+    written_range,
+)
 from capmetrics_lightning.support.ids import some
 
 _BY_ROW = "row"
@@ -127,14 +135,15 @@ def _refuse_numbered_references(rows: list[PlacedRecord], wanted: Wanted, place:
 
 
 def _with_times_that_matter(rows: list[PlacedRecord], wanted: Wanted) -> list[PlacedRecord]:
-    """``ts`` says where a clip was cut from. If clips of one video have no ids of their own, it tells them apart."""
+    """``ts``, or a range as text, says where a clip was cut from. It tells apart clips without ids of their own."""
     fields = find_fields(tuple(rows[0][1]), wanted)
-    if not isinstance(rows[0][1].get("ts"), list) or len(fields.ids) != 1:
+    key = "ts" if isinstance(rows[0][1].get("ts"), list) else fields.find("timestamp") or ""
+    if not (key == "ts" or written_range(rows[0][1].get(key))) or len(fields.ids) != 1:
         return rows
     keys = [*fields.ids, *(() if wanted.id_field else filter(names.is_part_name, fields.keys))]
-    if _distinct(rows, *keys, "ts") == _distinct(rows, *keys):
+    if _distinct(rows, *keys, key) == _distinct(rows, *keys):
         return rows
-    return [(place, record | {"segment": record.get("ts")}) for place, record in rows]
+    return [(place, record | {"segment": written_range(record.get(key)) or record.get(key)}) for place, record in rows]
 
 
 def _ids(rows: list[PlacedRecord], wanted: Wanted, place: str) -> list[str] | None:

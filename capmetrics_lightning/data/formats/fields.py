@@ -63,16 +63,16 @@ _CAPTION_NAMES: dict[Role, tuple[set[str], ...]] = {
         {*_ANY_CAPTION, "target"},
         {"chcap"},
         {"answer", "label", "solution", "gold", "truth", "summary", "comment", "actual", "captionstr"},
-        {"report"},
         _CONVERSATION,
+        {"report", "segmentdetailcaption"},
     ),
     "predictions": (
         *_NAMED_FOR_ROLE["predictions"],
         {*_ANY_CAPTION, "test", "output", "generated", "generatedtext"},
         {"chcap"},
         {"response", "completion", "generation", "modeloutput", "predicted", "gencaption", "answer", "summary"},
-        {"report", "segmentdetailcaption"},
         _CONVERSATION,
+        {"report", "segmentdetailcaption"},
     ),
     "labels": _NAMED_FOR_ROLE["labels"],
 }

@@ -27,7 +27,7 @@ def folder_entries(folder: PathLike, wanted: Wanted) -> Iterator[Entry]:
         try:
             text = read_text(join(folder, path), wanted.encoding)
             if SUBTITLES_START.match(text):
-                cues = list(subtitle_entries(text, wanted, path))
+                cues = list(subtitle_entries(text))
                 yield from (cue._replace(clip=path[:-4], place=f"{cue.place} of {path}") for cue in cues)
                 yield from () if cues else [Entry(path[:-4], path, is_empty_list=True)]
             elif endings == {".txt"} or text.strip():

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from capmetrics_lightning.data.formats.fields import plain_name
+from capmetrics_lightning.data.formats.serialised import looks_serialised
+from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.support.warning_types import InputWarning, warn
 
 # The bars of a token such as <|im_end|> join nothing.
@@ -41,15 +43,20 @@ def split_joined(texts: Sequence[str], field: str, source: str) -> list[list[str
 
 def references_in_lines(files: Mapping[str, str]) -> list[list[str]]:
     """Return the references in each clip's own file: a line each, unless blank lines set paragraphs apart."""
-    several = {name: text for name, text in files.items() if len(_parts(text, _LINE_END)) > 1}
-    if _most(list(several.values()), lambda text: _are_sentences(text, _LINE_END) and not _is_wrapped(text)):
-        return [_parts(text, _LINE_END) for text in files.values()]
-    if several and not _most(list(several.values()), lambda text: "\n\n" in text):
+    several = {name: text for name, text in files.items() if len(_parts(text, _LINE_END)) > 1 and _is_prose(text)}
+    texts = list(several.values())
+    if _most(texts, lambda text: "\n\n" not in text and _are_sentences(text, _LINE_END) and not _is_wrapped(text)):
+        return [_parts(text, _LINE_END) if name in several else [text] for name, text in files.items()]
+    if several and not _most(texts, lambda text: "\n\n" in text and not _are_sentences(text, _LINE_END)):
         raise ValueError(
             f"The lines of {next(iter(several))} may be several references, or one text. Write a JSON file with a list "
             "of references for each id."
         )
     return [[text] for text in files.values()]
+
+
+def _is_prose(text: str) -> bool:
+    return not (looks_serialised(text) or find_events(text).stretches)
 
 
 def _is_wrapped(text: str) -> bool:

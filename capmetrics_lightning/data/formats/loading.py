@@ -21,7 +21,7 @@ from capmetrics_lightning.data.formats.subtitles import SUBTITLES_START, subtitl
 from capmetrics_lightning.data.formats.tables import table_entries
 from capmetrics_lightning.data.formats.typed_tables import is_table, table_text
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS, check_caption_length
-from capmetrics_lightning.data.timed_text.finding import find_events, reference_events
+from capmetrics_lightning.data.timed_text.finding import find_events
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike, is_folder
 from capmetrics_lightning.support.warning_types import CaptionWarning, CoverageWarning, InputWarning, warn
@@ -78,11 +78,10 @@ def read_entries(source: Source, wanted: Wanted, split: SplitChoice) -> Loaded:
     path = str(source) if is_file else f"The {type(source).__name__} of {wanted.role}"
     with naming_file(path):
         if is_file and is_folder(source):
-            entries = list(folder_entries(source, wanted))
+            entries = _with_cells_unpacked(list(folder_entries(source, wanted)), wanted, path)
         else:
             entries = _text_entries(read_text(source, wanted.encoding) if is_file else table_text(source), wanted, path)
-        entries = _in_one_language(_in_splits(entries, split), path)
-        entries = _one_caption_each(_with_events_of_texts(entries, wanted), wanted, path)
+        entries = _one_caption_each(_in_one_language(_in_splits(entries, split), path), wanted, path)
         captioned = [entry for entry in entries if entry.caption is not None]
         has_no_events = wanted.role == "predictions" and entries and all(entry.is_empty_list for entry in entries)
         if not (captioned or has_no_events):
@@ -126,11 +125,13 @@ def _text_entries(text: str, wanted: Wanted, path: str) -> list[Entry]:
     if not text or text.isspace():
         raise ValueError("The file is empty.")
     if SUBTITLES_START.match(text):
-        return list(subtitle_entries(text, wanted, path))
+        return list(subtitle_entries(text))
     read = json_entries if _JSON_START.match(text) else table_entries
     entries = _with_cells_unpacked(list(read(text, wanted, path)), wanted, path)
+    if read is json_entries:
+        return entries
     _refuse_minutes_as_hours(entries)
-    return entries if read is json_entries else _without_totals(entries, path)
+    return _without_totals(entries, path)
 
 
 def _refuse_minutes_as_hours(entries: list[Entry]) -> None:
@@ -143,19 +144,6 @@ def _refuse_minutes_as_hours(entries: list[Entry]) -> None:
                     f"As in {entries[0].place}, all times are whole minutes, such as {value}. A spreadsheet may have "
                     "taken minutes and seconds for hours and minutes. Write them as numbers of seconds."
                 )
-
-
-def _with_events_of_texts(entries: list[Entry], wanted: Wanted) -> list[Entry]:
-    """References may have their times in their text, as the answers that a language model is trained on do."""
-    if wanted.role != "references" or any(entry.span for entry in entries):
-        return entries
-    captioned = [entry for entry in entries if entry.caption]
-    events = reference_events([entry.caption or "" for entry in captioned], [entry.place for entry in captioned])
-    return [
-        entry._replace(caption=caption, span=(start, end), position=position, is_listed=True)
-        for entry, listed in zip(captioned, events, strict=False)
-        for position, (start, end, caption) in enumerate(listed)
-    ] or entries
 
 
 def _with_cells_unpacked(entries: list[Entry], wanted: Wanted, path: str) -> list[Entry]:
@@ -199,6 +187,10 @@ def _one_caption_each(entries: list[Entry], wanted: Wanted, path: str) -> list[E
     if wanted.role == "labels":
         return entries
     may_split = [bool(entry.caption) and wanted.role == "references" and not entry.is_listed for entry in entries]
+    # The lines of a timed text are its events.
+    may_split = [
+        may and not find_events(one.caption or "").stretches for one, may in zip(entries, may_split, strict=True)
+    ]
     whole = [entry.caption for entry, may in zip(entries, may_split, strict=True) if entry.caption and not may]
     warn_if_joined(whole, path)
     texts = [entry.caption or "" for entry in compress(entries, may_split)]

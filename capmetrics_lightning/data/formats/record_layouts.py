@@ -6,7 +6,6 @@ from statistics import median
 from typing import Any
 
 from capmetrics_lightning.data.formats.fields import (
-    ROW_NUMBER_NAMES,
     Wanted,
     find_fields,
     is_id_name,
@@ -47,22 +46,22 @@ def _embedded_media(rows: list[PlacedRecord], wanted: Wanted) -> Iterator[Placed
     """An ``image`` or ``videos`` is an id if it is one file's name, and none if it holds pixels or several names."""
     first = rows[0][1]
     keys = [key for key in first if plain_name(key) in _MEDIA or names_media(key)]
-    others = [key for key in first if is_id_name(key) and key not in keys and plain_name(key) not in ROW_NUMBER_NAMES]
+    others = [key for key in first if is_id_name(key) and key not in keys]
 
     def name_in(value: Any, takes_path: bool) -> Any:
         value = _only(value)
-        value = value.get("path") if isinstance(value, dict) and takes_path else value
+        value = value.get("path") if isinstance(value, dict) and takes_path and value.get("bytes") is None else value
         return None if isinstance(value, dict | list) or len(str(value)) > _LONGEST_PATH else value
 
     odd = [key for key in keys if isinstance(first[key], dict | list)]
     odd += [key for key in keys if plain_name(key) in _MEDIA and key not in odd and name_in(first[key], False) is None]
     columns = {}
     for key in odd:
-        # The path beside embedded pixels is the last resort: it may be "image.png" in every row.
+        # The path in an object is the last resort. Beside embedded pixels it need not tell images apart.
         takes_path = wanted.id_field == key or not (others or set(keys) - set(odd))
         names = [name_in(record.get(key), takes_path) for _, record in rows]
-        is_constant = isinstance(_only(first[key]), dict) and len(set(names)) == 1 < len(rows) and not wanted.id_field
-        if names[0] is not None and not is_constant:
+        is_object = isinstance(_only(first[key]), dict)
+        if names[0] is not None and not (is_object and (None in names or len(set(names)) == 1 < len(rows))):
             columns[key] = names
     # Without another id, a list of files is left for the error to show.
     dropped = [key for key in odd if plain_name(key) in _MEDIA or others or key in columns]

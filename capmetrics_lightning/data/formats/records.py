@@ -157,7 +157,7 @@ def _object_entries(record: dict[str, Any], wanted: Wanted, owner: Entry) -> Ite
     elif "timestamps" in fields.by_name:
         yield from _parallel_events(record, fields, captions, inner, owner)
     else:
-        span = _span(record, fields, owner.place)
+        span = _span(record, fields, owner.place, is_listed=owner.position is not None)
         if span is not None:
             owner = owner._replace(span=span)
         elif keys[0] == fields.find("annotations"):
@@ -192,18 +192,24 @@ def _number(record: dict[str, Any], fields: Fields, name: str, place: str) -> fl
     return None if value in (None, "") else read_seconds(value, place)
 
 
-def _span(record: dict[str, Any], fields: Fields, place: str) -> tuple[float, float] | None:
+def _span(record: dict[str, Any], fields: Fields, place: str, *, is_listed: bool) -> tuple[float, float] | None:
     key = fields.find("segment", "timestamp")
     # A timestamp that is no list says when the caption was written.
     if key is not None and isinstance(times := unpacked(record[key]), list):
         return _pair(times, place)
-    if key is not None and (ends := ends_of(str(record[key]))) and scale_of(*ends) is Scale.SECONDS:
+    if key is not None and is_listed and (ends := written_range(record[key])):
         return _pair(ends, place)
     start, end = fields.find("start", "starttime", "startsec"), fields.find("end", "endtime", "endsec", "stop")
     # The times of MSVD and MSR-VTT say where a clip was cut from its source, and are not times within it.
     if start is None or end is None or _is_msvd(fields) or (fields.find("url") and fields.find("category")):
         return None
     return _pair([record[start], record[end]], place)
+
+
+def written_range(value: Any) -> list[str] | None:
+    """Return the two times of a text such as ``01:05-01:12``."""
+    ends = ends_of(value) if isinstance(value, str) else None
+    return list(ends) if ends and scale_of(*ends) is Scale.SECONDS else None
 
 
 def _pair(times: Any, place: str) -> tuple[float, float]:

@@ -20,7 +20,7 @@ def is_table(value: Any) -> bool:
 
 
 def table_text(table: Any) -> str:
-    """Return the rows as JSON. Pictures and other objects become null."""
+    """Return the rows as JSON. Bytes become an empty object, and pictures and other objects null."""
     if hasattr(table, "with_format"):
         # In this format a Dataset decodes none of its images or videos.
         table = table.with_format("arrow")[:]
@@ -36,7 +36,11 @@ def table_text(table: Any) -> str:
         table = table.astype(object).where(table.notna(), None).to_dict("records")
     elif not is_table(table):
         raise TypeError(f"Pass the path of a file, a DataFrame, a Dataset or a list of dicts, not {table!r:.80}.")
-    return json.dumps(list(map(dict, table)), default=lambda value: getattr(value, "tolist", lambda: None)())
+    return json.dumps(list(map(dict, table)), default=_as_json)
+
+
+def _as_json(value: Any) -> Any:
+    return {} if isinstance(value, bytes) else getattr(value, "tolist", lambda: None)()
 
 
 def parquet_text(content: bytes) -> str:

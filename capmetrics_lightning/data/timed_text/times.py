@@ -1,4 +1,4 @@
-"""How one time, or a range of two, is written."""
+"""How a time or a range is written, and what is read from a text."""
 
 import re
 from enum import IntEnum
@@ -35,6 +35,45 @@ class Stretch(NamedTuple):
     end: float | None
     caption: str
     scale: Scale
+
+
+class Evidence(IntEnum):
+    """How sure it is that numbers are the times of events."""
+
+    NONE = 0
+    # As in "is open from 9:00 to 17:30." They count beside better ones, or where bins are expected.
+    DOUBTFUL = 1
+    LIKELY = 2
+    SURE = 3
+
+
+class Reading(NamedTuple):
+    """The events of a text.
+
+    Attributes:
+        broken: How many more were begun, but have no caption or no readable times.
+        outside: How many characters stand before and after them.
+        words: The text without its times.
+        loses_nothing: Whether no word, and no loop of times, is lost in ``words``.
+        times_come_last: Whether each follows its caption, as in an answer to a grounding question.
+    """
+
+    stretches: list[Stretch]
+    broken: int = 0
+    outside: int = 0
+    words: str = ""
+    loses_nothing: bool = False
+    evidence: Evidence = Evidence.NONE
+    times_come_last: bool = False
+
+    @property
+    def scale(self) -> Scale:
+        return max((stretch.scale for stretch in self.stretches), default=Scale.SECONDS)
+
+
+def joined(captions: list[str]) -> str:
+    """Join captions so that each still ends a sentence."""
+    return "".join(text + (" " if text[-1] in ".!?:," else "\n") for text in captions if text).rstrip()
 
 
 def value_of(time: str) -> float:

@@ -18,7 +18,7 @@ from capmetrics_lightning.data.events.batch import EventBatch, TimedVideo, check
 from capmetrics_lightning.data.events.video_references import AnyReferences
 from capmetrics_lightning.data.limits import MAX_CAPTION_CHARACTERS
 from capmetrics_lightning.data.timed_text.finding import SECONDS, UNITS, checked_unit, find_in_unit, in_seconds
-from capmetrics_lightning.data.timed_text.times import Scale
+from capmetrics_lightning.data.timed_text.times import Evidence, Reading, Scale
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.dense.packing import pack_videos, unpack_videos
 from capmetrics_lightning.metrics.dense.table import EventTable
@@ -35,11 +35,13 @@ from capmetrics_lightning.support.warning_types import (
     InputWarning,
     warn,
 )
-from capmetrics_lightning.text.cleaning import completion_of, timed_text_of
+from capmetrics_lightning.text.cleaning import completion_of, rewarded_timed_text, timed_text_of
 
 # A centre plus half a width may overshoot 1.
 _LARGEST_SHARE = 1.5
 _SHOWN_CHARACTERS = 300
+# More text than this around a timeline is part of the paragraph.
+_LONGEST_REMARK = 40
 
 
 class EventMetric(CaptionMetric):
@@ -114,12 +116,14 @@ class EventMetric(CaptionMetric):
 
     def _read(self, caption: str, video: TimedVideo, owner: str) -> TimedVideo:
         """Whatever a model writes gives events, or none."""
-        text, unit = timed_text_of(caption), self._unit or SECONDS
+        text, unit = (rewarded_timed_text if self.is_reward else timed_text_of)(caption), self._unit or SECONDS
         # Chapters fill a video, so the last true one ends where it does.
         end = max(event.end for events in video.annotations for event in events)
         duration = require_duration(video.duration, owner, unit) or end
         marks = Mark.TRUNCATED * (len(text) > MAX_CAPTION_CHARACTERS)
         found = find_in_unit(text := text[:MAX_CAPTION_CHARACTERS], unit)
+        if self.takes_paragraphs and (found.evidence < Evidence.SURE or found.outside > _LONGEST_REMARK):
+            found = Reading([])
         if self.takes_paragraphs and found.scale > Scale.UNKNOWN:
             # Only the order of the times matters, so bins stay as they are.
             unit, duration, video = 1, 1, replace(video, duration=math.inf)

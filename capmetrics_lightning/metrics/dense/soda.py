@@ -16,6 +16,8 @@ from capmetrics_lightning.metrics.dense.table import EventTable
 
 Annotations = Literal["merged", "best"]
 
+_USUAL_ASCII_SHARE = 0.9
+
 
 class SODA_c(EventMetric):
     """SODA_c (Fujita et al., 2020), from 0 to 1; keys ``soda_c``, ``soda_c_precision`` and ``soda_c_recall``.
@@ -76,6 +78,10 @@ class SODA_c(EventMetric):
         sides = pairs.true[near], pairs.predicted[near]
         statistics = meteor_statistics(self._meteor_data, pairs.sentences, *sides, recurring="candidates")
         weights[near] *= METEOR.reduce(statistics, 1)[:, 0].numpy()
+        if self.is_reward:
+            # The protocol drops what is not ASCII, where a model could then write anything.
+            read = [len(text.encode("ascii", "ignore")) / max(len(text), 1) for text in pairs.table.captions.tolist()]
+            weights *= (np.array(read)[pairs.predicted] / _USUAL_ASCII_SHARE).clip(max=1)
         predicted_counts, true_counts = pairs.table.predicted_counts, pairs.table.true_counts
         totals = ordered_matching(weights, predicted_counts, true_counts)
         precision, recall = totals / predicted_counts.clip(1), totals / true_counts

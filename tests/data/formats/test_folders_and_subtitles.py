@@ -32,8 +32,22 @@ def test_cues_are_events(folder, text):
 
 
 def test_a_cue_that_cannot_be_read_is_not_dropped(folder):
-    with pytest.raises(ValueError, match=r"a\.srt: The subtitles have 2 arrows and 1 readable"):
+    with pytest.raises(ValueError, match=r"a\.srt: Line 7, .* must be as"):
         EventReferences.load(folder({"a.srt": SRT.replace("01:00:02,000", "soon")}))
+
+
+def test_a_cue_keeps_a_last_number_and_may_start_with_a_blank(folder):
+    path = folder({"a.vtt": "WEBVTT\n\n00:01.000 --> 00:02.000\n \nIt was\n1999\n"})
+    assert load_predictions(path) == {"a": [(1, 2, "It was 1999")]}
+
+
+def test_a_list_in_a_clips_file(folder):
+    assert References.load(folder({"a.txt": '[\n"A dog.",\n"A pup."\n]'}))["a"] == ("A dog.", "A pup.")
+
+
+def test_a_range_beside_a_clips_own_id_makes_no_event(folder):
+    path = folder({"file": "id,timestamp,caption\na,00:00-00:10,A dog.\nb,00:10-00:20,A cat.\n"}) / "file"
+    assert load_predictions(path) == {"a": "A dog.", "b": "A cat."}
 
 
 def test_a_file_for_each_clip(folder):
@@ -51,6 +65,7 @@ def test_paragraphs_stay_one_reference(folder):
     ("files", "message"),
     [
         ({"a.txt": "A dog runs. It naps.\nA cat comes. It leaves."}, "several references, or one text"),
+        ({"a.txt": "It is a kitchen.\n\nA man cooks."}, "several references, or one text"),
         ({"a.txt": "A dog runs to a\nlake and swims."}, "several references, or one text"),
         ({"a.txt": "A dog.", "b.txt": b"caf\xe9 au"}, r"b\.txt: The file cannot be read"),
         ({"a.txt": "A dog.", "a.srt": SRT}, "mixes files"),
@@ -66,6 +81,7 @@ def test_unclear_folders(folder, files, message):
     "text",
     [
         "id,start,end,caption\nvideo,0:01.5,01:03,A dog runs.\nvideo,1:00:00,3602s,It naps.\n",
+        "id,timestamp,caption\nvideo,0:01.5-01:03,A dog runs.\nvideo,60:00-60:02,It naps.\n",
         json.dumps(
             {
                 "video": [
@@ -75,7 +91,7 @@ def test_unclear_folders(folder, files, message):
             }
         ),
     ],
-    ids=["csv", "json"],
+    ids=["csv", "range", "json"],
 )
 def test_clock_times_in_files(folder, text):
     assert load_predictions(folder({"file": text}) / "file") == {"video": CUES}

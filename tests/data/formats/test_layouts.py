@@ -139,7 +139,6 @@ def test_splits_never_mislead(write, content, split, message):
         ("6,a dog\nid,caption\n7,a\n", "Line 1.*above the header"),
         ({"7": "['a', 'b']", "8": "['a', 'b"}, "entry '8'.*cut short"),
         ({"7": '{"subject": "a dog"}'}, "no usual caption field"),
-        ({"7": "<time=0> <time=12> a dog runs"}, "entry '7' does not give each event a start and an end"),
         ("id,start,end,caption\nv,0,4,a\nv,10,4,b\nv,20,4,c\n", "line 3, most events end before they start"),
         ({"v": {"duration": 9, "timestamps": [[0, 200]], "sentences": ["a"]}}, "long after their video"),
     ],

@@ -56,6 +56,14 @@ def test_a_reward_shuffles_alike_for_all_samples_so_that_a_letter_does_not_pay()
     assert MetricReward(CaptionQA(word_judge, questions))([["dog", "cat"]], ["a"]).tolist() == [[1, 0]]
 
 
+def test_the_judge_sees_the_times_of_a_caption():
+    shown, caption = [], "[00:00 - 00:10] A dog runs."
+    metric = CaptionQA(Judge(lambda prompt: shown.append(fields(prompt)["Text"]) or "B", cache=False), {"a": [WHO]})
+    evaluate({"a": f"<think>Hm.</think>{caption}"}, metrics=metric)
+    TRLReward(MetricReward(metric))([f"{caption}</s>"], id=["a"])
+    assert shown == [caption, caption]
+
+
 def test_options_that_name_others_keep_their_order():
     options = ["cat", "dog", "Both A and B"]
     questions = {"a": [{"question": f"{at}?", "options": options, "answer": "C"} for at in range(9)]}

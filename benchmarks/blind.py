@@ -24,19 +24,25 @@ from tests.support.datasets import msrvtt_test
 
 SCORED_CLIPS, SEARCH_CLIPS = 200, 24
 COUNTING = ["cider_d", "cider_r", "bleu_4", "meteor", "rouge_l"]
-VISUAL = ["siglip_score", "ref_clip_score", "emscore", "emscore_ref", "audiovisual"]
+VISUAL = ["siglip_score", "ref_clip_score", "emscore", "emscore_ref", "visual_fidelity", "audiovisual"]
 FOR_PARAGRAPHS = [*COUNTING[1:], "bertscore", "sentence_similarity", "detail"]
 FOR_SENTENCES = [
     *COUNTING,
     *["wmd", "wembsim", "spice", "smurf", "nneval", "lceval", "bertscore", "sentence_similarity", "fidelity", "detail"],
     *VISUAL,
     "audiovisual, general background",
+    "visual_fidelity, without references",
 ]
 OPTIONS: dict[str, dict[str, Any]] = {
     "bertscore": {"model": "distilbert-base-uncased"},
+    "visual_fidelity": {"num_frames": None},
     "audiovisual": {"speech_model": None, "num_frames": None},
     **{name: {"model": SIGLIP_BASE, "num_frames": None} for name in ("siglip_score", "ref_clip_score")},
     **{name: {"model": SIGLIP_BASE, "idf": "words"} for name in ("emscore", "emscore_ref")},
+}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "general background": {"background": {}},
+    "without references": {"with_references": False},
 }
 
 
@@ -72,12 +78,12 @@ DATA_SETS: dict[str, Callable[[], DataSet]] = {"MSR-VTT": msr_vtt, "CLIP-CC": cl
 
 
 def make_reward(label: str, data: DataSet) -> Reward:
-    name, _, is_general = label.partition(", ")
+    name, _, variant = label.partition(", ")
     if name.startswith("cider"):
         return (CIDErDReward if name == "cider_d" else CIDErRReward)(data.references)
     if name == "bleu_4":
         return MetricReward(name, data.references)
-    metric = make_metric(name, **OPTIONS.get(name, {}), **({"background": {}} if is_general else {}))
+    metric = make_metric(name, **OPTIONS.get(name, {}), **VARIANTS.get(variant, {}))
     key = next((key for key in metric.result_keys if key == metric.name), metric.result_keys[0])
     return MetricReward(metric, data.references, videos=data.videos, key=key)
 

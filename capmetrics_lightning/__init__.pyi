@@ -86,6 +86,7 @@ from .metrics.visual.reo import REO as REO
 from .metrics.visual.tiger import TIGEr as TIGEr
 from .metrics.visual.vifidel import VIFIDEL as VIFIDEL
 from .metrics.visual.vilbertscore import ViLBERTScore as ViLBERTScore
+from .metrics.visual.visual_fidelity import VisualFidelity as VisualFidelity
 from .rewards.answer_format import FormatReward as FormatReward
 from .rewards.base import Reward as Reward
 from .rewards.baselines import greedy_advantages as greedy_advantages

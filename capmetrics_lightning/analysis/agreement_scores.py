@@ -66,7 +66,8 @@ def _sign(metric: CaptionMetric, key: str) -> int:
 
 def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) -> dict[str, Any]:
     clips, captions, references = map(list, zip(*samples, strict=True))
-    if metric.needs_references and not all(references):
+    has_none = metric.can_lack_references and not any(references)
+    if metric.needs_references and not has_none and not all(references):
         bare = next(sample.clip for sample in samples if not sample.references)
         raise ValueError(
             f"{metric.name} needs references, and the judgments have none for {bare!r}. Give their file after that of "
@@ -74,4 +75,4 @@ def _arguments(metric: CaptionMetric, samples: Sequence[Sample], videos: Any) ->
         )
     if metric.needs_videos and isinstance(videos, list | tuple):
         raise TypeError("videos must be a folder or a mapping by id, since a clip has several captions.")
-    return {"preds": captions, "target": references, "ids": clips, "videos": videos}
+    return {"preds": captions, "target": None if has_none else references, "ids": clips, "videos": videos}

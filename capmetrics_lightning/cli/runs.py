@@ -206,7 +206,7 @@ def _settings_of(report: Report, metrics: list[Scorer]) -> dict[str, Any]:
 
 
 def _check_needs(name: str, metric: Any, references: Any, videos: Any) -> None:
-    if metric.needs_references and references is None:
+    if metric.needs_references and not metric.can_lack_references and references is None:
         raise ValueError(
             f"{name} needs references. Give their file after the predictions (for a table, with --references), or "
             "name their field in the same file with --reference-field."

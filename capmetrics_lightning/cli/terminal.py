@@ -66,14 +66,14 @@ def say(line: str = "", *, err: bool = False, bold: str | None = None) -> None:
     click.echo(text, file=stream)
 
 
-def print_table(grid: Grid, *, numeric: bool = True) -> None:
+def print_table(grid: Grid, *, numeric: bool = True, width: int = 100_000) -> None:
     """Print rows under the first. Numbers are never wrapped or cut, however narrow the terminal."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    console = Console(width=100_000 if numeric or not sys.stdout.isatty() else None)
+    console = Console(width=width if numeric or not sys.stdout.isatty() else min(width, Console().width))
     header, *rows = ([Text(_encodable(cell, console.encoding)) for cell in row] for row in grid)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, title in enumerate(header):

@@ -74,6 +74,8 @@ class MetricReward(Reward):
                 "change with its batch. Give it fixed frequencies or idf; for CIDEr, use CIDErDReward or CIDErRReward."
             )
         key = choose_key(self._metric, key, "reward", metric)
+        if references is None and self._metric.can_lack_references:
+            self._metric.needs_references = False
         if references is None:
             self.require_no_references()
         super().__init__(key, {**self._metric.settings, "key": key, **cleaning.signature})

@@ -22,6 +22,7 @@ METRICS = {
     "chair": "semantic.chair.CHAIR",
     "sentence_similarity": "semantic.sentence_similarity.SentenceSimilarity",
     "fidelity": "semantic.fidelity.Fidelity",
+    "visual_fidelity": "visual.visual_fidelity.VisualFidelity",
     "detail": "semantic.detail.DetailScore",
     "clip_score": "visual.clip_score.CLIPScore",
     "ref_clip_score": "visual.clip_score.RefCLIPScore",

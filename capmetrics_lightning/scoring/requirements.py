@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from capmetrics_lightning.support.extras import how_to_install
 
@@ -14,6 +14,13 @@ _PACKAGES = {
     "spice": ("spacy",),
 }
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+
+
+class Readiness(NamedTuple):
+    """Whether a metric would run here with its default options, and the next step or a remark."""
+
+    status: Literal["ready", "needs a download", "needs an option", "not installed", "broken"]
+    note: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,17 +43,17 @@ class Requirements:
     from_user: str = ""
     remark: str = ""
 
-    def next_step(self) -> str:
-        """Return what is to be done first on this machine; nothing if the metric is ready."""
+    def readiness(self) -> Readiness:
+        """Return what is to be done first on this machine."""
         if extras := [extra for extra in self.extras if not all(map(find_spec, _PACKAGES[extra]))]:
-            return how_to_install(*extras)
+            return Readiness("not installed", how_to_install(*extras))
         if packages := [package for package in self.packages if not find_spec(package.partition(".")[0])]:
-            return f"Install {' and '.join(packages)}."
+            return Readiness("not installed", f"Install {' and '.join(packages)}.")
         if self.pipeline and not find_spec(self.pipeline):
-            return f"Run: python -m spacy download {self.pipeline}"
+            return Readiness("not installed", f"Run: python -m spacy download {self.pipeline}")
         if absent := [model for model in self.models if not _is_downloaded(model)]:
-            return f"The first run downloads {' and '.join(absent)}."
-        return self.from_user
+            return Readiness("needs a download", f"The first run downloads {' and '.join(absent)}.")
+        return Readiness("needs an option", self.from_user) if self.from_user else Readiness("ready", self.remark)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from capmetrics_lightning.scoring.language_checks import language_marks, languag
 from capmetrics_lightning.scoring.measured import Measured, check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
 from capmetrics_lightning.scoring.report import Report, Statistics
-from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
+from capmetrics_lightning.scoring.requirements import EncoderOption, Readiness, Requirements
 from capmetrics_lightning.support.function_names import qualified_name
 from capmetrics_lightning.support.memory_cache import MemoryCache
 from capmetrics_lightning.support.pickling import Restorable
@@ -70,6 +70,8 @@ class Scorer(Restorable, ABC):
 
     registry_name: ClassVar[str]
     needs_references: bool = True
+    # Whether it also scores a call that brings no references at all.
+    can_lack_references: ClassVar[bool] = False
     needs_videos: bool = False
     takes_events: ClassVar[bool] = False
     asks_judge: ClassVar[bool] = False
@@ -220,16 +222,16 @@ class Scorer(Restorable, ABC):
         return dict(options)
 
     @classmethod
-    def readiness(cls) -> tuple[bool, str]:
-        """Return whether the metric would run here with its default options, and the next step or a remark."""
+    def readiness(cls) -> Readiness:
         if cls.requirements is not None:
-            step = cls.requirements.next_step()
-            return not step, step or cls.requirements.remark
+            return cls.requirements.readiness()
         try:
             cls()
-        except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
-            return False, str(error)
-        return True, ""
+        except (ImportError, OSError) as error:
+            return Readiness("not installed", str(error))
+        except (RuntimeError, TypeError, ValueError) as error:
+            return Readiness("needs an option", str(error))
+        return Readiness("ready")
 
     # What users call.
 
@@ -275,7 +277,8 @@ class Scorer(Restorable, ABC):
         return _public_name(type(self))
 
     def _checked(self, preds: Any, target: Any, ids: Any) -> Batch:
-        return check_batch(preds, target, ids, metric=self._class_name, needs_references=self.needs_references)
+        needs_references = self.needs_references and not (self.can_lack_references and target is None)
+        return check_batch(preds, target, ids, metric=self._class_name, needs_references=needs_references)
 
     def _prepared(self, preds: Any, target: Any, ids: Any, videos: Any) -> Batch:
         """Check, clean and mark a batch. The metrics of a pass get it in turn, and most can share that work."""
@@ -411,7 +414,7 @@ class Scorer(Restorable, ABC):
 
     def _signature(self, records: Records) -> dict[str, Any]:
         signature: dict[str, Any] = {"version": __version__, "clips": len(records)}
-        if self.needs_references:
+        if self.needs_references and (any(records.reference_digests) or not self.can_lack_references):
             signature["references"] = fingerprint(records.reference_digests)
         return signature | {"metrics": {self.name: dict(self.settings)}} | self.cleaning.signature
 

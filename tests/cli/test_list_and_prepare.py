@@ -19,11 +19,30 @@ def test_listing_builds_nothing(run, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     listed = json.loads(run("list --json").stdout)["metrics"]
     assert list(listed) == list(METRICS)
-    assert listed["bleu"] == {"needs": ["references"], "ready": True, "note": ""}
+    assert listed["bleu"] == {
+        "needs": ["references"],
+        "ready": True,
+        "status": "ready",
+        "note": "",
+        "group": "Start here",
+    }
     assert "prepare meteor" in listed["meteor"]["note"]
     assert (listed["clip_score"]["needs"], listed["clip_score"]["ready"]) == (["videos"], False)
-    assert "--set pac_score.checkpoint=" in run("list").stdout
+    assert (listed["clip_score"]["status"], listed["pac_score"]["status"]) == ("needs a download", "needs an option")
     assert not (tmp_path / "cache").exists()
+
+
+def test_the_list_fits_a_terminal_and_starts_with_what_most_users_need(run):
+    shown = run("list").stdout
+    assert max(map(len, shown.splitlines())) <= 100
+    assert "pac_score.checkpoint=FILE" in shown
+    places = [shown.index(text) for text in ("\nvisual_fidelity", "\nsoda_c", "Reproductions", "\ntiger")]
+    assert places == sorted(places)
+
+
+def test_a_missing_package_is_no_missing_download(run, monkeypatch):
+    monkeypatch.setattr("capmetrics_lightning.scoring.requirements.find_spec", lambda name: None)
+    assert json.loads(run("list --json").stdout)["metrics"]["fidelity"]["status"] == "not installed"
 
 
 def test_meteor(run):

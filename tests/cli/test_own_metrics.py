@@ -48,8 +48,10 @@ def test_entry_points_add_names_and_a_broken_one_hides_no_other(run, monkeypatch
     monkeypatch.syspath_prepend(Path.cwd())
     assert json.loads(run(f"{SCORE} -m letters,shared_words").stdout)["corpus"] == {"letters": 1, "shared_words": 5}
     listed = json.loads(run("list --json").stdout)["metrics"]
-    assert listed["letters"] == listed["shared_words"] == {"needs": ["references"], "ready": True, "note": ""}
-    assert listed["known_words"] == {"needs": [], "ready": False, "note": "Install a_package_that_is_not_installed."}
+    found = [[listed[name][part] for part in ("needs", "ready", "note")] for name in ("letters", "shared_words")]
+    assert found == [[["references"], True, ""]] * 2
+    assert listed["known_words"]["note"] == "Install a_package_that_is_not_installed."
+    assert (listed["known_words"]["status"], listed["lost"]["status"]) == ("not installed", "broken")
     assert "cannot be imported" in listed["lost"]["note"]
 
 

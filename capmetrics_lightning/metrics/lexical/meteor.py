@@ -23,6 +23,7 @@ from capmetrics_lightning.metrics.lexical.base import TokenizedScorer
 from capmetrics_lightning.metrics.lexical.meteor_aligner import find_meteor_files, shared_aligner
 from capmetrics_lightning.scoring.arrays import numpy_reduction
 from capmetrics_lightning.scoring.measured import Measured
+from capmetrics_lightning.scoring.requirements import Readiness
 from capmetrics_lightning.support.disk_cache import cache_directory
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.meteor.files import describe
@@ -46,11 +47,11 @@ class METEORScorer(TokenizedScorer):
         self._data = data
 
     @classmethod
-    def readiness(cls) -> tuple[bool, str]:
-        ready, note = super().readiness()
-        if ready and not any(cache_directory().glob("meteor-paraphrases-*.safetensors")):
-            note = "The first run builds its caches; so does `capmetrics prepare meteor`."
-        return ready, note
+    def readiness(cls) -> Readiness:
+        found = super().readiness()
+        if found.status == "ready" and not any(cache_directory().glob("meteor-paraphrases-*.safetensors")):
+            return Readiness("ready", "The first run builds its caches; so does `capmetrics prepare meteor`.")
+        return found
 
     def measure(self, batch: Batch) -> Measured:
         statistics = shared_aligner(self._data).statistics(batch.captions, batch.references, self.tokenizer)

@@ -19,9 +19,10 @@ class ClaimModels:
         model: PathLike,
         classifier: PathLike,
         allow_untrained: bool,
-        batch_tokens: int,
-        cache_bytes: int,
-        spill_bytes: int,
+        batch_tokens: int = 2048,
+        cache_bytes: int = 2 * 10**9,
+        spill_bytes: int = 16 * 10**9,
+        *,
         precision: Precision,
     ) -> None:
         # Asked for first, since its extra also brings spaCy.

@@ -88,6 +88,12 @@ TABLE = {
         tolerance=1e-5,
         require=require_pipeline,
     ),
+    "visual_fidelity": Row(
+        other={"with_references": False},
+        options={"model": KEEN_SIGLIP, "text_model": TINY_BERT, "entailment_model": TINY_CLASSIFIER},
+        tolerance=1e-5,
+        require=require_pipeline,
+    ),
     "detail": Row(
         other={"model": TINY_ROBERTA},
         options={"model": KEEN_BERT, "entailment_model": SURE_CLASSIFIER},

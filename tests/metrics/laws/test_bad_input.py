@@ -98,7 +98,7 @@ def test_bad_captions_and_ids(name, mistake):
 @cases(OVER_CAPTIONS, BAD_REFERENCES, "not text")
 def test_bad_references_matter_to_those_who_need_them(name, mistake):
     metric, (change, message) = make(name), BAD_REFERENCES[mistake]
-    if metric.needs_references:
+    if metric.needs_references and not (metric.can_lack_references and mistake == "no target"):
         assert_refused(metric, change, message)
     else:
         assert metric.evaluate(**{**GOOD, **change}).counts["scored"] == 2

@@ -4,7 +4,7 @@
 
 CXC_ROWS has a JSON line for each rating of Crisscrossed Captions, with image_id, caption, references and score. FRAMES
 is a safetensors file with SigLIP's vectors [frames, 768] by MSR-VTT id, of which the first 800 in id order are used.
-VITATECS has that data set's JSON lines. It takes 26 minutes on one core.
+VITATECS has that data set's JSON lines. It takes 24 minutes on one core.
 
 1. People's ratings fix what the references' signs are worth.
 2. SigLIP's cosine is put on the same scale.
@@ -25,11 +25,12 @@ from safetensors.torch import load_file
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from capmetrics_lightning import Batch, References, VisualFidelity, make_probes, ptb_tokenize
+from capmetrics_lightning import Batch, CLIPEncoder, References, VisualFidelity, make_probes, ptb_tokenize
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.encoders.text.entailment import DEFAULT_MODEL
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.fidelity_reading import FidelityReader
+from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE
 from capmetrics_lightning.metrics.visual.visual_fidelity_parts import Signs, Weights, reference_signs
 from capmetrics_lightning.video.inputs import check_videos
 
@@ -144,10 +145,13 @@ def main() -> None:
     frames, loaded = load_file(options.frames), References.load(options.msrvtt_references, split="all")
     references = {clip: list(loaded[clip]) for clip in sorted(frames)[:TRAINING_CLIPS]}
     videos = torch.stack([frames[clip].double().mean(0) for clip in references])
-    any_frame = torch.nn.functional.normalize(videos).mean(0).numpy()
-    # The signs depend on no other weight than this one.
-    Weights(np.zeros(7), np.zeros(2), np.zeros(2), np.zeros(2), any_frame).save(options.output)
-    metric = VisualFidelity(weights=options.output, num_frames=None)
+    encoder, lasts = CLIPEncoder(SIGLIP_BASE), [texts[-1] for texts in references.values()]
+    encoded = encoder.encode_texts(lasts, torch.device("cpu"), per_token=False, lasting=False)
+    sides = torch.nn.functional.normalize(videos), torch.stack([text.sentence for text in encoded]).double()
+    means = np.stack([side.mean(0).numpy() for side in sides])
+    # The signs depend on no other weights than these.
+    Weights(np.zeros(7), np.zeros(2), np.zeros(2), np.zeros(2), means).save(options.output)
+    metric = VisualFidelity(encoder, weights=options.output, num_frames=None)
 
     by_references = fit_references(ratings(options.cxc_rows))
     pairs = training_pairs(references, options.vitatecs)
@@ -161,7 +165,7 @@ def main() -> None:
         )
         for count in COUNTS
     }
-    weights = Weights(by_references, *fit_frames(by_references, pairs, signs), any_frame)
+    weights = Weights(by_references, *fit_frames(by_references, pairs, signs), means)
     weights.save(options.output)
     for name in Weights._fields[:-1]:
         print(name, getattr(weights, name).round(2))

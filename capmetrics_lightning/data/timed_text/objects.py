@@ -34,7 +34,8 @@ _SYNTAX = re.compile(r"""[\s\[\]{},`]*(?:json[\s\[{]*)?(?:"events":[\s\[]*)?""")
 def read_objects(text: str) -> Reading:
     if not (_TIME_KEY.search(text) and (first := _FIRST_OBJECT.search(text))):
         return Reading([])
-    stretches, words, broken, is_pure, done, opening = [], [], 0, True, 0, ""
+    stretches: list[Stretch] = []
+    words, broken, is_pure, done, opening = [], 0, True, 0, ""
     for start, stop in _objects(text, first.start()):
         if start < done or not _TIME_KEY.search(text, start, stop):
             continue

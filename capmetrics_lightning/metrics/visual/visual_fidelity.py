@@ -1,6 +1,6 @@
 """VisualFidelity: how true a caption is, by its references and by the frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -124,9 +124,9 @@ class VisualFidelity(MetricWithCLIP):
         self.clip, self.by_sentence, self.needs_references = encoder, True, with_references
         self._key = name_with_stand_ins(name, self.registry_name, ["custom"] * is_custom)
         self._videos, self._reader, self._weights = videos, FidelityReader(models), fitted
-        # The mean of many videos is a vector of one model.
-        fits = (is_own_siglip or weights) and len(fitted.any_frame) == encoder.shared.width
-        self._any_frame = fitted.any_frame if fits else None
+        # The means are vectors of one model.
+        fits = (is_own_siglip or weights) and fitted.means.shape[1] == encoder.shared.width
+        self._means = fitted.means if fits else None
 
     @property
     def result_keys(self) -> tuple[str, ...]:
@@ -149,7 +149,7 @@ class VisualFidelity(MetricWithCLIP):
 
     def observe(self, batch: Batch, clips: list[Footage]) -> Iterator[Observed]:
         """Measure each sample, before any weight is applied."""
-        references = batch.references or [()] * len(clips)
+        references: Sequence[Sequence[str]] = batch.references or [()] * len(clips)
         compared = self._reader.compare(batch.captions, references, self.device)
         details = [parts.details_to_check(one.verdicts.unsupported) if one else {} for one in compared]
         phrases = sorted({phrase for asked in details for pair in asked.values() for phrase in pair})
@@ -163,10 +163,11 @@ class VisualFidelity(MetricWithCLIP):
                 continue
             frames = clip.frames.cpu().double().numpy()
             shown = {
-                claim: parts.frame_that_shows(np.stack([*map(vectors.get, asked[claim])]), frames) for claim in asked
+                claim: parts.frame_that_shows(np.stack([vectors[phrase] for phrase in pair]), frames)
+                for claim, pair in asked.items()
             }
             seen = {claim: _moment(clip, frame) for claim, frame in shown.items() if frame is not None}
-            cosine = parts.cosine_above_chance(caption.sentence.double().numpy(), frames, self._any_frame)
+            cosine = parts.cosine_above_chance(caption.sentence.double().numpy(), frames, self._means)
             yield Observed(
                 _signs(one, cosine, seen),
                 with_remark(one.explanation(seen), paragraph_remark(own)),
@@ -184,7 +185,7 @@ def _signs(one: Comparison, cosine: float, seen: dict[Claim, str]) -> Signs:
         one.references,
         cosine,
         len(seen) / max(sum(map(parts.is_visible, one.claims)), 1),
-        (1 - one.fullness) * one.parts.similarity,
+        parts.vagueness(one),
         one.parts.fluency,
     )
 

@@ -29,9 +29,9 @@ class Signs(NamedTuple):
     Attributes:
         of_references: The features that ``reference_signs`` gives; None without references.
         references: How many there are.
-        cosine: SigLIP's, with the mean of the frames, less what the caption gets with any video.
+        cosine: SigLIP's, with the mean of the frames, less what either side gets with anything.
         seen: The share of its things and colours that no reference has and that a frame shows.
-        vagueness: By what share it says too little, as far as it is about the right thing.
+        vagueness: How far it says too little, as far as it is about the right thing.
     """
 
     of_references: Floats | None
@@ -50,14 +50,14 @@ class Weights(NamedTuple):
         frames: The weight of the cosine, and a constant.
         share: That of the frames in the average: with very many references, and with one.
         others: The weights of ``seen`` and ``vagueness``.
-        any_frame: The mean of many videos' unit vectors.
+        means: Those of many videos' unit vectors, and of many captions'.
     """
 
     references: Floats
     frames: Floats
     share: Floats
     others: Floats
-    any_frame: Floats
+    means: Floats
 
     @classmethod
     def load(cls, path: PathLike = WEIGHTS_FILE) -> "Weights":
@@ -89,11 +89,22 @@ def reference_signs(comparison: Comparison) -> Floats:
     return np.array([parts.similarity, comparison.precision, parts.recall, *truth, 1 / comparison.references, 1])
 
 
-def cosine_above_chance(caption: Floats, frames: Floats, any_frame: Floats | None) -> float:
-    """Nearly all honest captions are unlike the mean of all videos. A text that is like it fits any of them."""
+def cosine_above_chance(caption: Floats, frames: Floats, means: Floats | None) -> float:
+    """Take half the mean from each side, as Zhou et al. (2023) do: some pictures and texts fit anything a little.
+
+    Nearly all honest captions are unlike the mean video. One that is like it loses all that it gains by that.
+    """
     video = frames.mean(0)
-    chance = 0.0 if any_frame is None else max(float(caption @ any_frame), 0.0)
-    return float(caption @ video / max(np.linalg.norm(video), 1e-12)) - chance
+    video = video / max(np.linalg.norm(video), 1e-12)
+    if means is None:
+        return float(caption @ video)
+    any_video, any_caption = means
+    return float((caption - any_caption / 2) @ (video - any_video / 2) - max(caption @ any_video, 0) / 2)
+
+
+def vagueness(comparison: Comparison) -> float:
+    """People do not mind a caption that is a little short, so only a nearly empty one loses much."""
+    return (1 - comparison.fullness) ** 3 * comparison.parts.similarity
 
 
 def details_to_check(claims: list[Claim]) -> dict[Claim, tuple[str, ...]]:

@@ -61,8 +61,12 @@ def test_the_score_by_hand():
 def test_a_caption_loses_what_it_would_get_with_any_video():
     frames, caption = np.array([[1.0, 0, 0], [0, 1, 0]]), np.array([0.6, 0, 0.8])
     plain = 0.6 / math.sqrt(2)
-    assert parts.cosine_above_chance(caption, frames, np.array([0, 0, 0.5])) == pytest.approx(plain - 0.4)
-    assert parts.cosine_above_chance(caption, frames, np.array([0, 0, -0.5])) == pytest.approx(plain)
+    assert parts.cosine_above_chance(caption, frames, None) == pytest.approx(plain)
+    like, unlike = ([0, 0, 0.5], [0, 0, 0]), ([0, 0, -0.5], [0, 0, 0])
+    assert parts.cosine_above_chance(caption, frames, np.array(like)) == pytest.approx(plain - 0.4)
+    assert parts.cosine_above_chance(caption, frames, np.array(unlike)) == pytest.approx(plain + 0.2)
+    means = np.array([[0, 0, 0], [0.2, 0.2, 0]])
+    assert parts.cosine_above_chance(caption, frames, means) == pytest.approx((0.5 - 0.1) / math.sqrt(2))
 
 
 def test_a_colour_is_seen_only_if_it_fits_better_than_the_bare_thing():

@@ -124,9 +124,13 @@ def fit_frames(by_references: np.ndarray, pairs: list[Pair], signs: dict[int, li
     shares, others = [], []
     for count in COUNTS:
         margins = (columns[count][::2] - columns[count][1::2]) * [1, slope, 1, 1]
-        found = logistic(margins, np.ones(len(pairs)), evenly(kinds.tolist()), positive=4)
+        # Captions that were cut short say what vagueness costs. They would overrate the frames, which notice the cut.
+        found, with_vague = (
+            logistic(margins[rows], np.ones(rows.sum()), evenly(kinds[rows].tolist()), positive=4)
+            for rows in (kinds != "vague", np.full(len(kinds), True))
+        )
         shares.append(found[1] / found[:2].sum())
-        others.append(found[2:] / found[:2].sum() * [1, -1])
+        others.append([found[2] / found[:2].sum(), -with_vague[3] / with_vague[:2].sum()])
     with_many = np.polyfit([1 / count for count in COUNTS], shares, 1)[1]
     return [
         np.array([slope, odds.mean() - slope * cosines.mean()]),

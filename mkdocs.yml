@@ -64,6 +64,7 @@ nav:
       - consensus.md
   - Go beyond word overlap:
       - fidelity.md
+      - visual-fidelity.md
       - detail.md
       - semantic-metrics.md
       - judges.md

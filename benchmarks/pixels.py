@@ -2,7 +2,7 @@
 
     CAPMETRICS_TEST_DATA=... python -m benchmarks.pixels [--cache FOLDER] [ROW ...]
 
-All rows take about an hour and a half on two cores.
+All rows take about two hours on one core.
 """
 
 import argparse

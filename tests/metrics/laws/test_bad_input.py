@@ -9,6 +9,7 @@ from capmetrics_lightning import Event, EventReferences, References
 from capmetrics_lightning.data.events.batch import readable
 from capmetrics_lightning.scoring.names import METRICS
 from capmetrics_lightning.scoring.registry import metric_class
+from capmetrics_lightning.support.warning_types import CoverageWarning
 from tests.metrics.laws.table import TABLE, every_metric, make, one_for_each
 from tests.support.samples import arguments, as_events, feed, make_samples
 
@@ -59,7 +60,6 @@ BY_ID = EventReferences({"x": [EVENT], "z": [EVENT]})
 BAD_EVENTS = {
     **{mistake: BAD_CAPTIONS[mistake] for mistake in ("bare string", "too few ids", "bare id", "float id")},
     **{mistake: BAD_REFERENCES[mistake] for mistake in ("no target", "bare target")},
-    "captions": ({"preds": ["a dog", "a cat"]}, r"list of Event.*sample 0 \(id 'x'\) is 'a dog'.*cider_d"),
     "bare events": ({"preds": [EVENT, EVENT]}, r"sample 0 \(id 'x'\).*Wrap it in a list"),
     "no events": ({"preds": [[EVENT], None]}, r"events of sample 1 \(id 'y'\) must be a list"),
     "token ids": ({"preds": [[EVENT], [Event(0, 1, [3, 4])]]}, r"Event 0 of sample 1 \(id 'y'\) must be"),
@@ -88,6 +88,21 @@ def assert_refused(metric, change, message):
 @cases(OVER_EVENTS, BAD_EVENTS, "NaN")
 def test_bad_events(name, mistake):
     assert_refused(make(name), *BAD_EVENTS[mistake])
+
+
+def test_text_without_times_is_a_paragraph():
+    metric = make("paragraph")
+    given, texts = arguments(SAMPLES[:2], metric), GOOD["preds"]
+    as_events = metric.evaluate(**{**given, "preds": [[Event(0, 1, text)] for text in texts]})
+    assert metric.evaluate(**{**given, "preds": texts}).corpus == as_events.corpus
+
+
+@pytest.mark.parametrize("name", [name for name in OVER_EVENTS if name != "paragraph"])
+def test_text_without_times_is_counted_as_unparsed(name):
+    metric = make(name)
+    with pytest.warns(CoverageWarning, match="No event was found in the text of 2 of 2"):
+        report = metric.evaluate(**{**arguments(SAMPLES[:2], metric), "preds": ["a dog", "a cat"]})
+    assert report.counts["unparsed"] == 2
 
 
 @cases(OVER_CAPTIONS, BAD_CAPTIONS, "no caption")

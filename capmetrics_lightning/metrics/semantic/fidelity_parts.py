@@ -28,7 +28,7 @@ _KEPT_AFTER_A_BROKEN_JOINT = 0.8
 _LOWEST_COSINE = -0.1
 # Of what a reference says on average. Asking for more costs agreement with people, and makes padding pay.
 _ENOUGH_SAID = 2 / 3
-_FILLERS = VAGUE_NOUNS | EMPTY_WORDS
+FILLERS = VAGUE_NOUNS | EMPTY_WORDS
 
 
 class Parts(NamedTuple):
@@ -82,7 +82,7 @@ class ReferenceVectors:
 def amount_said(content_words: Sequence[str], features: SentenceFeatures) -> float:
     """Return the summed weights of a text's distinct content words, but for fillers such as "something"."""
     weights = dict(zip(content_words, features.parts.norm(dim=1).tolist(), strict=True))
-    return sum(weight for word, weight in weights.items() if _FILLERS.isdisjoint((word, word.removesuffix("s"))))
+    return sum(weight for word, weight in weights.items() if FILLERS.isdisjoint((word, word.removesuffix("s"))))
 
 
 def fullness(caption: float, references: Sequence[float]) -> float:

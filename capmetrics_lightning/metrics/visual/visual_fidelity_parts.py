@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from capmetrics_lightning.kernels.rows import Floats
+from capmetrics_lightning.metrics.semantic.fidelity_parts import FILLERS
 from capmetrics_lightning.metrics.semantic.fidelity_reading import Comparison
 from capmetrics_lightning.support.array_file import load_arrays, save_arrays
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.parsing.claims.reading import Claim
-from capmetrics_lightning.text.parsing.claims.word_lists import EMPTY_WORDS, VAGUE_NOUNS
 
 WEIGHTS_FILE = Path(__file__).with_name("visual_fidelity.safetensors")
 
@@ -20,7 +21,6 @@ _KIND, _VERSION = "visual-fidelity", 1
 _SEEN = 0.045
 # Each takes a pass of the model the first time that it is named.
 _MOST_DETAILS = 8
-_FILLERS = VAGUE_NOUNS | EMPTY_WORDS
 
 
 class Signs(NamedTuple):
@@ -76,7 +76,7 @@ class Weights(NamedTuple):
             share = many + (one - many) / signs.references
             odds = share * by_frames + (1 - share) * float(self.references @ signs.of_references)
             odds += float(self.others @ (signs.seen, signs.vagueness))
-        return _probability(odds) * signs.fluency, _probability(by_frames)
+        return float(expit(odds)) * signs.fluency, float(expit(by_frames))
 
 
 def reference_signs(comparison: Comparison) -> Floats:
@@ -119,7 +119,7 @@ def details_to_check(claims: list[Claim]) -> dict[Claim, tuple[str, ...]]:
 
 def is_visible(claim: Claim) -> bool:
     """SigLIP knows things and colours. It does not count, and one frame hardly shows an action."""
-    is_named = claim.subject.replace(" ", "").isalpha() and claim.subject not in _FILLERS
+    is_named = claim.subject.replace(" ", "").isalpha() and claim.subject not in FILLERS
     return claim.kind in ("thing", "color") and is_named and not claim.denied
 
 
@@ -128,7 +128,3 @@ def frame_that_shows(phrases: Floats, frames: Floats) -> int | None:
     cosines = phrases @ frames.T
     best = int(cosines[0].argmax())
     return best if cosines[0, best] >= max(_SEEN, cosines[:, best].max()) else None
-
-
-def _probability(odds: float) -> float:
-    return (1 + math.tanh(odds / 2)) / 2

@@ -2,6 +2,7 @@
 from .analysis.agreement import human_agreement as human_agreement
 from .analysis.comparison import compare as compare
 from .analysis.consensus import select_consensus as select_consensus
+from .analysis.errors import error_profile as error_profile
 from .analysis.floor import blind_baselines as blind_baselines
 from .analysis.html.page import write_html_report as write_html_report
 from .analysis.human import human_baseline as human_baseline
@@ -104,6 +105,7 @@ from .rewards.timed_format import TimedFormatReward as TimedFormatReward
 from .rewards.trl import TRLReward as TRLReward
 from .rewards.verl import VerlReward as VerlReward
 from .scoring.evaluation import evaluate as evaluate
+from .scoring.findings import Finding as Finding
 from .scoring.measured import Measured as Measured
 from .scoring.report import Report as Report
 from .scoring.requirements import Requirements as Requirements

@@ -1,6 +1,7 @@
 """Paired tests of two runs on the same clips."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from capmetrics_lightning.analysis.reduction import Reducer, find_reducers, requ
 from capmetrics_lightning.analysis.resampling import NOT_FINITE, Resampling, clips_with_a_score, few_clips_notes
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.analysis.terms import Notes, Terms, warn_of
+from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import ComparisonWarning
@@ -77,7 +79,7 @@ def compare_on(
 ) -> Table[str, Difference]:
     """Return what ``compare`` does, on terms that are settled already."""
     (reducers_a, left_out_a), (reducers_b, left_out_b) = find_reducers(report_a), find_reducers(report_b)
-    mismatches = [*_clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
+    mismatches = [*clip_notes(report_a, report_b, intersect), *_signature_notes(report_a, report_b)]
     notes: Notes = {**dict.fromkeys(mismatches, ComparisonWarning), **terms.notes}
     differences: dict[str, Difference] = {}
     left_out = left_out_a | left_out_b
@@ -91,8 +93,9 @@ def compare_on(
         elif statistics_form(a) != statistics_form(b):
             left_out.update(dict.fromkeys(keys, "the two reports compute it from different statistics"))
         else:
-            clips = {key: clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]) for key in keys}
-            differences |= _differences(a, b, ids, clips, resampling)
+            clips = [clips_with_a_score(ids, report_a.samples[key], report_b.samples[key]) for key in keys]
+            tested = _tested(a.reduce, a.rows(ids), b.rows(ids), clips, resampling)
+            differences |= {key: found for key, found in zip(keys, tested, strict=True) if found}
             left_out.update({key: NOT_FINITE for key in keys if key not in differences})
     for name, part in [*report_a.statistics.items(), *report_b.statistics.items()]:
         reason = "it is withheld" if name in terms.withheld else "the reports do not both have it from the same metric"
@@ -109,29 +112,36 @@ def statistics_form(reducer: Reducer) -> tuple[object, ...]:
     return reducer.owner.reduce, reducer.statistics.metric, reducer.statistics.keys, width
 
 
-def _differences(
-    a: Reducer, b: Reducer, ids: list[str], clips: dict[str, int], resampling: Resampling
-) -> dict[str, Difference]:
-    rows_a, rows_b, count = a.rows(ids), b.rows(ids), len(ids)
-    scores_a, scores_b = a.reduce(rows_a.sum(0), count).tolist(), b.reduce(rows_b.sum(0), count).tolist()
+def mean_differences(rows_a: Floats, rows_b: Floats, resampling: Resampling) -> list[Difference]:
+    """Return the difference in the mean of each column. The rows are those of the same clips."""
+    found = _tested(np.divide, rows_a, rows_b, [len(rows_a)] * rows_a.shape[1], resampling)
+    return [one for one in found if one]
+
+
+def _tested(
+    reduce: Callable[[Floats, int], Floats], rows_a: Floats, rows_b: Floats, clips: list[int], resampling: Resampling
+) -> Iterator[Difference | None]:
+    """Yield one for each score that ``reduce`` gives, or None if it is not finite in every resample."""
+    count = len(rows_a)
+    scores_a, scores_b = reduce(rows_a.sum(0), count).tolist(), reduce(rows_b.sum(0), count).tolist()
     drawn_a, drawn_b = np.hsplit(resampling.bootstrap_totals(np.hstack([rows_a, rows_b])), 2)
     swapped_a, swapped_b = resampling.swapped_totals(rows_a, rows_b)
     with np.errstate(invalid="ignore"):
-        bootstrapped = b.reduce(drawn_b, count) - a.reduce(drawn_a, count)
-        by_chance = b.reduce(swapped_b, count) - a.reduce(swapped_a, count)
-    found = {}
-    columns = zip(a.statistics.keys, scores_a, scores_b, bootstrapped.T, by_chance.T, strict=True)
-    for key, score_a, score_b, spread, chance in columns:
-        if np.isfinite([spread, chance]).all():
-            difference = score_b - score_a
-            as_large = np.abs(chance) >= abs(difference) - _TIE * max(abs(score_a), abs(score_b))
-            p_value = (int(as_large.sum()) + 1) / (len(chance) + 1)
-            low, high = resampling.bounds(spread, clips[key])
-            found[key] = Difference(score_a, score_b, difference, low, high, p_value, clips[key])
-    return found
+        bootstrapped = reduce(drawn_b, count) - reduce(drawn_a, count)
+        by_chance = reduce(swapped_b, count) - reduce(swapped_a, count)
+    columns = zip(clips, scores_a, scores_b, bootstrapped.T, by_chance.T, strict=True)
+    for scored, score_a, score_b, spread, chance in columns:
+        if not np.isfinite([spread, chance]).all():
+            yield None
+            continue
+        difference = score_b - score_a
+        as_large = np.abs(chance) >= abs(difference) - _TIE * max(abs(score_a), abs(score_b))
+        p_value = (int(as_large.sum()) + 1) / (len(chance) + 1)
+        yield Difference(score_a, score_b, difference, *resampling.bounds(spread, scored), p_value, scored)
 
 
-def _clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:
+def clip_notes(a: Report, b: Report, intersect: bool) -> list[str]:
+    """Refuse reports of different clips, or with ``intersect`` say how they differ."""
     if are_of_the_same_clips([a, b]):
         return []
     only_a, only_b = sorted(a.captions.keys() - b.captions.keys()), sorted(b.captions.keys() - a.captions.keys())

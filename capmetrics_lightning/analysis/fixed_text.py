@@ -8,6 +8,7 @@ from itertools import chain, cycle, islice, pairwise
 from statistics import fmean
 
 from capmetrics_lightning.scoring.default_set import PARAGRAPH_WORDS
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.text import commonplaces
 from capmetrics_lightning.text.statements import words_of
 from capmetrics_lightning.text.words import split_sentences
@@ -58,9 +59,13 @@ def search_fixed_text(
     paragraphs = [" ".join(sentences[:count]) for count in (5, 15, 40)] + list(commonplaces.DESCRIPTIONS[::2])
     ready_made = dict.fromkeys([*first, material.salad, *(paragraphs if material.is_of_paragraphs else ()), *sentences])
     starts = list(islice(ready_made, max(6, tries // 3)))
-    best, edits, places = max(starts, key=score), max(0, tries - len(starts)), random.Random(0)
+    best, edits, places = (
+        max(with_progress(starts, "Trying blind captions"), key=score),
+        max(0, tries - len(starts)),
+        random.Random(0),
+    )
     split, additions = (split_sentences, sentences) if material.is_of_paragraphs else (str.split, material.words)
-    for addition in islice(cycle(additions[: edits // 3]), edits // 2):
+    for addition in with_progress(list(islice(cycle(additions[: edits // 3]), edits // 2)), "Editing a blind caption"):
         pieces = split(best)
         at = places.randrange(len(pieces) or 1)
         best = max(best, f"{best} {addition}", " ".join([*pieces[:at], addition, *pieces[at + 1 :]]), key=score)

@@ -14,7 +14,7 @@ from capmetrics_lightning.metrics.lexical.base import TokenizedScorer
 from capmetrics_lightning.scoring.evaluation import prepare_evaluation
 from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.registry import MetricLike, is_lower_better
-from capmetrics_lightning.scoring.report import Report, merge_reports, score_directions
+from capmetrics_lightning.scoring.report import Report, main_keys, merge_reports, score_directions
 from capmetrics_lightning.scoring.scorer import AnyTarget, Predictions, Scorer
 from capmetrics_lightning.support.warning_types import warning_once, without_warnings
 from capmetrics_lightning.text.cleaning import Clean
@@ -37,7 +37,10 @@ class BlindBaselines(dict[str, Report]):
     def __init__(self, reports: Mapping[str, Report], metrics: Sequence[Scorer]) -> None:
         super().__init__(reports)
         self.main_keys = [
-            key for metric in metrics if metric.needs_references or metric.needs_videos for key in _main_keys(metric)
+            key
+            for metric in metrics
+            if metric.needs_references or metric.needs_videos
+            for key in main_keys(metric.name, metric.result_keys)
         ]
 
     @property
@@ -170,13 +173,9 @@ def _quietly(metric: Scorer, samples: Samples, videos: Any) -> Report:
         return metric.evaluate(samples.predictions, samples.target, ids=samples.ids, videos=videos)
 
 
-def _main_keys(metric: Scorer) -> Sequence[str]:
-    return [metric.name] if metric.name in metric.result_keys else metric.result_keys
-
-
 def _merit(metric: Scorer, report: Report) -> float:
     """Return the metric's main score, with more being better. Of BLEU's, that is the last."""
-    key = _main_keys(metric)[-1]
+    key = main_keys(metric.name, metric.result_keys)[-1]
     score = report.corpus.get(key, math.nan) * (-1 if is_lower_better(metric, key) else 1)
     return score if math.isfinite(score) else -math.inf
 

@@ -10,11 +10,13 @@ from capmetrics_lightning.analysis.reduction import Reducer, find_reducers, on_c
 from capmetrics_lightning.analysis.table import Table
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.data.events.video_references import as_any_references
+from capmetrics_lightning.scoring.findings import Findings
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.ids import by_clip_id, some
 from capmetrics_lightning.text.tokenizers.unicode_words import chinese_tokenize
 
 Groups = Mapping[Any, Hashable] | Callable[[str], Hashable] | Literal["caption_length", "reference_length"]
+LENGTHS = ("caption_length", "reference_length")
 
 
 def scores_by_slice(
@@ -64,7 +66,7 @@ def scores_by_slice(
 
 
 def _part(report: Report, reducers: dict[str, Reducer], ids: list[str], group: Hashable) -> Report:
-    part = on_clips(report, reducers, ids)
+    part, members = on_clips(report, reducers, ids), set(ids)
     settings = {name: report.signature["metrics"][name] for name in part.statistics}
     return Report(
         corpus=part.corpus,
@@ -77,6 +79,8 @@ def _part(report: Report, reducers: dict[str, Reducer], ids: list[str], group: H
         events=None if report.events is None else {clip: report.events[clip] for clip in ids if clip in report.events},
         withheld=report.withheld,
         cannot_rank=report.cannot_rank,
+        findings=Findings(one for one in report.findings if one.id in members),
+        finding_kinds=report.finding_kinds,
     )
 
 

@@ -6,6 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from capmetrics_lightning.analysis.slices import Groups
 from capmetrics_lightning.callbacks import lightning_run
 from capmetrics_lightning.callbacks.base import Callback
 from capmetrics_lightning.callbacks.schedule_warnings import warn_if_never_due, warn_of_missing_monitors
@@ -60,6 +63,8 @@ class CaptionEvaluator(Callback):
         intervals: Also log each score's 95% bootstrap bounds, as ``val/cider_d_low`` and ``val/cider_d_high``.
         floor: Also log what captions score that never saw their video, as ``val/floor/cider_d``, and warn if the
             model does no better. It scores each pass a second time.
+        slices: Also log the scores of groups of clips, as ``val/slices/music/cider_d``. It is a mapping or a function
+            from id to group, ``"caption_length"`` or ``"reference_length"``.
         prefix: Goes into every key after the stage, so that two evaluators can stand side by side.
         separator: Joins the parts of a key.
         output_dir: Where predictions and reports go; by default ``captions`` beside the run's ``checkpoints``.
@@ -92,6 +97,7 @@ class CaptionEvaluator(Callback):
         headline: str | None = None,
         intervals: bool = False,
         floor: bool = False,
+        slices: Groups | None = None,
         prefix: str = "",
         separator: str = "/",
         output_dir: PathLike | None = None,
@@ -107,6 +113,7 @@ class CaptionEvaluator(Callback):
             headline=headline,
             intervals=intervals,
             floor=floor,
+            slices=slices,
             output_dir=output_dir,
             save=save,
             keep=keep,
@@ -303,12 +310,14 @@ class CaptionEvaluator(Callback):
                     scoring.score_only_what_was_seen()
             report = self.last_reports[scoring.label] = self._publisher.publish(run, scoring)
             headline = self._publisher.key(scoring.label, self._publisher.headline_of(scoring))
-            scalars = self._publisher.scalars(scoring, report)
+            scalars, always_zero = self._publisher.scalars(scoring, report)
             withheld = self._publisher.withheld(scoring, report)
             lightning_run.set_nan_for_missing_monitors(trainer, withheld)
             if run.stage == "fit":
                 lightning_run.restore_patience(trainer, list(self._publisher.never_ranked(scoring.label, report)))
-            self._logged[scoring.label] = [*scalars, *withheld]
+            self._logged[scoring.label] = [*scalars, *withheld, *always_zero]
+            # They make no curve, but checkpointing may watch one.
+            trainer.callback_metrics.update({key: torch.tensor(0.0) for key in always_zero})
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
                 module.log(key, value, key == headline, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)

@@ -8,27 +8,49 @@ import click
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.runs import load_runs, run_names
 from capmetrics_lightning.cli.terminal import say
+from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 
 
 @click.command()
-@click.argument("run", type=options.CAPTIONS)
-@click.argument("references", type=options.CAPTIONS, nargs=-1)
-@click.option("--baseline", type=options.CAPTIONS, help="Another run, against which RUN is held.")
+@click.argument("files", type=options.CAPTIONS, nargs=-1, required=True, metavar="RUN...")
+@click.option("--references", "-r", type=options.CAPTIONS, multiple=True, help="Repeat it for each annotation.")
+@click.option("--baseline", type=options.CAPTIONS, help="The run that the others are held against; else the first.")
+@click.option("--names", metavar="A,B,...", help="What the runs are called, the baseline first; else by their files.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
 @click.option("--title", default="Caption report", help="Its heading.")
-@click.option("--headline", metavar="KEY", help="The score that ranks the clips; by default one that can.")
-@options.floor_option
+@click.option("--headline", metavar="KEY", help="The score that ranks the systems; by default one that can.")
+@click.option(
+    "--floor/--no-floor",
+    default=None,
+    help="Score captions that never saw their video. It is the default, but for saved reports and with a judge.",
+)
 @options.metric_options
 @options.file_options
 @options.resampling_options
-def report(run: Path, references: tuple[Path, ...], baseline: Path | None, output: Path, **flags: Any) -> None:
-    """Write one HTML page with the scores and the clips of RUN.
+def report(
+    files: tuple[Path, ...], references: tuple[Path, ...], baseline: Path | None, output: Path, **flags: Any
+) -> None:
+    """Write one HTML page that says which system is best, whether it beats a blind caption, and what each gets wrong.
 
-    RUN is a file of predictions or a saved report. The page shows REFERENCES, and previews from --videos.
+    Each RUN is a file of predictions or a saved report. Without --references, the files after the first that are no
+    saved reports are the references. The default metrics include detail for paragraphs, or fidelity for sentences.
     """
-    paths = [run] if baseline is None else [baseline, run]
+    paths = [path for at, path in enumerate(files) if references or not at or is_saved_report(path)]
+    references = references or tuple(path for path in files[1:] if not is_saved_report(path))
+    if baseline is not None:
+        paths = [baseline, *(path for path in paths if path != baseline or len(paths) == 1)]
+    names = [name.strip() for name in flags["names"].split(",")] if flags["names"] else run_names(paths)
+    if len(names) != len(paths):
+        raise click.UsageError(f"--names has {len(names)} names for {len(paths)} runs.")
     options.check_outputs([output], [*paths, *references])
-    runs = load_runs(paths, references, flags)
+    try:
+        runs = load_runs(paths, references, flags, explains=True)
+    except ValueError as error:
+        if len(references) < 2 or references[-1] not in files:
+            raise
+        taken = ", ".join(path.name for path in references)
+        raise ValueError(f"{error} {taken} were taken for references. With several runs, use --references.") from error
+    notes = [*runs.unmatched_notes(), *runs.notes]
 
     from capmetrics_lightning.analysis.html.page import write_html_report
 
@@ -37,13 +59,13 @@ def report(run: Path, references: tuple[Path, ...], baseline: Path | None, outpu
         *runs.reports,
         references=runs.references,
         videos=runs.videos,
-        names=run_names(paths),
+        names=names,
         title=flags["title"],
-        notes=runs.unmatched_notes(),
+        notes=notes,
         floor=runs.blind,
         headline=flags["headline"],
         intersect=flags["intersect"],
         **options.resampling(flags),
     )
-    for line in (*runs.unmatched_notes(), f"Wrote {output}."):
+    for line in (*notes, f"Wrote {output}."):
         say(line)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from capmetrics_lightning.scoring.inputs import Reading, Samples
     from capmetrics_lightning.scoring.report import Report
     from capmetrics_lightning.scoring.scorer import Scorer
+    from capmetrics_lightning.text.cleaning import Cleaning
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Runs:
         unmatched: For each file of predictions, how many of its ``predictions`` and of the clips with ``references``
             were not scored.
         blind: With ``--floor``, the blind baselines of all the runs.
+        notes: What could not be done by default.
     """
 
     reports: list[Report]
@@ -45,6 +48,7 @@ class Runs:
     metrics: list[Scorer] = field(default_factory=list)
     unmatched: dict[PathLike, dict[str, int]] = field(default_factory=dict)
     blind: BlindBaselines | None = None
+    notes: list[str] = field(default_factory=list)
 
     def unmatched_notes(self) -> list[str]:
         return [
@@ -62,11 +66,17 @@ def load_references(path: PathLike, flags: Mapping[str, Any]) -> References:
 
 
 def load_runs(
-    paths: Sequence[PathLike], reference_paths: Sequence[PathLike], flags: dict[str, Any], *, may_rescore: bool = False
+    paths: Sequence[PathLike],
+    reference_paths: Sequence[PathLike],
+    flags: dict[str, Any],
+    *,
+    may_rescore: bool = False,
+    explains: bool = False,
 ) -> Runs:
     """Score the files of predictions, and take saved reports as they are.
 
-    With ``may_rescore``, a saved report is scored anew if references, videos or a flag for scoring are given.
+    With ``may_rescore``, a saved report is scored anew if references, videos or a flag for scoring are given. With
+    ``explains``, the default metrics include one that gives findings, and a floor of None is one where it can be had.
     """
     from capmetrics_lightning.scoring.inputs import read_inputs
     from capmetrics_lightning.scoring.registry import metric_class, metric_names
@@ -79,6 +89,7 @@ def load_runs(
     reports = {path: Report.load(path) for path in paths if not rescore and is_saved_report(path)}
     new_paths = [path for path in paths if path not in reports]
     wants_floor = flags.get("floor", False)
+    is_floor_optional = wants_floor is None and not reports
     if not new_paths and has_scoring_flags and not wants_floor:
         raise ValueError(
             "Saved reports are used as they are, so --metrics, --tokenizer, --set and the like would have no effect, "
@@ -112,10 +123,12 @@ def load_runs(
         saved_runs = [report.predictions for report in reports.values()]
         every_run = inputs.samples_of([*new_runs, *saved_runs], reading, [*new_paths, *reports])
     cleaning = Cleaning(flags["clean"] is not False)
-    metrics = [
-        one.with_defaults(cleaning)
-        for one in choice.build(list(classes) or inputs.default_metrics(every_run[0]), stateless=True)
-    ]
+    names, notes = list(classes) or list(inputs.default_metrics(every_run[0])), list[str]()
+    # METEOR is among the default metrics where the references are English.
+    if explains and not classes and "meteor" in names:
+        name, notes = _explaining_metric(every_run, cleaning)
+        names += [name] * (not notes)
+    metrics = [one.with_defaults(cleaning) for one in choice.build(names, stateless=True)]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
     if flags["videos"] and rescore and not any(metric.needs_videos for metric in metrics):
@@ -127,13 +140,36 @@ def load_runs(
             "references": len(references or samples.predictions)
             - (len(reports[path].captions) if inputs.are_timed else scored),
         }
+    # A judge's replies are paid for, and shuffling takes two clips.
+    if is_floor_optional and all(len(run.predictions) > 1 for run in every_run):
+        wants_floor = not any(metric.asks_judge for metric in metrics)
     blind = _blind_baselines(metrics, every_run, videos, reports) if wants_floor else None
-    return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind)
+    return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind, notes)
+
+
+def _explaining_metric(runs: list[Samples], cleaning: Cleaning) -> tuple[str, list[str]]:
+    """Return its name, and a note if it cannot run here."""
+    from capmetrics_lightning.scoring.default_set import explaining_metric
+    from capmetrics_lightning.scoring.registry import metric_class
+
+    clips = runs[0].target if runs[0].ids is None else map(runs[0].target.__getitem__, runs[0].ids)
+    references = [text for clip in clips for text in clip]
+    name = explaining_metric(references, *(cleaning(cleaning.within_limit(run.predictions)[0]) for run in runs))
+    kind = metric_class(name)
+    status, problem = kind.readiness()
+    if status == "needs a download":
+        try:
+            status, _ = "ready", kind()
+        except OSError as error:
+            problem = str(error)
+    return name, [f"The errors of the captions are not listed, since {name} cannot run. {problem}"] * (
+        status != "ready"
+    )
 
 
 def run_names(paths: Sequence[PathLike]) -> list[str]:
     """Name each run after its file, or after its whole path where the files' names are alike."""
-    stems = [Path(path).stem for path in paths]
+    stems = [re.sub(r"(?<=.)\.(?:predictions|report)$", "", Path(path).stem) for path in paths]
     return stems if len(set(stems)) == len(stems) else list(map(str, paths))
 
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from capmetrics_lightning.analysis.intervals import confidence_intervals
+from capmetrics_lightning.analysis.slices import Groups
 from capmetrics_lightning.evaluation.boards import Board, TableRows
+from capmetrics_lightning.evaluation.breakdown import Slices, error_rates
 from capmetrics_lightning.evaluation.failures import warn_on_failure
 from capmetrics_lightning.evaluation.floors import Floors
 from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
-from capmetrics_lightning.scoring.report import Report, default_headline, score_directions
+from capmetrics_lightning.scoring.report import Report, default_headline, main_keys, score_directions
 from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn
@@ -68,6 +70,7 @@ class Publisher:
         headline: str | None,
         intervals: bool,
         floor: bool,
+        slices: Groups | None,
         output_dir: PathLike | None,
         save: bool,
         keep: Keep,
@@ -84,6 +87,8 @@ class Publisher:
         self.history = History()
         self._intervals = intervals
         self._floors = Floors() if true_or_false("floor", floor) else None
+        self._slices = None if slices is None else Slices(slices)
+        self._have_left_zero: set[str] = set()
         self._output_dir = output_dir
         self._save = save
         self._keep = keep
@@ -94,17 +99,35 @@ class Publisher:
     def headline_of(self, scoring: ScoringPass) -> str:
         return self.headline or scoring.plan.default_headline(scoring.keys)
 
-    def scalars(self, scoring: ScoringPass, report: Report) -> dict[str, float]:
-        """Return what the host logs, which is the same on all ranks. Every rank must call it."""
+    def scalars(self, scoring: ScoringPass, report: Report) -> tuple[dict[str, float], list[str]]:
+        """Return what the host logs, and the counts that it need not, since they have always been 0.
+
+        Both are the same on all ranks. Every rank must call it.
+        """
         overall = {name: report.counts[name] for name in _LOGGED_COUNTS if name in report.counts}
         counts = {self.key("clips", name): count for name, count in overall.items()}
         for metric, own in (report.differing_counts or {}).items():
             shown = [name for name in overall if name in ("scored", "skipped") or own.get(name, 0) != overall[name]]
             counts |= {self.key("clips", metric, name): own.get(name, 0) for name in shown}
-        scalars = report.corpus | counts | (_bounds(report) if self._intervals else {})
+        rates = {self.key("errors", *name): rate for name, rate in error_rates(report).items()}
+        scalars = report.corpus | (_bounds(report) if self._intervals else {})
+        if self._slices:
+            parts = report.statistics.items()
+            keys = {key for name, part in parts for key in main_keys(name, part.keys)} | {self.headline_of(scoring)}
+            by_slice = self._slices.scores(scoring, report, keys - self._minor_keys(scoring, report))
+            scalars |= {self.key("slices", *name): score for name, score in by_slice.items()}
         if self._floors:
             scalars |= {self.key("floor", key): value for key, value in self._floors.of(scoring, report).items()}
-        return {self.key(scoring.label, name): float(value) for name, value in scalars.items()}
+        logged = {self.key(scoring.label, name): float(value) for name, value in (scalars | counts | rates).items()}
+        counted = [self.key(scoring.label, name) for name in counts | rates]
+        self._have_left_zero.update(filter(logged.get, counted))
+        always_zero = [key for key in counted if key not in self._have_left_zero and not key.endswith("scored")]
+        return {key: value for key, value in logged.items() if key not in always_zero}, always_zero
+
+    def _minor_keys(self, scoring: ScoringPass, report: Report) -> set[str]:
+        """Nobody chooses an epoch by BLEU-1 to 3, unless one of them is the headline."""
+        bleus = (part for part in report.statistics.values() if part.metric == "bleu")
+        return {key for part in bleus for key in part.keys[:-1]} - {self.headline_of(scoring)}
 
     def withheld(self, scoring: ScoringPass, report: Report) -> list[str]:
         """Return the keys that the pass was to log and has no score for, as when a judge is down."""
@@ -147,7 +170,7 @@ class Publisher:
         with_tables = any(scoring.ranks.gather(bool(self.table_rows and run.boards and report.samples)))
         tables = self._tables(run, scoring, report, directions) if with_tables else {}
         for board in run.boards if run.is_first_rank else ():
-            self._show(board, label, report, tables)
+            self._show(board, scoring, report, tables)
         return report
 
     def _tables(
@@ -170,16 +193,22 @@ class Publisher:
             "worst_clips": ([rows[name] for name in worst], []),
         }
 
-    def _show(self, board: Board, label: str, report: Report, tables: dict[str, tuple[TableRows, TableRows]]) -> None:
+    def _show(
+        self, board: Board, scoring: ScoringPass, report: Report, tables: dict[str, tuple[TableRows, TableRows]]
+    ) -> None:
+        label, minor = scoring.label, self._minor_keys(scoring, report)
+        names = [name for name in report.corpus if name not in minor]
         with warn_on_failure("log the signature and the best scores"):
             best = {}
-            for key in filter(self.history.best.__contains__, (self.key(label, name) for name in report.corpus)):
+            for key in filter(self.history.best.__contains__, (self.key(label, name) for name in names)):
                 best[self.key("best", key)] = self.history.best[key]["value"]
                 best[self.key("best_epoch", key)] = self.history.best[key]["epoch"]
             board.summary(self.key(label, "signature"), report.signature, best)
         with warn_on_failure("log histograms"):
-            finite = {name: list(filter(math.isfinite, by_id.values())) for name, by_id in report.samples.items()}
-            board.histograms({self.key(label, "histogram", name): found for name, found in finite.items() if found})
+            finite = {name: list(filter(math.isfinite, report.samples[name].values())) for name in names}
+            board.histograms(
+                {self.key(label, "histogram", name): found for name, found in finite.items() if any(found)}
+            )
         for name, (rows, earlier) in tables.items():
             with warn_on_failure(f"log the table {name}"):
                 board.table(self.key(label, name), rows, earlier)

@@ -47,6 +47,7 @@ def _joined(first: Records, second: Records) -> Records:
         first.ids + second.ids,
         first.captions + second.captions,
         first.details + second.details,
+        first.findings + second.findings,
         first.reference_digests + second.reference_digests,
         first.marks + second.marks,
         torch.cat([first.numbers, second.numbers.to(first.numbers.device)]),

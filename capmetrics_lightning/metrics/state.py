@@ -2,8 +2,9 @@
 
 import copy
 import hashlib
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -17,6 +18,7 @@ from torchmetrics import Metric
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.kernels.rows import bounds_of
 from capmetrics_lightning.metrics.gathering import gather_from_ranks, gather_together, rank_and_size
+from capmetrics_lightning.scoring.findings import Finding, from_plain, to_plain
 from capmetrics_lightning.scoring.records import Mark, Records
 from capmetrics_lightning.support.pickling import Restorable, State
 from capmetrics_lightning.support.transfer import as_tensor, device_marker, upload
@@ -28,6 +30,7 @@ AnyState = TypeVar("AnyState", bound="RecordState")
 # digest of its references; its marks. Headers alone say where a sample ends, so any concatenation is a valid state.
 _TEXTS = 3
 _HEADER_WIDTH = 6
+_HAS_FINDINGS = "\0"
 STATE_TYPES = {"headers": torch.int64, "texts": torch.uint8, "values": torch.int64}
 _STATE_NAME = re.compile(r"(?:headers|texts|values)_[0-9a-f_]+")
 _SYNC_OPTIONS = ("process_group", "dist_sync_fn", "distributed_available_fn")
@@ -194,7 +197,8 @@ class RecordState(Restorable, Metric):
 
 def pack(records: Records, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """Return the state tensors in the order of ``STATE_TYPES``. The samples' numbers must be consecutive."""
-    texts = list(chain.from_iterable(zip(records.ids, records.captions, records.details, strict=True)))
+    details = map(_with_findings, records.details, records.findings)
+    texts = list(chain.from_iterable(zip(records.ids, records.captions, details, strict=True)))
     headers = np.empty((len(records), _HEADER_WIDTH), dtype=np.int64)
     headers[:, :_TEXTS] = np.fromiter(map(len, texts), np.int64, len(texts)).reshape(-1, _TEXTS)
     headers[:, _TEXTS:] = np.array([records.lengths, records.reference_digests, records.marks], np.int64).T
@@ -210,7 +214,20 @@ def unpack(headers: Tensor, encoded: Tensor, numbers: Tensor) -> Records:
     texts = [text[start:end] for start, end in pairwise(bounds_of(table[:, :_TEXTS].ravel()).tolist())]
     lengths, digests, marks = table[:, _TEXTS:].T.copy()
     ids, captions, details = (texts[column::_TEXTS] for column in range(_TEXTS))
-    return Records(ids, captions, details, digests.tolist(), marks.tolist(), numbers, bounds_of(lengths)[:-1], lengths)
+    findings: list[Sequence[Finding] | None] = [None] * len(ids)
+    for position, joined in enumerate(details) if _HAS_FINDINGS in text else ():
+        if joined.startswith(_HAS_FINDINGS):
+            details[position], stored = json.loads(joined.removeprefix(_HAS_FINDINGS))
+            findings[position] = None if stored is None else from_plain(stored)
+    starts = bounds_of(lengths)[:-1]
+    return Records(ids, captions, details, findings, digests.tolist(), marks.tolist(), numbers, starts, lengths)
+
+
+def _with_findings(details: str, findings: Sequence[Finding] | None) -> str:
+    """Findings share the text of the details, so that states keep the layout in which checkpoints hold them."""
+    if findings is None and not details.startswith(_HAS_FINDINGS):
+        return details
+    return _HAS_FINDINGS + json.dumps([details, None if findings is None else to_plain(findings)])
 
 
 def ragged_values(records: Records, device: torch.device) -> Ragged:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capmetrics_lightning.scoring.arrays import Array, is_array
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.support.ids import some
 
 
@@ -20,6 +21,7 @@ class Measured:
         truncated: Whether each caption was cut short.
         skipped: Whether each sample could not be scored. Its values are then ignored.
         details: An explanation of each score.
+        findings: A list of ``Finding`` for each sample, from a metric that declares its ``finding_kinds``.
     """
 
     values: Array
@@ -27,6 +29,7 @@ class Measured:
     truncated: Sequence[bool] = ()
     skipped: Sequence[bool] = ()
     details: Sequence[str] | None = None
+    findings: Sequence[Sequence[Finding]] | None = None
 
 
 def check_measured(measured: Any, size: int, metric: str) -> None:
@@ -42,14 +45,16 @@ def check_measured(measured: Any, size: int, metric: str) -> None:
             f"{metric}.measure gave values of shape {list(values.shape)} for {size} samples. They must have one row a "
             f"sample, [{size}, columns]; for a single column, use values[:, None]."
         )
-    for field in ("empty", "truncated", "skipped", "details"):
+    for field in ("empty", "truncated", "skipped", "details", "findings"):
         entries = getattr(measured, field)
-        if entries is None and field in ("empty", "details"):
+        if entries is None and field in ("empty", "details", "findings"):
             continue
         if isinstance(entries, str) or not hasattr(entries, "__len__") or len(entries) not in (0, size):
             raise ValueError(f"{metric}.measure gave {field}={entries!r:.80} for {size} samples. Give one entry each.")
     if measured.details is not None and not all(isinstance(text, str) for text in measured.details):
         raise TypeError(f"{metric}.measure must give a string a sample as details, not {measured.details!r:.80}.")
+    if not all(isinstance(one, Finding) for findings in measured.findings or () for one in findings):
+        raise TypeError(f"{metric}.measure must give a list of Finding a sample, not {measured.findings!r:.80}.")
 
 
 def check_reduced(scores: Any, totals: Array, keys: Sequence[str], metric: str) -> Array:

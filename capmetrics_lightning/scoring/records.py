@@ -12,6 +12,7 @@ import numpy as np
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.kernels.rows import Int64s, bounds_of
 from capmetrics_lightning.scoring.arrays import Array, to_host
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.warning_types import InputWarning, warn
@@ -49,6 +50,7 @@ class Records:
     """Parallel columns with one entry a sample, all on the host but for ``numbers``.
 
     Attributes:
+        findings: None for a sample of a metric that gives none, or from a state that an earlier release saved.
         numbers: Int64 that belong to the metric, on any device. A sample's are ``numbers[start:][:length]``.
         is_gathered: Whether all ranks hold these same samples and are reducing them, so that they can share the work.
     """
@@ -56,6 +58,7 @@ class Records:
     ids: list[str]
     captions: list[str]
     details: list[str]
+    findings: list[Sequence[Finding] | None]
     reference_digests: list[int]
     marks: list[int]
     numbers: Array
@@ -77,6 +80,7 @@ class Records:
             [self.ids[position] for position in positions],
             [self.captions[position] for position in positions],
             [self.details[position] for position in positions],
+            [self.findings[position] for position in positions],
             [self.reference_digests[position] for position in positions],
             [self.marks[position] for position in positions],
             self.numbers,
@@ -107,6 +111,7 @@ def records_of(batch: Batch, measured: Measured, numbers: Array, lengths: Int64s
         ids=batch.ids or [""] * size,
         captions=batch.captions,
         details=list(() if measured.details is None else measured.details) or [""] * size,
+        findings=[*measured.findings] if measured.findings else [None] * size,
         reference_digests=[clip.digest for clip in batch.references] or [0] * size,
         marks=marks.tolist(),
         numbers=numbers,

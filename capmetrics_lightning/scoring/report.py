@@ -12,6 +12,7 @@ from capmetrics_lightning.data.events.submission import from_results, to_results
 from capmetrics_lightning.data.formats.json_layouts import REPORT_FORMAT
 from capmetrics_lightning.data.references import References, fingerprint
 from capmetrics_lightning.scoring.display import data_frame, html_table
+from capmetrics_lightning.scoring.findings import Findings, from_plain, to_plain
 from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.pickling import as_data
 from capmetrics_lightning.support.storage import PathLike, read_bytes
@@ -20,7 +21,7 @@ from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 # Version 2 adds `events` and `lower_is_better`.
 _VERSIONS = (1, 2)
 # Optional in every version.
-_NOTED = ("differing_counts", "epoch", "step", "checkpoint", "withheld", "cannot_rank")
+_NOTED = ("differing_counts", "epoch", "step", "checkpoint", "withheld", "cannot_rank", "finding_kinds")
 _REQUIRED = ("corpus", "samples", "captions", "details", "counts", "signature", "statistics")
 _HEADLINES = ("soda_c", "dense_meteor", "paragraph_cider_d")
 
@@ -80,6 +81,8 @@ class Report:
         withheld: By metric name, why a metric has no scores here.
         cannot_rank: By key, why a score, though right, does not tell better captions from worse. Such a key chooses no
             best epoch and gets no mark in a table.
+        findings: The records from which ``details`` are written. ``findings.to_pandas()`` gives them as a table.
+        finding_kinds: By metric name and verdict, the kinds of error that were looked for.
     """
 
     corpus: dict[str, float]
@@ -96,13 +99,23 @@ class Report:
     checkpoint: str | None = None
     withheld: dict[str, str] = field(default_factory=dict)
     cannot_rank: dict[str, str] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+    finding_kinds: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.findings, Findings):
+            vars(self)["findings"] = from_plain(
+                one if isinstance(one, dict) else one._asdict() for one in self.findings
+            )
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return as_data("Report", **vars(self)) if type(self) is Report else super().__reduce_ex__(protocol)
+        if type(self) is not Report:
+            return super().__reduce_ex__(protocol)
+        return as_data("Report", **vars(self) | {"findings": to_plain(self.findings)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of release 0.1 lack these.
-        vars(self).update({"withheld": {}, "cannot_rank": {}, **state})
+        # Pickles of earlier releases lack these.
+        vars(self).update({"withheld": {}, "cannot_rank": {}, "findings": Findings(), "finding_kinds": {}, **state})
 
     @property
     def predictions(self) -> dict[str, Any]:
@@ -165,6 +178,7 @@ class Report:
         """Write the whole report as JSON, atomically. JSON has no NaN, so such a score is written as null."""
         content = {"format": REPORT_FORMAT, "version": _VERSIONS[-1], **self._content()}
         content |= {name: getattr(self, name) for name in _NOTED if getattr(self, name) not in (None, {})}
+        content |= {"findings": to_plain(self.findings)} if self.findings else {}
         write_text(path, json.dumps(content, default=_without_defaults, separators=(",", ":")) + "\n")
 
     @classmethod
@@ -188,6 +202,7 @@ class Report:
             if "events" in content:
                 parts["events"] = from_results(content["events"])
             parts["statistics"] = {name: Statistics(**part) for name, part in parts["statistics"].items()}
+            parts["findings"] = from_plain(content.get("findings", ()))
             parts["corpus"] = _from_null(parts["corpus"])
             parts["samples"] = {key: _from_null(scores) for key, scores in parts["samples"].items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -197,7 +212,7 @@ class Report:
 
     def _content(self) -> dict[str, Any]:
         samples = {key: _to_null(scores) for key, scores in self.samples.items()}
-        content = {name: part for name, part in vars(self).items() if name not in _NOTED}
+        content = {name: part for name, part in vars(self).items() if name not in (*_NOTED, "findings")}
         content |= {"corpus": _to_null(self.corpus), "samples": samples}
         events = content.pop("events", None)
         return content if events is None else {**content, "events": to_results(events)}
@@ -221,6 +236,11 @@ def score_directions(*reports: Report) -> dict[str, bool | None]:
     """Return, by key, whether higher is better; None if neither is."""
     parts = (part for report in reports for part in report.statistics.values())
     return {key: way for part in parts for key, way in part.directions().items()}
+
+
+def main_keys(name: str, keys: Sequence[str]) -> Sequence[str]:
+    """Return those of a metric's keys that are scores in their own right, and not parts of one."""
+    return [name] if name in keys else keys
 
 
 def default_headline(keys: Sequence[str]) -> str:
@@ -269,5 +289,6 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     # A metric that withholds its scores has counts and no statistics.
     differing = by_metric if any(own != counts or name not in statistics for name, own in by_metric.items()) else None
     corpus, samples = joined("corpus"), joined("samples")
-    notes: dict[str, Any] = {part: joined(part) for part in ("withheld", "cannot_rank")}
+    notes: dict[str, Any] = {part: joined(part) for part in ("withheld", "cannot_rank", "finding_kinds")}
+    notes["findings"] = Findings(one for report in reports for one in report.findings)
     return Report(corpus, samples, captions, details, counts, signature, statistics, events, differing, **notes)

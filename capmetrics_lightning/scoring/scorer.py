@@ -17,6 +17,7 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.scoring.arrays import Array, is_array, to_host
+from capmetrics_lightning.scoring.findings import FindingKinds, Findings
 from capmetrics_lightning.scoring.language_checks import language_marks, language_objection
 from capmetrics_lightning.scoring.measured import Measured, check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
@@ -82,6 +83,8 @@ class Scorer(Restorable, ABC):
     withholds: bool = True
     # Whether `reduce` gives the right score for a subset or resample of the corpus's statistics.
     resamplable: ClassVar[bool] = True
+    # By verdict, the kinds of error that `measure` gives findings of.
+    finding_kinds: ClassVar[FindingKinds] = {}
     # None says that making the metric is cheap, and fails if something is missing.
     requirements: ClassVar[Requirements | None] = None
     encoder_options: ClassVar[Mapping[str, EncoderOption]] = {}
@@ -383,6 +386,7 @@ class Scorer(Restorable, ABC):
             counts=counts,
             signature=self._signature(records),
             cannot_rank=self._ranking_notes(records, statistics),
+            **self._findings(records),
             statistics={
                 self.name: Statistics(
                     self.registry_name,
@@ -396,6 +400,18 @@ class Scorer(Restorable, ABC):
             },
         )
         return self._with_predictions(report, records)
+
+    def _finding_kinds(self, records: Records) -> FindingKinds:
+        return self.finding_kinds
+
+    def _findings(self, records: Records) -> dict[str, Any]:
+        """Return a report's findings and their kinds. Those of only some of the samples would be counted as all."""
+        if None in records.findings:
+            return {}
+        samples = zip(records.ids, records.findings, strict=True)
+        found = Findings(one._replace(id=clip, metric=self.name) for clip, own in samples for one in own or ())
+        kinds = {verdict: list(kinds) for verdict, kinds in self._finding_kinds(records).items()}
+        return {"findings": found, "finding_kinds": {self.name: kinds} if kinds else {}}
 
     def _withheld_report(self, records: Records, counts: dict[str, int], reason: str) -> Report:
         captions, signature = dict(zip(records.ids, records.captions, strict=True)), self._signature(records)

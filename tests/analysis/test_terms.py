@@ -143,7 +143,7 @@ def test_a_key_that_cannot_rank_chooses_nothing(history, page, case):
     assert (found["rouge_l"].p_value < 0.01, reason in repr(found)) == (True, True)
 
     written = page(*runs)
-    assert len(re.findall("number score (?:better|worse)", written)) == 1
+    assert len(re.findall('<span class="(?:better|worse)"', written)) == 1
     assert ('"headline":"rouge_l"' in written, reason in written, "nan" in written.split("<script")[0]) == (
         True,
         True,

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from capmetrics_lightning import Fidelity
+from capmetrics_lightning.scoring.requirements import Readiness
 from tests.cli.conftest import PERFECT
 
 
@@ -33,6 +35,29 @@ def test_runs_of_different_clips_are_scored_on_the_shared_ones(run):
     assert differences(result)["cider_d"]["clips"] == 80
     assert json.loads(result.stdout)["a"]["signature"] == json.loads(result.stdout)["b"]["signature"]
     assert "half.json: 20 predictions" in json.loads(result.stdout)["notes"][0]
+
+
+def test_the_page_of_several_systems_has_their_names_and_a_floor(run):
+    Path("empty.json").write_text(json.dumps(dict.fromkeys(PERFECT, "nothing")))
+    run("report half.json perfect.json empty.json --references refs.json -m rouge_l")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "perfect is best by rouge_l, with 1.0000 against 0.5000 for half" in page
+    assert "perfect beats a blind caption" in page
+    for name in ("half", "perfect", "empty"):
+        run(f"score {name}.json refs.json -m rouge_l --save {name}.report.json")
+    run("report half.report.json perfect.report.json empty.report.json --baseline empty.report.json")
+    assert '["empty","half","perfect"]' in Path("report.html").read_text(encoding="utf-8")
+    assert "2 names for 1 runs" in run("report half.report.json --names a,b", status=2).stderr
+
+
+def test_a_second_system_is_not_taken_for_references(run):
+    for metrics in ("", "-m rouge_l"):
+        assert "--references" in run(f"report half.json perfect.json refs.json {metrics}", status=1).stderr
+
+
+def test_the_default_page_says_why_it_lists_no_errors(run, monkeypatch):
+    monkeypatch.setattr(Fidelity, "readiness", lambda: Readiness("not installed", "Install this."))
+    assert "fidelity cannot run. Install this." in run("report half.json -r refs.json --no-floor").stdout
 
 
 def test_the_page_of_one_run_and_of_two(run):

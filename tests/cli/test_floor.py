@@ -22,7 +22,7 @@ def test_table_and_report_take_predictions_and_saved_reports(run):
     run("report saved.json refs.json --floor")
     page = Path("report.html").read_text(encoding="utf-8")
     assert ">Floor<" in page
-    assert "The run is not above its floor in rouge_l" in page
+    assert "saved is not above its floor in rouge_l" in page
 
 
 def test_a_saved_report_gets_no_floor_of_other_settings(run):

@@ -1,11 +1,12 @@
 """The geometry of the page's charts, in percent of their width and height."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from capmetrics_lightning.analysis.intervals import Interval
+Key = TypeVar("Key")
 
 _BINS = 25
 
@@ -34,13 +35,15 @@ def histogram(runs: Sequence[Iterable[float]]) -> Histogram | None:
     return Histogram(low, high, (100 * shares / shares.max()).round(2).tolist())
 
 
-def whiskers(intervals: Sequence[Interval | None]) -> dict[int, list[float]]:
-    """Return the positions of the lower bound, the score and the upper bound, by run."""
-    points = {run: (found.low, found.score, found.high) for run, found in enumerate(intervals) if found}
-    points = {run: three for run, three in points.items() if np.isfinite(three).all()}
-    values = [value for three in points.values() for value in three]
-    low, high = min(values, default=0), max(values, default=0)
+def whiskers(points: Mapping[Key, Sequence[float]]) -> dict[Key, list[float]]:
+    """Return the positions of each lower bound, score and upper bound. A bound that is NaN lies at its score."""
+    known = {
+        key: np.where(np.isfinite(three), three, three[1]) for key, three in points.items() if np.isfinite(three[1])
+    }
+    values = [float(value) for three in known.values() for value in three]
+    # An axis that starts at 0 does not make a small lead look large.
+    low, high = min([0, *values]), max([0, *values])
     return {
-        run: [round(5 + 90 * (value - low) / (high - low), 2) if high > low else 50 for value in three]
-        for run, three in points.items()
+        key: [round(5 + 90 * (value - low) / (high - low), 2) if high > low else 50 for value in three.tolist()]
+        for key, three in known.items()
     }

@@ -6,7 +6,9 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
-from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence, read_evidence
+from capmetrics_lightning.analysis.html.clips import findings_of_metric
+from capmetrics_lightning.metrics.visual.audiovisual_support import verdict_in_words
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra
 from capmetrics_lightning.video.clips import Clip, FileClip
@@ -20,27 +22,20 @@ _MOST_PIXELS = (192, 192)
 
 
 def moments(run: Report, ids: list[str], videos: Any, previewed: list[str]) -> list[list[list[str]]] | None:
-    """Return each statement's kind, verdict, text, spoken evidence and frame. Only previewed clips have frames."""
-    name = next((name for name, part in run.statistics.items() if part.metric == "audiovisual"), None)
-    if name is None:
+    """Return each statement's verdict, plain and in words, its text, its spoken evidence and any frame."""
+    if not (findings := findings_of_metric(run, "audiovisual")):
         return None
     clips = dict(zip(previewed, check_videos(videos, previewed, len(previewed)) if previewed else (), strict=True))
     return [
         [
-            [
-                found.kind,
-                f"{found.verdict} ({found.remark})",
-                found.statement,
-                found.said,
-                _frame(clips.get(clip), found),
-            ]
-            for found in read_evidence(run.details.get(clip, {}).get(name, ""))[:_MOST_STATEMENTS]
+            [found.verdict, verdict_in_words(found), found.text, found.evidence, _frame(clips.get(clip), found)]
+            for found in findings.get(clip, [])[:_MOST_STATEMENTS]
         ]
         for clip in ids
     ]
 
 
-def _frame(clip: Any, found: Evidence) -> str:
+def _frame(clip: Any, found: Finding) -> str:
     """Return a data URL, or nothing if the page's video lacks that moment."""
     if isinstance(clip, FileClip) and found.seconds is not None:
         # The time was rounded, and must not fall on the frame before.

@@ -1,17 +1,21 @@
-"""Writing one run, or a pair of runs, as one HTML file."""
+"""Writing the runs of one or more systems as one HTML file."""
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
+from string import ascii_uppercase
 from typing import Any
 
 from capmetrics_lightning.analysis.comparison import compare_on
+from capmetrics_lightning.analysis.errors import ErrorProfile, metrics_with_findings, why_no_findings
 from capmetrics_lightning.analysis.floor import BlindBaselines
+from capmetrics_lightning.analysis.html.answer import against_floor, ranking, which_is_best
 from capmetrics_lightning.analysis.html.charts import histogram, whiskers
-from capmetrics_lightning.analysis.html.highlights import highlights
+from capmetrics_lightning.analysis.html.clips import Texts, clip_columns
 from capmetrics_lightning.analysis.html.moments import moments
 from capmetrics_lightning.analysis.html.previews import make_previews
 from capmetrics_lightning.analysis.html.rendering import write_page
-from capmetrics_lightning.analysis.intervals import confidence_intervals
+from capmetrics_lightning.analysis.intervals import Interval, confidence_intervals
 from capmetrics_lightning.analysis.outline import Outline
 from capmetrics_lightning.analysis.reduction import require_report
 from capmetrics_lightning.analysis.resampling import Resampling
@@ -20,21 +24,28 @@ from capmetrics_lightning.analysis.terms import Terms, reasons_for_withholding
 from capmetrics_lightning.data.events.batch import readable_references
 from capmetrics_lightning.data.events.video_references import AnyReferences, as_any_references, as_video_references
 from capmetrics_lightning.data.references import References
+from capmetrics_lightning.scoring.default_set import PARAGRAPH_WORDS
+from capmetrics_lightning.scoring.findings import ERROR_VERDICTS, KINDS
 from capmetrics_lightning.scoring.report import Report, default_headline, other_references_notes, score_directions
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
-from capmetrics_lightning.support.warning_types import warning_once
+from capmetrics_lightning.support.warning_types import warning_once, without_warnings
+from capmetrics_lightning.text.statements import words_of
+
+_LETTERS = ("A", "B")
+# They read meaning, and above chance, so they come before the metrics that count words.
+_HEADLINES = ("detail", "visual_fidelity", "fidelity")
 
 
 def write_html_report(
     path: PathLike,
-    report: Report,
+    report: Report | Mapping[str, Report],
     other: Report | None = None,
-    *,
+    *more: Report,
     references: Mapping[Any, Sequence[Any]] | None = None,
     videos: Any = None,
-    names: Sequence[str] = ("A", "B"),
+    names: Sequence[str] = _LETTERS,
     title: str = "Caption report",
     headline: str | None = None,
     notes: Sequence[str] = (),
@@ -45,61 +56,91 @@ def write_html_report(
     seed: int = 0,
     intersect: bool = False,
 ) -> None:
-    """Write a page with scores, intervals, distributions and every clip. It loads nothing from anywhere else.
+    """Write a page that says which system is best and what each gets wrong. It loads nothing from anywhere else.
 
     Args:
         path: The file to write, atomically.
-        report: The run; in a pair, the baseline.
-        other: A second run. Differences are ``other`` minus ``report``. Both are scored on the clips that both scored.
+        report: The run of a system, or a mapping from the names of several to their runs. The first is the baseline.
+        other: A second run. Differences are from the first, on the clips that all runs scored.
+        more: Further runs.
         references: The references or true events by id, which a report does not hold, to show beside the captions.
         videos: A folder or mapping in which ids are looked up for previews.
-        names: What the two runs of a pair are called.
+        names: What the runs are called.
         title: The page's heading.
-        headline: The key that ranks clips when the page opens; by default the usual one, among those that can rank.
+        headline: The key that ranks the systems. By default it is ``detail`` or a Fidelity, or else the usual one.
         notes: Caveats of yours, to show with the page's own.
         floor: A result of ``blind_baselines``. It adds a column, and a note for a run that is not above it.
         previews: The most clips that get a preview. Those at both ends of the ranking come first. They also get the
             frames that support their statements under ``AudioVisualScore``.
         confidence: As for ``compare``, like ``resamples``, ``seed`` and ``intersect``.
     """
-    runs = [report] if other is None else [report, other]
-    if isinstance(names, str) or len(names) < len(runs):
-        raise ValueError(f"names must be a list with a name for each run, not {names!r}.")
+    runs, names = _named_runs(report, [run for run in (other, *more) if run is not None], names)
     whole_number("previews", previews, 0)
     options: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
-    check = as_any_references if require_report(report).events is None else as_video_references
+    check = as_any_references if runs[0].events is None else as_video_references
     known = None if references is None else check(references)
-    terms = Terms([(name, Outline.of(require_report(run), known)) for name, run in zip(names, runs, strict=False)])
+    terms = Terms([(name, Outline.of(run, known)) for name, run in zip(names, runs, strict=True)])
     keys = list(dict.fromkeys(key for run in runs for key in run.corpus))
     if not keys:
         raise ValueError(f"The report has no scores to show.{reasons_for_withholding(terms)}")
     if headline and headline not in keys:
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.{reasons_for_withholding(terms)}")
-    compared = list(map(terms.applied_to, runs))
+    compared, resampling, higher = list(map(terms.applied_to, runs)), Resampling(**options), score_directions(*runs)
+    directions = {key: None if key in terms.unranked else higher[key] for key in keys}
+    can_rank = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
+    headline = headline or next((key for key in _HEADLINES if key in can_rank), default_headline(can_rank or keys))
+    keys.sort(key=lambda key: key != headline)
+    order = ranking(compared, headline, directions[headline])
+    order += [number for number in range(len(runs)) if number not in order]
+
+    def p_value(first: int, second: int) -> float:
+        found = compare_on(terms, runs[first], runs[second], resampling, intersect).get(headline)
+        return found.p_value if found else math.nan
+
     with warning_once():
-        differences = None if other is None else compare_on(terms, report, other, Resampling(**options), intersect)
+        differences = [compare_on(terms, runs[0], run, resampling, intersect) for run in runs[1:]]
         intervals = [confidence_intervals(run, **options) for run in compared]
-    tables: list[Table[str, Any]] = [*intervals, *([] if differences is None else [differences])]
-    higher = score_directions(*runs)
+    with without_warnings():
+        answer = [which_is_best(compared, names, headline, directions, p_value, 1 - confidence)] if runs[1:] else []
+    best = order[0]
+    answer += [
+        against_floor(compared[best], names[best], headline, directions[headline], intervals[best].get(headline), floor)
+    ]
+    profiles = _profiles(compared, resampling)
+    tables: list[Table[str, Any]] = [*intervals, *differences]
     ids = sorted({clip for run in runs for clip in run.captions})
-    ranking = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
-    headline = headline or default_headline(ranking or keys)
     shown_references, reference_notes = _references_of(ids, known)
     if isinstance(known, References) and videos is not None:
         videos = known.locate_videos(videos)
     images, preview_notes = make_previews(videos, _extremes_first(runs, ids, headline), previews)
     reference_notes = reference_notes or [note for run in runs for note in other_references_notes(run, known)]
     table_notes = (note for table in tables for note in table.notes)
-    named = zip(names if other else ["The run"], runs, strict=False)
+    named = zip(names, compared, strict=True)
     floor_notes = [note for name, run in named for note in floor.notes(run.corpus, name)] if floor else []
     notes = [*notes, *floor_notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
+    lengths = [round(fmean([len(words_of(text)) for text in run.captions.values()] or [0])) for run in runs]
+    texts, profiled = Texts(), profiles[0].metric if profiles else None
+    columns = [
+        {**clip_columns(run, ids, keys, profiled, texts), "moments": moments(run, ids, videos, list(images))}
+        for run in runs
+    ]
     write_page(
         path,
         "page.html.jinja",
         "page.js",
         title=title,
         runs=compared,
-        names=names[: len(runs)],
+        names=names,
+        order=order,
+        lengths=lengths,
+        answer=answer,
+        headline=headline,
+        profiles=profiles,
+        no_profiles="" if profiles else why_no_findings(compared),
+        errors={
+            verdict: [kind for kind in KINDS if any(one.by_verdict[verdict].get(kind) for one in profiles)]
+            for verdict in ERROR_VERDICTS
+        },
         keys=keys,
         higher=higher,
         floor=floor and floor.floor,
@@ -107,15 +148,17 @@ def write_html_report(
         differences=differences,
         left_out={key: reason for table in tables for key, reason in table.left_out.items()},
         notes=list(dict.fromkeys(notes)),
-        whiskers={key: whiskers([table.get(key) for table in intervals]) for key in keys},
+        whiskers=whiskers(_points(compared, intervals, headline, floor)),
         histograms={key: histogram([run.samples.get(key, {}).values() for run in compared]) for key in keys},
         data={
-            "names": list(map(str, names[: len(runs)])),
+            "names": names,
             "keys": keys,
             "headline": headline,
-            "higherIsBetter": [None if key in terms.unranked else higher[key] for key in keys],
+            "higherIsBetter": [directions[key] for key in keys],
             "ids": ids,
-            "runs": [{**_columns(run, ids, keys), "moments": moments(run, ids, videos, list(images))} for run in runs],
+            "runs": columns,
+            "texts": list(texts),
+            "areLong": len(runs) * max(lengths) >= 2 * PARAGRAPH_WORDS,
             "references": shown_references,
             "previews": list(images.items()),
         },
@@ -123,17 +166,33 @@ def write_html_report(
     )
 
 
-def _columns(run: Report, ids: list[str], keys: list[str]) -> dict[str, Any]:
-    def column(scores: Mapping[str, float]) -> list[float | None]:
-        found = (scores.get(clip, math.nan) for clip in ids)
-        return [round(score, 6) if math.isfinite(score) else None for score in found]
+def _named_runs(first: Any, others: list[Report], names: Sequence[str]) -> tuple[list[Report], list[str]]:
+    if isinstance(first, Mapping) and first and not others:
+        return list(map(require_report, first.values())), list(map(str, first))
+    runs = list(map(require_report, [first, *others]))
+    if names is _LETTERS:
+        names = [*ascii_uppercase, *map(str, range(27, len(runs) + 1))] if others else ["The system"]
+    if isinstance(names, str) or len(names) < len(runs):
+        raise ValueError(f"names must be a list with a name for each run, not {names!r}.")
+    return runs, list(map(str, names[: len(runs)]))
 
-    return {
-        "captions": [run.captions.get(clip) for clip in ids],
-        "scores": [column(run.samples.get(key, {})) for key in keys],
-        "details": [list(run.details.get(clip, {}).items()) for clip in ids],
-        "highlights": highlights(run, ids),
-    }
+
+def _profiles(runs: list[Report], resampling: Resampling) -> list[ErrorProfile]:
+    profiles = [ErrorProfile(run, metric) for metric in metrics_with_findings(runs)[:1] for run in runs]
+    for profile in profiles[1:]:
+        profile.hold_against(profiles[0], resampling)
+    return profiles
+
+
+def _points(
+    runs: list[Report], intervals: Sequence[Mapping[str, Interval]], key: str, blind: BlindBaselines | None
+) -> dict[int | str, tuple[float, float, float]]:
+    """Return each run's score between its bounds, and the floor."""
+    points: dict[int | str, tuple[float, float, float]] = {}
+    for number, (run, table) in enumerate(zip(runs, intervals, strict=True)):
+        low, high = (table[key].low, table[key].high) if key in table else (math.nan, math.nan)
+        points[number] = low, run.corpus.get(key, math.nan), high
+    return points | {"floor": (math.nan, blind.floor.get(key, math.nan) if blind else math.nan, math.nan)}
 
 
 def _references_of(ids: list[str], known: AnyReferences | None) -> tuple[list[Any], list[str]]:
@@ -147,7 +206,7 @@ def _references_of(ids: list[str], known: AnyReferences | None) -> tuple[list[An
 def _extremes_first(runs: list[Report], ids: list[str], key: str) -> list[str]:
     def standing(clip: str) -> float:
         scores = [run.samples.get(key, {}).get(clip, math.nan) for run in runs]
-        return scores[0] if len(scores) == 1 else scores[1] - scores[0]
+        return scores[1] - scores[0] if len(scores) == 2 else fmean(scores)
 
     # Rounded as on the page, so that both break ties alike.
     standings = {clip: round(value, 6) for clip in ids if math.isfinite(value := standing(clip))}

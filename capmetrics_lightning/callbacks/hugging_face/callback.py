@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from capmetrics_lightning.analysis.slices import Groups
 from capmetrics_lightning.callbacks.hugging_face import generation, loggers, sharding
 from capmetrics_lightning.callbacks.hugging_face.calling_trainer import calling_trainer
 from capmetrics_lightning.callbacks.hugging_face.model_inputs import ModelInputs, Row
@@ -68,6 +69,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         intervals: Also log each score's 95% bootstrap bounds, as ``eval_cider_d_low`` and ``eval_cider_d_high``.
         floor: Also log what captions score that never saw their video, as ``eval_floor_cider_d``, and warn if the
             model does no better. It scores each pass a second time.
+        slices: Also log the scores of groups of clips, as ``eval_slices_music_cider_d``; see ``CaptionEvaluator``.
         prefix: Goes into every key after ``eval``, so that two callbacks can stand side by side.
         output_dir: Where predictions and reports go; by default ``captions`` in the Trainer's ``output_dir``.
         save: Whether to write those files.
@@ -102,6 +104,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         headline: str | None = None,
         intervals: bool = False,
         floor: bool = False,
+        slices: Groups | None = None,
         prefix: str = "",
         output_dir: PathLike | None = None,
         save: bool = True,
@@ -119,6 +122,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             headline=headline,
             intervals=intervals,
             floor=floor,
+            slices=slices,
             output_dir=output_dir,
             save=save,
             keep=keep,
@@ -193,11 +197,13 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
                 checkpoint,
             )
             self.last_report = self._publisher.publish(run, scoring)
-            scalars = self._publisher.scalars(scoring, self.last_report)
+            scalars, always_zero = self._publisher.scalars(scoring, self.last_report)
+            watched = {args.metric_for_best_model, f"eval_{args.metric_for_best_model}"}
+            scalars |= {key: 0.0 for key in always_zero if key.replace("/", "_") in watched}
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
             self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
             unranked = [key.replace("/", "_") for key in self._publisher.never_ranked(label, self.last_report)]
-            if self._is_training and {args.metric_for_best_model, f"eval_{args.metric_for_best_model}"} & set(unranked):
+            if self._is_training and watched & set(unranked):
                 # With no score to beat, the latest pass is the best, and early stopping counts none.
                 state.best_metric = None
             loggers.log_scalars(boards, self._scores)

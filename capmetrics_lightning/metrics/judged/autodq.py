@@ -16,11 +16,13 @@ from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.points import (
     AGAINST,
     BORNE_OUT,
+    KINDS_OF_POINTS,
     OPEN,
     check_points,
     checked_point,
     draw_points,
-    findings,
+    explanation,
+    findings_of,
 )
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
 
@@ -68,6 +70,7 @@ class AutoDQ(JudgedMetric):
     """
 
     registry_name = "autodq"
+    finding_kinds = KINDS_OF_POINTS
 
     def __init__(
         self,
@@ -115,13 +118,13 @@ class AutoDQ(JudgedMetric):
         told = self._extracted(caption)
         covered = check_points(self.judge, self._prompts, true, caption)
         borne_out = check_points(self.judge, self._prompts, told, reference)
+        verdicts = {BORNE_OUT: "supported", AGAINST: "contradicted", OPEN: "unsupported"}
+        findings = findings_of(told, borne_out, verdicts, reference)
+        findings += findings_of(true, covered, {OPEN: "missed", AGAINST: "missed"}, caption)
         return Verdict(
             [borne_out.count(BORNE_OUT) / max(len(told), 1), covered.count(BORNE_OUT) / len(true)],
-            findings(
-                Contradicted=(told, borne_out, [AGAINST]),
-                Unsupported=(told, borne_out, [OPEN]),
-                Missed=(true, covered, [OPEN, AGAINST]),
-            ),
+            explanation(findings, Contradicted="contradicted", Unsupported="unsupported", Missed="missed"),
+            findings,
         )
 
     def _extracted(self, text: str) -> list[str]:

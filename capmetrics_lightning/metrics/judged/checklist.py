@@ -16,11 +16,13 @@ from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.points import (
     AGAINST,
     BORNE_OUT,
+    KINDS_OF_POINTS,
     OPEN,
     check_points,
     checked_point,
     draw_points,
-    findings,
+    explanation,
+    findings_of,
 )
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
 
@@ -85,6 +87,7 @@ class Checklist(JudgedMetric):
     registry_name = "checklist"
     revision = 1
     _counts_blanks = True
+    finding_kinds = KINDS_OF_POINTS
 
     def __init__(
         self,
@@ -144,11 +147,16 @@ class Checklist(JudgedMetric):
         support = self._checked_against(_as_text(truth), told, "support")
         # A caption may give the right account and wrong ones beside it, which the points alone would not show.
         hedged = max(support.count(AGAINST) - labels.count(AGAINST), 0) if self.is_reward else 0
+        findings = findings_of(
+            points, labels, {BORNE_OUT: "supported", AGAINST: "contradicted", OPEN: "missed"}, caption
+        )
+        # A point that the caption gets wrong is the truth, and its words are no inventions.
+        findings = [one._replace(words=(), note="point") if one.verdict == "contradicted" else one for one in findings]
+        findings += findings_of(told, support, {OPEN: "unsupported"}, _as_text(truth))
         return Verdict(
             [len(points), *map(labels.count, (BORNE_OUT, OPEN, AGAINST)), support.count(OPEN) + hedged],
-            findings(
-                Wrong=(points, labels, [AGAINST]), Invented=(told, support, [OPEN]), Missed=(points, labels, [OPEN])
-            ),
+            explanation(findings, Wrong="contradicted", Invented="unsupported", Missed="missed"),
+            findings,
         )
 
     def _drawn(self, text: str) -> list[str]:

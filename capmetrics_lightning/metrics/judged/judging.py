@@ -11,6 +11,7 @@ import torch
 from capmetrics_lightning.data.batch import Batch
 from capmetrics_lightning.judge.judge import Judge
 from capmetrics_lightning.judge.reply import JudgeError
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.measured import Measured
 
 
@@ -20,6 +21,7 @@ class Verdict:
 
     values: Sequence[float]
     explanation: str = ""
+    findings: Sequence[Finding] | None = None
 
 
 Case = Callable[[], Verdict]
@@ -67,7 +69,9 @@ class Judging:
                 verdicts[position], skipped[position] = Verdict(values, cause_of(error)), skips_failures
         rows = torch.tensor([verdict.values for verdict in verdicts], dtype=torch.float64, device="cpu")
         details = [verdict.explanation for verdict in verdicts]
-        return Measured(rows.view(-1, len(self._lowest.values)), None, self._truncated, skipped, details)
+        has_findings = any(verdict.findings is not None for verdict in verdicts)
+        findings = [verdict.findings or () for verdict in verdicts] if has_findings else None
+        return Measured(rows.view(-1, len(self._lowest.values)), None, self._truncated, skipped, details, findings)
 
 
 def cause_of(error: BaseException) -> str:

@@ -1,6 +1,6 @@
 """Drawing points from a text, and checking listed points against one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,11 @@ from capmetrics_lightning.judge.judge import Judge
 from capmetrics_lightning.judge.reply import Reply
 from capmetrics_lightning.metrics.judged.prompts import Prompts
 from capmetrics_lightning.metrics.judged.replies import listed, one_line, unreadable
+from capmetrics_lightning.scoring.findings import Finding
+from capmetrics_lightning.text.parsing.claims.kinds import kinds_by_wording
 
+# A judge gives no kinds, and without a parser the words tell only these.
+KINDS_OF_POINTS = dict.fromkeys(("contradicted", "unsupported", "missed"), ("colour", "count", "camera", "other"))
 BORNE_OUT, OPEN, AGAINST = _LABELS = "entailment", "neutral", "contradiction"
 
 
@@ -32,13 +36,23 @@ def check_points(judge: Judge, prompts: Prompts, points: Sequence[str], text: st
     return judge.ask(prompts.fill(step, caption=text, events=points), partial(_read_labels, len(points)))
 
 
-def findings(**groups: tuple[Sequence[str], Sequence[str], Sequence[str]]) -> str:
-    """Return an explanation. Each title has points, their labels, and the labels to show."""
+def findings_of(points: Sequence[str], labels: Sequence[str], verdicts: Mapping[str, str], other: str) -> list[Finding]:
+    """Return those of the points whose label has a verdict. ``other`` is the text that they were checked against."""
+    found = []
+    for position, (point, label) in enumerate(zip(points, labels, strict=True)):
+        if verdict := verdicts.get(label):
+            kinds = [("", ())] if verdict == "supported" else kinds_by_wording(point, other)
+            found += [Finding(verdict, kind, point, words=words, position=position) for kind, words in kinds]
+    return found
+
+
+def explanation(findings: Sequence[Finding], **verdicts: str) -> str:
+    """List, under each title, the points that have its verdict."""
     shown = {
-        title: [one_line(point).rstrip(".") for point, label in zip(points, labels, strict=True) if label in wanted]
-        for title, (points, labels, wanted) in groups.items()
+        title: {one.position: one_line(one.text).rstrip(".") for one in findings if one.verdict == verdict}
+        for title, verdict in verdicts.items()
     }
-    return " ".join(f"{title}: {'; '.join(points)}." for title, points in shown.items() if points)
+    return " ".join(f"{title}: {'; '.join(points.values())}." for title, points in shown.items() if points)
 
 
 def _read_points(reply: Reply) -> list[str]:

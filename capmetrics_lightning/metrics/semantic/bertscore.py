@@ -29,6 +29,7 @@ from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.pickling import State
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.transfer import CPU, upload
 from capmetrics_lightning.support.warning_types import InputWarning, warn
@@ -123,7 +124,7 @@ class BERTScore(CaptionMetric):
 
     def measure(self, batch: Batch) -> Measured:
         marked, similarities, lengths, empty, truncated = [], [], [], [], []
-        for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
+        for start in with_progress(range(0, len(batch.captions), _SAMPLES_AT_ONCE), self.name):
             clips = batch.references[start : start + _SAMPLES_AT_ONCE]
             encoded = iter(self._encode([text for clip in clips for text in clip], lasting=True))
             captions = self._encode(batch.captions[start : start + _SAMPLES_AT_ONCE], lasting=False)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from capmetrics_lightning.data.batch import Batch, check_batch
 from capmetrics_lightning.data.object_labels import LabelsChoice, labels_of, read_object_labels, read_synonyms
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
+from capmetrics_lightning.scoring.findings import Finding, FindingKinds
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
@@ -63,6 +64,7 @@ class CHAIR(CaptionMetric):
     registry_name = "chair"
     requirements = Requirements(from_user="Name the objects: --set chair.objects=FILE, chair.synonyms=FILE or both.")
     english_only = True
+    finding_kinds: ClassVar[FindingKinds] = {"unsupported": ("object",), "missed": ("object",)}
 
     def __init__(
         self,
@@ -113,13 +115,15 @@ class CHAIR(CaptionMetric):
         listed = nothing if self._objects is None else labels_of(self._objects, batch.ids, "CHAIR")
         # A reward brings a clip's references once for each of its samples.
         named = {text: self._mentions(text) for text in set().union(*batch.references)}
-        rows, details = [], []
+        rows, findings = [], []
         for caption, objects, references in zip(batch.captions, listed, batch.references or nothing, strict=True):
             true, mentions = set(objects).union(*map(named.__getitem__, references)), self._mentions(caption)
             invented, missed = [mention for mention in mentions if mention not in true], true.difference(mentions)
             rows.append([bool(invented), len(invented), len(true) - len(missed), 1, len(mentions), len(true)])
-            details.append(f"invented: {_listing(invented)}; missed: {_listing(missed)}")
-        return Measured(torch.tensor(rows, dtype=torch.float64, device="cpu"), details=details)
+            verdicts = {"supported": true.intersection(mentions), "unsupported": set(invented), "missed": missed}
+            findings.append([_finding(verdict, name) for verdict, names in verdicts.items() for name in sorted(names)])
+        details = [f"invented: {_listing(own, 'unsupported')}; missed: {_listing(own, 'missed')}" for own in findings]
+        return Measured(torch.tensor(rows, dtype=torch.float64, device="cpu"), details=details, findings=findings)
 
     @staticmethod
     def reduce(totals: Tensor, count: int) -> Tensor:
@@ -174,5 +178,9 @@ def _digest(table: Mapping[Any, Any]) -> str:
     return content_hash(ascii(sorted(table.items())).encode()).hex()
 
 
-def _listing(names: Collection[str]) -> str:
-    return ", ".join(sorted(set(names))) or "none"
+def _finding(verdict: str, name: str) -> Finding:
+    return Finding(verdict, "", name) if verdict == "supported" else Finding(verdict, "object", name, words=(name,))
+
+
+def _listing(findings: Sequence[Finding], verdict: str) -> str:
+    return ", ".join(one.text for one in findings if one.verdict == verdict) or "none"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -27,19 +27,21 @@ from capmetrics_lightning.metrics.chance import (
 from capmetrics_lightning.metrics.remarks import with_remark
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.detail_chance import above_chance
-from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, write_findings
+from capmetrics_lightning.metrics.semantic.detail_findings import error_findings, explanation, lacking, line
 from capmetrics_lightning.metrics.semantic.detail_matching import Comparison, EncodedClause, Matching
 from capmetrics_lightning.metrics.stand_ins import name_with_stand_ins
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
+from capmetrics_lightning.scoring.findings import ERROR_VERDICTS, KINDS, Finding, FindingKinds
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.text import commonplaces
 from capmetrics_lightning.text.cleaning import DEFAULT_CLEANING
 from capmetrics_lightning.text.junk import junk_remark, share_without_junk
-from capmetrics_lightning.text.parsing.claims.checking import Cosine
+from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, emptied_if_vague, read_clauses
 from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 
@@ -71,6 +73,15 @@ class _Sample(NamedTuple):
         return not any(clause.content for clause in self.caption)
 
 
+class _Compared(NamedTuple):
+    """``is_cut`` says that a clause did not fit a model's context."""
+
+    stored: Stored
+    explanation: str
+    findings: Sequence[Finding]
+    is_cut: bool
+
+
 class DetailScore(AboveChanceMetric):
     """This library's own metric of English captions of any length, statement by statement. All keys run from 0 to 1.
 
@@ -82,7 +93,7 @@ class DetailScore(AboveChanceMetric):
     - ``detail_order``: the share of pairs of covered events that are told in the references' order. It is NaN for a
       caption without such a pair.
 
-    ``Report.details`` marks each statement as supported, contradicted or unsupported, with its evidence, and lists what
+    ``Report.findings`` and ``details`` mark each statement as supported, contradicted or unsupported, and list what
     is missed. A caption that says nothing scores 0, and so does one whose references say nothing. The corpus scores
     are means over the captions that have the score.
 
@@ -112,6 +123,7 @@ class DetailScore(AboveChanceMetric):
         extras=("semantic",), pipeline=pipeline.DEFAULT_MODEL, models=(SENTENCE_MODEL, ENTAILMENT_MODEL)
     )
     english_only = True
+    finding_kinds: ClassVar[FindingKinds] = dict.fromkeys(ERROR_VERDICTS, KINDS)
     _how_to_fix_background = "Make it as MetricReward('detail', training_references), or give the metric background="
 
     def __init__(
@@ -156,11 +168,12 @@ class DetailScore(AboveChanceMetric):
         return (f"{self._key}_contradicted",)
 
     def measure(self, batch: Batch) -> Measured:
-        samples = list(map(self._read, batch.captions, batch.references))
-        compared: list[tuple[Stored, str, bool]] = []
-        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-            compared += self._compare(samples[start : start + _SAMPLES_AT_ONCE])
-        stored, explanations, did_not_fit = zip(*compared, strict=True)
+        samples, compared = list[_Sample](), list[_Compared]()
+        for start in with_progress(range(0, len(batch.captions), _SAMPLES_AT_ONCE), self.name):
+            part = slice(start, start + _SAMPLES_AT_ONCE)
+            samples += map(self._read, batch.captions[part], batch.references[part])
+            compared += self._compare(samples[part])
+        stored, explanations, findings, did_not_fit = zip(*compared, strict=True)
         is_runaway = [sample.share_read < 1 for sample in samples]
         warn_of_truncation(self, did_not_fit)
         if any(is_runaway):
@@ -174,6 +187,7 @@ class DetailScore(AboveChanceMetric):
             empty=[not sample.caption for sample in samples],
             truncated=list(map(max, is_runaway, did_not_fit)),
             details=explanations,
+            findings=findings,
         )
 
     @staticmethod
@@ -199,8 +213,14 @@ class DetailScore(AboveChanceMetric):
             found = above_chance(arrays["statements"], arrays["references"], facts["recall"], background, facts["key"])
             order = [0.0, 0.0] if math.isnan(facts["order"]) else [facts["order"], 1.0]
             rows.append([found.score, facts["precision"], found.recall, facts["contradicted"], *order])
-            generic = (Finding("generic", text) for row, text in facts["supported"] if found.shares[row] < _SPECIFIC)
-            records.details[position] = with_remark(records.details[position], write_findings(generic))
+            generic = {row: text for row, text in facts["supported"] if found.shares[row] < _SPECIFIC}
+            lines = (line("generic", text) for text in generic.values())
+            records.details[position] = with_remark(records.details[position], *lines)
+            if findings := records.findings[position]:
+                records.findings[position] = [
+                    one._replace(note="generic") if one.verdict == "supported" and one.position in generic else one
+                    for one in findings
+                ]
         return rows
 
     def _background_for(self, samples: list[Stored]) -> Background:
@@ -239,8 +259,7 @@ class DetailScore(AboveChanceMetric):
         )
         return [np.array(own, np.float32) for own in rows]
 
-    def _compare(self, samples: list[_Sample]) -> Iterator[tuple[Stored, str, bool]]:
-        """Yield what is kept of each sample, its explanation, and whether a clause did not fit a model's context."""
+    def _compare(self, samples: list[_Sample]) -> Iterator[_Compared]:
         usable = {place: sample for place, sample in enumerate(samples) if sample.references and not sample.is_empty}
         theirs, cut = self._encode(chain(*(chain(*sample.references) for sample in usable.values())), lasting=True)
         own, own_cut = self._encode(chain(*(sample.caption for sample in usable.values())), lasting=False)
@@ -257,7 +276,8 @@ class DetailScore(AboveChanceMetric):
             arrays = {"references": reference_vectors[place]}
             if place not in matchings:
                 reason = "the caption says nothing" if sample.is_empty else "the references say nothing"
-                yield Stored({"key": sample.key}, arrays), reason, False
+                findings = list(self._against_nothing(sample))
+                yield _Compared(Stored({"key": sample.key}, arrays), reason, findings, False)
                 continue
             inferences = [answers.get(pair, _SAME_WORDS) for pair in matchings[place].questions()]
             found = matchings[place].compare(inferences, cosine)
@@ -274,9 +294,18 @@ class DetailScore(AboveChanceMetric):
                 "recall": found.recall,
                 "contradicted": found.contradicted,
                 "order": found.order,
-                "supported": [(row, text) for row, (kind, text, _) in enumerate(found.findings) if kind == "supported"],
+                "supported": [(one.position, one.text) for one in found.findings if one.verdict == "supported"],
             }
-            yield Stored(facts, arrays), _explanation(sample, found), is_cut
+            yield _Compared(Stored(facts, arrays), _explanation(sample, found), found.findings, is_cut)
+
+    @staticmethod
+    def _against_nothing(sample: _Sample) -> Iterator[Finding]:
+        """Where one side says nothing, all of the other is an error. An empty caption must not look faultless."""
+        theirs = {clause.written: clause for clause in chain(*sample.references)}.values()
+        for verdict, clauses in (("unsupported", sample.caption), ("missed", theirs)):
+            for position, clause in enumerate(clauses):
+                errors = lacking(clause, np.zeros(len(clause.content)), Evidence([], lambda *_: 0.0))
+                yield from error_findings(verdict, clause, "", errors, position)
 
     def _features(self, clauses: Iterable[Clause], lasting: bool) -> dict[Clause, SentenceFeatures]:
         distinct = list(dict.fromkeys(clauses))
@@ -307,4 +336,4 @@ def _key(references: Sequence[str]) -> str:
 
 def _explanation(sample: _Sample, found: Comparison) -> str:
     runaway = f"only the first {_MOST_CLAUSES} statements were read" if sample.share_read < 1 else ""
-    return with_remark(write_findings(found.findings), runaway, junk_remark(sample.share_without_junk))
+    return with_remark(explanation(found.findings), runaway, junk_remark(sample.share_without_junk))

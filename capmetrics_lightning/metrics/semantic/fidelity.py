@@ -11,6 +11,7 @@ from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.metrics.remarks import with_remark
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
+from capmetrics_lightning.metrics.semantic.fidelity_findings import FINDING_KINDS
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts
 from capmetrics_lightning.metrics.semantic.fidelity_reading import (
     DEFAULT_CLASSIFIER,
@@ -46,7 +47,7 @@ class Fidelity(TokenizedMetric):
     ``Report.details`` lists the claims that are supported, contradicted and unsupported, and what most references say
     and the caption omits. Case, punctuation and start and end tokens are ignored. A caption without words scores 0, and
     references without words are left out. The corpus scores are means. It is made for one sentence, and is withheld
-    where the references are paragraphs.
+    where the references or the captions are paragraphs.
 
     Args:
         model: The sentence encoder, as for ``SentenceSimilarity``.
@@ -73,6 +74,7 @@ class Fidelity(TokenizedMetric):
         models=(SENTENCE_MODEL, entailment.DEFAULT_MODEL),
     )
     english_only = True
+    finding_kinds = FINDING_KINDS
     revision = 3
 
     def __init__(
@@ -106,14 +108,22 @@ class Fidelity(TokenizedMetric):
         truncated = [bool(one and is_truncated(self, one.is_caption_cut, [one.is_reference_cut])) for one in usable]
         warn_of_truncation(self, truncated)
         rows = [[found.combined(), *found] for found in (one.parts if one else Parts() for one in usable)]
-        explanations = (one.explanation({}) if one else "the caption or its references have no words" for one in usable)
+        findings = [
+            one.findings({}) if one else self._reader.all_missed(references, self.device)
+            for one, references in zip(compared, batch.references, strict=True)
+        ]
+        explanations = (
+            one.explanation(own) if one else "the caption or its references have no words"
+            for one, own in zip(usable, findings, strict=True)
+        )
         return Measured(
             torch.tensor(rows, dtype=torch.float64, device=self.work_device),
             empty=[one is None for one in compared],
             truncated=truncated,
             details=list(map(with_remark, explanations, map(paragraph_remark, batch.references))),
+            findings=findings,
         )
 
     def _review(self, records: Records, statistics: Tensor) -> None:
-        if objection := paragraph_objection(records, "Fidelity"):
+        if objection := paragraph_objection(records):
             self._withhold(objection)

@@ -1,7 +1,7 @@
-"""The arithmetic of Fidelity, and the words in which it explains itself."""
+"""The arithmetic of Fidelity."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 from capmetrics_lightning.encoders.text.encoder import SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.text.parsing.claims.checking import Verdicts
-from capmetrics_lightning.text.parsing.claims.reading import Claim
 from capmetrics_lightning.text.parsing.claims.statement import Statement
 from capmetrics_lightning.text.parsing.claims.word_lists import EMPTY_WORDS, VAGUE_NOUNS
 from capmetrics_lightning.text.parsing.claims.wording import Joint, joints
@@ -113,34 +112,6 @@ def broken_joints(caption: Statement, references: Sequence[Statement]) -> list[J
 
 def fluency(caption: Statement, broken: Sequence[Joint]) -> float:
     return (1 - len(caption.repeated) / len(caption.text.split())) * _KEPT_AFTER_A_BROKEN_JOINT ** len(broken)
-
-
-def explanation(
-    verdicts: Verdicts,
-    seen: Mapping[Claim, str],
-    closest: str,
-    inference: Inference,
-    repeated: Sequence[str],
-    broken: Sequence[Joint],
-) -> str:
-    neutral = 1 - inference.entailment - inference.contradiction
-    shares = {"entails it": inference.entailment, "contradicts it": inference.contradiction, "leaves it open": neutral}
-    lines = {
-        "supported": closest and _listed(verdicts.supported),
-        "seen": "; ".join(f"{claim} {moment}" for claim, moment in seen.items()),
-        "contradicted": closest and ("; ".join(f"{one} by {other}" for one, other in verdicts.contradicted) or "none"),
-        "doubted": "; ".join(f"{claim} given {other}" for claim, other in verdicts.doubted),
-        "unsupported": _listed(claim for claim in verdicts.unsupported if claim not in seen),
-        "omitted": closest and _listed(verdicts.omitted),
-        f"the closest reference {max(shares, key=shares.__getitem__)}": closest,
-        "repeated": " ".join(repeated),
-        "broken": "; ".join(map(" ".join, broken)),
-    }
-    return "\n".join(f"{title}: {text}" for title, text in lines.items() if text)
-
-
-def _listed(claims: Iterable[object]) -> str:
-    return " ".join(map(str, claims)) or "none"
 
 
 def _weighted(cosines: Tensor, weights: Tensor) -> float:

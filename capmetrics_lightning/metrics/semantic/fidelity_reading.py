@@ -1,6 +1,6 @@
 """Holding one-sentence captions against their references, for Fidelity and VisualFidelity."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SentenceFeatures
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.remarks import count_remarks, with_remark
+from capmetrics_lightning.metrics.semantic import fidelity_findings
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
 from capmetrics_lightning.metrics.semantic.fidelity_parts import Parts, ReferenceVectors
+from capmetrics_lightning.scoring.default_set import SHARE_OF_PARAGRAPHS, is_more_than_a_sentence
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.records import Records
-from capmetrics_lightning.support.warning_types import InputWarning, warn
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.text.junk import junk_remark, share_without_junk
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence, Verdicts
@@ -32,8 +35,6 @@ _SAMPLES_AT_ONCE = 256
 _LONGEST_SENTENCE = 30
 # It bounds the cost of a runaway generation.
 _MOST_SENTENCES = 32
-# Data sets of single sentences have the odd caption of two.
-_SHARE_OF_PARAGRAPHS = 0.25
 _PARAGRAPHS = "the references are paragraphs"
 
 
@@ -76,11 +77,12 @@ class Comparison(NamedTuple):
     def claims(self) -> tuple[Claim, ...]:
         return self.statement.claims
 
-    def explanation(self, seen: Mapping[Claim, str]) -> str:
+    def findings(self, seen: Mapping[Claim, Finding]) -> list[Finding]:
         """``seen`` says where a frame shows claims that the references do not support."""
-        text = parts.explanation(
-            self.verdicts, seen, self.closest, self.inference, self.statement.repeated, self.broken
-        )
+        return list(fidelity_findings.findings(self.statement, self.verdicts, self.broken, seen))
+
+    def explanation(self, findings: Sequence[Finding]) -> str:
+        text = fidelity_findings.explanation(findings, self.closest, self.inference)
         vague = f"vague: it says {self.fullness:.0%} of what these references ask for" if self.fullness < 1 else ""
         return with_remark(text, vague, junk_remark(self.share_without_junk))
 
@@ -95,9 +97,22 @@ class FidelityReader:
         self, captions: Sequence[str], clips: Sequence[Sequence[str]], device: torch.device
     ) -> list[Comparison | None]:
         """Return None for a caption without words."""
-        starts = range(0, len(captions), _SAMPLES_AT_ONCE)
+        starts = with_progress(range(0, len(captions), _SAMPLES_AT_ONCE), "Checking claims")
         steps = (slice(start, start + _SAMPLES_AT_ONCE) for start in starts)
         return [one for step in steps for one in self._compare(captions[step], clips[step], device)]
+
+    def all_missed(self, references: Sequence[str], device: torch.device) -> list[Finding]:
+        """Return the findings of a caption without words, which must not look faultless."""
+        texts = list(self._read(references, device, True).values())
+        if not texts:
+            return []
+        nothing = Statement("", (), (), (), ())
+        evidence = Evidence([text.statement for text in texts], _cosine(texts, self._term_vectors(texts, device)))
+        return list(fidelity_findings.findings(nothing, evidence.check_claims(nothing), [], {}))
+
+    def _term_vectors(self, texts: Iterable[_Text], device: torch.device) -> dict[str, SentenceFeatures]:
+        terms = sorted({term for text in texts for term in text.statement.terms})
+        return dict(zip(terms, self._encoder.sentences(terms, device, lasting=True), strict=True))
 
     def _compare(
         self, written: Sequence[str], written_clips: Sequence[Sequence[str]], device: torch.device
@@ -107,8 +122,7 @@ class FidelityReader:
         for caption, clip in dict.fromkeys(samples):
             by_clip.setdefault(clip, []).append(caption)
         references, own = self._read(list(chain(*by_clip)), device, True), self._read(written, device, False)
-        terms = sorted({term for text in chain(references.values(), own.values()) for term in text.statement.terms})
-        vectors = dict(zip(terms, self._encoder.sentences(terms, device, lasting=True), strict=True))
+        vectors = self._term_vectors(chain(references.values(), own.values()), device)
         pairs = []
         for clip, captions in by_clip.items():
             theirs = [references[text] for text in clip if text in references]
@@ -172,33 +186,25 @@ def _words(texts: Sequence[str]) -> list[str]:
 
 def paragraph_remark(references: Sequence[str]) -> str:
     """Return what a sample's explanation must hold for ``paragraph_objection``."""
-    return _PARAGRAPHS * (2 * sum(map(_is_paragraph, references)) > len(references))
+    return _PARAGRAPHS * (2 * sum(map(is_more_than_a_sentence, references)) > len(references))
 
 
-def paragraph_objection(records: Records, metric: str) -> str:
+def paragraph_objection(records: Records) -> str:
     """Return why the scores are withheld if the task is paragraphs. The references tell, or else the captions."""
-    many, remedy = _SHARE_OF_PARAGRAPHS * len(records), "Use the metric detail, which is made for paragraphs."
+    many, remedy = SHARE_OF_PARAGRAPHS * len(records), "Use the metric detail, which is made for paragraphs."
     if (count := count_remarks(records, _PARAGRAPHS)) >= many:
         return (
             f"It is made for one sentence, and the references of {count} of {len(records)} clips are paragraphs. "
             f"It would penalise the words that a paragraph repeats by nature. {remedy}"
         )
-    if sum(map(_is_paragraph, records.captions)) >= many:
+    if (count := sum(map(is_more_than_a_sentence, records.captions))) >= many:
         if not any(records.reference_digests):
-            return (
-                "It is made for one sentence, and many captions are paragraphs. It would penalise the words that they "
-                "repeat by nature. Without references, use the metric audiovisual or siglip_score."
-            )
-        warn(
-            InputWarning,
-            f"{metric} is made for one sentence, and many captions are paragraphs while their references are not. "
-            f"They lose for each word that they repeat. {remedy}",
+            remedy = "Without references, use the metric audiovisual or siglip_score."
+        return (
+            f"It is made for one sentence, and {count} of {len(records)} captions are paragraphs. It would penalise "
+            f"the words that they repeat by nature. {remedy}"
         )
     return ""
-
-
-def _is_paragraph(text: str) -> bool:
-    return len(split_sentences(text)) > 1 or len(text.split()) > 2 * _LONGEST_SENTENCE
 
 
 def _cosine(texts: Sequence[_Text], vectors: dict[str, SentenceFeatures]) -> Cosine:
@@ -243,5 +249,5 @@ def _alone(caption: _Text | None) -> Comparison | None:
     if caption is None:
         return None
     statement, share = caption.statement, share_without_junk(caption.written)
-    broken, verdicts = list(statement.suspect), Verdicts([], [], [], list(statement.claims), [])
+    broken, verdicts = list(statement.suspect), Verdicts([], [], [], list(statement.claims), [], set(statement.terms))
     return Comparison(Parts(fluency=parts.fluency(statement, broken) * share), statement, verdicts, broken, share)

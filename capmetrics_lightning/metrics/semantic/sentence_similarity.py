@@ -11,6 +11,7 @@ from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.truncation import is_truncated, warn_of_truncation
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.requirements import Requirements
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.support.storage import PathLike
 
 # It bounds the features held at once when a whole data set comes as one batch.
@@ -60,7 +61,7 @@ class SentenceSimilarity(CaptionMetric):
 
     def measure(self, batch: Batch) -> Measured:
         scores, truncated = [], []
-        for start in range(0, len(batch.captions), _SAMPLES_AT_ONCE):
+        for start in with_progress(range(0, len(batch.captions), _SAMPLES_AT_ONCE), self.name):
             part = slice(start, start + _SAMPLES_AT_ONCE)
             captions, clips = batch.captions[part], batch.references[part]
             encoded = iter(

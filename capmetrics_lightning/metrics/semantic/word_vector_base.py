@@ -18,6 +18,7 @@ from capmetrics_lightning.metrics.tokenized import TokenizedMetric
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.support.memory_cache import MemoryCache
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.lexicon.word_vectors.shared import DEFAULT_VECTORS, WordVectors
@@ -104,7 +105,7 @@ class WordVectorMetric(TokenizedMetric):
         known = {word: vector for word, vector in found if vector is not None}
         remarks = [_remark(list(chain(*clip)), known) for clip in clips]
         scores = np.zeros(len(candidates))
-        for start in range(0, len(candidates), _SAMPLES_AT_ONCE):
+        for start in with_progress(range(0, len(candidates), _SAMPLES_AT_ONCE), self.name):
             part = slice(start, start + _SAMPLES_AT_ONCE)
             bags = _bags(candidates[part], clips[part], known)
             if len(bags.points):

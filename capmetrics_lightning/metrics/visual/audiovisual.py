@@ -40,6 +40,7 @@ from capmetrics_lightning.metrics.visual.audiovisual_chance import (
 from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
+from capmetrics_lightning.scoring.findings import Finding, FindingKinds
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
@@ -103,6 +104,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
     """
 
     registry_name = "audiovisual"
+    finding_kinds: ClassVar[FindingKinds] = {"unsupported": ("camera", "speculation", "repetition", "other")}
     needs_references = False
     _how_to_fix_background = "Give the reward videos=, as a folder or a mapping by id, or give the metric background="
     requirements = Requirements(extras=("clip",), models=(SIGLIP_BASE, SPEECH_MODEL, TEXT_MODEL))
@@ -236,7 +238,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
         heard_elsewhere = Background(speech, lambda: silences(width)) if width else None
         rows: list[Sequence[float]] = []
         for position, (facts, arrays) in enumerate(samples):
-            scores, lines = support.Scores(), ["the caption says nothing"]
+            scores, lines, findings = support.Scores(), ["the caption says nothing"], list[Finding]()
             if statements := facts["statements"]:
                 chance = chance_in_pictures(arrays["as_seen"], seen_elsewhere, facts["key"])
                 seen, heard = support.picture_support(arrays["seen"], chance), np.zeros((len(statements), 0))
@@ -246,9 +248,10 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
                 moments, span, said = facts["timeline"]
                 timeline = support.Timeline(moments, span, list(starmap(Event, said)), facts["has_times"])
                 share = share_without_junk(records.captions[position])
-                scores, evidence = support.score_caption(statements, facts["unread"], share, timeline, seen, heard)
-                lines = [*map(str, evidence), junk_remark(share), _NO_SPEECH * (not said)]
+                scores, findings = support.score_caption(statements, facts["unread"], share, timeline, seen, heard)
+                lines = [*map(support.explanation, findings), junk_remark(share), _NO_SPEECH * (not said)]
             rows.append(scores)
+            records.findings[position] = findings
             records.details[position] = with_remark(*lines, records.details[position])
         return rows
 

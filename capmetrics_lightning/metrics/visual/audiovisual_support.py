@@ -1,5 +1,6 @@
 """AudioVisualScore's arithmetic: from cosines to each statement's support, and from those to the scores."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from scipy.special import expit
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.chance import Vectors
-from capmetrics_lightning.metrics.visual.audiovisual_explanation import Evidence
+from capmetrics_lightning.scoring.findings import Finding
+from capmetrics_lightning.text.parsing.claims.clauses import hedges_in
+from capmetrics_lightning.text.parsing.claims.kinds import tells_of_camera
 from capmetrics_lightning.text.statements import (
     copied_share,
     listed_shares,
@@ -113,7 +116,7 @@ def speech_support(cosines: Vectors, chance: Floats) -> Floats:
 
 def score_caption(
     statements: Sequence[str], unread: int, share: float, footage: Timeline, seen: Floats, heard: Floats
-) -> tuple[Scores, list[Evidence]]:
+) -> tuple[Scores, list[Finding]]:
     """Score a caption from its support in each frame and passage.
 
     ``unread`` more statements count as unsupported, and ``share`` is that of the caption without junk.
@@ -141,22 +144,42 @@ def score_caption(
     score = 2 * precision * recall / (precision + recall) if precision else 0.0
     on_speech = score * support[is_heard].sum() / support.sum() if precision else 0.0
 
-    evidence, has_times = [], footage.has_times
+    findings, has_times = [], footage.has_times
     for at, statement in enumerate(statements):
-        remark = ", ".join([f"{support[at]:.2f}", *(fault for fault, share in faults[at].items() if share >= 0.25)])
+        marks = [fault for fault, share in faults[at].items() if share >= 0.25]
+        found = Finding("supported", "", statement, position=at, support=float(support[at]))
         if support[at] < _SUPPORTED:
-            evidence.append(Evidence("unsupported", remark, statement))
+            found = found._replace(verdict="unsupported", kind=_kind(statement, marks))
         elif is_heard[at]:
             span = list(passages)[_best(heard[at])]
             start = lines[span[0]].start
             seconds = None if math.isnan(start) else max(start, footage.span[0], 0.0)
-            evidence.append(Evidence("heard", remark, statement, passages[span], seconds))
+            found = found._replace(evidence=passages[span], seconds=seconds)
         else:
             moment = footage.moments[_best(seen[at])]
-            place = (moment, None) if has_times else (None, int(moment))
-            evidence.append(Evidence("seen", remark, statement, "", *place))
+            found = found._replace(seconds=moment) if has_times else found._replace(frame=int(moment))
+        findings.append(found._replace(note=", ".join(marks)))
     told = [line for line, value in zip(lines, of_lines, strict=True) if has_times and value >= _SUPPORTED]
-    return Scores(score, score - on_speech, on_speech, _coverage(footage, of_frames >= _SUPPORTED, told)), evidence
+    return Scores(score, score - on_speech, on_speech, _coverage(footage, of_frames >= _SUPPORTED, told)), findings
+
+
+def _kind(statement: str, faults: Sequence[str]) -> str:
+    """A statement is held against the video as a whole, so nothing tells which of its words is wrong."""
+    if "repeated" in faults:
+        return "repetition"
+    return "speculation" if hedges_in(statement) else "camera" if tells_of_camera(statement) else "other"
+
+
+def verdict_in_words(found: Finding) -> str:
+    """Return such as "seen at 1.50 s (0.93)", with why the support was lowered if it was."""
+    verdict = found.verdict if found.verdict != "supported" else "heard" if found.evidence else "seen"
+    remark = ", ".join(filter(None, [f"{found.support:.2f}", found.note]))
+    return " ".join(filter(None, [verdict, found.moment, f"({remark})"]))
+
+
+def explanation(found: Finding) -> str:
+    texts = (json.dumps(text, ensure_ascii=False) for text in (found.text, found.evidence) if text)
+    return f"{verdict_in_words(found)}: {' in '.join(texts)}"
 
 
 def _faults(statements: Sequence[str], lines: Sequence[Event]) -> list[dict[str, float]]:

@@ -15,8 +15,10 @@ from capmetrics_lightning.encoders.image import GivenFeatures
 from capmetrics_lightning.encoders.video import VideoEncoder
 from capmetrics_lightning.kernels.ragged import Ragged
 from capmetrics_lightning.metrics.base import CaptionMetric
+from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.support.ids import sample_name
+from capmetrics_lightning.support.progress import with_progress
 from capmetrics_lightning.support.transfer import CPU
 from capmetrics_lightning.support.warning_types import CoverageWarning, warn
 from capmetrics_lightning.video.clips import Embeddings
@@ -69,7 +71,7 @@ class VideoInput:
             raise missing[0]
         self.encoder.refresh()
         errors: dict[int, VideoError] = {}
-        for positions in _parts(checked):
+        for positions in with_progress(list(_parts(checked)), owner):
             part = [checked[position] for position in positions]
             results = self.encoder.encode_videos(part, self.sampling, device, keep_errors=self.skip_unreadable)
             found = dict(zip(positions, results, strict=True))
@@ -92,6 +94,7 @@ class VideoInput:
         rows: dict[int, Tensor] = {}
         empty = [not caption.strip() for caption in batch.captions]
         truncated, skipped, details, is_ragged = [False] * count, [True] * count, [""] * count, False
+        findings: list[Sequence[Finding]] = [()] * count
         for part in self.parts(batch.videos, batch.ids, count, metric.device, type(metric).__name__):
             measured = score(_selected(batch, list(part)), list(part.values()))
             values, is_ragged = measured.values, isinstance(measured.values, Ragged)
@@ -102,11 +105,12 @@ class VideoInput:
                 truncated[position] = bool(measured.truncated) and measured.truncated[number]
                 skipped[position] = bool(measured.skipped) and measured.skipped[number]
                 details[position] = measured.details[number] if measured.details else ""
+                findings[position] = measured.findings[number] if measured.findings else ()
         # A sample that is skipped needs a row too, and any will do.
         filler = next(iter(rows.values()), torch.zeros(len(metric.result_keys), dtype=torch.float64, device=CPU))
         ordered = [rows.get(position, filler) for position in range(count)]
         values = Ragged.from_rows(ordered) if is_ragged else torch.stack(ordered)
-        return Measured(values, empty, truncated, skipped, details)
+        return Measured(values, empty, truncated, skipped, details, findings if metric.finding_kinds else None)
 
     def measure_frames(
         self, metric: CaptionMetric, batch: Batch, score: Callable[[Batch, list[Tensor]], Measured]

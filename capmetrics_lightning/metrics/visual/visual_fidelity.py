@@ -15,6 +15,7 @@ from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL
 from capmetrics_lightning.metrics.remarks import with_remark
 from capmetrics_lightning.metrics.semantic.claim_models import ClaimModels
+from capmetrics_lightning.metrics.semantic.fidelity_findings import FINDING_KINDS
 from capmetrics_lightning.metrics.semantic.fidelity_reading import (
     DEFAULT_CLASSIFIER,
     Comparison,
@@ -29,6 +30,7 @@ from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
 from capmetrics_lightning.metrics.visual.visual_fidelity_parts import Signs, Weights
+from capmetrics_lightning.scoring.findings import Finding, FindingKinds
 from capmetrics_lightning.scoring.measured import Measured
 from capmetrics_lightning.scoring.records import Records
 from capmetrics_lightning.scoring.requirements import EncoderOption, Requirements
@@ -48,6 +50,7 @@ class Observed(NamedTuple):
 
     signs: Signs | None
     explanation: str
+    findings: list[Finding]
     is_truncated: bool
 
 
@@ -85,6 +88,7 @@ class VisualFidelity(MetricWithCLIP):
     )
     encoder_options: ClassVar = {"model": EncoderOption(CLIPEncoder, default=SIGLIP_BASE)}
     english_only = True
+    finding_kinds = FINDING_KINDS
     can_lack_references = True
 
     def __init__(
@@ -139,12 +143,13 @@ class VisualFidelity(MetricWithCLIP):
 
     def _score(self, batch: Batch, clips: list[Footage]) -> Measured:
         observed = list(self.observe(batch, clips))
-        rows = [self._weights.scores(signs) if signs else (0.0, 0.0) for signs, _, _ in observed]
+        rows = [self._weights.scores(signs) if signs else (0.0, 0.0) for signs, *_ in observed]
         return Measured(
             torch.tensor(rows, dtype=torch.float64, device=self.work_device),
             empty=[sample.signs is None for sample in observed],
             truncated=[sample.is_truncated for sample in observed],
             details=[sample.explanation for sample in observed],
+            findings=[sample.findings for sample in observed],
         )
 
     def observe(self, batch: Batch, clips: list[Footage]) -> Iterator[Observed]:
@@ -159,27 +164,34 @@ class VisualFidelity(MetricWithCLIP):
         captions = self.encoder.encode_captions(batch.captions, self.device, **options)  # type: ignore[arg-type]
         for one, asked, caption, clip, own in zip(compared, details, captions, clips, references, strict=True):
             if one is None:
-                yield Observed(None, with_remark("the caption has no words", paragraph_remark(own)), False)
+                explanation = with_remark("the caption has no words", paragraph_remark(own))
+                yield Observed(None, explanation, self._reader.all_missed(own, self.device), False)
                 continue
             frames = clip.frames.cpu().double().numpy()
             shown = {
                 claim: parts.frame_that_shows(np.stack([vectors[phrase] for phrase in pair]), frames)
                 for claim, pair in asked.items()
             }
-            seen = {claim: _moment(clip, frame) for claim, frame in shown.items() if frame is not None}
+            seen = {claim: _seen(claim, clip, frame) for claim, frame in shown.items() if frame is not None}
             cosine = parts.cosine_above_chance(caption.sentence.double().numpy(), frames, self._means)
+            findings = one.findings(seen)
             yield Observed(
                 _signs(one, cosine, seen),
-                with_remark(one.explanation(seen), paragraph_remark(own)),
+                with_remark(one.explanation(findings), paragraph_remark(own)),
+                findings,
                 is_truncated(self, one.is_caption_cut or caption.truncated, [one.is_reference_cut]),
             )
 
+    def _finding_kinds(self, records: Records) -> FindingKinds:
+        # Frames alone contradict nothing, and are asked only for things and their colours.
+        return FINDING_KINDS if all(records.reference_digests) else {"unsupported": ("object", "colour", "repetition")}
+
     def _review(self, records: Records, statistics: Tensor) -> None:
-        if objection := paragraph_objection(records, type(self).__name__):
+        if objection := paragraph_objection(records):
             self._withhold(objection)
 
 
-def _signs(one: Comparison, cosine: float, seen: dict[Claim, str]) -> Signs:
+def _signs(one: Comparison, cosine: float, seen: dict[Claim, Finding]) -> Signs:
     return Signs(
         parts.reference_signs(one) if one.references else None,
         one.references,
@@ -190,7 +202,8 @@ def _signs(one: Comparison, cosine: float, seen: dict[Claim, str]) -> Signs:
     )
 
 
-def _moment(clip: Footage, frame: int) -> str:
-    if len(clip.frames) == 1 and not isinstance(clip.video, FileClip):
-        return "in the picture"
-    return f"at {clip.moments[frame]:.2f} s" if isinstance(clip.video, FileClip) else f"in frame {clip.moments[frame]}"
+def _seen(claim: Claim, clip: Footage, frame: int) -> Finding:
+    found = Finding("supported", "", str(claim), note="seen")
+    if isinstance(clip.video, FileClip):
+        return found._replace(seconds=float(clip.moments[frame]))
+    return found if len(clip.frames) == 1 else found._replace(frame=int(clip.moments[frame]))

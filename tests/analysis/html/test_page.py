@@ -1,6 +1,6 @@
 import pytest
 
-from capmetrics_lightning import evaluate, write_html_report
+from capmetrics_lightning import CHAIR, Finding, blind_baselines, evaluate, write_html_report
 from tests.analysis.numbers import Mean, MeanOfPositives, Whole, report_of
 from tests.metrics.dense.videos import NAMES, PREDICTIONS, REFERENCES, TRUTH
 from tests.support.clips import write_clip
@@ -28,19 +28,76 @@ def test_clips_are_sorted_searched_and_paged(show):
     assert page.inner_text("#position") == "No clip matches."
 
 
-def test_a_pair_shows_differences_wins_and_losses(show):
+def test_a_pair_shows_its_difference_and_sorts_the_clips_by_it(show):
     page = show(report_of([1] * 60), report_of([0, 4, 3] + [2] * 57), names=["old", "new"])
-    cells = texts(page, "#scores td")
-    assert [cells[column] for column in (0, 1, 2, 5, 7)] == [
-        "1.0000",
-        "1.0000 to 1.0000",
-        "2.0167",
-        "+1.0167",
-        "0.0010",
-    ]
-    assert texts(page, "#scores .better") == ["+1.0167"]
-    assert (texts(page, "#wins .id")[:2], texts(page, "#losses .id")) == (["1", "2"], ["0"])
-    assert texts(page, "h3") == ["new is better", "old is better"]
+    assert texts(page, "#answer p")[0] == "new is best by mean, with 2.0167 against 1.0000 for old (p = 0.001)."
+    assert texts(page, "#scores td p")[:3] == ["1.0000", "1.0000 to 1.0000", "2.0167"]
+    assert (texts(page, "#scores .difference"), texts(page, "#scores .better")) == (["+1.0167, p 0.0010"], ["+1.0167"])
+    page.click("#clips th >> text=Difference")
+    assert texts(page, "#clips .id")[:2] == ["1", "2"]
+    page.click("#clips th >> text=Difference")
+    assert (texts(page, "#clips .id")[0], texts(page, "#clips .worse")) == ("0", ["−1.000"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer"),
+    [
+        ([[1] * 60, [3] * 60, [2] * 60], "B is best by mean, with 3.0000 against 2.0000 for C (p = 0.002)."),
+        ([[1] * 60, [7] + [1] * 59, [0] * 60], "but chance could explain its lead over A (p = 1)."),
+        ([[1] * 60, [0] * 60, [1] * 60], "A and C tie in mean, at 1.0000."),
+    ],
+)
+def test_the_page_opens_with_the_best_of_any_number_of_systems(show, rows, answer):
+    assert answer in show(*map(report_of, rows)).inner_text("#answer")
+
+
+def test_the_answer_names_the_scores_in_which_another_system_leads(show):
+    class Errors(Mean):
+        registry_name, higher_is_better = "errors", False
+
+    page = show({name: report_of([value] * 60, Mean, Errors) for name, value in (("low", 1), ("high", 2))})
+    assert texts(page, "#answer p")[0].endswith("low leads in errors.")
+    assert texts(page, "#systems .run") == ["high", "low"]
+
+
+@pytest.mark.parametrize(("caption", "answer"), [("a dog runs to tree{}", "beats a"), ("a dog", "does not beat a")])
+def test_the_answer_says_whether_a_blind_caption_does_as_well(show, caption, answer):
+    references = {str(clip): [f"a dog runs to tree{clip}"] for clip in range(60)}
+    arguments = {clip: caption.format(clip) for clip in references}, references, ["rouge_l"]
+    page = show(evaluate(*arguments), floor=blind_baselines(*arguments))
+    assert page.inner_text("#answer").startswith(f"The system {answer} blind caption")
+
+
+def test_a_click_on_a_kind_or_a_word_shows_its_clips(show):
+    def run(*captions):
+        return evaluate([*captions, *["a dog"] * 57], [["a dog"]] * 60, [CHAIR(["cat", "dog", "fox", "owl"])])
+
+    page = show({"old": run("a dog", "a fox", "a dog"), "new": run("a cat and a dog", "a dog", "a cat, an owl")})
+    page.click("#systems tr:has-text('new') button:has-text('unsupported object')")
+    assert texts(page, "#clips .id") == ["2", "0"]
+    assert texts(page, "#clips .error mark") == [f"unsupported object: {word}" for word in ("cat", "owl", "cat")]
+    page.click("#systems button:has-text('owl')")
+    assert (texts(page, "#clips .id"), page.input_value("#word")) == (["2"], "owl")
+    assert not page.is_visible("#clips .caption >> nth=1")
+    page.click("#clips summary")
+    assert page.inner_text("#clips .caption >> nth=1") == "a cat, an owl"
+    page.click("#clear")
+    page.select_option("#verdict", "missed")
+    assert texts(page, "#clips .id") == ["1", "2"]
+    page.select_option("#run", label="old")
+    assert texts(page, "#clips .id") == ["1"]
+    page.click("#profiles tbody >> nth=0 >> text=object")
+    assert texts(page, "#clips .id") == ["2", "0", "1"]
+
+
+def test_many_systems_with_long_captions_fit_the_window(show):
+    captions = [f"A dog runs to tree{clip}. " * 60 for clip in range(60)]
+    report = evaluate(captions, [["a dog and a cat"]] * 60, [CHAIR(["cat", "dog"])])
+    page = show({f"system_number_{number}": report for number in range(4)})
+    page.set_viewport_size({"width": 1400, "height": 900})
+    width, height = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
+    assert (width, height < 6000) == (1400, True)
+    assert page.evaluate("[...document.querySelectorAll('.panel')].every(one => one.scrollWidth <= one.clientWidth)")
 
 
 def test_the_direction_of_a_metric_decides_what_a_win_is(show):
@@ -51,9 +108,9 @@ def test_the_direction_of_a_metric_decides_what_a_win_is(show):
         registry_name, higher_is_better = "length", None
 
     page = show(*(report_of(rows, Errors, Length) for rows in ([1] * 60, [0] + [2] * 59)))
-    assert (texts(page, "#wins .id"), texts(page, "#scores :is(.better, .worse)")) == (["0"], ["+0.9667"])
-    page.locator("select").first.select_option("length")
-    assert (texts(page, "#losses .id"), texts(page, "h3")) == (["0"], ["B is higher", "A is higher"])
+    assert (texts(page, "#clips .better"), texts(page, "#scores :is(.better, .worse)")) == (["−1.000"], ["+0.9667"])
+    assert page.inner_text("#answer").startswith("A is best by errors")
+    page.select_option("#metric", "length")
     assert not texts(page, "#clips :is(.better, .worse)")
 
 
@@ -74,12 +131,16 @@ def test_all_text_stays_text(show):
     report = evaluate({markup: markup, "__proto__": ""}, references, ["rouge_l"])
     report.details[markup] = {"rouge_l": markup}
     report.signature["metrics"]["rouge_l"]["tokenizer"] = markup
+    report.findings.append(Finding("missed", "object", markup, markup, (markup,), id=markup, metric="rouge_l"))
+    report.finding_kinds["rouge_l"] = {"missed": ["object"]}
     page = show(report, report, references=references, names=[markup, "\ud800"], title=markup)
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     for selector in ("h1", "#clips .id", "#clips td > .caption", "#clips li", "#clips th button"):
         assert markup in texts(page, selector)
     assert f"rouge_l: {markup}" in texts(page, "#clips details p")
     assert "(empty caption)" in page.inner_text("#clips")
+    page.click("#systems .chip >> nth=0")
+    assert (markup in page.text_content("#clips .error"), page.locator("img").count()) == (True, 0)
 
 
 def test_the_policy_stops_scripts_that_are_not_the_pages_own(show):
@@ -123,7 +184,9 @@ def test_timed_events_stand_one_a_line(show):
     page.click("#clips summary")
     lines = "[0.00 to 10.00] a dog runs home\n[10.00 to 20.00] the dog sleeps there"
     assert page.inner_text("#clips .caption") == page.inner_text("#clips li") == lines
-    assert texts(show(*runs, references=REFERENCES), "#wins .id") == ["c", "b"]
+    page = show(*runs, references=REFERENCES)
+    page.click("#clips th >> text=Difference")
+    assert texts(page, "#clips .id")[:2] == ["c", "b"]
 
 
 @pytest.mark.filterwarnings("ignore::capmetrics_lightning.ComparisonWarning")
@@ -134,9 +197,8 @@ def test_a_metric_that_cannot_rank_is_named_and_gives_up_the_headline(show):
     page = show(report, references=references)
     assert "cider_d cannot rank these captions: 8 of 8" in page.inner_text("#notes")
     assert "76 words on average" in page.inner_text("#notes")
-    assert (texts(page, "#wins .id")[0], texts(page, "#losses .id")[0]) == ("v0", "v7")
-    assert texts(page, ".axis span")[:2] == ["0.00", "1.00"]
-    page = show(report, headline="cider_d")
+    assert texts(page, "#systems thead th")[1] == "rouge_l"
+    assert texts(page, ".axis span")[2:4] == ["0.00", "1.00"]
+    page = show(report, report, headline="cider_d")
     assert "meteor" in page.inner_text("#notes")
-    assert texts(page, "h3") == ["Highest", "Lowest"]
-    assert texts(page, "#wins p") == texts(page, "#losses p") == ["All clips score alike."]
+    assert page.inner_text("#answer").startswith("cider_d cannot say which system is best")

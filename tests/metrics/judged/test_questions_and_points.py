@@ -114,6 +114,14 @@ def test_the_rates_are_counts_over_all_points():
     rates = {"c_covered": 0.4, "c_missed": 0.4, "c_wrong": 0.2, "c_invented": 0.4, "c_errors": 1}
     assert report.corpus == pytest.approx({"c": 2 * 2 / (5 + 5), **rates})
     assert report.details["a"]["c"] == "Wrong: red. Invented: hat; kite. Missed: lake."
+    assert [(one.verdict, one.kind, one.text, one.words) for one in report.findings if one.id == "a"] == [
+        ("supported", "", "dog", ()),
+        ("supported", "", "runs", ()),
+        ("contradicted", "colour", "red", ()),
+        ("missed", "other", "lake", ("lake",)),
+        ("unsupported", "other", "hat", ("hat",)),
+        ("unsupported", "other", "kite", ("kite",)),
+    ]
 
 
 def test_inventing_hedging_and_failing_do_not_pay():

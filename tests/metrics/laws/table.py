@@ -179,3 +179,7 @@ def assert_same_scores(name, report, expected):
         expected.details,
         expected.signature,
     )
+    assert [one._replace(support=0) for one in report.findings] == [
+        one._replace(support=0) for one in expected.findings
+    ]
+    assert bool(report.finding_kinds) == bool(metric_class(name).finding_kinds)

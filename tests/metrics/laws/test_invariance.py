@@ -88,7 +88,7 @@ def test_a_saved_report_holds_the_statistics_of_its_scores(name, tmp_path):
     report = whole(name)
     report.save(tmp_path / "report.json")
     loaded = Report.load(tmp_path / "report.json")
-    assert loaded == report
+    assert (loaded, loaded.findings, loaded.finding_kinds) == (report, report.findings, report.finding_kinds)
     statistics = loaded.statistics[make(name).name]
     rows = torch.tensor(list(statistics.rows.values()), dtype=torch.float64)
     twice = metric_class(statistics.metric).reduce(rows.sum(0).expand(2, -1), len(rows))

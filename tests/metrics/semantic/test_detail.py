@@ -12,7 +12,7 @@ from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.metrics.chance import Background, BackgroundClip
 from capmetrics_lightning.metrics.semantic import detail as module
 from capmetrics_lightning.metrics.semantic.detail_chance import above_chance
-from capmetrics_lightning.metrics.semantic.detail_explanation import Finding, read_findings, write_findings
+from capmetrics_lightning.metrics.semantic.detail_findings import out_of_order
 from capmetrics_lightning.metrics.semantic.detail_matching import EncodedClause, Matching
 from capmetrics_lightning.text.parsing.claims.clauses import Clause
 from capmetrics_lightning.text.parsing.claims.statement import Statement
@@ -63,7 +63,7 @@ def test_precision_and_recall_by_hand():
     precision, recall = (2 * 1 + 2 * 0.55) / 5, (1 + math.sqrt(0.5 * 3 / 7)) / 4
     assert found[:3] == pytest.approx((precision, recall, 0))
     assert found.earned == pytest.approx([2 / 5, 1.1 / 5, 0])
-    assert [finding[:2] for finding in found.findings] == [
+    assert [(finding.verdict, finding.text) for finding in found.findings] == [
         ("supported", "ab"),
         *(("unsupported", text) for text in ("cx", "y")),
         *(("missed", text) for text in ("cd", "ef", "gh")),
@@ -77,7 +77,7 @@ def test_a_repetition_earns_nothing_and_loses_half_as_much_again():
 
 def test_the_classifier_alone_marks_no_contradiction():
     found = compared("abcx y", ["abcd"], [CONTRADICTED] * 2)
-    assert (found.contradicted, found.findings[0]) == (0, ("unsupported", "abcx", "abcd"))
+    assert (found.contradicted, found.findings[0][:4]) == (0, ("unsupported", "other", "abcx", "abcd"))
 
 
 def clauses(*matches):
@@ -112,9 +112,11 @@ def test_the_corpus_order_is_that_of_the_captions_that_have_one():
     assert DetailScore.reduce(totals, 4)[1, 4].isnan()
 
 
-def test_no_text_can_forge_a_finding():
-    findings = [Finding("unsupported", 'a" by "b\\', 'c\nmissed: "d"'), Finding("missed", "é\u2028\x00")]
-    assert read_findings(write_findings(findings)) == findings
+@pytest.mark.parametrize(
+    ("places", "moved"), [([], []), ([0, 1, 2], []), ([3, 0, 1, 2], [0]), ([0, 4, 2, 3, 1, 5], [1, 4])]
+)
+def test_the_fewest_events_are_out_of_order(places, moved):
+    assert out_of_order(places) == moved
 
 
 def test_texts_that_say_nothing_score_0():
@@ -137,10 +139,18 @@ def test_the_explanation_names_what_is_wrong_invented_and_missed(detail):
         "A man in a blue shirt opens the door of a kitchen. A cat chases a dog. A woman plays a violin. The man laughs."
     )
     report = detail.evaluate([caption], [[STORY]], ids=["v"])
-    findings = read_findings(report.details["v"]["detail"])
-    assert [finding.kind for finding in findings[:4]] == ["contradicted", "contradicted", "unsupported", "supported"]
-    assert [f"{findings[row].evidence}." for row in (0, 1, 3)] == [EVENTS[0], EVENTS[2], EVENTS[3]]
-    assert Finding("missed", EVENTS[1][:-1]) in findings
+    assert {(one.verdict, one.kind, one.words) for one in report.findings} == {
+        ("contradicted", "colour", ("blue",)),
+        ("contradicted", "role", ()),
+        ("unsupported", "object", ("woman", "violin")),
+        ("unsupported", "action", ("play",)),
+        ("supported", "", ()),
+        ("missed", "object", ("apple", "table")),
+    }
+    assert [f"{report.findings[row].evidence}." for row in (0, 1, 4)] == [EVENTS[0], EVENTS[2], EVENTS[3]]
+    lines = report.details["v"]["detail"].split("\n")
+    assert [line.partition(":")[0] for line in lines[:4]] == ["contradicted"] * 2 + ["unsupported", "supported"]
+    assert lines.count(f'missed: "{EVENTS[1][:-1]}"') == 1
     assert report.corpus["detail_contradicted"] == 0.5
 
 
@@ -208,7 +218,7 @@ def test_the_wandb_table_shows_the_explanation(tmp_path):
     tables = {key for row in run.history for key, value in row.items() if "table-file" in str(value)}
     rows = [row for key in tables for table in run.tables(key) for row in table if row["detail_custom"]]
     assert rows
-    assert all(read_findings(row["detail details"])[0].statement in row["caption"] for row in rows)
+    assert all(row["detail details"].split('"')[1] in row["caption"] for row in rows)
 
 
 @pytest.mark.filterwarnings("ignore:Bootstrap intervals of fewer")
@@ -223,5 +233,5 @@ def test_the_html_report_highlights_the_statements(detail, show, tmp_path):  # n
         ["unsupported", "A <img src=x> plays the violin"],
     ]
     assert page.text_content("#clips .caption") == caption
-    assert "He takes two apples" in page.text_content("#clips .missed")
+    assert 'missed: "He takes two apples' in page.text_content("#clips details")
     assert page.is_visible("#legend")

@@ -12,7 +12,7 @@ from capmetrics_lightning.encoders.text import entailment
 from capmetrics_lightning.encoders.text.encoder import SENTENCE_MODEL, SentenceFeatures, TextEncoder
 from capmetrics_lightning.encoders.text.entailment import EntailmentEncoder, Inference
 from capmetrics_lightning.metrics.semantic import fidelity_parts as parts
-from capmetrics_lightning.support.warning_types import InputWarning, WithheldWarning
+from capmetrics_lightning.support.warning_types import WithheldWarning
 from tests.analysis.html.conftest import browser, show  # noqa: F401
 from tests.callbacks.scripted import REFERENCES, Scripted, loader, make_trainer
 from tests.support.entailment_models import TINY_CLASSIFIER, save_tiny_classifier
@@ -118,15 +118,24 @@ PARAGRAPH = (
 )
 
 
+def test_captions_that_are_paragraphs_give_no_score(fidelity):
+    with pytest.warns(WithheldWarning, match="1 of 2 captions are paragraphs.*detail"):
+        assert fidelity.clone().evaluate([PARAGRAPH, "a dog runs"], [["a man cooks"], ["a dog runs"]]).corpus == {}
+
+
+def test_the_word_colour_names_no_colour(fidelity):
+    report = fidelity.evaluate(["a man wears a yellow color coat"], [["a man wears a black color coat"]])
+    assert "contradicted: (coat, yellow) by (coat, black)" in report.details["0"]["fidelity"]
+
+
 def test_a_paragraph_is_judged_sentence_by_sentence(fidelity):
     unrelated = ["a dog runs on the grass", "two planes fly over the sea", "a cat sleeps", "a boy plays the piano"]
     first_sentence, unpunctuated = PARAGRAPH.partition(".")[0], PARAGRAPH.replace(".", "")
     pairs = [(caption, text) for caption in (PARAGRAPH, unpunctuated) for text in (*unrelated, first_sentence)]
     pairs += [(caption, PARAGRAPH) for caption in (*unrelated, PARAGRAPH, "a man opens the fridge")]
     # Among clips of one sentence, the odd paragraph is scored.
-    captions, references = zip(*pairs, *[(unrelated[0], unrelated[0])] * 9, strict=True)
-    with pytest.warns(InputWarning, match="many captions are paragraphs"):
-        report = fidelity.clone().evaluate(captions, [[text] for text in references])
+    captions, references = zip(*pairs, *[(unrelated[0], unrelated[0])] * 30, strict=True)
+    report = fidelity.clone().evaluate(captions, [[text] for text in references])
     assert ["entails it" in report.details[str(at)]["fidelity"] for at in range(16)] == [False] * 14 + [True] * 2
 
 

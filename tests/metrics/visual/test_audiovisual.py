@@ -24,7 +24,6 @@ from capmetrics_lightning import (
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.metrics.visual import audiovisual_support
-from capmetrics_lightning.metrics.visual.audiovisual_explanation import read_evidence
 from capmetrics_lightning.metrics.visual.audiovisual_support import (
     Timeline,
     picture_support,
@@ -280,8 +279,9 @@ def test_a_segment_gets_the_lines_that_are_spoken_in_it(videos, monkeypatch):
     monkeypatch.setattr(audiovisual_support, "picture_support", lambda cosines, _: 0 * cosines)
     segments = {"late": VideoSegment(videos / "mute.mp4", 5, 10), "quiet": VideoSegment(videos / "mute.mp4", 3, 5)}
     report = report_of(metric, segments, dict.fromkeys(segments, "people cut a loaf"))
-    (found,) = read_evidence(report.details["late"]["audiovisual"])
-    assert (found.kind, found.seconds, found.said) == ("heard", 6, "people cut bread")
+    (found,) = (one for one in report.findings if one.id == "late")
+    assert report.details["late"]["audiovisual"].startswith("heard at 6.00 s (")
+    assert (found.verdict, found.seconds, found.evidence) == ("supported", 6, "people cut bread")
     assert report.samples["audiovisual_coverage"]["late"] == pytest.approx(2 / 5)
     assert report.details["quiet"]["audiovisual"].endswith("scored on the picture alone")
 
@@ -307,8 +307,8 @@ def test_frames_have_no_sound_and_are_scored_only_if_none_is_expected(frames):
         assert tiny(speech_model=None).score(["a dog runs"], videos=[frames]) == expected
         tiny().score(["a dog runs"], videos=[frames[0]])
         heard = tiny(transcripts={"a": "look, a dog"}).evaluate(["a dog runs"], ids=["a"], videos=[frames])
-    (found,) = read_evidence(heard.details["a"]["audiovisual"])
-    assert (found.kind, found.said) == ("heard", "look, a dog")
+    (found,) = heard.findings
+    assert (found.verdict, found.evidence) == ("supported", "look, a dog")
 
 
 def test_other_languages_get_a_warning_from_an_english_model(monkeypatch):

@@ -30,7 +30,8 @@ _FAR_MORE = 4
 class Verdicts:
     """A caption's claims by what the references say of them. A contradicted one comes with the claim against it.
 
-    So does a doubted one, whose roles seem swapped though no reference states the very opposite.
+    So does a doubted one, whose roles seem swapped though no reference states the very opposite. ``unnamed`` are
+    the terms of its claims that no reference has.
     """
 
     supported: list[Claim]
@@ -38,6 +39,7 @@ class Verdicts:
     doubted: list[tuple[Claim, Claim]]
     unsupported: list[Claim]
     omitted: list[Claim]
+    unnamed: set[str]
 
 
 class Evidence:
@@ -51,7 +53,8 @@ class Evidence:
         self._named_in: dict[str, set[int]] = {}
 
     def check_claims(self, caption: Statement) -> Verdicts:
-        verdicts = Verdicts([], [], [], [], self._omitted(caption))
+        unnamed = {term for claim in caption.claims for term in claim.terms if not self.names(term)}
+        verdicts = Verdicts([], [], [], [], self._omitted(caption), unnamed)
         for claim in caption.claims:
             if against := self.against(claim):
                 verdicts.contradicted.append((claim, against))
@@ -66,6 +69,13 @@ class Evidence:
     def against(self, claim: Claim) -> Claim | None:
         """Return a claim of the references that contradicts this one, if there is any."""
         return self._denial(claim) or self._other_value(claim) or self._other_roles(claim)
+
+    def names(self, term: str) -> bool:
+        """Whether any reference has the term, or one that means the same."""
+        # The word "color" is near to every colour, and names none.
+        if term in COLOR_FAMILIES:
+            return any(self._same(term, other) for other in self._terms if other in COLOR_FAMILIES)
+        return term in self._terms or bool(self._naming(term))
 
     def share_an_action(self, statement: Statement, other: Statement) -> bool:
         """Whether two statements have an action in common, or the first has none that could differ."""
@@ -129,7 +139,7 @@ class Evidence:
         # "One man sings while another plays" counts nobody.
         if COUNTS.get(claim.predicate) == 1:
             return None
-        if self._naming(claim.predicate):
+        if self.names(claim.predicate):
             return None
         rivals = (other for other in self._claims if other.kind == claim.kind and not other.denied)
         rivals = (other for other in rivals if COUNTS.get(other.predicate) != 1)

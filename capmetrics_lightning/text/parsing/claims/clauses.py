@@ -100,6 +100,11 @@ def read_clauses(text: str, model: str, version: str) -> Iterator[Clause]:
         yield from found
 
 
+def hedges_in(text: str) -> list[str]:
+    """Return the words by which a text guesses, such as "possibly"."""
+    return [hedge[0] for hedge in _HEDGE.finditer(text.lower())]
+
+
 def emptied_if_vague(clauses: Iterable[Clause], references: Sequence[Clause]) -> Iterator[Clause]:
     """Take the content from clauses that fit nearly any video, unless the references speak in those terms."""
     stated = {other.words for other in references}

@@ -1,0 +1,77 @@
+"""What a page says first: which system is best, and whether it beats a blind caption."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from capmetrics_lightning.analysis.floor import BlindBaselines
+from capmetrics_lightning.analysis.intervals import Interval
+from capmetrics_lightning.analysis.results.significance import holm
+from capmetrics_lightning.scoring.report import Report, main_keys
+
+
+def ranking(runs: Sequence[Report], key: str, is_higher_better: bool | None) -> list[int]:
+    """Return the runs that have the score, the best first; or none, if the key does not rank."""
+    scored = [number for number, run in enumerate(runs) if math.isfinite(run.corpus.get(key, math.nan))]
+    if is_higher_better is None:
+        return []
+    return sorted(scored, key=lambda number: runs[number].corpus[key] * (-1 if is_higher_better else 1))
+
+
+def which_is_best(
+    runs: Sequence[Report],
+    names: Sequence[str],
+    headline: str,
+    directions: Mapping[str, bool | None],
+    p_value: Callable[[int, int], float],
+    level: float,
+) -> str:
+    """``p_value`` tests two runs on the headline. A key that cannot rank has None for its direction."""
+    order = ranking(runs, headline, directions[headline])
+    if len(order) < 2:
+        return f"{headline} cannot say which system is best."
+    best, *others = order
+    own, second = (runs[number].corpus[headline] for number in order[:2])
+    if math.isclose(own, second):
+        return f"{names[best]} and {names[others[0]]} tie in {headline}, at {own:.4f}."
+    lead = f"{own:.4f} against {second:.4f} for {names[others[0]]}"
+    tested = [p_value(other, best) for other in others]
+    if any(map(math.isnan, tested)):
+        return f"{names[best]} leads in {headline}, with {lead}. The lead could not be tested."
+    corrected = dict(zip(others, holm(tested), strict=True))
+    if close := [f"{names[other]} (p = {p:.2g})" for other, p in corrected.items() if p > level]:
+        verdict = f"{names[best]} leads in {headline}, with {lead}, but chance could explain its lead over "
+        verdict += f"{_listed(close)}."
+    else:
+        verdict = f"{names[best]} is best by {headline}, with {lead} (p = {max(corrected.values()):.2g})."
+    leads: dict[int, list[str]] = {}
+    for key in (key for name, part in runs[best].statistics.items() for key in main_keys(name, part.keys)):
+        first = next(iter(ranking(runs, key, directions[key])), best)
+        if not math.isclose(runs[first].corpus[key], runs[best].corpus[key]) and first != best:
+            leads.setdefault(first, []).append(key)
+    return " ".join([verdict, *(f"{names[other]} leads in {_listed(keys)}." for other, keys in leads.items())])
+
+
+def against_floor(
+    run: Report,
+    name: str,
+    headline: str,
+    is_higher_better: bool | None,
+    interval: Interval | None,
+    blind: BlindBaselines | None,
+) -> str:
+    if blind is None:
+        return "No floor was measured, so a caption that never saw the video may do as well. Ask for one with --floor."
+    if is_higher_better is None or headline not in blind.floor or headline not in run.corpus:
+        return f"{headline} has no floor here."
+    floor, score, sign = blind.floor[headline], run.corpus[headline], 1 if is_higher_better else -1
+    figures = f"its {headline} is {score:.4f}, and that of captions that never saw the video is {floor:.4f}"
+    if not sign * (score - floor) > 1e-9:
+        return f"{name} does not beat a blind caption: {figures}."
+    if interval and interval.low <= floor <= interval.high:
+        return f"{name} is within chance of a blind caption: {figures}."
+    failed = blind.not_above(run.corpus)
+    return f"{name} beats a blind caption: {figures}." + (f" It does not in {_listed(failed)}." if failed else "")
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

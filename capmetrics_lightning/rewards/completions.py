@@ -146,7 +146,7 @@ def _split_by_references(ids: list[str], references: Any) -> list[tuple[list[int
         owner, content = sample_name(position, ids), references_in_cell(cell)
         if isinstance(content, list) and dict in map(type, content):
             # A list of events is read as a model's is.
-            content = [json.dumps(content, ensure_ascii=False, default=lambda array: array.tolist())]
+            content = [_as_json(content)]
         clip: Any = _timed_entries(content, name, owner) or clip_references(content, owner)
         fitting = next((one for one in rounds if one[1].get(name, clip) == clip), None)
         if fitting is None:
@@ -162,11 +162,13 @@ def _timed_entries(content: Any, name: str, owner: str) -> list[Entry]:
         return [Entry(name, "", event.caption, event[:2]) for event in check_events(content, owner)]
     if not isinstance(content, dict):
         return []
-    # verl's cells hold arrays in place of lists.
-    entries = value_entries(
-        json.loads(json.dumps(content, default=lambda array: array.tolist())), Wanted("references"), Entry(name, owner)
-    )
+    entries = value_entries(json.loads(_as_json(content)), Wanted("references"), Entry(name, owner))
     return [entry._replace(place="") for entry in entries if entry.span]
+
+
+def _as_json(cell: Any) -> str:
+    """verl's cells hold arrays in place of lists."""
+    return json.dumps(cell, ensure_ascii=False, default=lambda array: array.tolist())
 
 
 def _as_references(clips: dict[str, list[Any]]) -> Mapping[str, Any]:

@@ -27,6 +27,11 @@ def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def replace_surrogates(text: str) -> str:
+    """Put a question mark for each half of a character."""
+    return text.encode(errors="replace").decode()
+
+
 def for_latex(text: str) -> str:
     return "".join(_LATEX.get(mark, mark) for mark in printable(text))
 

@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import suppress
 
+from capmetrics_lightning.support.escaping import replace_surrogates
+
 # A fence of any other language stays, since its name could be any words.
 _FENCE = re.compile(r"```(?:(?:json|markdown|md|plaintext|text|txt)(?=[ \t]*\r?\n|\s?\{))?", re.IGNORECASE)
 _RULE = re.compile(r"^ {0,3}(?:-{3,}|\*{3,}|_{3,})[ \t\r]*$", re.MULTILINE)
@@ -53,10 +55,6 @@ def _fields(text: str) -> list[tuple[str, object]]:
     for ending in ("", "}", '"}') if text.lstrip().startswith("{") else ():
         with suppress(ValueError, RecursionError):
             pairs = json.loads(text + ending, object_pairs_hook=tuple, strict=False)
-            return [(key, _encodable(value) if isinstance(value, str) else value) for key, value in pairs]
+            # The cut may have fallen between the two escapes of an emoji.
+            return [(key, replace_surrogates(value) if isinstance(value, str) else value) for key, value in pairs]
     return []
-
-
-def _encodable(text: str) -> str:
-    """The cut may have fallen between the two escapes of an emoji."""
-    return text.encode("utf-8", "replace").decode()

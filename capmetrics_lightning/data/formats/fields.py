@@ -1,10 +1,10 @@
 """Which field of a record, or column of a table, holds what."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from capmetrics_lightning.support.ids import some
 
@@ -154,6 +154,11 @@ class Fields:
 def plain_name(key: str) -> str:
     """Make ``Video ID``, ``video_id`` and ``videoID`` one name."""
     return re.sub(r"[\W_]+", "", key).casefold()
+
+
+def first_value(record: Mapping[str, Any], *names: str) -> Any:
+    """Return the first value under one of these names that is not None."""
+    return next((record[name] for name in names if record.get(name) is not None), None)
 
 
 def is_id_name(key: str) -> bool:

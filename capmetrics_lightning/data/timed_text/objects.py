@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from capmetrics_lightning.data.formats.fields import plain_name
+from capmetrics_lightning.data.formats.fields import first_value, plain_name
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.timed_text.times import (
     Evidence,
@@ -16,6 +16,7 @@ from capmetrics_lightning.data.timed_text.times import (
     scale_of,
     value_of,
 )
+from capmetrics_lightning.support.escaping import replace_surrogates
 
 _STARTS = ("start", "starttime", "startsec", "startseconds", "starttimestamp", "begin", "from")
 _ENDS = ("end", "endtime", "endsec", "endseconds", "endtimestamp", "stop", "to")
@@ -92,13 +93,12 @@ def _count_strings(fields: dict[str, Any]) -> int:
 
 
 def _stretch(fields: dict[str, Any]) -> Stretch | None:
-    def first(names: tuple[str, ...]) -> Any:
-        return next((fields[name] for name in names if fields.get(name) is not None), None)
-
     texts = {name: value for name, value in fields.items() if isinstance(value, str)}
     others = [value for name, value in texts.items() if name not in _TIMES]
     caption = next((texts[name] for name in _CAPTIONS if name in texts), others[0] if len(others) == 1 else None)
-    times = [first(_STARTS), first(_ENDS)] if first(_STARTS) is not None else first(_RANGES)
+    times: Any = [first_value(fields, *_STARTS), first_value(fields, *_ENDS)]
+    if times[0] is None:
+        times = first_value(fields, *_RANGES)
     if isinstance(times, str):
         times = ends_of(times) or ([times] if ":" in times else None)
     if not any(map(str.isalpha, caption or "")) or not isinstance(times, list | tuple) or len(times) not in (1, 2):
@@ -113,4 +113,4 @@ def _stretch(fields: dict[str, Any]) -> Stretch | None:
 
 def _encodable(text: str) -> str:
     """A model may write one half of the escapes for an emoji."""
-    return text.encode("utf-8", "replace").decode().strip()
+    return replace_surrogates(text).strip()

@@ -11,6 +11,7 @@ from capmetrics_lightning.encoders.base import Encoder
 from capmetrics_lightning.encoders.precision import Precision
 from capmetrics_lightning.encoders.shared_model import MODEL_LOCK, SharedModel
 from capmetrics_lightning.encoders.tokens import padded, run_batches
+from capmetrics_lightning.support.escaping import replace_surrogates
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
 
@@ -73,7 +74,7 @@ class EntailmentEncoder(Encoder):
     def _tokenize(self, premise: str, hypothesis: str) -> tuple[dict[str, list[int]], bool]:
         """Return the model's inputs, and whether the texts were cut to fit."""
         tokenizer = self.shared.tokenizer
-        texts = [text.encode(errors="replace").decode() for text in (premise, hypothesis)]
+        texts = replace_surrogates(premise), replace_surrogates(hypothesis)
         # RoBERTa leaves two positions unused.
         context_length = min(tokenizer.model_max_length, self.shared.model.config.max_position_embeddings - 2)
         inputs = tokenizer(*texts, truncation=False, verbose=False, return_attention_mask=True)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from capmetrics_lightning.data.batch import Batch
-from capmetrics_lightning.data.formats.fields import plain_name
+from capmetrics_lightning.data.formats.fields import first_value, plain_name
 from capmetrics_lightning.metrics.judged.annotations import Annotations, AnnotationsChoice
 from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED, JudgedMetric, JudgeLike
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
@@ -142,11 +142,7 @@ def _shuffled(question: Question) -> Question:
 
 def _checked_question(given: Any) -> Question:
     fields = {plain_name(str(key)): value for key, value in given.items()} if isinstance(given, Mapping) else {}
-
-    def first(*names: str) -> Any:
-        return next((fields[name] for name in names if fields.get(name) is not None), None)
-
-    text, listed = first("question"), first("options", "choice", "choices", "candidates")
+    text, listed = first_value(fields, "question"), first_value(fields, "options", "choice", "choices", "candidates")
     if isinstance(listed, Mapping) and list(listed) == list(ascii_uppercase[: len(listed)]):
         listed = list(listed.values())
     is_listed = isinstance(listed, list | tuple) and all(isinstance(option, str | int | float) for option in listed)
@@ -159,11 +155,11 @@ def _checked_question(given: Any) -> Question:
         bare = [
             _LETTERED.sub("", one, count=1) if letter else one for one, letter in zip(options, letters, strict=True)
         ]
-    answer = first("answer")
+    answer = first_value(fields, "answer")
     # A number could count from 0 or from 1.
     spellings = (list(ascii_uppercase[: len(options)]), options, bare) if isinstance(answer, str) else ()
     positions = [names.index(answer.strip()) for names in spellings if answer.strip() in names]
     if not positions:
         raise ValueError(f"The 'answer' to {text!r:.80} must be an option's letter or text, not {answer!r:.80}.")
-    kind = "_".join(re.findall(r"[^\W_]+", str(first("type", "tasktype", "category") or "").casefold()))
+    kind = "_".join(re.findall(r"[^\W_]+", str(first_value(fields, "type", "tasktype", "category") or "").casefold()))
     return Question(text, tuple(bare), positions[0], kind)

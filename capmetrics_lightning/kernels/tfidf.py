@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from capmetrics_lightning.kernels.compiled import compiled
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable, squared_idf
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.numbering import number_keys
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 
@@ -31,6 +31,11 @@ class WeightedClips(NamedTuple):
     ngrams: Rows
     bounds: Int64s
     inverse_norms: Floats
+
+    @classmethod
+    def of(cls, sentences: Rows, bounds: Int64s, table: FrequencyTable) -> "WeightedClips":
+        ngrams = ngram_rows(sentences, USUAL_ORDER)
+        return cls(ngrams, bounds, weigh(ngrams, bounds, table)[0])
 
 
 @compiled

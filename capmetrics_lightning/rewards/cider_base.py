@@ -12,9 +12,9 @@ from capmetrics_lightning.data.references import as_references
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, bounds_of
-from capmetrics_lightning.kernels.tfidf import WeightedClips, weigh
+from capmetrics_lightning.kernels.tfidf import WeightedClips
 from capmetrics_lightning.metrics.lexical.frequencies import (
     DocumentFrequencies,
     FrequenciesChoice,
@@ -57,7 +57,7 @@ class IndexedReward(Reward):
         reward = copy.copy(self)
         counts, rows, reward._words = reward._read_references(references, self._words)
         reward._clips = {name: number for number, name in enumerate(counts)}
-        reward._references = _weighted(Clips(rows, bounds_of(list(counts.values()))), self._table)
+        reward._references = WeightedClips.of(rows, bounds_of(list(counts.values())), self._table)
         return reward
 
     def _read_references(self, references: Any, words: TextWords | TokenWords) -> ReadReferences:
@@ -90,7 +90,7 @@ class IndexedReward(Reward):
         end = Rows.from_bytes(hash_sentences([words.end_word])).values
         if given is not None and words.append_eos and not table.share_known(end):
             table, signature["frequencies"] = _with_end_word(table, end), f"{label} and the end word"
-        self._set_index(list(counts), words, _weighted(clips, table), table, signature)
+        self._set_index(list(counts), words, WeightedClips.of(rows, clips.bounds, table), table, signature)
 
     def _set_index(
         self,
@@ -164,11 +164,6 @@ class IndexedReward(Reward):
     def _to_tensor(self, values: Floats, captions: Captions) -> Tensor:
         device = captions.device if isinstance(captions, Tensor) else self.device
         return upload(torch.from_numpy(values.astype(np.float32) if device.type == "mps" else values), device)
-
-
-def _weighted(clips: Clips, table: FrequencyTable) -> WeightedClips:
-    ngrams = ngram_rows(clips.sentences, USUAL_ORDER)
-    return WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
 
 
 def _table_tokenizer(signature: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from capmetrics_lightning.kernels.lcs import lcs_lengths
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pair_bleu_statistics
 from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
-from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines
 from capmetrics_lightning.metrics.counting import BLEU, METEOR, RougeL
 from capmetrics_lightning.metrics.dense.base import EventMetric
 from capmetrics_lightning.metrics.dense.pairs import THRESHOLDS, EventPairs, checked_thresholds, meteor_statistics
@@ -172,8 +172,8 @@ def _hashed_with_video(sentences: Rows, videos: Int64s) -> Rows:
 
 
 def _cider_d(captions: Rows, references: Rows, documents: int) -> Floats:
-    clips, ngrams = _one_clip_each(references), ngram_rows(references, USUAL_ORDER)
+    clips = _one_clip_each(references)
     table = FrequencyTable.counted(clips)._replace(documents=documents)
-    weighted = WeightedClips(ngrams, clips.bounds, weigh(ngrams, clips.bounds, table)[0])
+    weighted = WeightedClips.of(references, clips.bounds, table)
     _, means = pair_cosines(ngram_rows(captions, USUAL_ORDER), 1, clips.bounds[:-1], weighted, table, _CIDER_SIGMA)
     return SCALE * means[:, 0]

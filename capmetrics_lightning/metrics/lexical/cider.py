@@ -13,7 +13,7 @@ from capmetrics_lightning.kernels.clips import Clips, split_clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
 from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows, gather_rows
-from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines
 from capmetrics_lightning.metrics.lexical.base import TokenizedScorer
 from capmetrics_lightning.metrics.lexical.frequencies import (
     FrequenciesChoice,
@@ -156,7 +156,7 @@ class CIDErBase(TokenizedScorer):
     def _weigh(self, references: Clips) -> _Weights:
         table = FrequencyTable.counted(references) if self.frequencies is None else host_table(self.frequencies)
         parts = (part for _, _, part in references.parts())
-        norms = [weigh(ngram_rows(part.sentences, USUAL_ORDER), part.bounds, table)[0] for part in parts]
+        norms = [WeightedClips.of(part.sentences, part.bounds, table).inverse_norms for part in parts]
         return _Weights(table, references.bounds, np.concatenate(norms))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats, Int64s, bounds_of
 from capmetrics_lightning.kernels.temporal import temporal_iou
 from capmetrics_lightning.metrics.dense.table import EventTable, joined_ranges
@@ -76,10 +77,17 @@ class EventPairs:
         return np.where(is_nearest | ~repeats[self.predicted], self.overlaps, 0)
 
 
-def best_stories(table: EventTable, score: Callable[[EventPairs], Floats]) -> Floats:
-    """Score each video against each of its annotations, and return the row whose first column is highest."""
-    scores = np.concatenate([score(EventPairs(part)) for part in table.split_annotations().in_parts()])
-    return np.stack([rows[rows[:, 0].argmax()] for rows in np.split(scores, (table.list_counts - 1).cumsum()[:-1])])
+def best_f_scores(table: EventTable, match: Callable[[EventPairs], Floats]) -> Tensor:
+    """Return each video's F, precision and recall against the annotation that gives it the highest F.
+
+    ``match`` gets videos of one annotation each, and gives the total weight of each one's matches.
+    """
+    split = table.split_annotations()
+    totals = np.concatenate([match(EventPairs(part)) for part in split.in_parts()])
+    precision, recall = totals / split.predicted_counts.clip(1), totals / split.true_counts
+    scores = np.stack([f_measure(precision, recall, 1), precision, recall], axis=1)
+    by_video = np.split(scores, (table.list_counts - 1).cumsum()[:-1])
+    return torch.from_numpy(np.stack([rows[rows[:, 0].argmax()] for rows in by_video]))
 
 
 def meteor_statistics(

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.temporal import ordered_matching
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.pairs import THRESHOLDS, EventPairs, best_stories, checked_thresholds
+from capmetrics_lightning.metrics.dense.pairs import THRESHOLDS, EventPairs, best_f_scores, checked_thresholds
 from capmetrics_lightning.metrics.dense.table import EventTable
 
 
@@ -54,12 +52,10 @@ class SegmentF1(EventMetric):
         return self.name, f"{self.name}_precision", f"{self.name}_recall"
 
     def _score_videos(self, table: EventTable) -> Tensor:
-        return torch.from_numpy(best_stories(table.by_start(annotations_too=True), self._score_stories))
+        return best_f_scores(table.by_start(annotations_too=True), self._mean_hits)
 
-    def _score_stories(self, pairs: EventPairs) -> Floats:
+    def _mean_hits(self, pairs: EventPairs) -> Floats:
         counts, overlaps = (pairs.table.predicted_counts, pairs.table.true_counts), pairs.overlaps_without_repeats()
-        hits = np.mean(
-            [ordered_matching(np.where(overlaps > level, 1.0, 0.0), *counts) for level in self.thresholds], axis=0
-        )
-        precision, recall = hits / counts[0].clip(1), hits / counts[1]
-        return np.stack([f_measure(precision, recall, 1), precision, recall], axis=1)
+        hits = [ordered_matching(np.where(overlaps > level, 1.0, 0.0), *counts) for level in self.thresholds]
+        means: Floats = np.mean(hits, axis=0)
+        return means

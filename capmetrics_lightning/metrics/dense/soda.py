@@ -3,15 +3,13 @@
 from typing import Any, Literal, get_args
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from capmetrics_lightning.kernels.overlap import f_measure
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.kernels.temporal import ordered_matching
 from capmetrics_lightning.metrics.counting import METEOR
 from capmetrics_lightning.metrics.dense.base import EventMetric
-from capmetrics_lightning.metrics.dense.pairs import EventPairs, best_stories, meteor_statistics
+from capmetrics_lightning.metrics.dense.pairs import EventPairs, best_f_scores, meteor_statistics
 from capmetrics_lightning.metrics.dense.table import EventTable
 
 Annotations = Literal["merged", "best"]
@@ -69,9 +67,9 @@ class SODA_c(EventMetric):
     def _score_videos(self, table: EventTable) -> Tensor:
         merges = self.annotations == "merged" and not self.is_reward
         table = (table.merged() if merges else table).by_start(annotations_too=self.annotations == "merged")
-        return torch.from_numpy(best_stories(table, self._score_stories))
+        return best_f_scores(table, self._matched_weights)
 
-    def _score_stories(self, pairs: EventPairs) -> Floats:
+    def _matched_weights(self, pairs: EventPairs) -> Floats:
         weights = pairs.overlaps_without_repeats() if self.is_reward else pairs.overlaps.copy()
         near = weights > 0
         # The authors' program gives METEOR the true sentence as its candidate, and published scores rest on that.
@@ -82,7 +80,4 @@ class SODA_c(EventMetric):
             # The protocol drops what is not ASCII, where a model could then write anything.
             read = [len(text.encode("ascii", "ignore")) / max(len(text), 1) for text in pairs.table.captions.tolist()]
             weights *= (np.array(read)[pairs.predicted] / _USUAL_ASCII_SHARE).clip(max=1)
-        predicted_counts, true_counts = pairs.table.predicted_counts, pairs.table.true_counts
-        totals = ordered_matching(weights, predicted_counts, true_counts)
-        precision, recall = totals / predicted_counts.clip(1), totals / true_counts
-        return np.stack([f_measure(precision, recall, 1), precision, recall], axis=1)
+        return ordered_matching(weights, pairs.table.predicted_counts, pairs.table.true_counts)

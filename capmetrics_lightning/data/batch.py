@@ -108,8 +108,11 @@ def as_list(values: Any, argument: str, item: str) -> list[Any]:
     return list(values)
 
 
-def refuse_missing_references(found: Sequence[Any], target: Mapping[Any, Any], ids: list[str]) -> None:
-    """Raise if looking up one of the ids in ``target`` has found None."""
+def find_references(target: Mapping[Any, Any], ids: list[str] | None) -> list[Any]:
+    """Return what ``target`` has for each id, unchecked. An id that it lacks is an error."""
+    if ids is None:
+        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
+    found: list[Any] = target.find(ids) if isinstance(target, References) else [look_up(target, name) for name in ids]
     missing = [position for position, clip in enumerate(found) if clip is None]
     if missing:
         segments = target.segments.values() if isinstance(target, References) else ()
@@ -123,13 +126,11 @@ def refuse_missing_references(found: Sequence[Any], target: Mapping[Any, Any], i
             f"them. The references have {len(target)} ids, such as {some(list(target), 3)}. Check that the ids are "
             "spelled alike and belong to the same split."
         )
+    return found
 
 
 def _looked_up(target: Mapping[Any, Any], ids: list[str] | None) -> list[ClipReferences]:
-    if ids is None:
-        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
-    found: list[Any] = target.find(ids) if isinstance(target, References) else [look_up(target, name) for name in ids]
-    refuse_missing_references(found, target, ids)
+    found = find_references(target, ids)
     if isinstance(target, References):
         return found
     return [clip_references(clip, sample_name(position, ids)) for position, clip in enumerate(found)]

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from capmetrics_lightning.data.batch import Batch, as_list, check_ids, refuse_missing_references
+from capmetrics_lightning.data.batch import Batch, as_list, check_ids, find_references
 from capmetrics_lightning.data.events import Event, EventReferences, check_events, is_event
 from capmetrics_lightning.data.limits import check_reference_count
 from capmetrics_lightning.data.references import ClipReferences, References, clip_references
 from capmetrics_lightning.data.timed_text.finding import SECONDS, Unit
-from capmetrics_lightning.support.ids import check_length, look_up, sample_name
+from capmetrics_lightning.support.ids import check_length, sample_name
 
 Events = tuple[Event, ...]
 
@@ -156,13 +156,7 @@ def _rows(target: Any, predicted: list[Events], ids: list[str] | None, metric: s
         check_length(len(rows), "target", predicted, ids)
         return rows
     refuse_event_clips(target, metric)
-    if ids is None:
-        raise ValueError("References given as a mapping are looked up by id, but sample 0 has none. Pass ids=.")
-    rows = (
-        list(map(target.get, ids)) if isinstance(target, EventReferences) else [look_up(target, name) for name in ids]
-    )
-    refuse_missing_references(rows, target, ids)
-    return rows
+    return find_references(target, ids)
 
 
 def refuse_event_clips(references: Any, metric: str) -> None:

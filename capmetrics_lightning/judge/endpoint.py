@@ -102,7 +102,7 @@ class Endpoint:
 
     def without_key(self, text: str) -> str:
         """Return the text with the key blanked."""
-        return without_key(text, self._key or os.environ.get(self._variable or "", "").strip())
+        return without_key(text, self._key)
 
     async def _post(self, body: Mapping[str, Any]) -> tuple[Any, bytearray | None]:
         """Return the response, and its content unless that is too large."""

@@ -163,11 +163,10 @@ def _from_attributes(stored: Stored, found: Found) -> Reduced:
 _SCALARS = ("needs_references", "needs_videos", "higher_is_better", "takes_tokens", "is_reward", "withholds")
 _DATA: dict[str, Callable[[Stored, Found], Reduced]] = {
     **dict.fromkeys(("ClipReferences", "DocumentFrequencies", "Event", "Segment", "VideoSegment"), _from_arguments),
-    **dict.fromkeys(("Preference", "RatedCaption", "Report", "Statistics"), _from_attributes),
+    **dict.fromkeys(("HumanJudgments", "Preference", "RatedCaption", "Report", "Statistics"), _from_attributes),
     "CaptionCleaner": lambda _, found: as_data("CaptionCleaner", **found["options"]),
     "Cleaning": lambda _, found: as_data("Cleaning", found["function"] or True),
     "EventReferences": _event_references,
-    "HumanJudgments": lambda _, found: as_data("HumanJudgments", **found),
     "References": lambda _, found: as_data("References", found["clips"], found["segments"]),
     "shared_tokenizer": lambda stored, _: as_data("Tokenizer", *stored.arguments),
 }

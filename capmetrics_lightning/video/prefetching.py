@@ -10,6 +10,7 @@ from itertools import islice
 
 from torch import Tensor
 
+from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.video.clips import CHUNK_FRAMES, Clip
 from capmetrics_lightning.video.decoding import Backend, check_backend
 from capmetrics_lightning.video.sampling import Sampling
@@ -44,8 +45,7 @@ def prefetch(
     check_backend(backend)
     if workers is None:
         workers = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    if isinstance(workers, bool) or not isinstance(workers, int) or workers < 0:
-        raise ValueError(f"workers must be a number of threads, 0 or more, not {workers!r}.")
+    whole_number("workers", workers, 0)
     sources = ((clip, clip.chunks(sampling, backend=backend, chunk_frames=chunk_frames)) for clip in clips)
     with closing(_on_threads(sources, workers) if workers else sources) as ahead, closing(_in_turn(ahead)) as decoded:
         yield decoded

@@ -33,9 +33,7 @@ class TransformersCLIP(SharedCLIP):
     def _own_sentence_features(self, text: str) -> Tensor:
         options = {"padding": "max_length" if self.family == "siglip" else False, "max_length": self.context_length}
         tokens = self.tokenizer([text], truncation=True, return_tensors="pt", **options)
-        output = self.model.get_text_features(input_ids=tokens["input_ids"])
-        # Version 4 returns a tensor, and version 5 an object.
-        features: Tensor = getattr(output, "pooler_output", output)
+        features: Tensor = self.model.get_text_features(input_ids=tokens["input_ids"]).pooler_output
         return features
 
 

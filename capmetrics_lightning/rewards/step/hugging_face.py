@@ -77,9 +77,9 @@ class HuggingFacePolicy:
 
     def _encoded(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Drop the ground truth, and run the encoder once for all samples where it takes the inputs as they are."""
-        if inputs.pop("labels", None) is not None:
-            inputs = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
+        has_labels = inputs.pop("labels", None) is not None
         own = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
+        inputs = own if has_labels else inputs
         if set(own) - {"attention_mask"} != {self._model.main_input_name}:
             return inputs
         with without_dropout(self._wrapped, for_gradient=True):

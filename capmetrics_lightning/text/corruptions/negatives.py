@@ -84,11 +84,11 @@ class PartOfSpeechSwaps:
         return _if_changed(words, caption)
 
 
-def spacy_tagger(model: str = DEFAULT_MODEL) -> Tagger:
-    """Return the tagger of an installed English pipeline."""
-    version = installed_version(model)
+def spacy_tagger() -> Tagger:
+    """Return the tagger of spaCy's default English pipeline."""
+    version = installed_version(DEFAULT_MODEL)
     # The parse may end in a full stop that the caption lacks.
-    return lambda caption: [token[2] for token in dependencies(caption, model, version)][: len(caption.split())]
+    return lambda caption: [token[2] for token in dependencies(caption, DEFAULT_MODEL, version)][: len(caption.split())]
 
 
 def _some(length: int, rng: Random) -> int:

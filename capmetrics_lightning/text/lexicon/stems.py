@@ -21,29 +21,8 @@ _STEP_2 = {
 }
 _STEP_3 = {"tional": "tion", "ational": "ate", "alize": "al", "icate": "ic", "iciti": "ic", "ical": "ic"}
 _STEP_3 |= {"ful": "", "ness": "", "ative": ""}
-_STEP_4 = dict.fromkeys(
-    [
-        "al",
-        "ance",
-        "ence",
-        "er",
-        "ic",
-        "able",
-        "ible",
-        "ant",
-        "ement",
-        "ment",
-        "ent",
-        "ism",
-        "ate",
-        "iti",
-        "ous",
-        "ive",
-        "ize",
-        "ion",
-    ],
-    "",
-)
+_STEP_4 = dict.fromkeys(("al", "ance", "ence", "er", "ic", "able", "ible", "ant", "ement", "ment", "ent"), "")
+_STEP_4 |= dict.fromkeys(("ism", "ate", "iti", "ous", "ive", "ize", "ion"), "")
 # These suffixes go only after one of these letters.
 _AFTER = {"ogi": "l", "li": "cdeghkmnrt", "ion": "st"}
 _STEPS = [(re.compile(f"(?:{'|'.join(step)})\\Z"), step) for step in (_STEP_2, _STEP_3, _STEP_4)]

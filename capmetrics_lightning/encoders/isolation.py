@@ -1,4 +1,4 @@
-"""Keeping the settings of a training run out of a backbone, and a backbone out of the run's random numbers."""
+"""Keeping the settings of a training run out of a frozen model, and the model out of the run's random numbers."""
 
 import gc
 import os

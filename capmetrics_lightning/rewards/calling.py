@@ -10,7 +10,8 @@ from torch import Tensor
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _ADAPTERS = {"completions": "TRLReward", "solution_str": "VerlReward", "solution_strs": "VerlReward"}
-_COPY = "first_rewards"
+# The attribute under which a tensor of rewards carries a copy of itself.
+_ORIGINAL_VALUES = "first_rewards"
 
 
 def reward_call(method: Method) -> Method:
@@ -28,7 +29,7 @@ def reward_call(method: Method) -> Method:
         if (calls := vars(reward).get("_calls", 0)) < 3:
             vars(reward)["_calls"] = calls + 1
             total = result["total"] if isinstance(result, dict) else result
-            setattr(total, _COPY, total.clone())
+            setattr(total, _ORIGINAL_VALUES, total.clone())
         return result
 
     return cast(Method, call)
@@ -36,4 +37,8 @@ def reward_call(method: Method) -> Method:
 
 def is_raw_reward(values: Tensor) -> bool:
     """Tell whether this is the very tensor that one of a reward's first calls returned, unchanged and not all 0."""
-    return hasattr(values, _COPY) and torch.equal(values, getattr(values, _COPY)) and bool(values.any())
+    return (
+        hasattr(values, _ORIGINAL_VALUES)
+        and torch.equal(values, getattr(values, _ORIGINAL_VALUES))
+        and bool(values.any())
+    )

@@ -79,7 +79,7 @@ class CaptionCleaner:
         }
 
     def __repr__(self) -> str:
-        changed = {name: value for name, value in self._options.items() if value != _USUAL._options[name]}
+        changed = {name: value for name, value in self._options.items() if value != _DEFAULT_CLEANER._options[name]}
         return f"CaptionCleaner({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
@@ -120,7 +120,7 @@ class CaptionCleaner:
         return _tidied(without_label(without_markdown(caption)), text)
 
     def whole_reply(self, text: str) -> str:
-        """Return to ``unwrap`` what ``reply`` returns to a call."""
+        """Like ``reply``, but remove only what wraps the whole answer."""
         for token in self._special_tokens:
             text = text.replace(token, " ")
         return self._whole_answer(self._after_reasoning(self._without_prompt(without_outer_tokens(text))).strip())
@@ -190,7 +190,7 @@ def _tidied(caption: str, original: str) -> str:
     return original if caption == original.strip() else re.sub(" {2,}", " ", caption)
 
 
-_USUAL = CaptionCleaner()
+_DEFAULT_CLEANER = CaptionCleaner()
 
 
 class CleanedCaption(str):
@@ -214,7 +214,7 @@ def timed_text_of(text: str) -> str:
 
 def rewarded_timed_text(text: str) -> str:
     """Return the part of a reward's caption in which validation would look for events too."""
-    return _USUAL.reply(timed_text_of(text))
+    return _DEFAULT_CLEANER.reply(timed_text_of(text))
 
 
 def completion_of(text: str) -> str:
@@ -236,7 +236,7 @@ class Cleaning:
                 f"clean must be True, False, a CaptionCleaner(...) or a function of a string, not {clean!r:.80}."
             )
         self.choice, self.is_default, self._is_for_reward = clean, clean is True, for_reward
-        function = _USUAL if clean is True else clean or None
+        function = _DEFAULT_CLEANER if clean is True else clean or None
         self.signature: dict[str, str] = {}
         if type(function) is CaptionCleaner:
             self.signature["clean"] = f"{function!r} revision {_REVISION}"
@@ -267,20 +267,20 @@ class Cleaning:
         return list(_cleaned_batch(self, tuple(items)))
 
     def within_limit(self, predictions: Sequence[Any]) -> tuple[list[Any], list[int]]:
-        """Return ``cut_long_captions``, for which long reasoning around a short caption is not too long."""
+        """Do ``cut_long_captions``, but clean first if a text is too long, since most of it may be reasoning."""
         kept, cut = cut_long_captions(predictions)
         return cut_long_captions(self(predictions)) if cut else (kept, cut)
 
     def beside(self, caption: CleanedCaption, references: Sequence[str]) -> str:
         """Return a cleaned caption, with its roles and requests back if its clip's references are written so too."""
-        is_usual = self._function is _USUAL and 2 * sum(_USUAL(text) is not text for text in references) > len(
-            references
+        changed = (
+            sum(_DEFAULT_CLEANER(text) is not text for text in references) if self._function is _DEFAULT_CLEANER else 0
         )
-        return _USUAL.unwrap(caption.completion) if is_usual else str(caption)
+        return _DEFAULT_CLEANER.unwrap(caption.completion) if 2 * changed > len(references) else str(caption)
 
     def reference(self, text: str) -> str:
         """Return a reference without start and end markers and whatever else wraps it."""
-        return text if self._function is None else _USUAL.unwrap(text)
+        return text if self._function is None else _DEFAULT_CLEANER.unwrap(text)
 
     def references(self, clips: Sequence[ClipReferences]) -> list[ClipReferences]:
         """Clean each clip's references and drop the blank ones, unless all are. An unchanged clip stays itself."""
@@ -301,7 +301,7 @@ class Cleaning:
             raise TypeError(f"clean= must return a string, but gave {cleaned!r:.80} for {text!r:.80}.")
         if cleaned == text:
             return text
-        cleaner = _USUAL if self.is_default else self.choice
+        cleaner = _DEFAULT_CLEANER if self.is_default else self.choice
         if type(cleaner) is not CaptionCleaner or not may_have_times(text):
             return as_cleaned(cleaned, text)
         reply = (cleaner.whole_reply if self._is_for_reward else cleaner.reply)(text)
@@ -320,7 +320,7 @@ def _cleaned_batch(cleaning: Cleaning, texts: tuple[str, ...]) -> list[str]:
 
 
 def _changed_clip(clip: ClipReferences) -> ClipReferences:
-    """Return no references for a clip that stays as it is."""
-    texts = list(map(_USUAL.unwrap, clip)) if _may_be_marked(clip) else clip
+    """Return the cleaned references, or an empty tuple if cleaning changes nothing."""
+    texts = list(map(_DEFAULT_CLEANER.unwrap, clip)) if _may_be_marked(clip) else clip
     kept = ClipReferences(filter(str.strip, texts)) or ClipReferences([""])
     return ClipReferences() if kept == clip else kept

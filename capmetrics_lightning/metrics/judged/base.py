@@ -78,8 +78,8 @@ class JudgedMetric(CaptionMetric):
         self._pending: list[Judging] = []
         # A MetricCollection joins members whose states are equal after the first batch. Work that is under way is in no
         # state, so it would count twice or be missed. This state differs between any two metrics that have had a batch.
-        self._mark = f"mark_of_{next(iter(types))}"
-        self.add_state(self._mark, default=[], dist_reduce_fx="cat")
+        self._unique_state = f"mark_of_{next(iter(types))}"
+        self.add_state(self._unique_state, default=[], dist_reduce_fx="cat")
 
     @abstractmethod
     def _cases(self, batch: Batch) -> list[Case | None]:
@@ -102,7 +102,7 @@ class JudgedMetric(CaptionMetric):
                 self._wait([judging])
         finally:
             judging.cancel()
-        self._give_notes()
+        self._emit_judge_warnings()
         for error in judging.errors() if self.is_reward else ():
             warn(
                 CoverageWarning,
@@ -192,7 +192,7 @@ class JudgedMetric(CaptionMetric):
 
     def _make_state_unique(self) -> None:
         mark = torch.frombuffer(bytearray(uuid.uuid4().bytes), dtype=torch.uint8)
-        setattr(self, self._mark, [upload(mark, self._state_device)])
+        setattr(self, self._unique_state, [upload(mark, self._state_device)])
 
     def _start_judging(self, batch: Batch) -> Judging:
         # A runaway caption would overflow the judge's context, and so escape its low score by being left out.
@@ -219,7 +219,7 @@ class JudgedMetric(CaptionMetric):
                 total = sum(len(judging.batch.captions) for judging in batches)
                 tqdm.write(f"{self.name}: {done:,} of {total:,} samples judged; {self.judge.usage}", file=sys.stderr)
 
-    def _give_notes(self) -> None:
+    def _emit_judge_warnings(self) -> None:
         """Never call it before a collective: warnings may be errors, and a rank with cached replies has no notes."""
         for note, kind in self.judge.take_notes().items():
             warn(kind, note)
@@ -232,7 +232,7 @@ class JudgedMetric(CaptionMetric):
         return records
 
     def _warn_of_latest_failures(self) -> None:
-        self._give_notes()
+        self._emit_judge_warnings()
         if self._latest_failures.causes:
             note = f"{self.name} has no score for some samples of a batch. {self._latest_failures}"
             warn(CoverageWarning, note, topic=f"{self.name} has no score")
@@ -241,7 +241,7 @@ class JudgedMetric(CaptionMetric):
         return f"{failures} The limit is max_failed={self.max_failed:g}." if failures.exceed(self.max_failed) else ""
 
     def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:
-        self._give_notes()
+        self._emit_judge_warnings()
         failures = Failures.among(records)
         if reason := self._reason_to_withhold(failures):
             self._warn_withheld(reason)

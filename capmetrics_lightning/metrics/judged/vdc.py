@@ -96,11 +96,13 @@ class VDCScore(JudgedMetric):
 
     def _cases(self, batch: Batch) -> list[Case | None]:
         if self._questions is None:
-            return [partial(self._quizzed, *sample) for sample in zip(batch.captions, batch.references, strict=True)]
+            return [
+                partial(self._write_and_ask, *sample) for sample in zip(batch.captions, batch.references, strict=True)
+            ]
         samples = zip(batch.captions, self._questions.of(batch.ids), strict=True)
         return [partial(self._verdict, caption, pairs) if pairs else None for caption, pairs in samples]
 
-    def _quizzed(self, caption: str, references: Sequence[str]) -> Verdict:
+    def _write_and_ask(self, caption: str, references: Sequence[str]) -> Verdict:
         return self._verdict(caption, self.judge.ask(self._prompts.fill("write", references=references), _read_pairs))
 
     def _verdict(self, caption: str, pairs: Sequence[Pair]) -> Verdict:

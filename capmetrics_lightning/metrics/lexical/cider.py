@@ -54,12 +54,12 @@ class _Weights(NamedTuple):
     inverse_norms: Floats
 
 
-def _charge(_: object, weights: _Weights) -> int:
+def _cache_size(_: object, weights: _Weights) -> int:
     # Only the last few sets are kept, however small, since a subset that changes each epoch never comes back.
     return max(2**26, 2 * weights.table.keys.nbytes + weights.inverse_norms.nbytes)
 
 
-_weights: MemoryCache[tuple[str, bytes], _Weights] = MemoryCache(2**29, _charge)
+_weights: MemoryCache[tuple[str, bytes], _Weights] = MemoryCache(2**29, _cache_size)
 
 
 class CIDErBase(TokenizedScorer):

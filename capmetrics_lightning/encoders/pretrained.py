@@ -81,7 +81,7 @@ def load_tokenizer(transformers: Any, location: str) -> Any:
     try:
         return transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
     except TypeError as error:
-        # That is how transformers 4 says that the files are missing.
+        # Some tokenizers take None for the path of a missing file.
         raise ValueError(f"The model {location} has no tokenizer. Save the model's own tokenizer beside it.") from error
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -97,7 +97,8 @@ class TokenWords:
     append_eos: bool
     # While a reward is made: whether ``bos_id`` was left out. Then, until the first samples: what to look for in those.
     may_lack_start: bool | None = None
-    unchecked: list[TokenMistakes] = field(default_factory=list)
+    # Pickles of release 0.1 lack it, so the default must be a class attribute.
+    unchecked: list[TokenMistakes] | None = None
 
     @classmethod
     def of(cls, eos_id: Any, bos_id: Any, pad_id: Any, append_eos: bool) -> "TokenWords":
@@ -142,8 +143,9 @@ class TokenWords:
     def samples(self, captions: Any, ids: list[str] | None) -> tuple[Rows, Shape]:
         given, shape = flat_tokens(captions, ids)
         rows, ended, _ = self._cut(given)
-        for mistakes in self.unchecked[:]:
-            mistakes.check_samples(rows, ended)
+        if self.unchecked:
+            for mistakes in self.unchecked[:]:
+                mistakes.check_samples(rows, ended)
             self.unchecked.clear()
         if len(rows.values) == len(ended) > 1:
             warn(

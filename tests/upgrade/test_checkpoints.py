@@ -150,3 +150,10 @@ def test_pickled_data_needs_no_upgrade(file):
     assert (report.corpus, report.withheld, report.notes()) == ({"rouge_l": 0.5}, {}, [])
     assert (dense.events, table.documents) == ({"0": [Event(0, 4, "a dog")]}, 2)
     assert pickle.loads(pickle.dumps(report)) == report
+
+
+def test_the_token_reader_in_a_subclass_of_a_reward_needs_no_upgrade():
+    reward = CIDErDReward.from_token_ids({"a": [[3, 4, 5, 0]], "b": [[6, 7, 0]]}, eos_id=0)
+    for name in vars(reward._words).keys() - {"eos_ids", "bos_ids", "pad_ids", "append_eos"}:
+        del vars(reward._words)[name]
+    assert reward([[[3, 4, 5, 0]]], ["a"]).item() == pytest.approx(10)

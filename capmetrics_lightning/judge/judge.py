@@ -14,14 +14,7 @@ from weakref import WeakSet, WeakValueDictionary
 from capmetrics_lightning.judge.cache import ReplyCache, request_key
 from capmetrics_lightning.judge.endpoint import Endpoint
 from capmetrics_lightning.judge.function import JudgeFunction
-from capmetrics_lightning.judge.reply import (
-    FieldRefused,
-    JudgeError,
-    Messages,
-    Reply,
-    Unreadable,
-    read_completion,
-)
+from capmetrics_lightning.judge.reply import FieldRefused, JudgeError, Messages, Reply, Unreadable, read_completion
 from capmetrics_lightning.judge.request_form import MAX_TOKENS, TEMPERATURE
 from capmetrics_lightning.judge.traffic import Limits, Traffic, Usage
 from capmetrics_lightning.judge.workers import Workers

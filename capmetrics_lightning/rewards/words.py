@@ -18,10 +18,7 @@ from capmetrics_lightning.metrics.lexical.frequencies import END_WORD, with_end_
 from capmetrics_lightning.rewards.samples import Shape, flat_texts, flat_tokens, special_ids, token_rows
 from capmetrics_lightning.rewards.token_mistakes import TokenMistakes
 from capmetrics_lightning.support.ids import by_clip_id
-from capmetrics_lightning.support.warning_types import (
-    InputWarning,
-    warn,
-)
+from capmetrics_lightning.support.warning_types import InputWarning, warn
 from capmetrics_lightning.text.cleaning import REWARD_CLEANING, Cleaning
 from capmetrics_lightning.text.tokenizers.choice import Tokenizer, joint_name, shared_tokenizer, tokenize_each
 from capmetrics_lightning.text.tokenizers.language import (

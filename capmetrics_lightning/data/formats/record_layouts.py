@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from capmetrics_lightning.data.formats.fields import (
-    Wanted,
-    find_fields,
-    is_id_name,
-    names_media,
-    plain_name,
-)
+from capmetrics_lightning.data.formats.fields import Wanted, find_fields, is_id_name, names_media, plain_name
 from capmetrics_lightning.data.formats.records import PlacedRecord, read_seconds
 from capmetrics_lightning.data.formats.serialised import unpacked
 from capmetrics_lightning.data.timed_text.finding import find_events

@@ -5,14 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capmetrics_lightning.kernels.compiled import compiled
-from capmetrics_lightning.kernels.meteor.matches import (
-    EXACT,
-    LENGTH,
-    MATCHER,
-    REFERENCE_LENGTH,
-    REFERENCE_START,
-    START,
-)
+from capmetrics_lightning.kernels.meteor.matches import EXACT, LENGTH, MATCHER, REFERENCE_LENGTH, REFERENCE_START, START
 from capmetrics_lightning.kernels.meteor.sentences import Integers
 
 _WIDTH = 40

@@ -30,11 +30,7 @@ from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.scoring.scorer import AnyTarget, Ids, Predictions, scoring_method
 from capmetrics_lightning.support.ids import clip_id, some
 from capmetrics_lightning.support.transfer import CPU
-from capmetrics_lightning.support.warning_types import (
-    CoverageWarning,
-    InputWarning,
-    warn,
-)
+from capmetrics_lightning.support.warning_types import CoverageWarning, InputWarning, warn
 from capmetrics_lightning.text.cleaning import completion_of, rewarded_timed_text, timed_text_of
 
 # A centre plus half a width may overshoot 1.

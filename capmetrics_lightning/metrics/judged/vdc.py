@@ -12,13 +12,7 @@ from capmetrics_lightning.metrics.judged.base import MAX_CHARACTERS, MAX_FAILED,
 from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
 from capmetrics_lightning.metrics.judged.questions import QUESTION, ask_question, checked_pair
-from capmetrics_lightning.metrics.judged.replies import (
-    find_object,
-    listed,
-    one_line,
-    read_score,
-    unreadable,
-)
+from capmetrics_lightning.metrics.judged.replies import find_object, listed, one_line, read_score, unreadable
 
 Pair = tuple[str, str]
 

@@ -8,11 +8,13 @@ import click
 from capmetrics_lightning.cli import options
 from capmetrics_lightning.cli.output import Display, print_json
 from capmetrics_lightning.cli.runs import load_runs
-from capmetrics_lightning.cli.terminal import say
+from capmetrics_lightning.cli.terminal import errors_in_flags, say
 from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.storage import exists, matching_files
 
 Files = dict[str, dict[str, list[str]]]
+
+_FLAGS = {r"\bpublished_scale=": "--published-scale ", r"\{'ours': \{(.*): runs\}\}": r"ours@\1=FILES"}
 
 
 @click.command()
@@ -25,6 +27,17 @@ Files = dict[str, dict[str, list[str]]]
     help="For runs that are predictions. Repeat it for each data set or annotation.",
 )
 @click.option("--baseline", metavar="SYSTEM", help="By default the one named base or baseline, or else the first.")
+@click.option(
+    "--published",
+    type=options.INPUT_FILE,
+    help="Add rows from papers: a table with the columns system, perhaps data set, and one a metric.",
+)
+@click.option(
+    "--published-scale",
+    type=click.Choice(["100", "1"]),
+    help="Whether those scores are times 100, as in 41.9, or not, as in 0.419. By default they are, and one that could "
+    "be either is an error.",
+)
 @options.keys_option
 @options.floor_option
 @options.metric_options
@@ -45,10 +58,22 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     display = options.take(Display, flags)
     if flags["markdown"] and (display.latex or display.as_json):
         raise click.UsageError("--markdown, --latex and --json all write to standard output. Choose one.")
+    if flags["published_scale"] and not flags["published"]:
+        raise click.UsageError("--published-scale needs --published FILE.")
     files = _files(systems)
     reference_files = _references(references, list(files), flags["split"])
     inputs = [path for by_system in files.values() for paths in by_system.values() for path in paths]
-    options.check_outputs([flags["csv"]], [*inputs, *(path for paths, _ in reference_files.values() for path in paths)])
+    inputs += [path for paths, _ in reference_files.values() for path in paths]
+    options.check_outputs([flags["csv"]], [*inputs, flags["published"]])
+
+    from capmetrics_lightning.analysis.results.published_rows import read_published
+
+    # A fault in this file should show before the runs are scored.
+    published = read_published(flags["published"], flags["encoding"]) if flags["published"] else []
+    if any(row.system == flags["baseline"] for row in published):
+        raise click.UsageError(
+            f"--baseline {flags['baseline']} is a published row, which has no clips to test against."
+        )
     reports: dict[str, dict[str, Any]] = {_parts(argument)[0]: {} for argument in systems}
     if flags["baseline"] not in (None, *reports):
         raise click.UsageError(f"--baseline {flags['baseline']} is none of the systems: {', '.join(reports)}.")
@@ -66,15 +91,18 @@ def table(systems: tuple[str, ...], references: tuple[str, ...], **flags: Any) -
     from capmetrics_lightning.analysis.results.building import results_table
 
     chosen = {name: flags[name] for name in ("baseline", "keys", "intersect")}
-    result = results_table(reports, floor=floors or None, **chosen, **options.resampling(flags))
+    chosen |= {"published": published, "published_scale": flags["published_scale"] and int(flags["published_scale"])}
+    with errors_in_flags(_FLAGS):
+        result = results_table(reports, floor=floors or None, **chosen, **options.resampling(flags))
     if flags["csv"]:
         write_text(flags["csv"], result.to_csv())
     if display.as_json:
-        cells = [
-            {**place._asdict(), **vars(cell), "files": files[place.data_set].get(place.system, [])}
-            for place, cell in result.items()
-        ]
-        details = {"resampling": options.resampling(flags), "notes": result.notes + result.remarks * flags["floor"]}
+        cells = []
+        for place, cell in result.items():
+            sources = [str(flags["published"])] if cell.is_published else files[place.data_set].get(place.system, [])
+            cells.append({**place._asdict(), **vars(cell), "files": sources})
+        remarks = result.remarks if flags["floor"] or published else []
+        details = {"resampling": options.resampling(flags), "notes": result.notes + remarks}
         print_json("table", {"baseline": result.baseline, "cells": cells, **details})
         return
     write = result.to_latex if display.latex else result.to_markdown if flags["markdown"] else result.to_text

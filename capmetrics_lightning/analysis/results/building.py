@@ -12,6 +12,8 @@ from capmetrics_lightning.analysis.floor import BlindBaselines
 from capmetrics_lightning.analysis.outline import Outline, are_of_the_same_clips, signature_differences
 from capmetrics_lightning.analysis.reduction import find_reducers
 from capmetrics_lightning.analysis.resampling import FEW_CLIPS, Resampling, clips_with_a_score
+from capmetrics_lightning.analysis.results.published import published_cells, published_remark
+from capmetrics_lightning.analysis.results.published_rows import published_rows
 from capmetrics_lightning.analysis.results.significance import holm, p_values
 from capmetrics_lightning.analysis.results.table import FLOOR, Cell, Place, ResultsTable, heading
 from capmetrics_lightning.analysis.terms import Notes, Terms, reasons_for_withholding, warn_of
@@ -38,6 +40,8 @@ def results_table(
     seed: int = 0,
     intersect: bool = False,
     floor: BlindBaselines | Mapping[str, BlindBaselines] | None = None,
+    published: Any = None,
+    published_scale: int | None = None,
 ) -> ResultsTable:
     """Return each system's mean and deviation over its seeds, the best, and which differ from the baseline.
 
@@ -60,6 +64,11 @@ def results_table(
         intersect: Use the clips that all runs on a data set have. Without it, different clips are an error.
         floor: A result of ``blind_baselines``, or one for each named data set. It adds a row, and the legend names the
             systems that are not above it.
+        published: Rows from papers, such as ``{"SwinBERT": {"BLEU-4": 41.9, "CIDEr": 53.8}}``; such scores by the name
+            of a data set; or the file of a table with the columns ``system``, perhaps ``data set``, and one a metric.
+            They stand first, are marked, are not tested and are never the best.
+        published_scale: 100 if those scores are times 100, or 1 if they are on the library's scale. By default they
+            are times 100, and one that could be on either scale is an error. One with ``%`` is always times 100.
 
     Example:
         >>> references = [["a dog"]] * 100
@@ -75,6 +84,14 @@ def results_table(
         raise TypeError(f"systems must map each system's name to its runs, not be {systems!r:.80}.")
     if floor is not None and FLOOR in systems:
         raise ValueError(f"The floor's row is named {FLOOR!r}, and so is a system. Rename the system.")
+    if published_scale not in (None, 1, 100):
+        raise ValueError(f"published_scale must be 100 or 1, not {published_scale!r:.80}.")
+    papers = [] if published is None else published_rows(published)
+    for row in papers:
+        if row.system in systems or (floor is not None and row.system == FLOOR):
+            raise ValueError(f"{row.where}: {row.system!r:.80} also names a row that is computed here. Rename one.")
+        if row.system == baseline:
+            raise ValueError(f"{baseline!r} cannot be the baseline: a published row has no clips to test against.")
     if baseline is None:
         baseline = next((name for name in systems if name.casefold() in ("base", "baseline")), next(iter(systems)))
     if baseline not in systems:
@@ -117,6 +134,9 @@ def results_table(
         raise ValueError(f"No system has any of the keys {keys} in all its runs, on clips that all scored.{withheld}")
     rows = [*systems, FLOOR]
     cells = dict(sorted(cells.items(), key=lambda item: rows.index(item[0].system)))
+    if papers:
+        copied = published_cells(papers, cells, published_scale, notes)
+        cells, remarks = copied | cells, [published_remark(papers, copied), *remarks]
     return ResultsTable(cells, baseline, level, warn_of(notes), remarks)
 
 

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -53,11 +53,13 @@ class Cell:
     Attributes:
         mean: Over the seeds.
         deviation: Their sample standard deviation; NaN for one seed.
-        seeds: How many there are.
+        seeds: How many there are; 0 for a published score.
         is_best: Whether no other system has a better mean. A key that cannot rank has no best.
         p_value: Two-sided, against the baseline; NaN where there is no test.
         corrected_p_value: The same, corrected for all tests of the table.
         verdict: ``"better"`` or ``"worse"`` than the baseline by that test, or else empty.
+        is_published: Whether the score was copied from a paper, and not computed here.
+        decimals: How many decimals of ``mean`` that paper gave.
     """
 
     mean: float
@@ -67,6 +69,13 @@ class Cell:
     p_value: float = math.nan
     corrected_p_value: float = math.nan
     verdict: str = ""
+    is_published: bool = False
+    decimals: int | None = None
+
+
+def _record(cell: Cell) -> dict[str, Any]:
+    """Rows of cells have no legend, so each says for itself what its reader must know."""
+    return asdict(cell) | {"note": "copied from a paper and not recomputed here" if cell.is_published else ""}
 
 
 @dataclass(frozen=True)
@@ -100,8 +109,9 @@ class ResultsTable(Mapping[Any, Cell]):
         self._remarks = remarks
         self._cells = dict(cells)
         self._systems = list(dict.fromkeys(place.system for place in cells))
-        self._data_sets = list(dict.fromkeys(place.data_set for place in cells))
-        columns = dict.fromkeys((place.data_set, place.key) for place in cells)
+        computed = [place for place, cell in cells.items() if not cell.is_published]
+        self._data_sets = list(dict.fromkeys(place.data_set for place in computed))
+        columns = dict.fromkeys((place.data_set, place.key) for place in computed)
         self._columns = sorted(columns, key=lambda column: self._data_sets.index(column[0]))
         self.baseline, self.level, self.notes = baseline, level, list(notes)
 
@@ -151,6 +161,10 @@ class ResultsTable(Mapping[Any, Cell]):
         def line(row: list[str]) -> str:
             return " & ".join(row) + r" \\"
 
+        # A row that started with a parenthesis or a bracket could be taken for the rule's argument.
+        rows = [line([f"{{{row[0]}}}", *row[1:]]) for row in body]
+        if published := self._published():
+            rows.insert(len(published), r"\midrule")
         lines = [
             r"% Needs \usepackage{booktabs}.",
             r"\begin{table}",
@@ -161,8 +175,7 @@ class ResultsTable(Mapping[Any, Cell]):
             *([line(groups), rules] if any(self._data_sets) else []),
             line(["System", *(for_latex(heading(key)) for _, key in self._columns)]),
             r"\midrule",
-            # A row that started with a parenthesis or a bracket could be taken for the rule's argument.
-            *(line([f"{{{row[0]}}}", *row[1:]]) for row in body),
+            *rows,
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{table}",
@@ -173,36 +186,43 @@ class ResultsTable(Mapping[Any, Cell]):
         """Return a row for each cell, with its exact numbers."""
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*Place._fields, *(field.name for field in fields(Cell))])
+        writer.writerow([*Place._fields, *(field.name for field in fields(Cell)), "note"])
         for place, cell in self._cells.items():
-            values = ("" if isinstance(value, float) and math.isnan(value) else value for value in vars(cell).values())
+            values = ("" if isinstance(one, float) and math.isnan(one) else one for one in _record(cell).values())
             writer.writerow([*map(for_spreadsheet, place), *values])
         return text.getvalue()
 
     def to_pandas(self) -> Any:
         """Return a ``DataFrame`` with the rows of ``to_csv``."""
-        return data_frame([place._asdict() | vars(cell) for place, cell in self._cells.items()], range(len(self)))
+        return data_frame([place._asdict() | _record(cell) for place, cell in self._cells.items()], range(len(self)))
+
+    def _published(self) -> set[str]:
+        return {place.system for place, cell in self.items() if cell.is_published}
 
     def _groups(self) -> list[tuple[str, int]]:
         return [(name, len(list(columns))) for name, columns in groupby(name for name, _ in self._columns)]
 
     def _grid(self, style: _Style, x100: bool, digits: int | None) -> list[list[str]]:
-        def number(value: float) -> str:
-            return f"{value * (100 if x100 else 1):.{(1 if x100 else 3) if digits is None else digits}f}"
+        def number(value: float, known: int | None = None) -> str:
+            wanted = (1 if x100 else 3) if digits is None else digits
+            decimals = wanted if known is None else min(wanted, max(0, known - 2 * x100))
+            return f"{value * (100 if x100 else 1):.{decimals}f}"
 
         def shown(cell: Cell | None) -> str:
             if cell is None or math.isnan(cell.mean):
                 return "-"
-            mean = style.bold.format(number(cell.mean)) if cell.is_best else number(cell.mean)
+            mean = style.bold.format(number(cell.mean)) if cell.is_best else number(cell.mean, cell.decimals)
             spread = style.plus_minus + number(cell.deviation) if cell.seeds > 1 else ""
             return mean + spread + {"better": style.better, "worse": style.worse, "": ""}[cell.verdict]
 
         header = ["System", *(style.text(f"{name} {heading(key)}".strip()) for name, key in self._columns)]
         rows = ([self._cells.get(Place(system, *column)) for column in self._columns] for system in self._systems)
-        return [header, *([style.text(name), *map(shown, row)] for name, row in zip(self._systems, rows, strict=True))]
+        published = self._published()
+        names = (style.text(name) + " (published)" * (name in published) for name in self._systems)
+        return [header, *([name, *map(shown, row)] for name, row in zip(names, rows, strict=True))]
 
     def _legend(self, style: _Style, x100: bool) -> str:
-        seeds = sorted({cell.seeds for place, cell in self.items() if place.system != FLOOR} or {1})
+        seeds = sorted({cell.seeds for place, cell in self.items() if place.system != FLOOR and cell.seeds} or {1})
         tests = sum(not math.isnan(cell.p_value) for cell in self.values())
         sentences = ["Scores times 100."] if x100 else []
         if seeds[-1] > 1:

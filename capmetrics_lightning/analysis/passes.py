@@ -42,6 +42,7 @@ class Series:
 
     Attributes:
         passes: Those that are of the usual clips have the scores of the clips that all of them scored.
+        signature: That of the first of those.
         notes: What a reader of the numbers must know.
     """
 
@@ -51,6 +52,7 @@ class Series:
         self.folder, self.label, self.directions = folder, label, directions
         self.name = f"{label} in {folder}" if folder != "." else label
         usual = _of_the_usual_clips(found)
+        self.signature = usual[0][1].signature
         # A few wordy passes, as at the start of training, score about 0 and do not keep a key from choosing the others.
         unranked = Counter(key for _, outline in usual for key in outline.cannot_rank)
         self._cannot_rank = {one.path: outline.cannot_rank for one, outline in usual}

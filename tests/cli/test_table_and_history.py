@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,6 +60,25 @@ def test_wrong_tables(run, line, message, status):
     assert message in run(f"table {line}", status=status).stderr
 
 
+def test_published_rows(run):
+    Path("papers.csv").write_text("Method,Year,ROUGE-L\nCafé,2022,62.1\n", encoding="cp1252")
+    line = "table ours=half.json -r refs.json -m rouge_l --published papers.csv --encoding cp1252"
+    result = run(f"{line} --x100 --digits 2")
+    assert result.stdout.splitlines()[1:3] == ["Café (published)  62.1", "ours              50.00"]
+    assert "'Year' are left out" in result.stderr
+    shown = json.loads(run(f"{line} --json").stdout)
+    cells = [(cell["mean"], cell["is_published"], cell["p_value"], cell["files"]) for cell in shown["cells"]]
+    assert cells == [(0.621, True, None, ["papers.csv"]), (0.5, False, None, ["half.json"])]
+    assert "not recomputed here" in shown["notes"][-1]
+    assert "is a published row" in run(f"{line} --baseline Café", status=2).stderr
+    assert "would replace" in run(f"{line} --csv papers.csv", status=2).stderr
+    Path("papers.csv").write_text("system,ROUGE-L\nP,0.621\n")
+    assert "pass --published-scale 1," in run(line, status=1).stderr
+    assert "P (published)  62.1" in run(f"{line} --published-scale 1 --x100").stdout
+    Path("papers.csv").write_text("system,data set,ROUGE-L\nP,A,62.1\nP,B,77.5\n")
+    assert "ours@'A'=FILES" in run(line, status=1).stderr
+
+
 def save_epochs(folder, label="val", rights=(10, 60, 40), wrong="two cats"):
     for epoch, right in zip((2, 9, 10), rights, strict=False):
         report = evaluate(captions(right, wrong), REFERENCES, ["rouge_l"])
@@ -82,6 +102,40 @@ def test_history(run):
     assert "ids are such as 'v0'" in run("history logs --clip 50", status=1).stderr
     Path("empty").mkdir()
     assert "no report of a callback" in run("history empty", status=1).stderr
+
+
+def history_page(run):
+    run("history logs --html page.html")
+    return Path("page.html").read_text(encoding="utf-8")
+
+
+def test_seeds_share_a_chart_and_lone_points_get_none(run):
+    for folder, rights in (("logs/a", (10, 60, 40)), ("logs/b&c", (35, 20))):
+        save_epochs(folder, rights=rights)
+        save_epochs(folder, "test", rights[:1])
+    page = history_page(run)
+    assert re.findall("<h2>(.*)</h2>", page) == ["test", "val"]
+    assert page.count("<svg") == 1
+    assert '<span class="run run1">b&amp;c</span>' in page
+    # The second run's best, 0.35 at the first step, lies halfway between the first run's 0.1 and 0.6.
+    assert '<circle cx="6.0%" cy="50.0%" r="5" class="best">' in page.partition('<g class="run1">')[2]
+    assert ".legend {" in page
+
+
+def test_colours_repeat_after_eight_runs(run):
+    for seed in range(9):
+        save_epochs(f"logs/{seed}", rights=(seed, 50))
+    assert re.findall('<g class="(.*)">', history_page(run))[-2:] == ["run7", "run0 dashed"]
+
+
+def test_runs_on_other_data_get_charts_of_their_own(run):
+    save_epochs("logs/a")
+    for step in (1, 2):
+        other = evaluate(PERFECT, {name: ["a dog"] for name in PERFECT}, ["rouge_l"])
+        save_pass("logs/b", "val", replace(other, epoch=step, step=step))
+    page = history_page(run)
+    assert page.count("<svg") == 2
+    assert "val in b is shown apart from val in a" in page
 
 
 def test_a_pass_on_other_clips_is_not_the_best_and_a_damaged_one_is_left_out(run):

@@ -11,9 +11,12 @@ from capmetrics_lightning.support.atomic import write_text
 from capmetrics_lightning.support.storage import PathLike
 
 
-def write_page(path: PathLike, template: str, script: str | None = None, **values: Any) -> None:
-    """``template`` and ``script`` name files of this package."""
-    style, source = _asset("page.css"), _asset(script) if script else ""
+def write_page(
+    path: PathLike, template: str, script: str | None = None, more_style: str | None = None, **values: Any
+) -> None:
+    """``template``, ``script`` and ``more_style``, which follows page.css, name files of this package."""
+    style = _asset("page.css") + (_asset(more_style) if more_style else "")
+    source = _asset(script) if script else ""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

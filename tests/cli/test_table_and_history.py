@@ -114,7 +114,7 @@ def test_seeds_share_a_chart_and_lone_points_get_none(run):
         save_epochs(folder, rights=rights)
         save_epochs(folder, "test", rights[:1])
     page = history_page(run)
-    assert re.findall("<h2>(.*)</h2>", page) == ["test", "val"]
+    assert re.findall("<h2>(.*)</h2>", page) == ["val", "test"]
     assert page.count("<svg") == 1
     assert '<span class="run run1">b&amp;c</span>' in page
     # The second run's best, 0.35 at the first step, lies halfway between the first run's 0.1 and 0.6.

@@ -24,9 +24,10 @@ def write_history(
         data = series.signature.get("clips"), series.signature.get("references")
         groups.setdefault((series.label, *data), []).append(series)
     sections = [_section(group, keys, headline) for group in groups.values()]
+    sections.sort(key=lambda section: not section["charts"])
     notes = [note for series in runs for note in series.notes] + list(_notes_on_groups(list(groups.values())))
-    values = {"title": title, "sections": sections, "styles": styles, "clips": clips, "notes": notes, "nan": math.nan}
-    write_page(path, "history.html.jinja", more_style="history.css", **values)
+    values: dict[str, Any] = {"sections": sections, "styles": styles, "clips": clips, "notes": notes, "nan": math.nan}
+    write_page(path, "history.html.jinja", more_style="history.css", title=title, **values)
 
 
 def _section(group: list[Series], keys: Sequence[str], wanted: str | None) -> dict[str, Any]:

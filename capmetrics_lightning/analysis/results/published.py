@@ -24,9 +24,9 @@ def published_cells(
 ) -> dict[Place, Cell]:
     """Return the cells that fall into the columns of ``own``, and name all else in ``notes``."""
     largest: dict[str, dict[str, float]] = {}
-    for (_, data_set, key), cell in own.items():
-        by_key = largest.setdefault(data_set, {})
-        by_key[key] = max(by_key.get(key, 0), abs(cell.mean))
+    for place, cell in own.items():
+        by_key = largest.setdefault(place.data_set, {})
+        by_key[place.key] = max(by_key.get(place.key, 0), abs(cell.mean))
     cells: dict[Place, Cell] = {}
     seen: dict[tuple[str, str], str] = {}
     other_columns: dict[str, dict[str, None]] = {}

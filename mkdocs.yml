@@ -77,6 +77,7 @@ nav:
       - agreement.md
   - Reference:
       - api.md
+      - checked.md
       - benchmarks.md
       - architecture.md
       - CHANGELOG.md

@@ -60,6 +60,7 @@ nav:
       - clusters.md
       - checkpoints.md
   - Report results:
+      - errors.md
       - analysis.md
       - consensus.md
   - Go beyond word overlap:

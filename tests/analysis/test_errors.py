@@ -3,19 +3,16 @@
 import io
 import json
 import math
-import random
-import re
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 import torch
 
+from benchmarks.planted_faults import planted
 from capmetrics_lightning import CHAIR, DetailScore, Fidelity, Report, error_profile, evaluate, scores_by_slice
 from capmetrics_lightning.metrics.state import pack, unpack
-from capmetrics_lightning.text.corruptions.faults import FAULTS
 from capmetrics_lightning.text.parsing.claims.kinds import kinds_by_wording, tells_of_camera
-from capmetrics_lightning.text.parsing.claims.reading import parse
-from capmetrics_lightning.text.parsing.scene_graphs import pipeline
 from tests.support.spacy_models import require_pipeline
 from tests.support.text_models import require_model
 
@@ -165,26 +162,7 @@ def test_an_invented_thing_is_one_error_of_a_sentence(metrics):
 
 @pytest.mark.parametrize("name", ["detail", "fidelity"])
 def test_wrong_colours_in_real_captions_show_as_colours(metrics, data, name):
-    if name == "detail":
-        videos = sorted(json.loads((data / "activitynet/val_1.json").read_text()).items())
-        clips = [video["sentences"] for _, video in videos]
-    else:
-        clips = [list(texts.values()) for texts in json.loads((data / "msrvtt/sgn_val.json").read_text()).values()]
-    parser, draws, pairs = (
-        (pipeline.DEFAULT_MODEL, pipeline.installed_version(pipeline.DEFAULT_MODEL)),
-        random.Random(0),
-        [],
-    )
-    for clip in clips:
-        texts = [" ".join(re.findall(r"[a-z0-9]+", text.lower())) for text in clip]
-        coloured = (at for at, text in enumerate(texts) if re.search(r"\b(?:red|blue|green|black|white)\b", text))
-        for at in coloured:
-            if wrong := FAULTS["changed_color"](parse(texts[at], *parser), texts, draws):
-                paragraph = ". ".join([*texts[:at], wrong, *texts[at + 1 :]])
-                pairs.append((paragraph, [". ".join(texts)]) if name == "detail" else (wrong, texts))
-                break
-        if len(pairs) == 50:
-            break
+    pairs = list(islice(planted(data, "changed_color", as_paragraphs=name == "detail"), 50))
     profile = error_profile(metrics[name].evaluate(*map(list, zip(*pairs, strict=True))))
     assert profile.wrong["colour"] >= 0.6
     others = [rate for (_, kind), rate in profile.commonest("contradicted", "unsupported") if kind != "colour"]

@@ -199,12 +199,12 @@ def test_a_later_format_is_refused():
 
 
 def test_a_module_that_a_file_names_is_never_imported(tmp_path, monkeypatch):
-    (tmp_path / "planted.py").write_text("def score(caption): return 1")
+    (tmp_path / "foreign_score.py").write_text("def score(caption): return 1")
     monkeypatch.syspath_prepend(tmp_path)
-    reward = reloaded(Forged("MetricReward", {"metric": "planted:score"}))
+    reward = reloaded(Forged("MetricReward", {"metric": "foreign_score:score"}))
     with pytest.raises(ValueError, match="nothing is imported"):
         reward(*PERFECT)
-    assert "planted" not in sys.modules
+    assert "foreign_score" not in sys.modules
 
 
 def test_a_metric_that_its_user_named_by_module_is_kept():

@@ -22,7 +22,7 @@ from capmetrics_lightning.support.escaping import printable
 from capmetrics_lightning.support.warning_types import ComparisonWarning
 
 # Metrics would count one error twice, so a profile rests on one of them: the first of these, or else any.
-_PREFERRED = ("detail", "visual_fidelity", "fidelity", "checklist", "autodq", "audiovisual", "chair")
+_PREFERRED = ("detail", "visual_fidelity", "fidelity", "checklist", "audiovisual", "chair")
 _EXAMPLES, _WORDS_SHOWN = 3, 8
 
 # A verdict and a kind.

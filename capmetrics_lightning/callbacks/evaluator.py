@@ -317,7 +317,7 @@ class CaptionEvaluator(Callback):
                 lightning_run.restore_patience(trainer, list(self._publisher.never_ranked(scoring.label, report)))
             self._logged[scoring.label] = [*scalars, *withheld, *always_zero]
             # They make no curve, but checkpointing may watch one.
-            trainer.callback_metrics.update({key: torch.tensor(0.0) for key in always_zero})
+            trainer.callback_metrics.update({key: torch.zeros((), device=module.device) for key in always_zero})
             for key, value in scalars.items():
                 # All ranks hold the same value. Its maximum is exact, whereas its mean over three ranks would round.
                 module.log(key, value, key == headline, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)

@@ -12,8 +12,11 @@ from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 
 
 @click.command()
-@click.argument("files", type=options.CAPTIONS, nargs=-1, required=True, metavar="RUN...")
-@click.option("--references", "-r", type=options.CAPTIONS, multiple=True, help="Repeat it for each annotation.")
+@click.argument("run", type=options.CAPTIONS)
+@click.argument("references", type=options.CAPTIONS, nargs=-1, metavar="[RUN]...")
+@click.option(
+    "--references", "-r", "named", type=options.CAPTIONS, multiple=True, help="Repeat it for each annotation."
+)
 @click.option("--baseline", type=options.CAPTIONS, help="The run that the others are held against; else the first.")
 @click.option("--names", metavar="A,B,...", help="What the runs are called, the baseline first; else by their files.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, default="report.html", show_default=True, help="The page.")
@@ -28,15 +31,15 @@ from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 @options.file_options
 @options.resampling_options
 def report(
-    files: tuple[Path, ...], references: tuple[Path, ...], baseline: Path | None, output: Path, **flags: Any
+    run: Path, references: tuple[Path, ...], named: tuple[Path, ...], baseline: Path | None, output: Path, **flags: Any
 ) -> None:
     """Write one HTML page that says which system is best, whether it beats a blind caption, and what each gets wrong.
 
     Each RUN is a file of predictions or a saved report. Without --references, the files after the first that are no
     saved reports are the references. The default metrics include detail for paragraphs, or fidelity for sentences.
     """
-    paths = [path for at, path in enumerate(files) if references or not at or is_saved_report(path)]
-    references = references or tuple(path for path in files[1:] if not is_saved_report(path))
+    paths = [run, *(path for path in references if named or is_saved_report(path))]
+    references = named or tuple(path for path in references if not is_saved_report(path))
     if baseline is not None:
         paths = [baseline, *(path for path in paths if path != baseline or len(paths) == 1)]
     names = [name.strip() for name in flags["names"].split(",")] if flags["names"] else run_names(paths)
@@ -46,7 +49,7 @@ def report(
     try:
         runs = load_runs(paths, references, flags, explains=True)
     except ValueError as error:
-        if len(references) < 2 or references[-1] not in files:
+        if named or len(references) < 2:
             raise
         taken = ", ".join(path.name for path in references)
         raise ValueError(f"{error} {taken} were taken for references. With several runs, use --references.") from error

@@ -52,7 +52,7 @@ def test_every_rank_logs_the_scores_of_one_process(three_ranks, tmp_path, precis
         Scripted(), loader(), verbose=False
     )
     for report, scores, best in three_ranks.run(fit, tmp_path, precision):
-        assert scores == alone
+        assert scores == alone | {f"val/clips/{name}": 0 for name in ("cleaned", "skipped", "truncated")}
         assert report.samples == expected_report().samples
         assert (report.counts["scored"], report.counts["repeated"]) == (11, 1)
         assert best == pytest.approx(expected_report(PERFECT).corpus["cider_d"], rel=1e-7)

@@ -72,7 +72,9 @@ def test_each_metric_has_its_own_counts(tmp_path):
     (logged,) = make_trainer(tmp_path, CaptionEvaluator(REFERENCES, ["rouge_l", picky])).validate(
         Scripted(), loader(), verbose=False
     )
-    counts = [logged[f"val/clips/{metric}/{name}"] for metric in ("rouge_l", "picky") for name in ("scored", "skipped")]
+    counts = [
+        logged.get(f"val/clips/{metric}/{name}", 0) for metric in ("rouge_l", "picky") for name in ("scored", "skipped")
+    ]
     assert counts == [11, 0, 1, 10]
 
 

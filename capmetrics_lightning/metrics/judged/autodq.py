@@ -16,7 +16,6 @@ from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.points import (
     AGAINST,
     BORNE_OUT,
-    KINDS_OF_POINTS,
     OPEN,
     check_points,
     checked_point,
@@ -70,7 +69,6 @@ class AutoDQ(JudgedMetric):
     """
 
     registry_name = "autodq"
-    finding_kinds = KINDS_OF_POINTS
 
     def __init__(
         self,
@@ -118,13 +116,12 @@ class AutoDQ(JudgedMetric):
         told = self._extracted(caption)
         covered = check_points(self.judge, self._prompts, true, caption)
         borne_out = check_points(self.judge, self._prompts, told, reference)
-        verdicts = {BORNE_OUT: "supported", AGAINST: "contradicted", OPEN: "unsupported"}
+        verdicts = {AGAINST: "contradicted", OPEN: "unsupported"}
         findings = findings_of(told, borne_out, verdicts, reference)
         findings += findings_of(true, covered, {OPEN: "missed", AGAINST: "missed"}, caption)
         return Verdict(
             [borne_out.count(BORNE_OUT) / max(len(told), 1), covered.count(BORNE_OUT) / len(true)],
             explanation(findings, Contradicted="contradicted", Unsupported="unsupported", Missed="missed"),
-            findings,
         )
 
     def _extracted(self, text: str) -> list[str]:

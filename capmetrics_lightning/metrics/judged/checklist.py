@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,7 +16,6 @@ from capmetrics_lightning.metrics.judged.judging import Case, Verdict
 from capmetrics_lightning.metrics.judged.points import (
     AGAINST,
     BORNE_OUT,
-    KINDS_OF_POINTS,
     OPEN,
     check_points,
     checked_point,
@@ -25,6 +24,7 @@ from capmetrics_lightning.metrics.judged.points import (
     findings_of,
 )
 from capmetrics_lightning.metrics.judged.prompts import DATA_NOTICE, Prompts, PromptsChoice
+from capmetrics_lightning.scoring.findings import ERROR_VERDICTS, FindingKinds
 
 _LABELLED = """Reply with one JSON object and nothing else. Under "events", give a list with one object for each \
 statement, in the order above, that holds its first few words as "event" and the label as "relationship"."""
@@ -87,7 +87,8 @@ class Checklist(JudgedMetric):
     registry_name = "checklist"
     revision = 1
     _counts_blanks = True
-    finding_kinds = KINDS_OF_POINTS
+    # A judge gives no kinds, and without a parser the words tell only these.
+    finding_kinds: ClassVar[FindingKinds] = dict.fromkeys(ERROR_VERDICTS, ("colour", "count", "camera", "other"))
 
     def __init__(
         self,

@@ -11,8 +11,6 @@ from capmetrics_lightning.metrics.judged.replies import listed, one_line, unread
 from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.text.parsing.claims.kinds import kinds_by_wording
 
-# A judge gives no kinds, and without a parser the words tell only these.
-KINDS_OF_POINTS = dict.fromkeys(("contradicted", "unsupported", "missed"), ("colour", "count", "camera", "other"))
 BORNE_OUT, OPEN, AGAINST = _LABELS = "entailment", "neutral", "contradiction"
 
 

@@ -73,7 +73,7 @@ def judged():
         statements, seen, heard = zip(*rows, strict=True)
         timeline = Timeline([0, 4, 8], (0, 10), lines, has_times=True)
         scores, evidence = score_caption(statements, unread, 1, timeline, np.array(seen, float), np.array(heard, float))
-        return scores, list(map(str, evidence))
+        return scores, list(map(audiovisual_support.explanation, evidence))
 
     return run
 

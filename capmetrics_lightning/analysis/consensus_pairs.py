@@ -15,9 +15,9 @@ import torch
 
 from capmetrics_lightning.kernels.clips import Clips
 from capmetrics_lightning.kernels.frequency_table import FrequencyTable
-from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, ngram_rows, pair_bleu_statistics
+from capmetrics_lightning.kernels.ngram_rows import USUAL_ORDER, pair_bleu_statistics
 from capmetrics_lightning.kernels.rows import Floats, Rows
-from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines, weigh
+from capmetrics_lightning.kernels.tfidf import WeightedClips, pair_cosines
 from capmetrics_lightning.metrics.base import CaptionMetric
 from capmetrics_lightning.metrics.counting import BLEU
 from capmetrics_lightning.metrics.lexical.cider import SCALE
@@ -31,11 +31,11 @@ _PAIRS_IN_A_CALL = 2**14
 
 def cider_blocks(pool: Rows, table: FrequencyTable, sigma: float) -> Iterator[Floats]:
     """Yield CIDEr-D for the word hashes of one pool."""
-    ngrams, size = ngram_rows(pool, USUAL_ORDER), len(pool.lengths)
+    size = len(pool.lengths)
     bounds = np.array([0, size])
-    references = WeightedClips(ngrams, bounds, weigh(ngrams, bounds, table)[0])
+    references = WeightedClips.of(pool, bounds, table)
     for start, stop in _block_bounds(size):
-        captions = ngrams.between(start * USUAL_ORDER, stop * USUAL_ORDER)
+        captions = references.ngrams.between(start * USUAL_ORDER, stop * USUAL_ORDER)
         cosines, _ = pair_cosines(captions, stop - start, bounds[:1], references, table, sigma)
         yield _without_own_column(SCALE * cosines.T, start)
 

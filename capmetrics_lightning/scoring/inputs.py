@@ -224,5 +224,5 @@ def _refuse_other_kind(references: AnyReferences, metric: Any) -> None:
     elif isinstance(references, EventReferences):
         raise TypeError(
             f"{name} scores one caption a clip, but the references are the timed events of whole videos. Use dense, "
-            "soda_c or paragraph, or read one file with References.load, which makes a clip of each event."
+            "soda_c, segment_f1 or paragraph, or read one file with References.load, which makes a clip of each event."
         )

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from capmetrics_lightning.support.atomic import write_text
+from capmetrics_lightning.support.escaping import replace_surrogates
 from capmetrics_lightning.support.storage import PathLike
 
 
@@ -27,7 +28,7 @@ def write_page(
         "base-uri 'none'; form-action 'none'"
     )
     page = environment.get_template(template).render(style=style, script=source, policy=policy, **values)
-    write_text(path, page.encode("utf-8", "replace").decode())
+    write_text(path, replace_surrogates(page))
 
 
 def _asset(name: str) -> str:

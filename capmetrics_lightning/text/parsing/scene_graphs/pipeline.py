@@ -5,6 +5,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
+from capmetrics_lightning.support.escaping import replace_surrogates
 from capmetrics_lightning.support.extras import how_to_install
 from capmetrics_lightning.support.memory_cache import MemoryCache, remembered
 from capmetrics_lightning.support.random_state import keeping_random_state
@@ -58,7 +59,7 @@ def _parse(texts: list[str], model: str, version: str) -> Iterator[list[Token]]:
 def _as_running_text(text: str) -> list[str]:
     """The pipelines were trained on running text, and parse better with its capital and full stop."""
     # spaCy stores UTF-8, which has no lone surrogates.
-    words = [_BRACKETS.get(word.lower(), word) for word in text.encode(errors="replace").decode().split()]
+    words = [_BRACKETS.get(word.lower(), word) for word in replace_surrogates(text).split()]
     return words and [words[0].capitalize(), *words[1:], *["."] * (words[-1] not in _FINAL_MARKS)]
 
 

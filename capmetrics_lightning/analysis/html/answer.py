@@ -70,7 +70,9 @@ def against_floor(
     if interval and interval.low <= floor <= interval.high:
         return f"{name} is within chance of a blind caption: {figures}."
     failed = blind.not_above(run.corpus)
-    return f"{name} beats a blind caption: {figures}." + (f" It does not in {_listed(failed)}." if failed else "")
+    return f"{name} beats a blind caption: {figures}." + (
+        f" It does not beat one in {_listed(failed)}." if failed else ""
+    )
 
 
 def _listed(items: Sequence[str]) -> str:

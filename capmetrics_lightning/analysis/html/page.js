@@ -94,7 +94,8 @@ function errorLines(number, clip) {
   const lines = errors.map(([verdict, kind, statement, evidence, words], place) => {
     const mark = element("mark", verdict, `${verdict} ${kind}${words.length ? ": " : ""}${words.join(", ")}`);
     const line = text("p", `error ${colour(number)} ${place < ERRORS_SHOWN ? "" : "when-open"}`, mark);
-    line.append(" ", data.texts[statement], " ", element("span", "muted", evidenceOf(verdict, evidence)));
+    const remark = kind === "order" ? `elsewhere in the references: ${data.texts[evidence]}` : evidenceOf(verdict, evidence);
+    line.append(" ", data.texts[statement], " ", element("span", "muted", remark));
     return line;
   });
   const more = errors.length - ERRORS_SHOWN;

@@ -89,7 +89,8 @@ def write_html_report(
     directions = {key: None if key in terms.unranked else higher[key] for key in keys}
     can_rank = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
     headline = headline or next((key for key in _HEADLINES if key in can_rank), default_headline(can_rank or keys))
-    keys.sort(key=lambda key: key != headline)
+    beside = [key for run in runs for part in run.statistics.values() if headline in part.keys for key in part.keys]
+    keys.sort(key=lambda key: (key != headline, key not in beside))
     order = ranking(compared, headline, directions[headline])
     order += [number for number in range(len(runs)) if number not in order]
 

@@ -15,7 +15,7 @@ from capmetrics_lightning.metrics.semantic.detail_findings import Errors
 from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence, actions_of
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, listed_shares
-from capmetrics_lightning.text.parsing.claims.kinds import kind_of_conflict
+from capmetrics_lightning.text.parsing.claims.kinds import kind_of_conflict, word_of
 from capmetrics_lightning.text.parsing.claims.wording import joints
 
 # Between these cosines, a match of words or of clauses rises from none to a whole one.
@@ -280,12 +280,17 @@ class Matching:
             of_row, of_column = (cosines >= cosines.max(axis, keepdims=True) - _CLEARLY_NEARER for axis in (1, 0))
             is_only = (of_row.sum(1, keepdims=True) == 1) & (of_column.sum(0, keepdims=True) == 1)
             pairs = np.argwhere(of_row & of_column & is_only & (cosines >= _SAME_PLACE)).tolist()
-            return [(row, part.start + column) for row, column in pairs]
+            # What a place looks like may be told at any time.
+            return [(row, part.start + column) for row, column in pairs if _tells_an_event(self._own[row].clause)]
 
         told = max(map(events, self._of_reference), key=len)
         for row, column in (told[at] for at in found_in.out_of_order([column for _, column in told])):
             own, other = self._own[row].clause.written, self._theirs[column].clause.written
             yield Finding("contradicted", "order", own, other, note=found_in.OUT_OF_ORDER, position=row)
+
+
+def _tells_an_event(clause: Clause) -> bool:
+    return any(claim.subject and word_of(claim) for claim in actions_of(clause.statement))
 
 
 def _conflict_kinds(clause: Clause, other: Clause, evidence: Evidence) -> Errors:

@@ -26,11 +26,11 @@ _CAMERA_WORK = re.compile(
 )
 _FILM_SUBJECTS = word_set("camera focus perspective shot")
 _EDITING = word_set("alternate cut fade open pan return switch wrap")
-# They tell of the telling, and name nothing that is in the video.
+# They tell of the telling, or say nothing without another word.
 _NOT_IN_THE_VIDEO = (
     (GENERIC_WORDS | EMPTY_WORDS | VAGUE_NOUNS | STOP_WORDS | _FILM_SUBJECTS)
     | word_set("beginning close conclude emphasize end follow have highlight include indicate reveal suggest up")
-    | word_set("alternate narrative shift showcase transition zoom")
+    | word_set("add alternate get keep maintain make narrative remain shift showcase transition try zoom")
 )
 _WORD = re.compile(r"[^\W_]+")
 # Words are compared by their beginnings, so that "jumps" and "jumping" are one.

@@ -189,8 +189,8 @@ def why_no_findings(runs: Sequence[Report], metric: str | None = None) -> str:
             if part.metric in _PREFERRED and name not in run.finding_kinds:
                 return f"A report has {name} from a release that kept no findings. Score its captions again."
     return (
-        f"{'The reports share no' if runs[1:] else 'The report has no'} metric that gives findings. Score with detail "
-        "for paragraphs or fidelity for sentences; chair, checklist and audiovisual give them too."
+        f"{'The reports share no' if runs[1:] else 'The report has no'} metric that gives findings. For English captions, "
+        "detail gives them for paragraphs and fidelity for sentences. So do chair, checklist and audiovisual."
     )
 
 

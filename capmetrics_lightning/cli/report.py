@@ -13,7 +13,7 @@ from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 
 @click.command()
 @click.argument("run", type=options.CAPTIONS)
-@click.argument("references", type=options.CAPTIONS, nargs=-1, metavar="[RUN]...")
+@click.argument("references", type=options.CAPTIONS, nargs=-1, metavar="[RUN... -r] [REFERENCES]")
 @click.option(
     "--references", "-r", "named", type=options.CAPTIONS, multiple=True, help="Repeat it for each annotation."
 )
@@ -54,6 +54,9 @@ def report(
         taken = ", ".join(path.name for path in references)
         raise ValueError(f"{error} {taken} were taken for references. With several runs, use --references.") from error
     notes = [*runs.unmatched_notes(), *runs.notes]
+    # One text for each clip is what another system's predictions look like.
+    if references and not named and all(len(own) == 1 for own in (runs.references or {}).values()):
+        notes.insert(0, f"{references[0].name} is taken for the references. With several runs, use --references.")
 
     from capmetrics_lightning.analysis.html.page import write_html_report
 

@@ -18,6 +18,7 @@ from capmetrics_lightning.data.formats.json_layouts import is_saved_report
 from capmetrics_lightning.data.formats.loading import read_references
 from capmetrics_lightning.data.references import References, references_of
 from capmetrics_lightning.support.escaping import printable
+from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import ComparisonWarning, InputWarning, SetupWarning, warn
 
@@ -116,6 +117,12 @@ def load_runs(
         if not any(assignment.startswith(f"{name}.") for assignment in choice.assignments):
             _check_needs(name, kind, references, videos)
     matched, unmatched = inputs.samples(reading, new_paths), {}
+    # Scoring may take a quarter of an hour, which should not end in this error.
+    if explains and not inputs.are_timed and len(clips := {frozenset(run.ids or ()) for run in matched}) > 1:
+        lacking = sorted(frozenset.union(*clips) - frozenset.intersection(*clips))
+        raise ValueError(
+            f"The runs are of different clips: some lack {some(lacking)}. Pass --intersect to leave those out."
+        )
     every_run = matched
     if wants_floor:
         # Saved reports get a floor too, and with --intersect all runs get theirs on the clips that they share.
@@ -161,7 +168,7 @@ def _explaining_metric(runs: list[Samples], cleaning: Cleaning) -> tuple[str, li
         try:
             status, _ = "ready", kind()
         except OSError as error:
-            problem = str(error)
+            problem = " ".join(str(error).split())
     return name, [f"The errors of the captions are not listed, since {name} cannot run. {problem}"] * (
         status != "ready"
     )

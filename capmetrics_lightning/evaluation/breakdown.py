@@ -28,7 +28,11 @@ def error_rates(report: Report) -> dict[Name, float]:
 
 
 class Slices:
-    """``groups`` is what ``scores_by_slice`` takes. A mapping may be of several splits, or lack some clips."""
+    """``groups`` is what ``scores_by_slice`` takes. A mapping may be of several splits, or lack some clips.
+
+    Attributes:
+        lacking: The scores that the latest pass does not have, of the groups that any pass has had.
+    """
 
     def __init__(self, groups: Groups) -> None:
         self._groups: Any = by_clip_id(groups, "slices") if hasattr(groups, "items") else groups  # type: ignore[arg-type]
@@ -39,6 +43,8 @@ class Slices:
                 f"slices must be a mapping or a function from id to group, {' or '.join(map(repr, LENGTHS))}, not "
                 f"{groups!r:.80}."
             )
+        self._names: set[str] = set()
+        self.lacking: list[Name] = []
 
     def scores(self, scoring: ScoringPass, report: Report, keys: Collection[str]) -> dict[Name, float]:
         """Return each group's scores and its number of clips. Every rank must call it."""
@@ -60,4 +66,6 @@ class Slices:
                 scores |= {(name, key): one for key, one in part.corpus.items() if key in keys and math.isfinite(one)}
         # A function may fail, or group otherwise, on one rank alone, and all must log the same keys.
         first: dict[Name, float] = scoring.ranks.gather(scores)[0]
+        self._names.update(name for name, _ in first)
+        self.lacking = [(name, key) for name in self._names for key in keys if (name, key) not in first]
         return first

@@ -19,12 +19,14 @@ class History:
         followed_ids: For each dataloader's label, the clips that its table follows.
         followed_rows: For each dataloader's label, the rows of that table so far.
         kept_files: For each label, the paths, without their endings, of the ``best`` and the ``last`` pass's files.
+        nonzero_counts: The keys of the counts of clips and errors that have been above 0.
     """
 
     best: dict[str, dict[str, float]] = field(default_factory=dict)
     followed_ids: dict[str, list[str]] = field(default_factory=dict)
     followed_rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     kept_files: dict[str, dict[str, str]] = field(default_factory=dict)
+    nonzero_counts: list[str] = field(default_factory=list)
 
     def offer(self, key: str, value: float, epoch: float, *, higher_is_better: bool) -> bool:
         """Keep the value if it is the best so far, and tell whether it is."""

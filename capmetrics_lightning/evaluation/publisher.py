@@ -15,7 +15,7 @@ from capmetrics_lightning.evaluation.history import History
 from capmetrics_lightning.evaluation.pass_files import remove_pass, save_pass
 from capmetrics_lightning.evaluation.scoring_pass import ScoringPass
 from capmetrics_lightning.evaluation.table_rows import table_row, worst_clips
-from capmetrics_lightning.scoring.report import Report, default_headline, main_keys, score_directions
+from capmetrics_lightning.scoring.report import Report, default_headline, lower_bleu_keys, main_keys, score_directions
 from capmetrics_lightning.support.options import true_or_false, whole_number
 from capmetrics_lightning.support.storage import PathLike
 from capmetrics_lightning.support.warning_types import WithheldWarning, warn
@@ -88,7 +88,6 @@ class Publisher:
         self._intervals = intervals
         self._floors = Floors() if true_or_false("floor", floor) else None
         self._slices = None if slices is None else Slices(slices)
-        self._have_left_zero: set[str] = set()
         self._output_dir = output_dir
         self._save = save
         self._keep = keep
@@ -112,27 +111,31 @@ class Publisher:
         rates = {self.key("errors", *name): rate for name, rate in error_rates(report).items()}
         scalars = report.corpus | (_bounds(report) if self._intervals else {})
         if self._slices:
-            parts = report.statistics.items()
-            keys = {key for name, part in parts for key in main_keys(name, part.keys)} | {self.headline_of(scoring)}
-            by_slice = self._slices.scores(scoring, report, keys - self._minor_keys(scoring, report))
+            by_slice = self._slices.scores(scoring, report, self._sliced_keys(scoring, report))
             scalars |= {self.key("slices", *name): score for name, score in by_slice.items()}
         if self._floors:
             scalars |= {self.key("floor", key): value for key, value in self._floors.of(scoring, report).items()}
         logged = {self.key(scoring.label, name): float(value) for name, value in (scalars | counts | rates).items()}
         counted = [self.key(scoring.label, name) for name in counts | rates]
-        self._have_left_zero.update(filter(logged.get, counted))
-        always_zero = [key for key in counted if key not in self._have_left_zero and not key.endswith("scored")]
+        nonzero = self.history.nonzero_counts = sorted({*self.history.nonzero_counts, *filter(logged.get, counted)})
+        always_zero = [key for key in counted if key not in nonzero and not key.endswith("scored")]
         return {key: value for key, value in logged.items() if key not in always_zero}, always_zero
 
     def _minor_keys(self, scoring: ScoringPass, report: Report) -> set[str]:
-        """Nobody chooses an epoch by BLEU-1 to 3, unless one of them is the headline."""
-        bleus = (part for part in report.statistics.values() if part.metric == "bleu")
-        return {key for part in bleus for key in part.keys[:-1]} - {self.headline_of(scoring)}
+        return lower_bleu_keys(report) - {self.headline_of(scoring)}
+
+    def _sliced_keys(self, scoring: ScoringPass, report: Report) -> set[str]:
+        keys = {key for metric in scoring.metrics for key in main_keys(metric.name, metric.result_keys)}
+        return (keys | {self.headline_of(scoring)}) - self._minor_keys(scoring, report)
 
     def withheld(self, scoring: ScoringPass, report: Report) -> list[str]:
         """Return the keys that the pass was to log and has no score for, as when a judge is down."""
-        due = (name for metric in scoring.metrics for name in metric.result_keys)
-        return [self.key(scoring.label, name) for name in due if name not in report.corpus]
+        names = [name for metric in scoring.metrics for name in metric.result_keys if name not in report.corpus]
+        for metric in (metric for metric in scoring.metrics if metric.name not in report.finding_kinds):
+            sought = metric.finding_kinds.items()
+            names += [self.key("errors", metric.name, verdict, kind) for verdict, kinds in sought for kind in kinds]
+        names += [self.key("slices", *name) for name in self._slices.lacking] if self._slices else []
+        return [self.key(scoring.label, name) for name in names]
 
     def never_ranked(self, label: str, report: Report) -> dict[str, float]:
         """Return the scores of the keys that cannot rank this pass, and have ranked none before it.

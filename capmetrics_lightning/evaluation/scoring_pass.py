@@ -1,5 +1,6 @@
 """One pass over one dataloader."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from capmetrics_lightning.scoring.inputs import Samples
 from capmetrics_lightning.scoring.report import Report, merge_reports
 from capmetrics_lightning.scoring.scorer import OUT_OF_MEMORY
 from capmetrics_lightning.support.ids import look_up, some
+from capmetrics_lightning.support.progress import SlowWork
 from capmetrics_lightning.support.warning_types import (
     CoverageWarning,
     warn,
@@ -80,6 +82,7 @@ class ScoringPass:
         self._cut: set[str] = set()
         self._waiting: list[tuple[str, Any]] = []
         self._samples = 0
+        self._slow_work = SlowWork()
         self._lacks_ids = False
         self._captions: dict[str, Any] = {}
         self._are_other_references: list[bool] = []
@@ -106,12 +109,15 @@ class ScoringPass:
         if may_wait:
             self._waiting += zip(ids, captions, strict=True)
             self._count_waiting(_ROWS_COUNTED_AT_ONCE)
+        start = time.monotonic()
         for metric in self.metrics:
             if may_wait and _counts_words(metric):
                 continue
             # Once a clip is known to have several rows, those metrics wait for all its references.
             if self._is_rehearsal or not (self._batch_references.has_split_clips and metric.needs_references):
                 self._feed(metric, captions, references, ids, videos)
+        if self.ranks.rank == 0:
+            self._slow_work.add(time.monotonic() - start, f"{self.label}: {self._samples:,} captions scored")
         return ids
 
     def _count_waiting(self, fewest: int) -> None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from capmetrics_lightning.scoring.display import data_frame
 
 ERROR_VERDICTS = ("contradicted", "unsupported", "missed")
+_VERDICTS = ("supported", *ERROR_VERDICTS, "broken")
+_NUMBERS: dict[str, Any] = {"position": int, "support": float, "seconds": float, "frame": int}
 KINDS = (
     *("object", "action", "colour", "count", "attribute", "role"),
     *("order", "camera", "speculation", "repetition", "other"),
@@ -70,6 +72,16 @@ class Findings(list[Finding]):
             if one.metric == metric:
                 clips.setdefault(one.id, []).append(one)
         return clips
+
+
+def checked_finding(one: Any, metric: str) -> Finding:
+    """Return a metric's finding with built-in values, which can be synced and saved."""
+    if not isinstance(one, Finding) or isinstance(one.words, str):
+        raise TypeError(f"{metric}.measure must give a list of Finding, with a list as words, not {one!r:.120}.")
+    if one.verdict not in _VERDICTS or one.kind not in ("", *KINDS):
+        raise ValueError(f"{metric}.measure gave {one!r:.120}. The verdicts are {_VERDICTS}, and the kinds {KINDS}.")
+    numbers = {name: kind(value) for name, kind in _NUMBERS.items() if (value := getattr(one, name)) is not None}
+    return one._replace(text=str(one.text), evidence=str(one.evidence), words=tuple(map(str, one.words)), **numbers)
 
 
 def to_plain(findings: Iterable[Finding]) -> list[dict[str, Any]]:

@@ -53,8 +53,6 @@ def check_measured(measured: Any, size: int, metric: str) -> None:
             raise ValueError(f"{metric}.measure gave {field}={entries!r:.80} for {size} samples. Give one entry each.")
     if measured.details is not None and not all(isinstance(text, str) for text in measured.details):
         raise TypeError(f"{metric}.measure must give a string a sample as details, not {measured.details!r:.80}.")
-    if not all(isinstance(one, Finding) for findings in measured.findings or () for one in findings):
-        raise TypeError(f"{metric}.measure must give a list of Finding a sample, not {measured.findings!r:.80}.")
 
 
 def check_reduced(scores: Any, totals: Array, keys: Sequence[str], metric: str) -> Array:

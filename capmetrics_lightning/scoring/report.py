@@ -243,6 +243,11 @@ def main_keys(name: str, keys: Sequence[str]) -> Sequence[str]:
     return [name] if name in keys else keys
 
 
+def lower_bleu_keys(report: Report) -> set[str]:
+    """Return BLEU-1 to 3, by which nobody chooses a system or an epoch."""
+    return {key for part in report.statistics.values() if part.metric == "bleu" for key in part.keys[:-1]}
+
+
 def default_headline(keys: Sequence[str]) -> str:
     """Return the key that ranks clips unless the user names another. Of two CIDErs, it is the one listed first."""
     ciders = [key for key in keys if key in ("cider_d", "cider_r")]

@@ -17,7 +17,7 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.scoring.arrays import Array, is_array, to_host
-from capmetrics_lightning.scoring.findings import FindingKinds, Findings
+from capmetrics_lightning.scoring.findings import FindingKinds, Findings, checked_finding
 from capmetrics_lightning.scoring.language_checks import language_marks, language_objection
 from capmetrics_lightning.scoring.measured import Measured, check_measured, check_reduced, not_finite_note
 from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
@@ -331,6 +331,10 @@ class Scorer(Restorable, ABC):
         if batch.captions and is_mean and is_array(measured.values):
             # For the mean, a column too many shows in the first batch and not at the end of the epoch.
             check_reduced(measured.values, measured.values, self.result_keys, self._class_name)
+        if measured.findings:
+            name = self._class_name
+            checked = [[checked_finding(one, name) for one in own] for own in measured.findings]
+            measured = replace(measured, findings=checked)
         return records_of(batch, measured, *self._numbers(measured.values))
 
     def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:

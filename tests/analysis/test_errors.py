@@ -6,13 +6,15 @@ import math
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 
 from benchmarks.planted_faults import planted
-from capmetrics_lightning import CHAIR, DetailScore, Fidelity, Report, error_profile, evaluate, scores_by_slice
+from capmetrics_lightning import CHAIR, DetailScore, Fidelity, Finding, Report, error_profile, evaluate, scores_by_slice
 from capmetrics_lightning.metrics.state import pack, unpack
 from capmetrics_lightning.text.parsing.claims.kinds import kinds_by_wording, tells_of_camera
+from tests.analysis.numbers import Mean
 from tests.support.spacy_models import require_pipeline
 from tests.support.text_models import require_model
 
@@ -103,6 +105,27 @@ def test_samples_of_a_state_without_findings_are_not_counted_as_faultless():
     metric.update(["a fox"], [["a dog"]], ids=["new"])
     report = metric.report()
     assert (len(report.details), report.findings, report.finding_kinds) == (2, [], {})
+
+
+def finding_of_a_user(finding):
+    class Own(Mean):
+        def measure(self, batch):
+            return replace(super().measure(batch), findings=[[finding]])
+
+    metric = Own()
+    metric.update(["1"])
+    return metric.report().findings[0]
+
+
+def test_a_users_finding_may_hold_arrays_and_sets():
+    given = Finding("missed", "object", "x", words={"dog"}, position=np.int64(1), support=torch.tensor(0.5))
+    assert finding_of_a_user(given)[4:8] == (("dog",), "", 1, 0.5)
+
+
+@pytest.mark.parametrize("mistake", [{"words": "dog"}, {"kind": "gender"}, {"verdict": "wrong"}])
+def test_a_finding_that_would_not_be_counted_is_refused(mistake):
+    with pytest.raises((TypeError, ValueError), match=next(iter(mistake))):
+        finding_of_a_user(Finding("missed", "object", "x")._replace(**mistake))
 
 
 def test_no_explanation_is_taken_for_findings():

@@ -2,7 +2,7 @@
 
 import pytest
 import wandb
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import WandbLogger
 
 from capmetrics_lightning import CHAIR, CaptionEvaluator
@@ -56,6 +56,34 @@ def test_slices_by_function_and_by_length(tmp_path, slices, key, clips):
 def test_slices_never_end_training(tmp_path, slices, warning):
     with pytest.warns(UserWarning, match=warning):
         assert fit(tmp_path, CaptionEvaluator(None, ["rouge_l"], slices=slices)).callback_metrics["val/rouge_l"] == 1
+
+
+@pytest.mark.filterwarnings("ignore::capmetrics_lightning.CaptionWarning")
+@pytest.mark.parametrize("key", ["errors/objects/unsupported/object", "slices/all/objects_i"])
+def test_a_pass_whose_metric_is_withheld_does_not_end_a_run_that_monitors_its_parts(tmp_path, key):
+    samples = [{"ids": clip, "captions": "the the", "references": ["a dog"]} for clip in range(20)]
+    evaluator = CaptionEvaluator(
+        None, ["rouge_l", CHAIR(["dog"], name="objects")], slices=dict.fromkeys(range(20), "all")
+    )
+    watchers = ModelCheckpoint(monitor=f"val/{key}"), EarlyStopping(f"val/{key}")
+    make_trainer(tmp_path, evaluator, *watchers, max_epochs=2).fit(Scripted([1]), loader(samples), loader(samples))
+    assert watchers[0].best_model_score == 0
+
+
+def test_a_rate_that_falls_to_0_after_resuming_is_logged(tmp_path):
+    def evaluator():
+        return CaptionEvaluator(None, [CHAIR(["cat", "dog"], name="objects")])
+
+    fit(tmp_path, evaluator(), max_epochs=2).save_checkpoint(tmp_path / "last.ckpt")
+    trainer = make_trainer(tmp_path, evaluator(), max_epochs=3)
+    trainer.fit(Scripted([2]), loader(SAMPLES), loader(SAMPLES), ckpt_path=tmp_path / "last.ckpt")
+    assert trainer.logged_metrics["val/errors/objects/unsupported/object"] == 0
+
+
+def test_a_slow_pass_shows_progress(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    make_trainer(tmp_path, CaptionEvaluator(None, ["rouge_l"])).validate(Scripted(), loader(SAMPLES, 2), verbose=False)
+    assert "val: 2 captions scored\nval: 4 captions scored" in capsys.readouterr().err
 
 
 def test_slices_of_an_unknown_kind_are_refused_before_training():

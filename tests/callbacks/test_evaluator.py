@@ -283,6 +283,6 @@ def test_state_of_version_1_loads_and_a_later_one_is_refused():
     }
     evaluator = CaptionEvaluator(metrics=METRICS)
     evaluator.load_state_dict(state)
-    assert evaluator.state_dict() == state | {"kept_files": {}}
+    assert evaluator.state_dict() == state | {"kept_files": {}, "nonzero_counts": []}
     with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
         evaluator.load_state_dict({**state, "version": 2})

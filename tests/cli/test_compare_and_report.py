@@ -55,6 +55,12 @@ def test_a_second_system_is_not_taken_for_references(run):
         assert "--references" in run(f"report half.json perfect.json refs.json {metrics}", status=1).stderr
 
 
+def test_references_that_may_be_predictions_are_named_and_other_clips_are_refused(run):
+    assert "perfect.json is taken for the references" in run("report half.json perfect.json -m rouge_l").stdout
+    Path("few.json").write_text(json.dumps(dict(list(PERFECT.items())[1:])))
+    assert "some lack 'v0'" in run("report half.json few.json -r refs.json", status=1).stderr
+
+
 def test_the_default_page_says_why_it_lists_no_errors(run, monkeypatch):
     monkeypatch.setattr(Fidelity, "readiness", lambda: Readiness("not installed", "Install this."))
     assert "fidelity cannot run. Install this." in run("report half.json -r refs.json --no-floor").stdout

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+from capmetrics_lightning.analysis.errors import ErrorProfile
 from capmetrics_lightning.metrics.semantic.detail_findings import whole_statements
 from capmetrics_lightning.scoring.findings import ERROR_VERDICTS, Finding
 from capmetrics_lightning.scoring.report import Report
@@ -19,8 +20,10 @@ class Texts(dict[str, int]):
         return self[text]
 
 
-def clip_columns(run: Report, ids: list[str], keys: list[str], profiled: str | None, texts: Texts) -> dict[str, Any]:
-    """``profiled`` names the metric by whose errors the clips can be filtered."""
+def clip_columns(
+    run: Report, ids: list[str], keys: list[str], profile: ErrorProfile | None, texts: Texts
+) -> dict[str, Any]:
+    """The clips can be filtered by the errors that the profile counts."""
 
     def column(scores: Mapping[str, float]) -> list[float | None]:
         found = (scores.get(clip, math.nan) for clip in ids)
@@ -30,12 +33,13 @@ def clip_columns(run: Report, ids: list[str], keys: list[str], profiled: str | N
         counted = (one for one in findings if one.verdict in ERROR_VERDICTS and one.kind)
         return [[one.verdict, one.kind, texts[one.text], texts[one.evidence], one.words] for one in counted]
 
-    findings, statements = run.findings.by_clip(profiled or ""), findings_of_metric(run, "detail")
+    found, statements = run.findings.by_clip(profile.metric if profile else ""), findings_of_metric(run, "detail")
+    findings = {clip: found.get(clip, ()) for clip in profile.clips} if profile else {}
     return {
         "captions": [run.captions.get(clip) for clip in ids],
         "scores": [column(run.samples.get(key, {})) for key in keys],
         "details": [list(run.details.get(clip, {}).items()) for clip in ids],
-        "errors": [errors(findings.get(clip, ())) for clip in ids] if profiled else None,
+        "errors": [errors(findings.get(clip, ())) for clip in ids] if profile else None,
         "marks": [list(_marks(run.captions.get(clip, ""), statements.get(clip, ()), texts)) for clip in ids]
         if statements
         else None,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from statistics import fmean
 from string import ascii_uppercase
 from typing import Any
@@ -26,7 +27,13 @@ from capmetrics_lightning.data.events.video_references import AnyReferences, as_
 from capmetrics_lightning.data.references import References
 from capmetrics_lightning.scoring.default_set import PARAGRAPH_WORDS
 from capmetrics_lightning.scoring.findings import ERROR_VERDICTS, KINDS
-from capmetrics_lightning.scoring.report import Report, default_headline, other_references_notes, score_directions
+from capmetrics_lightning.scoring.report import (
+    Report,
+    default_headline,
+    lower_bleu_keys,
+    other_references_notes,
+    score_directions,
+)
 from capmetrics_lightning.support.ids import some
 from capmetrics_lightning.support.options import whole_number
 from capmetrics_lightning.support.storage import PathLike
@@ -88,25 +95,25 @@ def write_html_report(
     compared, resampling, higher = list(map(terms.applied_to, runs)), Resampling(**options), score_directions(*runs)
     directions = {key: None if key in terms.unranked else higher[key] for key in keys}
     can_rank = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
+    can_rank = [key for key in can_rank if key not in lower_bleu_keys(runs[0])]
     headline = headline or next((key for key in _HEADLINES if key in can_rank), default_headline(can_rank or keys))
     beside = [key for run in runs for part in run.statistics.values() if headline in part.keys for key in part.keys]
     keys.sort(key=lambda key: (key != headline, key not in beside))
     order = ranking(compared, headline, directions[headline])
     order += [number for number in range(len(runs)) if number not in order]
 
-    def p_value(first: int, second: int) -> float:
-        found = compare_on(terms, runs[first], runs[second], resampling, intersect).get(headline)
+    def p_value(first: Report, second: Report) -> float:
+        pair = Terms([("", Outline.of(run, known)) for run in (first, second)])
+        found = compare_on(pair, first, second, resampling, intersect=True).get(headline)
         return found.p_value if found else math.nan
 
     with warning_once():
         differences = [compare_on(terms, runs[0], run, resampling, intersect) for run in runs[1:]]
         intervals = [confidence_intervals(run, **options) for run in compared]
+    best, level = order[0], 1 - confidence
     with without_warnings():
-        answer = [which_is_best(compared, names, headline, directions, p_value, 1 - confidence)] if runs[1:] else []
-    best = order[0]
-    answer += [
-        against_floor(compared[best], names[best], headline, directions[headline], intervals[best].get(headline), floor)
-    ]
+        answer = [which_is_best(compared, names, headline, directions, p_value, level)] if runs[1:] else []
+        answer += [against_floor(compared[best], names[best], headline, directions[headline], floor, p_value, level)]
     profiles = _profiles(compared, resampling)
     tables: list[Table[str, Any]] = [*intervals, *differences]
     ids = sorted({clip for run in runs for clip in run.captions})
@@ -120,10 +127,10 @@ def write_html_report(
     floor_notes = [note for name, run in named for note in floor.notes(run.corpus, name)] if floor else []
     notes = [*notes, *floor_notes, *terms.notes, *table_notes, *reference_notes, *preview_notes]
     lengths = [round(fmean([len(words_of(text)) for text in run.captions.values()] or [0])) for run in runs]
-    texts, profiled = Texts(), profiles[0].metric if profiles else None
+    texts = Texts()
     columns = [
-        {**clip_columns(run, ids, keys, profiled, texts), "moments": moments(run, ids, videos, list(images))}
-        for run in runs
+        {**clip_columns(run, ids, keys, profile, texts), "moments": moments(run, ids, videos, list(images))}
+        for run, profile in zip_longest(runs, profiles)
     ]
     write_page(
         path,
@@ -134,6 +141,7 @@ def write_html_report(
         names=names,
         order=order,
         lengths=lengths,
+        clips=[len(run.samples.get(headline, run.captions)) for run in compared],
         answer=answer,
         headline=headline,
         profiles=profiles,

@@ -68,6 +68,41 @@ def test_the_answer_says_whether_a_blind_caption_does_as_well(show, caption, ans
     assert page.inner_text("#answer").startswith(f"The system {answer} blind caption")
 
 
+@pytest.mark.parametrize(
+    ("other", "answer"),
+    [
+        ({"0": "a dog runs to tree0"}, "ahead of a blind caption, but chance could explain it"),
+        ({"references": "a cat"}, "The floor says nothing of The system"),
+    ],
+)
+def test_a_small_lead_or_a_floor_of_other_references_beats_nothing(show, other, answer):
+    references = {str(clip): [f"a dog runs to tree{clip}"] for clip in range(8)}
+    captions = {
+        clip: other.get(clip, f"a dog runs to tree{clip}" if clip == "1" else "a dog runs to tree7")
+        for clip in references
+    }
+    blind = {clip: [other["references"]] for clip in references} if "references" in other else references
+    page = show(evaluate(captions, references, ["rouge_l"]), floor=blind_baselines(captions, blind, ["rouge_l"]))
+    assert answer in page.inner_text("#answer")
+
+
+@pytest.mark.filterwarnings("ignore::capmetrics_lightning.ComparisonWarning")
+def test_no_system_is_best_by_other_references_or_against_one_without_the_score(show):
+    runs = [evaluate(["a dog"] * 60, [[reference]] * 60, ["rouge_l"]) for reference in ("a dog", "a cat")]
+    assert "cannot say which system is best" in show(*runs).inner_text("#answer")
+    runs = [report_of([1] * 60, Mean, MeanOfPositives), report_of([2] * 60, Mean, MeanOfPositives), report_of([3] * 60)]
+    assert "That leaves out C" in show(*runs, headline="positives").inner_text("#answer")
+
+
+@pytest.mark.filterwarnings("ignore::capmetrics_lightning.CaptionWarning")
+def test_counts_and_filters_are_of_the_shared_clips(show):
+    page = show(
+        *(evaluate(["a cat"] * size, [["a dog"]] * size, [CHAIR(["cat", "dog"])]) for size in (3, 2)), intersect=True
+    )
+    page.click("#systems .word >> nth=0")
+    assert (page.inner_text("#systems").count("2 clips"), page.inner_text("#position")) == (2, "1–2 of 2")
+
+
 def test_a_click_on_a_kind_or_a_word_shows_its_clips(show):
     def run(*captions):
         return evaluate([*captions, *["a dog"] * 57], [["a dog"]] * 60, [CHAIR(["cat", "dog", "fox", "owl"])])

@@ -189,7 +189,7 @@ def why_no_findings(runs: Sequence[Report], metric: str | None = None) -> str:
             if part.metric in _PREFERRED and name not in run.finding_kinds:
                 return f"A report has {name} from a release that kept no findings. Score its captions again."
     return (
-        f"{'The reports share no' if runs[1:] else 'The report has no'} metric that gives findings. For English captions, "
+        f"{'The reports share no' if runs[1:] else 'The report has no'} metric that gives findings. For English, "
         "detail gives them for paragraphs and fidelity for sentences. So do chair, checklist and audiovisual."
     )
 

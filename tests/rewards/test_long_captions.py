@@ -43,5 +43,6 @@ def test_a_model_pays_no_more_for_a_cut_caption_than_for_none_and_blames_none_fo
     reward = MetricReward(metric, references, videos=VIDEOS, key=key)
     with pytest.warns(CoverageWarning, match="no more than an empty one"):
         found = reward([[HONEST, LONG]], ["a"])[0].tolist()
-    plain = metric.score([HONEST, LONG, ""], references, ids=["a"] * 3, videos=VIDEOS)[key].tolist()
-    assert found == close(name, [plain[0], min(plain[1:])])
+    # Fidelity scores a paragraph only where it is the odd one among sentences.
+    plain = metric.score([*[HONEST] * 3, LONG, ""], references, ids=["a"] * 5, videos=VIDEOS)[key].tolist()
+    assert found == close(name, [plain[0], min(plain[3:])])

@@ -1,7 +1,7 @@
 """The arithmetic of DetailScore: the clauses of one caption against those of its references."""
 
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from capmetrics_lightning.encoders.text.entailment import Inference
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.semantic import detail_findings as found_in
-from capmetrics_lightning.metrics.semantic.detail_findings import Errors
 from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.text.parsing.claims.checking import Cosine, Evidence, actions_of
 from capmetrics_lightning.text.parsing.claims.clauses import Clause, listed_shares
-from capmetrics_lightning.text.parsing.claims.kinds import kind_of_conflict, word_of
 from capmetrics_lightning.text.parsing.claims.wording import joints
 
 # Between these cosines, a match of words or of clauses rises from none to a whole one.
@@ -34,8 +32,6 @@ _SAME_MATTER = 0.65
 _SAME_SENSE = 0.8
 _SUPPORTED = 0.7
 _COVERED = 0.55
-# For order, two clauses are one event from this cosine on, if no other comes within the margin.
-_SAME_PLACE, _CLEARLY_NEARER = 0.7, 0.05
 
 
 class EncodedClause(NamedTuple):
@@ -103,11 +99,19 @@ class Matching:
             self._coverage(by_clause, credit),
             self._earned(support, self._novelty(by_clause), is_repeated),
         )
-        verdicts = list(self._verdicts(support, against, by_clause, evidence))
+        own, theirs = ([one.clause for one in side] for side in (self._own, self._theirs))
+        statements = zip(own, by_clause, self._nearest, against, support >= _SUPPORTED, strict=True)
+        verdicts = [
+            one
+            for row, (clause, of_words, nearest, rival, is_supported) in enumerate(statements)
+            for one in found_in.of_statement(clause, row, of_words.max(1), nearest, rival, is_supported, evidence)
+        ]
+        best, caption = matches.max(0), Evidence([clause.statement for clause in own], cosine)
+        by_event = [best[part] for part in _slices([other.weights for other in self._theirs])]
         findings = [
             *verdicts,
-            *self._missed(coverage, matches, Evidence([own.clause.statement for own in self._own], cosine), verdicts),
-            *self._misplaced(),
+            *found_in.missed(theirs, by_event, (coverage >= _COVERED).tolist(), caption, verdicts),
+            *found_in.misplaced(own, theirs, self._cosines, self._of_reference),
             *(
                 Finding(verdict, kind, self._own[row].clause.written, note=note, position=row)
                 for (verdict, kind, note), marks in faults.items()
@@ -233,75 +237,6 @@ class Matching:
             steps = np.triu(places[None, :] - places[:, None])
             shares += [(steps > 0).sum() / (steps != 0).sum()] if steps.any() else []
         return float(np.mean(shares)) if shares else math.nan
-
-    def _verdicts(
-        self, support: Floats, against: Sequence[Clause | None], by_clause: Sequence[Floats], evidence: Evidence
-    ) -> Iterator[Finding]:
-        for row, (clause, *_) in enumerate(self._own):
-            nearest, errors = self._nearest[row].written, found_in.lacking(clause, by_clause[row].max(1), evidence)
-            if other := against[row]:
-                for kind, words in _conflict_kinds(clause, other, evidence).items():
-                    errors.pop(kind, None)
-                    yield Finding("contradicted", kind, clause.written, other.written, words, position=row)
-            elif support[row] >= _SUPPORTED:
-                yield Finding("supported", "", clause.written, nearest, position=row)
-            else:
-                yield from found_in.error_findings("unsupported", clause, nearest, errors, row)
-                continue
-            for kind, words in errors.items():
-                yield Finding("unsupported", kind, clause.written, nearest, words, found_in.IN_PART, row)
-
-    def _missed(
-        self, coverage: Floats, matches: Floats, caption: Evidence, verdicts: list[Finding]
-    ) -> Iterator[Finding]:
-        best, listed = matches.max(0), set[tuple[str, bool]]()
-        for column, part in enumerate(_slices([other.weights for other in self._theirs])):
-            clause, is_covered = self._theirs[column].clause, bool(coverage[column] >= _COVERED)
-            if (clause.written, is_covered) in listed:
-                continue
-            listed.add((clause.written, is_covered))
-            errors = found_in.lacking(clause, best[part], caption)
-            # A wrong colour is one error, and the right one is not missed besides.
-            wrong = {one.kind for one in verdicts if (one.verdict, one.evidence) == ("contradicted", clause.written)}
-            errors = {kind: words for kind, words in errors.items() if kind not in wrong}
-            if wrong and not (is_covered or errors):
-                yield Finding("missed", "", clause.written, position=column)
-            elif not is_covered:
-                yield from found_in.error_findings("missed", clause, "", errors, column)
-            for kind, words in errors.items() if is_covered else ():
-                yield Finding("missed", kind, clause.written, "", words, found_in.IN_PART, column)
-
-    def _misplaced(self) -> Iterator[Finding]:
-        """Yield the statements that are out of order, by the reference of which the caption tells most events."""
-
-        def events(part: slice) -> list[tuple[int, int]]:
-            cosines = self._cosines[:, part]
-            # An event that either side tells twice, in much the same words, has no one place.
-            of_row, of_column = (cosines >= cosines.max(axis, keepdims=True) - _CLEARLY_NEARER for axis in (1, 0))
-            is_only = (of_row.sum(1, keepdims=True) == 1) & (of_column.sum(0, keepdims=True) == 1)
-            pairs = np.argwhere(of_row & of_column & is_only & (cosines >= _SAME_PLACE)).tolist()
-            # What a place looks like may be told at any time.
-            return [(row, part.start + column) for row, column in pairs if _tells_an_event(self._own[row].clause)]
-
-        told = max(map(events, self._of_reference), key=len)
-        for row, column in (told[at] for at in found_in.out_of_order([column for _, column in told])):
-            own, other = self._own[row].clause.written, self._theirs[column].clause.written
-            yield Finding("contradicted", "order", own, other, note=found_in.OUT_OF_ORDER, position=row)
-
-
-def _tells_an_event(clause: Clause) -> bool:
-    return any(claim.subject and word_of(claim) for claim in actions_of(clause.statement))
-
-
-def _conflict_kinds(clause: Clause, other: Clause, evidence: Evidence) -> Errors:
-    """Return in what a clause contradicts another. If it is in no claim, the clause has another person."""
-    errors: Errors = {}
-    for claim in clause.statement.claims:
-        if (rival := evidence.against(claim)) and rival in other.statement.claims:
-            kind = kind_of_conflict(claim, rival)
-            errors[kind] = (*errors.get(kind, ()), *[claim.predicate] * (kind in ("colour", "count")))
-    subjects = dict.fromkeys(claim.subject for claim in actions_of(clause.statement) if claim.subject)
-    return errors or {"object": tuple(subject for subject in subjects if not evidence.names(subject))}
 
 
 def _support(own: EncodedClause, matches: Floats, inference: Inference) -> float:

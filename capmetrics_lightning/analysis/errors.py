@@ -76,11 +76,9 @@ class ErrorProfile(Table[str, dict[str, float]]):
                 self._counts[one.verdict, one.kind][one.id] += 1
                 for word in one.words:
                     words[one.verdict == "missed"].setdefault(word, Counter())[one.id] += 1
-        self.by_verdict = {
-            verdict: Rates({kind: self._counts[verdict, kind].total() / len(self.clips) for kind in kinds})
-            for verdict in ERROR_VERDICTS
-            for kinds in [sought.get(verdict, ())]
-        }
+        self.by_verdict = {verdict: Rates() for verdict in ERROR_VERDICTS}
+        for verdict, rates in self.by_verdict.items():
+            rates.update({kind: self._counts[verdict, kind].total() / len(scored) for kind in sought.get(verdict, ())})
         self.wrong, self.unsupported, self.missed = self.by_verdict.values()
         self.contradicted = self.wrong
         self.invented_words, self.missed_words = map(_commonest, words.values())
@@ -171,7 +169,8 @@ def metrics_with_findings(runs: Sequence[Report]) -> list[str]:
     """Return the names of those that all the runs have, the one that tells most first."""
 
     def rank(name: str) -> int:
-        return (*_PREFERRED, kind := runs[0].statistics[name].metric).index(kind)
+        kind = runs[0].statistics[name].metric
+        return _PREFERRED.index(kind) if kind in _PREFERRED else len(_PREFERRED)
 
     shared = (name for name in runs[0].finding_kinds if all(name in run.finding_kinds for run in runs))
     return sorted((name for name in shared if all(name in run.statistics for run in runs)), key=rank)

@@ -133,8 +133,11 @@ def load_runs(
     names, notes = list(classes) or list(inputs.default_metrics(every_run[0])), list[str]()
     # METEOR is among the default metrics where the references are English.
     if explains and not classes and "meteor" in names:
-        name, notes = _explaining_metric(every_run, cleaning)
-        names += [name] * (not notes)
+        name = _explaining_metric(every_run, cleaning)
+        if (problem := _why_it_cannot_run(name)) is None:
+            names.append(name)
+        else:
+            notes.append(f"The errors of the captions are not listed, since {name} cannot run. {problem}")
     metrics = [one.with_defaults(cleaning) for one in choice.build(names, stateless=True)]
     for metric in metrics:
         _check_needs(metric.registry_name, metric, references, videos)
@@ -154,24 +157,26 @@ def load_runs(
     return Runs([reports[path] for path in paths], references, videos, metrics, unmatched, blind, notes)
 
 
-def _explaining_metric(runs: list[Samples], cleaning: Cleaning) -> tuple[str, list[str]]:
-    """Return its name, and a note if it cannot run here."""
+def _explaining_metric(runs: list[Samples], cleaning: Cleaning) -> str:
     from capmetrics_lightning.scoring.default_set import explaining_metric
-    from capmetrics_lightning.scoring.registry import metric_class
 
     clips = runs[0].target if runs[0].ids is None else map(runs[0].target.__getitem__, runs[0].ids)
     references = [text for clip in clips for text in clip]
-    name = explaining_metric(references, *(cleaning(cleaning.within_limit(run.predictions)[0]) for run in runs))
+    return explaining_metric(references, *(cleaning(cleaning.within_limit(run.predictions)[0]) for run in runs))
+
+
+def _why_it_cannot_run(name: str) -> str | None:
+    from capmetrics_lightning.scoring.registry import metric_class
+
     kind = metric_class(name)
     status, problem = kind.readiness()
-    if status == "needs a download":
-        try:
-            status, _ = "ready", kind()
-        except OSError as error:
-            problem = " ".join(str(error).split())
-    return name, [f"The errors of the captions are not listed, since {name} cannot run. {problem}"] * (
-        status != "ready"
-    )
+    if status != "needs a download":
+        return None if status == "ready" else problem
+    try:
+        kind()
+    except OSError as error:
+        return " ".join(str(error).split())
+    return None
 
 
 def run_names(paths: Sequence[PathLike]) -> list[str]:

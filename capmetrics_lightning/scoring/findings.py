@@ -84,6 +84,18 @@ def checked_finding(one: Any, metric: str) -> Finding:
     return one._replace(text=str(one.text), evidence=str(one.evidence), words=tuple(map(str, one.words)), **numbers)
 
 
+def reported_findings(
+    metric: str, ids: Sequence[str], samples: Sequence[Sequence[Finding] | None], kinds: FindingKinds
+) -> dict[str, Any]:
+    """Return a report's findings and their kinds. Those of only some of the samples would be counted as all."""
+    if None in samples:
+        return {}
+    pairs = zip(ids, samples, strict=True)
+    found = Findings(one._replace(id=clip, metric=metric) for clip, own in pairs for one in own or ())
+    listed = {verdict: list(own) for verdict, own in kinds.items()}
+    return {"findings": found, "finding_kinds": {metric: listed} if listed else {}}
+
+
 def to_plain(findings: Iterable[Finding]) -> list[dict[str, Any]]:
     """Return what JSON and pickles hold: the fields that are set."""
     return [{name: value for name, value in one._asdict().items() if value not in ("", (), None)} for one in findings]

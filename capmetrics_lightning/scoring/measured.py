@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from capmetrics_lightning.scoring.arrays import Array, is_array
-from capmetrics_lightning.scoring.findings import Finding
+from capmetrics_lightning.scoring.findings import Finding, checked_finding
 from capmetrics_lightning.support.ids import some
 
 
@@ -53,6 +53,12 @@ def check_measured(measured: Any, size: int, metric: str) -> None:
             raise ValueError(f"{metric}.measure gave {field}={entries!r:.80} for {size} samples. Give one entry each.")
     if measured.details is not None and not all(isinstance(text, str) for text in measured.details):
         raise TypeError(f"{metric}.measure must give a string a sample as details, not {measured.details!r:.80}.")
+
+
+def with_checked_findings(measured: Measured, metric: str) -> Measured:
+    if not measured.findings:
+        return measured
+    return replace(measured, findings=[[checked_finding(one, metric) for one in own] for own in measured.findings])
 
 
 def check_reduced(scores: Any, totals: Array, keys: Sequence[str], metric: str) -> Array:

@@ -17,9 +17,15 @@ from capmetrics_lightning.kernels.eager import eager
 from capmetrics_lightning.kernels.forking import fork_safe
 from capmetrics_lightning.kernels.rows import Floats, Int64s, Rows
 from capmetrics_lightning.scoring.arrays import Array, is_array, to_host
-from capmetrics_lightning.scoring.findings import FindingKinds, Findings, checked_finding
+from capmetrics_lightning.scoring.findings import FindingKinds, reported_findings
 from capmetrics_lightning.scoring.language_checks import language_marks, language_objection
-from capmetrics_lightning.scoring.measured import Measured, check_measured, check_reduced, not_finite_note
+from capmetrics_lightning.scoring.measured import (
+    Measured,
+    check_measured,
+    check_reduced,
+    not_finite_note,
+    with_checked_findings,
+)
 from capmetrics_lightning.scoring.records import Mark, Records, deduplicate, records_of
 from capmetrics_lightning.scoring.report import Report, Statistics
 from capmetrics_lightning.scoring.requirements import EncoderOption, Readiness, Requirements
@@ -331,10 +337,7 @@ class Scorer(Restorable, ABC):
         if batch.captions and is_mean and is_array(measured.values):
             # For the mean, a column too many shows in the first batch and not at the end of the epoch.
             check_reduced(measured.values, measured.values, self.result_keys, self._class_name)
-        if measured.findings:
-            name = self._class_name
-            checked = [[checked_finding(one, name) for one in own] for own in measured.findings]
-            measured = replace(measured, findings=checked)
+        measured = with_checked_findings(measured, self._class_name)
         return records_of(batch, measured, *self._numbers(measured.values))
 
     def _deduplicated(self, records: Records) -> tuple[Records, dict[str, int]]:
@@ -390,7 +393,7 @@ class Scorer(Restorable, ABC):
             counts=counts,
             signature=self._signature(records),
             cannot_rank=self._ranking_notes(records, statistics),
-            **self._findings(records),
+            **reported_findings(self.name, ids, records.findings, self._finding_kinds(records)),
             statistics={
                 self.name: Statistics(
                     self.registry_name,
@@ -407,15 +410,6 @@ class Scorer(Restorable, ABC):
 
     def _finding_kinds(self, records: Records) -> FindingKinds:
         return self.finding_kinds
-
-    def _findings(self, records: Records) -> dict[str, Any]:
-        """Return a report's findings and their kinds. Those of only some of the samples would be counted as all."""
-        if None in records.findings:
-            return {}
-        samples = zip(records.ids, records.findings, strict=True)
-        found = Findings(one._replace(id=clip, metric=self.name) for clip, own in samples for one in own or ())
-        kinds = {verdict: list(kinds) for verdict, kinds in self._finding_kinds(records).items()}
-        return {"findings": found, "finding_kinds": {self.name: kinds} if kinds else {}}
 
     def _withheld_report(self, records: Records, counts: dict[str, int], reason: str) -> Report:
         captions, signature = dict(zip(records.ids, records.captions, strict=True)), self._signature(records)

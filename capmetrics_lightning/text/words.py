@@ -17,6 +17,11 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _SHORTEST_SENTENCE = 3
 
 
+def beginning_of(word: str) -> str:
+    """Return the part by which words are compared, so that "jumps" and "jumping" are one."""
+    return word[:4]
+
+
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from capmetrics_lightning.analysis.html.clips import findings_of_metric
-from capmetrics_lightning.metrics.visual.audiovisual_support import verdict_in_words
+from capmetrics_lightning.metrics.visual.audiovisual_findings import verdict_in_words
 from capmetrics_lightning.scoring.findings import Finding
 from capmetrics_lightning.scoring.report import Report
 from capmetrics_lightning.support.extras import import_extra

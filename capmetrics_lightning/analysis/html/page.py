@@ -94,8 +94,8 @@ def write_html_report(
         raise ValueError(f"headline={headline!r} is none of the report's keys: {keys}.{reasons_for_withholding(terms)}")
     compared, resampling, higher = list(map(terms.applied_to, runs)), Resampling(**options), score_directions(*runs)
     directions = {key: None if key in terms.unranked else higher[key] for key in keys}
-    can_rank = [key for key in keys if key not in terms.unranked and all(key in run.corpus for run in compared)]
-    can_rank = [key for key in can_rank if key not in lower_bleu_keys(runs[0])]
+    passed_over = {*terms.unranked, *lower_bleu_keys(runs[0])}
+    can_rank = [key for key in keys if key not in passed_over and all(key in run.corpus for run in compared)]
     headline = headline or next((key for key in _HEADLINES if key in can_rank), default_headline(can_rank or keys))
     beside = [key for run in runs for part in run.statistics.values() if headline in part.keys for key in part.keys]
     keys.sort(key=lambda key: (key != headline, key not in beside))

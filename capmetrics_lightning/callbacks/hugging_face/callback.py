@@ -198,7 +198,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
             )
             self.last_report = self._publisher.publish(run, scoring)
             scalars, always_zero = self._publisher.scalars(scoring, self.last_report)
-            watched = {args.metric_for_best_model, f"eval_{args.metric_for_best_model}"}
+            watched = _watched_keys(args)
             scalars |= {key: 0.0 for key in always_zero if key.replace("/", "_") in watched}
             self._scores = {key.replace("/", "_"): value for key, value in scalars.items()}
             self._withheld = [key.replace("/", "_") for key in self._publisher.withheld(scoring, self.last_report)]
@@ -218,8 +218,7 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
         # Some trainers log a copy of their result.
         metrics.update(self._scores)
         # The Trainer raises if its metric_for_best_model is missing, and never takes NaN for the best.
-        best = args.metric_for_best_model
-        metrics.update({key: torch.nan for key in self._withheld if key in (best, f"eval_{best}")})
+        metrics.update({key: torch.nan for key in self._withheld if key in _watched_keys(args)})
 
     def _rows_for(self, stage: str) -> tuple[str, Any] | None:
         """Return the start of the keys and the rows for an evaluation with this ``metric_key_prefix``."""
@@ -299,6 +298,11 @@ class CaptionTrainerCallback(Restorable, TrainerCallback):
 
 def _columns(rows: list[Row]) -> dict[str, list[Any]]:
     return {name: [row[name] for row in rows] for name in ("id", "references") if name in rows[0]}
+
+
+def _watched_keys(args: Any) -> set[str]:
+    """The Trainer takes its ``metric_for_best_model`` with or without the prefix."""
+    return {args.metric_for_best_model, f"eval_{args.metric_for_best_model}"}
 
 
 def _check_rows(rows: Any, *, needs_ids: bool) -> None:

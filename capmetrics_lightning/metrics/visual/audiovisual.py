@@ -37,6 +37,7 @@ from capmetrics_lightning.metrics.visual.audiovisual_chance import (
     silences,
     thinned,
 )
+from capmetrics_lightning.metrics.visual.audiovisual_findings import explanation
 from capmetrics_lightning.metrics.visual.base import MetricWithCLIP, ModelChoice, as_encoder
 from capmetrics_lightning.metrics.visual.clip_score import SIGLIP_BASE, ten_by_default
 from capmetrics_lightning.metrics.visual.video_input import VideoInput
@@ -249,7 +250,7 @@ class AudioVisualScore(MetricWithCLIP, AboveChanceMetric):
                 timeline = support.Timeline(moments, span, list(starmap(Event, said)), facts["has_times"])
                 share = share_without_junk(records.captions[position])
                 scores, findings = support.score_caption(statements, facts["unread"], share, timeline, seen, heard)
-                lines = [*map(support.explanation, findings), junk_remark(share), _NO_SPEECH * (not said)]
+                lines = [*map(explanation, findings), junk_remark(share), _NO_SPEECH * (not said)]
             rows.append(scores)
             records.findings[position] = findings
             records.details[position] = with_remark(*lines, records.details[position])

@@ -1,6 +1,5 @@
 """AudioVisualScore's arithmetic: from cosines to each statement's support, and from those to the scores."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,9 +11,8 @@ from scipy.special import expit
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.kernels.rows import Floats
 from capmetrics_lightning.metrics.chance import Vectors
+from capmetrics_lightning.metrics.visual.audiovisual_findings import kind_of_unsupported
 from capmetrics_lightning.scoring.findings import Finding
-from capmetrics_lightning.text.parsing.claims.clauses import hedges_in
-from capmetrics_lightning.text.parsing.claims.kinds import tells_of_camera
 from capmetrics_lightning.text.statements import (
     copied_share,
     listed_shares,
@@ -149,7 +147,7 @@ def score_caption(
         marks = [fault for fault, share in faults[at].items() if share >= 0.25]
         found = Finding("supported", "", statement, position=at, support=float(support[at]))
         if support[at] < _SUPPORTED:
-            found = found._replace(verdict="unsupported", kind=_kind(statement, marks))
+            found = found._replace(verdict="unsupported", kind=kind_of_unsupported(statement, marks))
         elif is_heard[at]:
             span = list(passages)[_best(heard[at])]
             start = lines[span[0]].start
@@ -161,25 +159,6 @@ def score_caption(
         findings.append(found._replace(note=", ".join(marks)))
     told = [line for line, value in zip(lines, of_lines, strict=True) if has_times and value >= _SUPPORTED]
     return Scores(score, score - on_speech, on_speech, _coverage(footage, of_frames >= _SUPPORTED, told)), findings
-
-
-def _kind(statement: str, faults: Sequence[str]) -> str:
-    """A statement is held against the video as a whole, so nothing tells which of its words is wrong."""
-    if "repeated" in faults:
-        return "repetition"
-    return "speculation" if hedges_in(statement) else "camera" if tells_of_camera(statement) else "other"
-
-
-def verdict_in_words(found: Finding) -> str:
-    """Return such as "seen at 1.50 s (0.93)", with why the support was lowered if it was."""
-    verdict = found.verdict if found.verdict != "supported" else "heard" if found.evidence else "seen"
-    remark = ", ".join(filter(None, [f"{found.support:.2f}", found.note]))
-    return " ".join(filter(None, [verdict, found.moment, f"({remark})"]))
-
-
-def explanation(found: Finding) -> str:
-    texts = (json.dumps(text, ensure_ascii=False) for text in (found.text, found.evidence) if text)
-    return f"{verdict_in_words(found)}: {' in '.join(texts)}"
 
 
 def _faults(statements: Sequence[str], lines: Sequence[Event]) -> list[dict[str, float]]:

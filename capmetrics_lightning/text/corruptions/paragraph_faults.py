@@ -12,12 +12,10 @@ from typing import NamedTuple
 from capmetrics_lightning.text.corruptions.faults import change_color, change_count, replace_object
 from capmetrics_lightning.text.lexicon.stop_words import STOP_WORDS
 from capmetrics_lightning.text.parsing.scene_graphs.tree import Word
-from capmetrics_lightning.text.words import split_sentences
+from capmetrics_lightning.text.words import beginning_of, split_sentences
 
 _WORD = re.compile(r"[^\W_]+")
 _FEWEST_CONTENT_WORDS = 3
-# Words are compared by their beginnings, so that "jumps" and "jumping" are one.
-_STEM = 4
 
 
 class Surroundings(NamedTuple):
@@ -82,7 +80,7 @@ PARAGRAPH_FAULTS: dict[str, ParagraphFault] = {
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:_STEM] for word in _WORD.findall(text.lower()) if word not in STOP_WORDS}
+    return {beginning_of(word) for word in _WORD.findall(text.lower()) if word not in STOP_WORDS}
 
 
 def _is_new(sentence: str, said: set[str]) -> bool:

@@ -24,6 +24,7 @@ from capmetrics_lightning import (
 from capmetrics_lightning.data.events import Event
 from capmetrics_lightning.encoders.whisper import SpeechEncoder
 from capmetrics_lightning.metrics.visual import audiovisual_support
+from capmetrics_lightning.metrics.visual.audiovisual_findings import explanation
 from capmetrics_lightning.metrics.visual.audiovisual_support import (
     Timeline,
     picture_support,
@@ -73,7 +74,7 @@ def judged():
         statements, seen, heard = zip(*rows, strict=True)
         timeline = Timeline([0, 4, 8], (0, 10), lines, has_times=True)
         scores, evidence = score_caption(statements, unread, 1, timeline, np.array(seen, float), np.array(heard, float))
-        return scores, list(map(audiovisual_support.explanation, evidence))
+        return scores, list(map(explanation, evidence))
 
     return run
 

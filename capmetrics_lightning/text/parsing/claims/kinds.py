@@ -12,7 +12,7 @@ from capmetrics_lightning.text.parsing.claims.word_lists import (
     GENERIC_WORDS,
     VAGUE_NOUNS,
 )
-from capmetrics_lightning.text.words import word_set
+from capmetrics_lightning.text.words import beginning_of, word_set
 
 _KINDS = {"thing": "object", "property": "attribute", "color": "colour", "count": "count", "action": "action"}
 _CAMERA_WORK = re.compile(
@@ -33,8 +33,6 @@ _NOT_IN_THE_VIDEO = (
     | word_set("add alternate get keep maintain make narrative remain shift showcase transition try zoom")
 )
 _WORD = re.compile(r"[^\W_]+")
-# Words are compared by their beginnings, so that "jumps" and "jumping" are one.
-_STEM = 4
 
 
 def tells_of_camera(text: str) -> bool:
@@ -63,13 +61,13 @@ def word_of(claim: Claim) -> str:
 def kinds_by_wording(text: str, other: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Yield the kinds of what a text says and another does not, each with its words, where no parser is at hand."""
     said = set(_WORD.findall(other.lower()))
-    stems, numbers = {word[:_STEM] for word in said}, {COUNTS.get(word) for word in said} | {1}
+    stems, numbers = set(map(beginning_of, said)), {COUNTS.get(word) for word in said} | {1}
     words: dict[str, list[str]] = {"colour": [], "count": [], "camera" if tells_of_camera(text) else "other": []}
     rest = list(words)[-1]
     for word in dict.fromkeys(_WORD.findall(text.lower())):
         if word in COUNTS:
             words["count"] += [word] * (COUNTS[word] not in numbers)
-        elif word[:_STEM] not in stems and _NOT_IN_THE_VIDEO.isdisjoint((word, word.removesuffix("s"))):
+        elif beginning_of(word) not in stems and _NOT_IN_THE_VIDEO.isdisjoint((word, word.removesuffix("s"))):
             words["colour" if word in COLOR_FAMILIES else rest].append(word)
     found = {kind: tuple(own) for kind, own in words.items() if own}
     yield from (found or {rest: ()}).items()
